@@ -1,0 +1,15 @@
+/* CRC32C guards Kafka's batches; XXH3 guards libmq's own files and places keys. */
+#ifndef LMQ_BASE_CHECKSUM_H
+#define LMQ_BASE_CHECKSUM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+uint32_t lmq_crc32c(const void *data, size_t size);
+
+/* What lmq_crc32c() falls back on where the processor has no CRC instruction. */
+uint32_t lmq_crc32c_portable(const void *data, size_t size);
+
+uint64_t lmq_xxh3(const void *data, size_t size, uint64_t seed);
+
+#endif

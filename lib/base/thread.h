@@ -1,0 +1,24 @@
+/* Threads and processes, as a guest in someone else's. */
+#ifndef LMQ_BASE_THREAD_H
+#define LMQ_BASE_THREAD_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Deadlines are nanoseconds on the monotonic clock. */
+#define LMQ_NEVER INT64_MAX
+#define LMQ_NS_PER_MS INT64_C(1000000)
+#define LMQ_NS_PER_S INT64_C(1000000000)
+
+/* Starts a thread with every signal blocked, so that it takes none of the host's. Returns errno. */
+int lmq_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+void lmq_cond_init(pthread_cond_t *cond);
+void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
+
+/* A flag that reads true here and false in a forked child. NULL, with errno, on failure. */
+bool *lmq_parent_flag_new(void);
+void lmq_parent_flag_free(bool *flag);
+
+#endif

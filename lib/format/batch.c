@@ -1,0 +1,80 @@
+#include "format/batch.h"
+
+#include "base/checksum.h"
+
+enum header_field {
+    AT_BASE_OFFSET = 0,
+    AT_LENGTH = 8, /* of what follows it */
+    AT_LEADER_EPOCH = 12,
+    AT_MAGIC = 16,
+    AT_CRC = 17, /* of what follows it */
+    AT_ATTRIBUTES = 21,
+    AT_LAST_OFFSET_DELTA = 23,
+    AT_BASE_TIMESTAMP = 27,
+    AT_MAX_TIMESTAMP = 35,
+    AT_PRODUCER_ID = 43,
+    AT_PRODUCER_EPOCH = 51,
+    AT_BASE_SEQUENCE = 53,
+    AT_COUNT = 57
+};
+
+#define MAGIC 2
+
+bool lmq_batch_parse(const uint8_t *data, struct lmq_batch *batch)
+{
+    const int64_t base = (int64_t)lmq_load64(data + AT_BASE_OFFSET);
+    const int64_t size = (int64_t)lmq_load32(data + AT_LENGTH) + AT_LEADER_EPOCH;
+    const int64_t span = (int64_t)(int32_t)lmq_load32(data + AT_LAST_OFFSET_DELTA) + 1;
+    const int32_t count = (int32_t)lmq_load32(data + AT_COUNT);
+    if (data[AT_MAGIC] != MAGIC || size < LMQ_BATCH_HEADER || size > LMQ_MAX_BATCH_BYTES ||
+        span < 1 || base < 0 || base > INT64_MAX - span || count < 0 || count > span)
+        return false;
+    *batch = (struct lmq_batch){
+        .base_offset = base,
+        .end_offset = base + span,
+        .base_timestamp = (int64_t)lmq_load64(data + AT_BASE_TIMESTAMP),
+        .max_timestamp = (int64_t)lmq_load64(data + AT_MAX_TIMESTAMP),
+        .size = (uint32_t)size,
+        .crc = lmq_load32(data + AT_CRC),
+        .leader_epoch = (int32_t)lmq_load32(data + AT_LEADER_EPOCH),
+        .count = count,
+        .attributes = lmq_load16(data + AT_ATTRIBUTES),
+    };
+    return true;
+}
+
+bool lmq_batch_intact(const uint8_t *data, const struct lmq_batch *batch)
+{
+    return lmq_crc32c(data + AT_ATTRIBUTES, batch->size - AT_ATTRIBUTES) == batch->crc;
+}
+
+const uint8_t *lmq_batch_search(const uint8_t *data, const uint8_t *end, struct lmq_batch *batch)
+{
+    for (; end - data >= LMQ_BATCH_HEADER; data++)
+        if (data[AT_MAGIC] == MAGIC && lmq_batch_parse(data, batch))
+            return data;
+    return NULL;
+}
+
+void lmq_batch_set_base_offset(uint8_t *data, int64_t base_offset)
+{
+    lmq_store64(data + AT_BASE_OFFSET, (uint64_t)base_offset);
+}
+
+void lmq_builder_finish(const struct lmq_builder *builder)
+{
+    uint8_t *data = builder->data;
+    lmq_batch_set_base_offset(data, 0);
+    lmq_store32(data + AT_LENGTH, builder->size - AT_LEADER_EPOCH);
+    lmq_store32(data + AT_LEADER_EPOCH, 0);
+    data[AT_MAGIC] = MAGIC;
+    lmq_store16(data + AT_ATTRIBUTES, 0);
+    lmq_store32(data + AT_LAST_OFFSET_DELTA, (uint32_t)(builder->count - 1));
+    lmq_store64(data + AT_BASE_TIMESTAMP, (uint64_t)builder->base_timestamp);
+    lmq_store64(data + AT_MAX_TIMESTAMP, (uint64_t)builder->max_timestamp);
+    lmq_store64(data + AT_PRODUCER_ID, UINT64_MAX);
+    lmq_store16(data + AT_PRODUCER_EPOCH, UINT16_MAX);
+    lmq_store32(data + AT_BASE_SEQUENCE, UINT32_MAX);
+    lmq_store32(data + AT_COUNT, (uint32_t)builder->count);
+    lmq_store32(data + AT_CRC, lmq_crc32c(data + AT_ATTRIBUTES, builder->size - AT_ATTRIBUTES));
+}

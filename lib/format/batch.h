@@ -1,0 +1,128 @@
+/* Kafka record batches, magic 2: the only thing that a segment holds. libmq(5) has the layout. */
+#ifndef LMQ_FORMAT_BATCH_H
+#define LMQ_FORMAT_BATCH_H
+
+#include "base/bytes.h"
+
+#include <libmq.h>
+
+#define LMQ_BATCH_HEADER 61
+#define LMQ_MAX_MESSAGE_BYTES (256 * LMQ_MIB)
+/* Room for the largest record, with the lengths of the most headers. */
+#define LMQ_MAX_BATCH_BYTES (LMQ_MAX_MESSAGE_BYTES + LMQ_MIB)
+
+#define LMQ_BATCH_CODEC 0x07
+#define LMQ_BATCH_APPEND_TIME 0x08
+#define LMQ_BATCH_CONTROL 0x20
+
+struct lmq_batch {
+    int64_t base_offset;
+    int64_t end_offset;
+    int64_t base_timestamp;
+    int64_t max_timestamp;
+    uint32_t size; /* with the header */
+    uint32_t crc;
+    int32_t leader_epoch;
+    int32_t count;
+    uint16_t attributes;
+};
+
+/* Reads LMQ_BATCH_HEADER bytes. False if they can't start a batch. */
+bool lmq_batch_parse(const uint8_t *data, struct lmq_batch *batch);
+
+/* Checks the CRC over batch->size bytes. It leaves out offset, length and leader epoch. */
+bool lmq_batch_intact(const uint8_t *data, const struct lmq_batch *batch);
+
+/* Where the first plausible header in [data, end) starts, or NULL. */
+const uint8_t *lmq_batch_search(const uint8_t *data, const uint8_t *end, struct lmq_batch *batch);
+
+void lmq_batch_set_base_offset(uint8_t *data, int64_t base_offset);
+
+/* Encodes records into memory that the caller owns. */
+struct lmq_builder {
+    uint8_t *data;
+    uint32_t size;
+    uint32_t capacity;
+    int32_t count;
+    int64_t base_timestamp;
+    int64_t max_timestamp;
+};
+
+static inline void lmq_builder_start(struct lmq_builder *builder, uint8_t *data, size_t capacity,
+                                     int64_t timestamp)
+{
+    *builder =
+        (struct lmq_builder){data, LMQ_BATCH_HEADER, (uint32_t)capacity, 0, timestamp, timestamp};
+}
+
+/* Writes the header, with a base offset of 0. */
+void lmq_builder_finish(const struct lmq_builder *builder);
+
+static inline int64_t lmq_field_length(struct libmq_bytes field)
+{
+    return field.data ? (int64_t)field.size : -1;
+}
+
+static inline size_t lmq_field_size(struct libmq_bytes field)
+{
+    return lmq_varint_size(lmq_field_length(field)) + field.size;
+}
+
+static inline uint8_t *lmq_field_store(uint8_t *at, struct libmq_bytes field)
+{
+    at = lmq_varint_store(at, lmq_field_length(field));
+    if (field.data)
+        memcpy(at, field.data, field.size);
+    return at + field.size;
+}
+
+/* The encoded size of a record's key, value and headers. */
+static inline size_t lmq_record_fields_size(const struct libmq_record *record)
+{
+    size_t size = lmq_field_size(record->key) + lmq_field_size(record->value) +
+                  lmq_varint_size((int64_t)record->header_count);
+    for (size_t i = 0; i < record->header_count; i++)
+        size += lmq_field_size(record->headers[i].name) + lmq_field_size(record->headers[i].value);
+    return size;
+}
+
+/* The size of a batch that holds only a record with `fields_size`. */
+static inline size_t lmq_batch_size_of_one(size_t fields_size)
+{
+    const size_t body = 3 + fields_size;
+    return LMQ_BATCH_HEADER + lmq_varint_size((int64_t)body) + body;
+}
+
+/* Adds a record if it fits. Timestamps are not negative. */
+static inline __attribute__((always_inline)) bool lmq_builder_add(struct lmq_builder *builder,
+                                                                  const struct libmq_record *record,
+                                                                  size_t fields_size,
+                                                                  int64_t timestamp)
+{
+    const int32_t index = builder->count;
+    const int64_t delta = timestamp - builder->base_timestamp;
+    const size_t body = 1 + lmq_varint_size(delta) + lmq_varint_size(index) + fields_size;
+    const size_t size = lmq_varint_size((int64_t)body) + body;
+    if (size > builder->capacity - builder->size)
+        return false;
+
+    uint8_t *at = builder->data + builder->size;
+    builder->size += (uint32_t)size;
+    builder->count = index + 1;
+    builder->max_timestamp = LMQ_MAX(builder->max_timestamp, timestamp);
+
+    at = lmq_varint_store(at, (int64_t)body);
+    *at++ = 0; /* attributes */
+    at = lmq_varint_store(at, delta);
+    at = lmq_varint_store(at, index);
+    at = lmq_field_store(at, record->key);
+    at = lmq_field_store(at, record->value);
+    at = lmq_varint_store(at, (int64_t)record->header_count);
+    for (size_t i = 0; i < record->header_count; i++) {
+        at = lmq_field_store(at, record->headers[i].name);
+        at = lmq_field_store(at, record->headers[i].value);
+    }
+    return true;
+}
+
+#endif

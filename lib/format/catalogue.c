@@ -1,0 +1,106 @@
+#include "format/catalogue.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+
+#define MAGIC "LMQCATLG"
+
+const char *lmq_topic_name_fault(const char *name)
+{
+    const size_t length = strnlen(name, LIBMQ_MAX_TOPIC_NAME + 1);
+    if (length == 0)
+        return "it is empty";
+    if (length > LIBMQ_MAX_TOPIC_NAME)
+        return "it is longer than 249 bytes";
+    if (strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-") != length)
+        return "use only ASCII letters, digits, '.', '_' and '-'";
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return "it can't be \".\" or \"..\"";
+    if (strncmp(name, "__", 2) == 0)
+        return "names that start with \"__\" are reserved";
+    return NULL;
+}
+
+static void put_entry(struct lmq_buffer *out, const struct lmq_entry *entry)
+{
+    lmq_put_text(out, entry->name);
+    lmq_put(out, &entry->id, sizeof entry->id);
+    lmq_put_varint(out, entry->partitions);
+    lmq_put_varint(out, entry->directories);
+    lmq_put_varint(out, entry->deleting);
+    lmq_put_varint(out, LMQ_SETTING_COUNT);
+    for (size_t i = 0; i < LMQ_SETTING_COUNT; i++)
+        lmq_put_varint(out, entry->settings[i]);
+}
+
+/* Returns false if the entry uses a setting that this release does not know. */
+static bool take_entry(struct lmq_input *in, struct lmq_entry *entry)
+{
+    *entry = (struct lmq_entry){0};
+    lmq_take_text(in, entry->name, sizeof entry->name);
+    lmq_take(in, &entry->id, sizeof entry->id);
+    entry->partitions = (int32_t)lmq_take_varint(in, 0, LIBMQ_MAX_PARTITIONS);
+    entry->directories = (int32_t)lmq_take_varint(in, entry->partitions, LIBMQ_MAX_PARTITIONS);
+    entry->deleting = lmq_take_varint(in, 0, entry->partitions == 0) != 0;
+    if (lmq_topic_name_fault(entry->name))
+        in->failed = true;
+    const size_t count = lmq_take_count(in);
+    for (size_t i = 0; i < count; i++) {
+        const int64_t value = lmq_take_varint(in, 0, INT64_MAX);
+        if (i < LMQ_SETTING_COUNT)
+            entry->settings[i] = value;
+        else if (value != 0)
+            return false;
+    }
+    return true;
+}
+
+int lmq_catalogue_encode(const struct lmq_catalogue_file *file, struct lmq_buffer *out,
+                         struct libmq_error *err)
+{
+    lmq_envelope_begin(out, MAGIC);
+    lmq_put(out, &file->store, sizeof file->store);
+    lmq_put_varint(out, file->file_mode);
+    lmq_put_varint(out, (int64_t)file->count);
+    for (size_t i = 0; i < file->count; i++)
+        put_entry(out, &file->entries[i]);
+    return lmq_envelope_end(out, err);
+}
+
+static int take_entries(struct lmq_input *in, struct lmq_catalogue_file *file,
+                        struct libmq_error *err)
+{
+    const size_t count = (size_t)lmq_take_varint(in, 0, LIBMQ_MAX_TOPICS);
+    size_t capacity = 0;
+    while (file->count < count && !in->failed) {
+        if (!lmq_grow(&file->entries, &capacity, file->count + 1, sizeof *file->entries))
+            return lmq_fail_memory(err);
+        struct lmq_entry *entry = &file->entries[file->count++];
+        if (!take_entry(in, entry))
+            return lmq_fail(err, LIBMQ_EUNSUPPORTED,
+                            "topic %s has a setting that libmq " LIBMQ_VERSION
+                            " lacks; use a newer libmq",
+                            entry->name);
+        if (file->count > 1 && strcmp(entry[-1].name, entry->name) >= 0)
+            in->failed = true;
+    }
+    return lmq_envelope_close(in, err);
+}
+
+int lmq_catalogue_decode(const uint8_t *data, size_t size, struct lmq_catalogue_file *file,
+                         struct libmq_error *err)
+{
+    struct lmq_input in;
+    *file = (struct lmq_catalogue_file){0};
+    int rc = lmq_envelope_open(data, size, MAGIC, &in, err);
+    if (rc != 0)
+        return rc;
+    lmq_take(&in, &file->store, sizeof file->store);
+    file->file_mode = (uint32_t)lmq_take_varint(&in, 0600, 0666);
+    if ((rc = take_entries(&in, file, err)) != 0) {
+        free(file->entries);
+        *file = (struct lmq_catalogue_file){0};
+    }
+    return rc;
+}

@@ -1,0 +1,45 @@
+/* The catalogue file: a store's topics and their settings. */
+#ifndef LMQ_FORMAT_CATALOGUE_H
+#define LMQ_FORMAT_CATALOGUE_H
+
+#include "format/envelope.h"
+#include "format/id.h"
+
+/* Settings are stored by these numbers, so new ones go at the end. */
+enum lmq_setting_id {
+    LMQ_SETTING_DURABILITY,
+    LMQ_SETTING_PARTITIONER,
+    LMQ_SETTING_MAX_MESSAGE_BYTES,
+    LMQ_SETTING_SEGMENT_BYTES,
+    LMQ_SETTING_SEGMENT_MS,
+    LMQ_SETTING_SYNC_INTERVAL_MS,
+    LMQ_SETTING_COUNT
+};
+
+/* Directories from `partitions` up to `directories` are being made or deleted. Whoever finds them
+ * after a crash removes them; an entry with no partitions then goes too. */
+struct lmq_entry {
+    char name[LIBMQ_MAX_TOPIC_NAME + 1];
+    struct lmq_id id;
+    int32_t partitions;
+    int32_t directories;
+    bool deleting;
+    int64_t settings[LMQ_SETTING_COUNT]; /* 0 stands for the default */
+};
+
+struct lmq_catalogue_file {
+    struct lmq_id store;
+    uint32_t file_mode;
+    struct lmq_entry *entries; /* by name. The decoder allocates it */
+    size_t count;
+};
+
+/* Why `name` can't be a topic's, or NULL if it can. */
+const char *lmq_topic_name_fault(const char *name);
+
+int lmq_catalogue_encode(const struct lmq_catalogue_file *file, struct lmq_buffer *out,
+                         struct libmq_error *err);
+int lmq_catalogue_decode(const uint8_t *data, size_t size, struct lmq_catalogue_file *file,
+                         struct libmq_error *err);
+
+#endif

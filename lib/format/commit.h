@@ -1,0 +1,30 @@
+/* A committed offset, as one record of the offsets log. The last record with a key holds. */
+#ifndef LMQ_FORMAT_COMMIT_H
+#define LMQ_FORMAT_COMMIT_H
+
+#include "base/bytes.h"
+#include "format/id.h"
+
+#include <libmq.h>
+
+struct lmq_commit {
+    struct lmq_id topic;
+    int32_t partition;
+    int64_t offset;
+    bool vouches; /* the records before `offset` were synced, so they can't be a torn tail */
+};
+
+struct lmq_commit_record {
+    struct libmq_record record; /* points into the two below */
+    uint8_t key[1 + sizeof(struct lmq_id) + 4 + LIBMQ_MAX_GROUP_NAME];
+    uint8_t value[8 + 1];
+};
+
+void lmq_commit_encode(const char *group, const struct lmq_commit *commit,
+                       struct lmq_commit_record *out);
+
+/* Returns LIBMQ_ECORRUPT, or LIBMQ_EUNSUPPORTED for a kind of record from a later release. */
+int lmq_commit_decode(const struct libmq_message *message, char group[LIBMQ_MAX_GROUP_NAME + 1],
+                      struct lmq_commit *commit);
+
+#endif

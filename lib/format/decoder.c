@@ -1,0 +1,161 @@
+#include "format/decoder.h"
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void lmq_decoder_start(struct lmq_decoder *decoder, const uint8_t *run, size_t size, int64_t offset)
+{
+    decoder->at = decoder->batch_end = run;
+    decoder->run_end = size ? run + size : run;
+    decoder->batch = (struct lmq_batch){0};
+    decoder->left = 0;
+    decoder->offset = offset;
+}
+
+void lmq_decoder_move(struct lmq_decoder *decoder, const uint8_t *to)
+{
+    decoder->run_end = to + lmq_decoder_unread(decoder);
+    decoder->batch_end = to + ((uintptr_t)decoder->batch_end - (uintptr_t)decoder->at);
+    decoder->at = to;
+}
+
+void lmq_decoder_free(struct lmq_decoder *decoder)
+{
+    free(decoder->headers);
+    *decoder = (struct lmq_decoder){0};
+}
+
+static inline const uint8_t *load_field(const uint8_t *at, const uint8_t *end,
+                                        struct libmq_bytes *field)
+{
+    int64_t length;
+    at = lmq_varint_load(at, end, &length);
+    if (!at || length < -1 || length > end - at)
+        return NULL;
+    *field = length < 0 ? (struct libmq_bytes){NULL, 0} : (struct libmq_bytes){at, (size_t)length};
+    return at + field->size;
+}
+
+static enum lmq_decoded load_headers(struct lmq_decoder *decoder, const uint8_t *at,
+                                     const uint8_t *end, struct libmq_message *message)
+{
+    int64_t count;
+    at = lmq_varint_load(at, end, &count);
+    if (!at || count < 0 || count > (end - at) / 2 || count > LIBMQ_MAX_HEADERS)
+        return LMQ_DECODED_MALFORMED;
+    if ((size_t)count > decoder->header_capacity - decoder->header_count) {
+        /* Growing would move the headers of messages that the caller still holds. */
+        if (decoder->header_count > 0)
+            return LMQ_DECODED_CROWDED;
+        if (!lmq_grow(&decoder->headers, &decoder->header_capacity, (size_t)count + 1024,
+                      sizeof *decoder->headers))
+            return LMQ_DECODED_NO_MEMORY;
+    }
+    struct libmq_header *headers = count ? decoder->headers + decoder->header_count : NULL;
+    for (int64_t i = 0; i < count; i++) {
+        at = load_field(at, end, &headers[i].name);
+        if (!at || !headers[i].name.data || !(at = load_field(at, end, &headers[i].value)))
+            return LMQ_DECODED_MALFORMED;
+    }
+    message->headers = headers;
+    message->header_count = (size_t)count;
+    return at == end ? LMQ_DECODED_MESSAGE : LMQ_DECODED_MALFORMED;
+}
+
+static inline enum lmq_decoded load_record(struct lmq_decoder *decoder,
+                                           struct libmq_message *message)
+{
+    const struct lmq_batch *batch = &decoder->batch;
+    int64_t length;
+    int64_t time_delta;
+    int64_t offset_delta;
+    const uint8_t *at = lmq_varint_load(decoder->at, decoder->batch_end, &length);
+    if (!at || length < 1 || length > decoder->batch_end - at)
+        return LMQ_DECODED_MALFORMED;
+    const uint8_t *end = at + length;
+    if (!(at = lmq_varint_load(at + 1, end, &time_delta)) ||
+        !(at = lmq_varint_load(at, end, &offset_delta)) ||
+        (uint64_t)offset_delta >= (uint64_t)(batch->end_offset - batch->base_offset) ||
+        !(at = load_field(at, end, &message->key)) || !(at = load_field(at, end, &message->value)))
+        return LMQ_DECODED_MALFORMED;
+
+    if (end - at == 1 && *at == 0) {
+        message->headers = NULL;
+        message->header_count = 0;
+    } else {
+        const enum lmq_decoded result = load_headers(decoder, at, end, message);
+        if (result != LMQ_DECODED_MESSAGE)
+            return result;
+    }
+    message->offset = batch->base_offset + offset_delta;
+    message->timestamp = batch->attributes & LMQ_BATCH_APPEND_TIME
+                             ? batch->max_timestamp
+                             : (int64_t)((uint64_t)batch->base_timestamp + (uint64_t)time_delta);
+    decoder->at = end;
+    decoder->left--;
+    return LMQ_DECODED_MESSAGE;
+}
+
+/* Moves to the next batch that has something to deliver. */
+static enum lmq_decoded enter_batch(struct lmq_decoder *decoder)
+{
+    struct lmq_batch *batch = &decoder->batch;
+    while (decoder->left == 0) {
+        decoder->offset = LMQ_MAX(decoder->offset, batch->end_offset);
+        decoder->at = decoder->batch_end;
+        if (decoder->at == decoder->run_end)
+            return LMQ_DECODED_END;
+        struct lmq_batch next;
+        if (decoder->run_end - decoder->at < LMQ_BATCH_HEADER ||
+            !lmq_batch_parse(decoder->at, &next) || next.size > decoder->run_end - decoder->at)
+            return LMQ_DECODED_MALFORMED;
+        *batch = next;
+        decoder->batch_end = decoder->at + batch->size;
+        decoder->at += LMQ_BATCH_HEADER;
+        if (batch->end_offset > decoder->offset && !(batch->attributes & LMQ_BATCH_CONTROL))
+            decoder->left = batch->count;
+    }
+    return LMQ_DECODED_MESSAGE;
+}
+
+enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_message *message)
+{
+    do {
+        enum lmq_decoded result;
+        if (decoder->left == 0 && (result = enter_batch(decoder)) != LMQ_DECODED_MESSAGE)
+            return result;
+        if (decoder->batch.attributes & LMQ_BATCH_CODEC)
+            return LMQ_DECODED_COMPRESSED;
+        if ((result = load_record(decoder, message)) != LMQ_DECODED_MESSAGE)
+            return result;
+    } while (message->offset < decoder->offset);
+    decoder->offset = message->offset + 1;
+    decoder->header_count += message->header_count;
+    return LMQ_DECODED_MESSAGE;
+}
+
+int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,
+                     struct libmq_error *err)
+{
+    static const char *const codecs[] = {"", "gzip", "snappy", "lz4", "zstd"};
+    if (result == LMQ_DECODED_NO_MEMORY)
+        return lmq_fail_memory(err);
+
+    const int64_t first = LMQ_MAX(decoder->offset, decoder->batch.base_offset);
+    const int64_t end = LMQ_MAX(first, decoder->batch.end_offset);
+    const size_t codec = decoder->batch.attributes & LMQ_BATCH_CODEC;
+    int rc;
+    if (result == LMQ_DECODED_COMPRESSED)
+        rc = lmq_fail(err, LIBMQ_EUNSUPPORTED,
+                      "offsets %" PRId64 "-%" PRId64
+                      " are compressed with %s, which this build lacks",
+                      first, end - 1, codec < LMQ_COUNT(codecs) ? codecs[codec] : "a codec");
+    else
+        rc = lmq_fail(err, LIBMQ_ECORRUPT, "offsets %" PRId64 "-%" PRId64 " hold malformed records",
+                      first, end - 1);
+    lmq_error_range(err, first, end);
+    return rc;
+}

@@ -1,0 +1,203 @@
+#include "format/partition.h"
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+#include <stdlib.h>
+
+#define MANIFEST_MAGIC "LMQMANIF"
+#define SEAL_MAGIC "LMQSEALD"
+#define END_MAGIC "LMQDUEND"
+#define INDEX_MAGIC "LMQINDEX"
+
+bool lmq_identity_equal(const struct lmq_identity *a, const struct lmq_identity *b)
+{
+    return lmq_id_equal(&a->topic, &b->topic) && a->partition == b->partition;
+}
+
+static void begin(struct lmq_buffer *out, const char *magic, const struct lmq_identity *identity)
+{
+    lmq_envelope_begin(out, magic);
+    lmq_put(out, &identity->topic, sizeof identity->topic);
+    lmq_put_varint(out, identity->partition);
+}
+
+static int open_file(const uint8_t *data, size_t size, const char *magic, struct lmq_input *in,
+                     struct lmq_identity *identity, struct libmq_error *err)
+{
+    const int rc = lmq_envelope_open(data, size, magic, in, err);
+    if (rc != 0)
+        return rc;
+    lmq_take(in, &identity->topic, sizeof identity->topic);
+    identity->partition = (int32_t)lmq_take_varint(in, 0, LIBMQ_MAX_PARTITIONS - 1);
+    return 0;
+}
+
+/* Takes a number stored as its distance, at least `step`, from the one before. */
+static int64_t take_rising(struct lmq_input *in, int64_t before, int64_t step, int64_t max)
+{
+    const int64_t distance = lmq_take_varint(in, step, max - before);
+    return in->failed ? before : before + distance;
+}
+
+static void put_mark(struct lmq_buffer *out, struct lmq_mark mark, struct lmq_mark before)
+{
+    lmq_put_varint(out, mark.offset - before.offset);
+    lmq_put_varint(out, mark.position - before.position);
+    lmq_put_varint(out, mark.max_timestamp);
+}
+
+static struct lmq_mark take_mark(struct lmq_input *in, struct lmq_mark before, int64_t step)
+{
+    struct lmq_mark mark;
+    mark.offset = take_rising(in, before.offset, step, INT64_MAX);
+    mark.position = take_rising(in, before.position, step, LMQ_MAX_POSITION);
+    mark.max_timestamp = lmq_take_varint(in, before.max_timestamp, INT64_MAX);
+    return mark;
+}
+
+static void put_summary(struct lmq_buffer *out, const struct lmq_summary *summary)
+{
+    lmq_put_varint(out, summary->base);
+    put_mark(out, summary->end, lmq_first_mark(summary->base));
+    lmq_put_varint(out, summary->first_append_ms);
+    lmq_put_varint(out, summary->last_append_ms);
+    lmq_put_varint(out, summary->head_crc);
+}
+
+static void take_summary(struct lmq_input *in, struct lmq_summary *summary)
+{
+    summary->base = lmq_take_varint(in, 0, INT64_MAX);
+    summary->end = take_mark(in, lmq_first_mark(summary->base), 0);
+    summary->first_append_ms = lmq_take_varint(in, 0, INT64_MAX);
+    summary->last_append_ms = lmq_take_varint(in, 0, INT64_MAX);
+    summary->head_crc = (uint32_t)lmq_take_varint(in, 0, UINT32_MAX);
+}
+
+int lmq_manifest_encode(const struct lmq_manifest *manifest, struct lmq_buffer *out,
+                        struct libmq_error *err)
+{
+    begin(out, MANIFEST_MAGIC, &manifest->identity);
+    lmq_put_varint(out, manifest->start);
+    lmq_put_varint(out, (int64_t)manifest->count);
+    for (size_t i = 0; i < manifest->count; i++)
+        lmq_put_varint(out, manifest->bases[i] - (i ? manifest->bases[i - 1] : 0));
+    return lmq_envelope_end(out, err);
+}
+
+int lmq_manifest_decode(const uint8_t *data, size_t size, struct lmq_manifest *manifest,
+                        struct libmq_error *err)
+{
+    struct lmq_input in;
+    *manifest = (struct lmq_manifest){0};
+    int rc = open_file(data, size, MANIFEST_MAGIC, &in, &manifest->identity, err);
+    if (rc != 0)
+        return rc;
+    manifest->start = lmq_take_varint(&in, 0, INT64_MAX);
+    const size_t count = lmq_take_count(&in);
+    int64_t *bases = calloc(count + 1, sizeof *bases);
+    if (!bases)
+        return lmq_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        bases[i] = take_rising(&in, i ? bases[i - 1] : 0, i ? 1 : 0, INT64_MAX - 1);
+    if (count == 0 || manifest->start < bases[0])
+        in.failed = true;
+    if ((rc = lmq_envelope_close(&in, err)) != 0) {
+        free(bases);
+        return rc;
+    }
+    manifest->bases = bases;
+    manifest->count = count;
+    return 0;
+}
+
+int lmq_seal_encode(const struct lmq_seal *seal, struct lmq_buffer *out, struct libmq_error *err)
+{
+    begin(out, SEAL_MAGIC, &seal->identity);
+    put_summary(out, &seal->summary);
+    return lmq_envelope_end(out, err);
+}
+
+int lmq_seal_decode(const uint8_t *data, size_t size, struct lmq_seal *seal,
+                    struct libmq_error *err)
+{
+    struct lmq_input in;
+    const int rc = open_file(data, size, SEAL_MAGIC, &in, &seal->identity, err);
+    if (rc != 0)
+        return rc;
+    take_summary(&in, &seal->summary);
+    return lmq_envelope_close(&in, err);
+}
+
+int lmq_end_encode(const struct lmq_end *end, struct lmq_buffer *out, struct libmq_error *err)
+{
+    static const uint8_t padding[256] = {0};
+    begin(out, END_MAGIC, &end->identity);
+    lmq_put_varint(out, end->sequence);
+    put_summary(out, &end->summary);
+    if (lmq_envelope_end(out, err) == 0)
+        lmq_put(out, padding, sizeof padding - out->size);
+    return out->failed ? lmq_fail_memory(err) : 0;
+}
+
+static int decode_slot(const uint8_t *data, size_t size, struct lmq_end *end,
+                       struct libmq_error *err)
+{
+    struct lmq_input in;
+    const int rc = open_file(data, size, END_MAGIC, &in, &end->identity, err);
+    if (rc != 0)
+        return rc;
+    end->sequence = lmq_take_varint(&in, 0, INT64_MAX / 2);
+    take_summary(&in, &end->summary);
+    return lmq_envelope_close(&in, err);
+}
+
+int lmq_end_decode(const uint8_t *data, size_t size, struct lmq_end *end, struct libmq_error *err)
+{
+    const int rc = decode_slot(data, size, end, err);
+    if (rc == LIBMQ_EUNSUPPORTED || size <= LMQ_END_SLOT_BYTES)
+        return rc;
+    struct lmq_end second;
+    const int second_rc =
+        decode_slot(data + LMQ_END_SLOT_BYTES, size - LMQ_END_SLOT_BYTES, &second, err);
+    if (second_rc == 0 && (rc != 0 || second.sequence > end->sequence))
+        *end = second;
+    return second_rc == LIBMQ_ECORRUPT ? rc : second_rc;
+}
+
+int lmq_index_encode(const struct lmq_index_file *index, struct lmq_buffer *out,
+                     struct libmq_error *err)
+{
+    begin(out, INDEX_MAGIC, &index->identity);
+    lmq_put_varint(out, index->base);
+    lmq_put_varint(out, index->head_crc);
+    lmq_put_varint(out, (int64_t)index->count);
+    for (size_t i = 0; i < index->count; i++)
+        put_mark(out, index->marks[i], i ? index->marks[i - 1] : lmq_first_mark(index->base));
+    return lmq_envelope_end(out, err);
+}
+
+int lmq_index_decode(const uint8_t *data, size_t size, struct lmq_index_file *index,
+                     struct libmq_error *err)
+{
+    struct lmq_input in;
+    *index = (struct lmq_index_file){0};
+    int rc = open_file(data, size, INDEX_MAGIC, &in, &index->identity, err);
+    if (rc != 0)
+        return rc;
+    index->base = lmq_take_varint(&in, 0, INT64_MAX);
+    index->head_crc = (uint32_t)lmq_take_varint(&in, 0, UINT32_MAX);
+    const size_t count = lmq_take_count(&in);
+    struct lmq_mark *marks = calloc(count + 1, sizeof *marks);
+    if (!marks)
+        return lmq_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        marks[i] = take_mark(&in, i ? marks[i - 1] : lmq_first_mark(index->base), 1);
+    if ((rc = lmq_envelope_close(&in, err)) != 0) {
+        free(marks);
+        return rc;
+    }
+    index->marks = marks;
+    index->count = count;
+    return 0;
+}

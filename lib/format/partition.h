@@ -1,0 +1,89 @@
+/* The files that stand beside a partition's segments: manifest, seal, durable end and index.
+ * Encoders fill an empty buffer. Decoders return LIBMQ_ECORRUPT or LIBMQ_EUNSUPPORTED with a
+ * message that lacks the file's name. */
+#ifndef LMQ_FORMAT_PARTITION_H
+#define LMQ_FORMAT_PARTITION_H
+
+#include "format/envelope.h"
+#include "format/id.h"
+
+/* Says whose a file is, so that one from another partition or an earlier topic is noticed. */
+struct lmq_identity {
+    struct lmq_id topic;
+    int32_t partition;
+};
+
+bool lmq_identity_equal(const struct lmq_identity *a, const struct lmq_identity *b);
+
+/* A boundary between the batches of a segment. */
+struct lmq_mark {
+    int64_t offset;        /* of the batch that starts here */
+    int64_t position;      /* in bytes */
+    int64_t max_timestamp; /* of the segment's records before here, or -1 */
+};
+
+#define LMQ_MAX_POSITION (INT64_C(1) << 40)
+
+static inline struct lmq_mark lmq_first_mark(int64_t base)
+{
+    return (struct lmq_mark){.offset = base, .position = 0, .max_timestamp = -1};
+}
+
+/* What a segment holds, up to some point. */
+struct lmq_summary {
+    int64_t base;
+    struct lmq_mark end;
+    int64_t first_append_ms;
+    int64_t last_append_ms;
+    uint32_t head_crc; /* of the first batch, to notice another file under this name */
+};
+
+struct lmq_manifest {
+    struct lmq_identity identity;
+    int64_t start;
+    int64_t *bases; /* rising; at least one. The decoder allocates it */
+    size_t count;
+};
+
+int lmq_manifest_encode(const struct lmq_manifest *manifest, struct lmq_buffer *out,
+                        struct libmq_error *err);
+int lmq_manifest_decode(const uint8_t *data, size_t size, struct lmq_manifest *manifest,
+                        struct libmq_error *err);
+
+struct lmq_seal {
+    struct lmq_identity identity;
+    struct lmq_summary summary;
+};
+
+int lmq_seal_encode(const struct lmq_seal *seal, struct lmq_buffer *out, struct libmq_error *err);
+int lmq_seal_decode(const uint8_t *data, size_t size, struct lmq_seal *seal,
+                    struct libmq_error *err);
+
+/* The durable end has two slots, a page apart so that a torn write spoils only one. */
+#define LMQ_END_SLOT_BYTES 4096
+
+struct lmq_end {
+    struct lmq_identity identity;
+    int64_t sequence; /* its low bit picks the slot */
+    struct lmq_summary summary;
+};
+
+/* Encodes one slot, padded with zeros to a fixed size; decodes the whole file, giving the newer of
+ * its sound slots. */
+int lmq_end_encode(const struct lmq_end *end, struct lmq_buffer *out, struct libmq_error *err);
+int lmq_end_decode(const uint8_t *data, size_t size, struct lmq_end *end, struct libmq_error *err);
+
+struct lmq_index_file {
+    struct lmq_identity identity;
+    int64_t base;
+    uint32_t head_crc;
+    struct lmq_mark *marks; /* rising. The decoder allocates it */
+    size_t count;
+};
+
+int lmq_index_encode(const struct lmq_index_file *index, struct lmq_buffer *out,
+                     struct libmq_error *err);
+int lmq_index_decode(const uint8_t *data, size_t size, struct lmq_index_file *index,
+                     struct libmq_error *err);
+
+#endif
