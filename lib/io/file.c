@@ -1,0 +1,99 @@
+#include "io/file.h"
+
+#include "base/bytes.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static struct lmq_path join(const char *first, const char *between, const char *second)
+{
+    struct lmq_path path;
+    const int length = snprintf(path.text, sizeof path.text, "%s%s%s", first, between, second);
+    /* Only a foreign file can have so long a name; an empty path makes the call on it fail. */
+    if (length < 0 || (size_t)length >= sizeof path.text)
+        path.text[0] = '\0';
+    return path;
+}
+
+struct lmq_path lmq_path(const char *directory, const char *name)
+{
+    return join(directory, "/", name);
+}
+
+int lmq_write_all(struct lmq_io *io, int fd, const void *data, size_t size, int64_t position)
+{
+    union {
+        const void *given;
+        char *at; /* an iovec has no const */
+    } bytes = {data};
+    while (size > 0) {
+        const int64_t written = io->write(io, fd, &(struct iovec){bytes.at, size}, 1, position);
+        if (written <= 0)
+            return written < 0 ? (int)written : -EIO;
+        bytes.at += written;
+        size -= (size_t)written;
+        position += written;
+    }
+    return 0;
+}
+
+int lmq_file_read(struct lmq_io *io, const char *path, size_t limit, struct lmq_buffer *contents,
+                  struct libmq_error *err)
+{
+    const int fd = io->open(io, path, LMQ_OPEN_READ);
+    if (fd == -ENOENT)
+        return lmq_fail(err, LIBMQ_ECORRUPT, "it is missing");
+    if (fd < 0)
+        return lmq_io_check(fd, "open", path, err);
+
+    int rc = 0;
+    contents->size = 0;
+    for (size_t goal = 8192; rc == 0; goal *= 4) {
+        goal = LMQ_MIN(goal, limit);
+        if (!lmq_buffer_reserve(contents, goal)) {
+            rc = lmq_fail_memory(err);
+            break;
+        }
+        const int64_t got = io->read(io, fd, contents->data + contents->size, goal - contents->size,
+                                     (int64_t)contents->size);
+        if ((rc = lmq_io_check(got, "read", path, err)) == 0)
+            contents->size += (size_t)got;
+        if (contents->size < goal || goal == limit)
+            break;
+    }
+    io->close(io, fd);
+    return rc;
+}
+
+int lmq_file_write(struct lmq_io *io, const char *path, const struct lmq_buffer *contents,
+                   enum lmq_sync_site site, struct libmq_error *err)
+{
+    const int fd = io->open(io, path, LMQ_OPEN_REPLACE);
+    if (fd < 0)
+        return lmq_io_check(fd, "create", path, err);
+    int rc =
+        lmq_io_check(lmq_write_all(io, fd, contents->data, contents->size, 0), "write", path, err);
+    if (rc == 0 && site != LMQ_NO_SYNC)
+        rc = lmq_io_check(io->sync(io, fd, site), "sync", path, err);
+    io->close(io, fd);
+    return rc;
+}
+
+int lmq_file_replace(struct lmq_io *io, const char *path, const struct lmq_buffer *contents,
+                     enum lmq_sync_site site, struct libmq_error *err)
+{
+    const struct lmq_path draft = join(path, "", LMQ_DRAFT_SUFFIX);
+    int rc = lmq_file_write(io, draft.text, contents, site, err);
+    if (rc == 0)
+        rc = lmq_io_check(io->rename(io, draft.text, path), "replace", path, err);
+    if (rc != 0)
+        io->remove(io, draft.text);
+    return rc;
+}
+
+int lmq_directory_sync(struct lmq_io *io, const char *path, enum lmq_sync_site site,
+                       struct libmq_error *err)
+{
+    const char *name = strcmp(path, ".") == 0 ? "of the store" : path;
+    return lmq_io_check(io->sync_directory(io, path, site), "sync the directory", name, err);
+}

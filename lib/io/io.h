@@ -1,0 +1,118 @@
+/* The one seam between libmq and the machine: files, clocks and chance. The tests put a simulated
+ * disk here. Paths are relative to the store's directory. A failure is a negative errno, and is
+ * never EINTR or a signal. Any thread may call, except where noted. */
+#ifndef LMQ_IO_IO_H
+#define LMQ_IO_IO_H
+
+#include "base/list.h"
+
+#include <libmq.h>
+#include <sys/uio.h>
+
+/* Each sync says why it is made, so that a test can leave out one kind and watch data get lost. */
+enum lmq_sync_site {
+    LMQ_SYNC_PARENT,         /* the store's own directory entry */
+    LMQ_SYNC_ROOT_AT_OPEN,   /* a catalogue that a killed writer had only renamed */
+    LMQ_SYNC_CATALOGUE,      /* its contents, before the rename */
+    LMQ_SYNC_CATALOGUE_NAME, /* the rename */
+    LMQ_SYNC_NEW_PARTITIONS, /* their directory entries, before the catalogue lists them */
+    LMQ_SYNC_SWEEP,          /* their removal, before the catalogue forgets them */
+    LMQ_SYNC_FIRST_FILES,    /* a new partition's manifest and durable end */
+    LMQ_SYNC_FIRST_NAMES,    /* and their directory entries */
+    LMQ_SYNC_NEW_SEGMENT,    /* the empty file */
+    LMQ_SYNC_SEAL,
+    LMQ_SYNC_ROLLED_NAMES,  /* the seal and the next segment, before the manifest lists them */
+    LMQ_SYNC_MANIFEST,      /* its contents, before the rename */
+    LMQ_SYNC_MANIFEST_NAME, /* the rename, also where a killed writer made it */
+    LMQ_SYNC_RECORDS,
+    LMQ_SYNC_FAILED_WRITE, /* the cut of its remains */
+    LMQ_SYNC_END,
+    LMQ_SYNC_TORN_COPY,
+    LMQ_SYNC_RECOVERED, /* a tail that recovery kept or cut */
+    LMQ_SYNC_FOLLOWED,  /* a tail that a read-only store is about to serve */
+    LMQ_SYNC_SITES
+};
+
+enum lmq_open_how {
+    LMQ_OPEN_READ,
+    LMQ_OPEN_UPDATE,
+    LMQ_OPEN_CREATE, /* or update what is there */
+    LMQ_OPEN_REPLACE /* or empty what is there */
+};
+
+/* A write or a sync that finishes later. Its descriptor and buffers must last until then. */
+struct lmq_request {
+    struct lmq_link link;
+    int fd;
+    const struct iovec *pieces; /* NULL for a sync */
+    int piece_count;
+    int64_t position;
+    int64_t result; /* bytes written, which may be short; 0 for a sync; or a negative errno */
+    void (*done)(struct lmq_request *request); /* for the submitter's own use */
+};
+
+/* Requests finish in any order. One thread opens, uses and closes a queue; any may wake it. */
+struct lmq_queue {
+    enum libmq_backend backend;
+    /* Never blocks or fails. The request starts by the next wait. */
+    void (*submit)(struct lmq_queue *queue, struct lmq_request *request);
+    /* Returns, with any finished requests in `done`, once there is one, or a wake, or `deadline`.
+     */
+    void (*wait)(struct lmq_queue *queue, int64_t deadline, struct lmq_list *done);
+    void (*wake)(struct lmq_queue *queue);
+    void (*close)(struct lmq_queue *queue);
+};
+
+/* Return 0 to go on, or a negative errno to stop with. */
+typedef int lmq_visit_fn(void *context, const char *name);
+
+struct lmq_io {
+    uint32_t file_mode; /* of new files; directories are searchable where that is readable */
+
+    /* Finds the store's directory; `create` makes it, but not its parents. */
+    int (*attach)(struct lmq_io *io, const char *path, bool create);
+    /* Takes the writer's lock, or gives -EWOULDBLOCK and the holder's process id, 0 if unknown. */
+    int (*lock)(struct lmq_io *io, const char *path, long *holder);
+    /* Lets go of both. Open descriptors go on working. */
+    void (*detach)(struct lmq_io *io);
+    void (*destroy)(struct lmq_io *io);
+
+    int (*open)(struct lmq_io *io, const char *path, enum lmq_open_how how);
+    void (*close)(struct lmq_io *io, int fd);
+    /* Short only at the end of the file. */
+    int64_t (*read)(struct lmq_io *io, int fd, void *data, size_t size, int64_t position);
+    int64_t (*write)(struct lmq_io *io, int fd, const struct iovec *pieces, int count,
+                     int64_t position);
+    int (*truncate)(struct lmq_io *io, int fd, int64_t size);
+    int (*sync)(struct lmq_io *io, int fd, enum lmq_sync_site site);
+    /* Sends up to `size` bytes to the host's descriptor `to`. */
+    int64_t (*send)(struct lmq_io *io, int to, int fd, size_t size, int64_t position);
+
+    int64_t (*size)(struct lmq_io *io, const char *path);
+    int (*rename)(struct lmq_io *io, const char *from, const char *to);
+    int (*remove)(struct lmq_io *io, const char *path);
+    int (*make_directory)(struct lmq_io *io, const char *path);
+    int (*remove_directory)(struct lmq_io *io, const char *path);
+    int (*sync_directory)(struct lmq_io *io, const char *path, enum lmq_sync_site site);
+    /* `visit` may remove the entry that it is given. */
+    int (*list)(struct lmq_io *io, const char *path, lmq_visit_fn *visit, void *context);
+
+    /* `backend` is not LIBMQ_BACKEND_AUTO. */
+    int (*open_queue)(struct lmq_io *io, enum libmq_backend backend, struct lmq_queue **queue);
+
+    int64_t (*now)(struct lmq_io *io);        /* monotonic nanoseconds */
+    int64_t (*date)(struct lmq_io *io);       /* milliseconds since 1970, not negative */
+    int64_t (*rough_date)(struct lmq_io *io); /* the same, faster, and up to a tick behind */
+    int (*random)(struct lmq_io *io, void *data, size_t size);
+    uint64_t (*descriptor_limit)(struct lmq_io *io);
+};
+
+/* The real machine. NULL if there is no memory. */
+struct lmq_io *lmq_posix_new(void);
+
+int lmq_uring_open(struct lmq_queue **queue);
+
+/* A queue whose worker threads call io->write and io->sync. */
+int lmq_plain_open(struct lmq_io *io, struct lmq_queue **queue);
+
+#endif
