@@ -1,0 +1,99 @@
+#include "log/append.h"
+
+bool lmq_append_start(struct lmq_append *append, struct lmq_lane *lane, size_t capacity,
+                      int64_t timestamp)
+{
+    struct lmq_engine *engine = lane->log->engine;
+    uint8_t *data = lmq_budget_take(engine, capacity);
+    if (!data)
+        return false;
+    *append = (struct lmq_append){.lane = lane, .durable = lane->log->settings.durable};
+    lmq_builder_start(&append->batch, data, capacity, timestamp);
+    lane->unsettled++;
+    engine->appends++;
+    return true;
+}
+
+void lmq_append_release(struct lmq_append *append)
+{
+    if (append->batch.data)
+        lmq_budget_give(append->lane->log->engine, append->batch.data, append->batch.capacity);
+    append->batch.data = NULL;
+}
+
+void lmq_append_settle(struct lmq_append *append, const struct libmq_error *failure)
+{
+    struct lmq_lane *lane = append->lane;
+    struct lmq_engine *engine = lane->log->engine;
+    lmq_append_release(append);
+    lane->unsettled--;
+    lane->failed |= failure != NULL;
+    if (--engine->appends == 0 && engine->closing)
+        pthread_cond_broadcast(&engine->quiet);
+    lane->settled(append, failure);
+}
+
+static void reject(struct lmq_append *append, const struct libmq_error *cause)
+{
+    const struct lmq_log *log = append->lane->log;
+    struct libmq_error failure;
+    lmq_error_set(&failure, LIBMQ_ENOTWRITTEN, "records for %s were not written: %s",
+                  log->directory, cause->message);
+    failure.system_error = cause->system_error;
+    lmq_log_blame(log, failure.code, &failure);
+    lmq_append_settle(append, &failure);
+}
+
+void lmq_lane_enqueue(struct lmq_append *append)
+{
+    struct lmq_lane *lane = append->lane;
+    struct lmq_log *log = lane->log;
+    lmq_list_remove(&lane->link);
+    atomic_store_explicit(&lane->open, NULL, memory_order_relaxed);
+    if (!lane->failed && !log->problem) {
+        lmq_list_push(&log->queue, &append->link);
+        log->queued_bytes += append->batch.size;
+        return;
+    }
+    struct libmq_error cause;
+    if (log->problem)
+        lmq_log_fail(log, &cause);
+    else
+        lmq_error_set(&cause, LIBMQ_ENOTWRITTEN, "earlier ones failed");
+    reject(append, &cause);
+}
+
+void lmq_lane_offer(struct lmq_append *append)
+{
+    struct lmq_lane *lane = append->lane;
+    atomic_store_explicit(&lane->open, append, memory_order_relaxed);
+    lmq_list_push(&lane->log->lanes, &lane->link);
+}
+
+void lmq_lane_collect(struct lmq_lane *lane)
+{
+    if (!lane->link.list)
+        return;
+    lmq_list_remove(&lane->link);
+    struct lmq_append *append = atomic_exchange_explicit(&lane->open, NULL, memory_order_acquire);
+    if (append == LMQ_BORROWED(lane))
+        return;
+    lmq_builder_finish(&append->batch);
+    lmq_lane_enqueue(append);
+}
+
+void lmq_log_collect(struct lmq_log *log)
+{
+    while (log->lanes.first)
+        lmq_lane_collect(LMQ_LIST_FIRST(&log->lanes, struct lmq_lane, link));
+}
+
+void lmq_log_reject(struct lmq_log *log, const struct libmq_error *cause)
+{
+    do {
+        for (struct lmq_append *a; (a = LMQ_LIST_POP(&log->queue, struct lmq_append, link));)
+            reject(a, cause);
+        lmq_log_collect(log);
+    } while (log->queue.first);
+    log->queued_bytes = 0;
+}

@@ -1,0 +1,129 @@
+/* Making and removing a partition's directory. The catalogue says which ones count. */
+#include "base/bytes.h"
+#include "log/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Both slots are written now, so that a checkpoint needs no new block on a full disk. */
+static int encode_first_end(const struct lmq_log *log, struct lmq_buffer *file,
+                            struct libmq_error *err)
+{
+    static const uint8_t zeros[LMQ_END_SLOT_BYTES] = {0};
+    struct lmq_buffer second = {0};
+    int rc = lmq_end_encode(&(struct lmq_end){log->identity, 0, log->saved}, file, err);
+    if (rc == 0)
+        rc = lmq_end_encode(&(struct lmq_end){log->identity, 1, log->saved}, &second, err);
+    if (rc == 0) {
+        lmq_put(file, zeros, sizeof zeros - file->size);
+        lmq_put(file, second.data, second.size);
+    }
+    lmq_buffer_free(&second);
+    return file->failed ? lmq_fail_memory(err) : rc;
+}
+
+static int write_first_files(const struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    const char *directory = log->directory;
+    int64_t base = 0;
+    struct lmq_buffer manifest = {0};
+    struct lmq_buffer end = {0};
+    int rc =
+        lmq_manifest_encode(&(struct lmq_manifest){log->identity, 0, &base, 1}, &manifest, err);
+    if (rc == 0)
+        rc = encode_first_end(log, &end, err);
+    if (rc == 0)
+        rc = lmq_file_write(io, lmq_segment_path(directory, base, LMQ_SEGMENT_SUFFIX).text,
+                            &(struct lmq_buffer){0}, LMQ_SYNC_NEW_SEGMENT, err);
+    if (rc == 0)
+        rc = lmq_file_write(io, lmq_path(directory, LMQ_MANIFEST_NAME).text, &manifest,
+                            LMQ_SYNC_FIRST_FILES, err);
+    if (rc == 0)
+        rc = lmq_file_write(io, lmq_path(directory, LMQ_END_NAME).text, &end, LMQ_SYNC_FIRST_FILES,
+                            err);
+    if (rc == 0)
+        rc = lmq_directory_sync(io, directory, LMQ_SYNC_FIRST_NAMES, err);
+    lmq_buffer_free(&manifest);
+    lmq_buffer_free(&end);
+    return rc;
+}
+
+int lmq_log_create(struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    if (!lmq_grow(&log->segments, &log->segment_capacity, 1, sizeof(struct lmq_segment *)) ||
+        !(log->segments[0] = lmq_segment_new(&log->engine->cache, 0)))
+        return lmq_fail_memory(err);
+    log->segment_count = 1;
+    log->saved = log->synced = log->segments[0]->summary;
+    log->saved_sequence = 1;
+    log->visible = log->synced.end;
+    log->names_synced = log->prepared = true;
+
+    const int rc =
+        lmq_io_check(io->make_directory(io, log->directory), "create", log->directory, err);
+    return rc != 0 ? rc : write_first_files(log, err);
+}
+
+struct visit {
+    struct lmq_io *io;
+    const char *directory;
+};
+
+static int refuse_records(void *context, const char *name)
+{
+    const struct visit *visit = context;
+    if (strcmp(name, LMQ_MANIFEST_NAME) == 0 || strcmp(name, LMQ_END_NAME) == 0)
+        return 0;
+    int64_t base;
+    if (!lmq_segment_name_parse(name, &base) || base != 0)
+        return -ENOTEMPTY;
+    const int64_t size = visit->io->size(visit->io, lmq_path(visit->directory, name).text);
+    return size > 0 ? -ENOTEMPTY : (int)size;
+}
+
+static int remove_file(void *context, const char *name)
+{
+    const struct visit *visit = context;
+    const int result = visit->io->remove(visit->io, lmq_path(visit->directory, name).text);
+    return result == -ENOENT ? 0 : result;
+}
+
+/* Returns LIBMQ_EEXIST if a sound file says that the directory is another's. */
+static int check_ours(struct lmq_io *io, const char *directory, const struct lmq_identity *identity,
+                      struct libmq_error *err)
+{
+    struct lmq_manifest manifest;
+    struct lmq_end end;
+    uint64_t stamp;
+    int rc = lmq_manifest_read(io, directory, &manifest, &stamp, err);
+    free(manifest.bases);
+    if (rc == 0)
+        return lmq_identity_equal(&manifest.identity, identity) ? 0 : LIBMQ_EEXIST;
+    if (rc == LIBMQ_ECORRUPT && (rc = lmq_end_read(io, directory, &end, err)) == 0)
+        return lmq_identity_equal(&end.identity, identity) ? 0 : LIBMQ_EEXIST;
+    return rc == LIBMQ_ECORRUPT ? 0 : rc;
+}
+
+int lmq_partition_remove(struct lmq_io *io, const char *topic, const struct lmq_identity *identity,
+                         enum lmq_removal removal, struct libmq_error *err)
+{
+    const struct lmq_path directory = lmq_partition_directory(topic, identity->partition);
+    struct visit visit = {io, directory.text};
+    int result = 0;
+    if (removal == LMQ_REMOVE_IF_EMPTY) {
+        result = io->list(io, directory.text, refuse_records, &visit);
+        if (result == -ENOTEMPTY)
+            return 0;
+    } else {
+        const int rc = check_ours(io, directory.text, identity, err);
+        if (rc != 0)
+            return rc == LIBMQ_EEXIST ? 0 : rc;
+    }
+    if (result == 0)
+        result = io->list(io, directory.text, remove_file, &visit);
+    if (result == 0)
+        result = io->remove_directory(io, directory.text);
+    return result == -ENOENT ? 0 : lmq_io_check(result, "remove", directory.text, err);
+}

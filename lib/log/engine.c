@@ -1,0 +1,274 @@
+#include "log/engine.h"
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+#include <stdio.h>
+
+struct sleeper {
+    struct lmq_link link;
+    pthread_cond_t *cond;
+};
+
+void lmq_engine_init(struct lmq_engine *engine, struct lmq_io *io,
+                     const struct libmq_store_options *options, bool stepped)
+{
+    *engine = (struct lmq_engine){
+        .io = io,
+        .read_only = options->mode == LIBMQ_OPEN_READ_ONLY,
+        .stepped = stepped,
+        .backend = options->backend,
+        /* The other half is left to readers. */
+        .max_flights = options->max_open_files / 2,
+    };
+    pthread_mutex_init(&engine->lock, NULL);
+    lmq_cond_init(&engine->quiet);
+    lmq_cond_init(&engine->chore_bell);
+    lmq_budget_init(&engine->budget, options->memory_bytes);
+    lmq_cache_init(&engine->cache, io, options->max_open_files, engine->read_only);
+    lmq_reports_init(&engine->reports, options->log, options->log_context);
+}
+
+void lmq_engine_destroy(struct lmq_engine *engine)
+{
+    lmq_reports_free(&engine->reports);
+    lmq_cache_destroy(&engine->cache);
+    lmq_budget_release_spares(&engine->budget);
+    pthread_cond_destroy(&engine->chore_bell);
+    pthread_cond_destroy(&engine->quiet);
+    pthread_mutex_destroy(&engine->lock);
+}
+
+int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms)
+{
+    if (timeout_ms == 0)
+        return 0;
+    if (timeout_ms < 0 || timeout_ms > INT64_MAX / 2 / LMQ_NS_PER_MS)
+        return LMQ_NEVER;
+    return engine->io->now(engine->io) + timeout_ms * LMQ_NS_PER_MS;
+}
+
+static bool has_passed(const struct lmq_engine *engine, int64_t deadline)
+{
+    return deadline != LMQ_NEVER && engine->io->now(engine->io) >= deadline;
+}
+
+static int64_t first_due(const struct lmq_list *list)
+{
+    const struct lmq_job *job = LMQ_LIST_FIRST(list, struct lmq_job, link);
+    return job ? job->due : LMQ_NEVER;
+}
+
+static void wake_io_thread(struct lmq_engine *engine)
+{
+    if (engine->asleep) {
+        engine->asleep = false;
+        engine->queue->wake(engine->queue);
+    }
+}
+
+/* Runs the jobs that are there now; those they post wait until completions have had a turn. */
+static bool run_jobs(struct lmq_engine *engine)
+{
+    while (has_passed(engine, first_due(&engine->timers)))
+        lmq_list_push(&engine->jobs, lmq_list_pop(&engine->timers));
+    size_t count = 0;
+    for (const struct lmq_link *link = engine->jobs.first; link; link = link->next)
+        count++;
+    struct lmq_job *job;
+    for (size_t i = 0; i < count && (job = LMQ_LIST_POP(&engine->jobs, struct lmq_job, link)); i++)
+        job->run(job);
+    return count > 0;
+}
+
+static void await_requests(struct lmq_engine *engine, int64_t deadline)
+{
+    struct lmq_list done = {0};
+    deadline = engine->jobs.first ? 0 : LMQ_MIN(deadline, first_due(&engine->timers));
+    engine->asleep = deadline > 0 && !engine->stepped;
+    lmq_unlock(engine);
+    engine->queue->wait(engine->queue, deadline, &done);
+    lmq_lock(engine);
+    engine->asleep = false;
+    for (struct lmq_request *r; (r = LMQ_LIST_POP(&done, struct lmq_request, link));)
+        r->done(r);
+}
+
+static bool run_chore(struct lmq_engine *engine)
+{
+    if (!has_passed(engine, first_due(&engine->chores)))
+        return false;
+    struct lmq_job *job = LMQ_LIST_POP(&engine->chores, struct lmq_job, link);
+    engine->running_chore = job;
+    job->run(job);
+    engine->running_chore = NULL;
+    pthread_cond_broadcast(&engine->quiet);
+    return true;
+}
+
+void lmq_engine_step(struct lmq_engine *engine, int64_t deadline)
+{
+    const bool ran_jobs = run_jobs(engine);
+    const bool ran_chore = run_chore(engine);
+    await_requests(engine,
+                   ran_jobs || ran_chore ? 0 : LMQ_MIN(deadline, first_due(&engine->chores)));
+}
+
+static int open_queue(struct lmq_engine *engine)
+{
+    struct lmq_io *io = engine->io;
+    const bool automatic = engine->backend == LIBMQ_BACKEND_AUTO;
+    snprintf(engine->backend_reason, sizeof engine->backend_reason, "%s",
+             automatic ? "the default" : "chosen in the options");
+    int rc = io->open_queue(io, automatic ? LIBMQ_BACKEND_URING : engine->backend, &engine->queue);
+    if (rc != 0 && automatic) {
+        snprintf(engine->backend_reason, sizeof engine->backend_reason,
+                 "io_uring can't be set up: %s", strerror(-rc));
+        lmq_notice(engine, LIBMQ_LOG_INFO, "using plain system calls, since %s",
+                   engine->backend_reason);
+        rc = io->open_queue(io, LIBMQ_BACKEND_PLAIN, &engine->queue);
+    }
+    if (rc == 0)
+        engine->backend = engine->queue->backend;
+    return rc;
+}
+
+static void *io_main(void *argument)
+{
+    struct lmq_engine *engine = argument;
+    lmq_lock(engine);
+    const int rc = engine->start_result = open_queue(engine);
+    pthread_cond_broadcast(&engine->quiet);
+    while (rc == 0 && !engine->stopping) {
+        run_jobs(engine);
+        await_requests(engine, engine->stopping ? 0 : LMQ_NEVER);
+    }
+    lmq_unlock(engine);
+    if (rc == 0)
+        engine->queue->close(engine->queue);
+    return NULL;
+}
+
+static void *chore_main(void *argument)
+{
+    struct lmq_engine *engine = argument;
+    lmq_lock(engine);
+    while (!engine->stopping)
+        if (!run_chore(engine))
+            lmq_cond_wait(&engine->chore_bell, &engine->lock, first_due(&engine->chores));
+    lmq_unlock(engine);
+    return NULL;
+}
+
+static int start_io_thread(struct lmq_engine *engine, struct libmq_error *err)
+{
+    engine->start_result = 1;
+    const int number = lmq_thread_start(&engine->io_thread, "libmq-io", io_main, engine);
+    if (number != 0)
+        return lmq_fail_system(err, number, "cannot start a thread");
+    engine->has_io_thread = true;
+    while (engine->start_result > 0)
+        pthread_cond_wait(&engine->quiet, &engine->lock);
+    return 0;
+}
+
+int lmq_engine_start(struct lmq_engine *engine, struct libmq_error *err)
+{
+    int rc = 0;
+    lmq_lock(engine);
+    if (engine->stepped) {
+        engine->start_result = open_queue(engine);
+    } else if (engine->read_only) {
+        engine->backend = LIBMQ_BACKEND_PLAIN;
+        snprintf(engine->backend_reason, sizeof engine->backend_reason, "the store is read-only");
+    } else {
+        rc = start_io_thread(engine, err);
+    }
+    if (rc == 0 && engine->start_result != 0)
+        rc = lmq_fail_system(err, -engine->start_result, "cannot set up %s",
+                             engine->backend == LIBMQ_BACKEND_URING ? "io_uring" : "I/O workers");
+    lmq_unlock(engine);
+    return rc;
+}
+
+void lmq_engine_stop(struct lmq_engine *engine)
+{
+    lmq_lock(engine);
+    engine->stopping = true;
+    wake_io_thread(engine);
+    pthread_cond_signal(&engine->chore_bell);
+    lmq_unlock(engine);
+    if (engine->has_io_thread)
+        pthread_join(engine->io_thread, NULL);
+    else if (engine->queue)
+        engine->queue->close(engine->queue);
+    if (engine->has_chore_thread)
+        pthread_join(engine->chore_thread, NULL);
+}
+
+bool lmq_engine_wait(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline)
+{
+    if (has_passed(engine, deadline))
+        return false;
+    if (engine->stepped) {
+        lmq_engine_step(engine, deadline);
+        return true;
+    }
+    struct sleeper sleeper = {.cond = cond};
+    lmq_list_push(&engine->sleepers, &sleeper.link);
+    lmq_cond_wait(cond, &engine->lock, deadline);
+    lmq_list_remove(&sleeper.link);
+    return true;
+}
+
+void lmq_engine_begin_closing(struct lmq_engine *engine)
+{
+    engine->closing = true;
+    LMQ_LIST_EACH (sleeper, &engine->sleepers, struct sleeper, link)
+        pthread_cond_broadcast(sleeper->cond);
+}
+
+void lmq_engine_post(struct lmq_engine *engine, struct lmq_job *job)
+{
+    if (job->link.list)
+        return;
+    lmq_list_push(&engine->jobs, &job->link);
+    wake_io_thread(engine);
+}
+
+/* Returns whether the job is now the first. Most are due last, so the search starts there. */
+static bool insert_by_due(struct lmq_engine *engine, struct lmq_list *list, struct lmq_job *job,
+                          int64_t delay_ms)
+{
+    if (job->link.list)
+        return false;
+    job->due = lmq_engine_deadline(engine, delay_ms);
+    struct lmq_link *before = list->last;
+    while (before && LMQ_OWNER(before, struct lmq_job, link)->due > job->due)
+        before = before->previous;
+    lmq_list_insert(list, before, &job->link);
+    return !before;
+}
+
+void lmq_engine_post_later(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms)
+{
+    if (insert_by_due(engine, &engine->timers, job, delay_ms))
+        wake_io_thread(engine);
+}
+
+void lmq_engine_post_chore(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms)
+{
+    if (insert_by_due(engine, &engine->chores, job, delay_ms))
+        pthread_cond_signal(&engine->chore_bell);
+    /* No promise rests on a chore, so if there is no thread to be had, the next one tries again. */
+    if (!engine->has_chore_thread && !engine->stepped && !engine->closing)
+        engine->has_chore_thread =
+            lmq_thread_start(&engine->chore_thread, "libmq-chores", chore_main, engine) == 0;
+}
+
+void lmq_engine_cancel_chore(struct lmq_engine *engine, struct lmq_job *job)
+{
+    while (engine->running_chore == job)
+        lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    lmq_list_remove(&job->link);
+}

@@ -1,0 +1,96 @@
+/* What the partitions of a store share: one lock, two threads, a memory budget and descriptors.
+ *
+ * The I/O thread owns the queue and runs jobs. The chore thread, started when first needed, runs
+ * slow work that must not delay an append. A stepped engine has neither: whoever waits runs their
+ * steps instead, so that a test on one thread replays exactly.
+ *
+ * Locks are taken in this order: a store's `admin`, a log's `files`, the engine's `lock`, the
+ * cache's `lock`. The engine lock is never held across a call that waits for the disk. Unless it
+ * says otherwise, every function in this folder needs it held. */
+#ifndef LMQ_LOG_ENGINE_H
+#define LMQ_LOG_ENGINE_H
+
+#include "base/thread.h"
+#include "io/io.h"
+#include "log/budget.h"
+#include "log/job.h"
+#include "log/report.h"
+#include "log/segment.h"
+
+struct lmq_engine {
+    struct lmq_io *io;
+    bool read_only;
+    bool stepped;
+
+    pthread_mutex_t lock;
+    bool closing;             /* no new work is accepted */
+    pthread_cond_t quiet;     /* something that others wait out has ended */
+    struct lmq_list sleepers; /* in lmq_engine_wait() */
+    struct lmq_budget budget;
+    struct lmq_cache cache;
+    struct lmq_reports reports;
+
+    struct lmq_list flying;  /* logs that hold a descriptor for writing */
+    struct lmq_list starved; /* logs that wait for one */
+    uint32_t flights;
+    uint32_t max_flights;
+    uint64_t appends; /* accepted and not yet settled */
+    uint64_t bytes_written;
+    uint64_t writes;
+    uint64_t syncs;
+
+    struct lmq_queue *queue;
+    enum libmq_backend backend;
+    char backend_reason[160];
+    int start_result; /* positive until the I/O thread has opened the queue */
+    struct lmq_list jobs;
+    struct lmq_list timers; /* by due time, as are chores */
+    struct lmq_list chores;
+    const struct lmq_job *running_chore;
+    pthread_cond_t chore_bell;
+    pthread_t io_thread;
+    pthread_t chore_thread;
+    bool has_io_thread;
+    bool has_chore_thread;
+    bool asleep; /* the I/O thread needs a wake to see a new job */
+    bool stopping;
+};
+
+/* These four are called without the lock. `options` has its defaults filled in. */
+void lmq_engine_init(struct lmq_engine *engine, struct lmq_io *io,
+                     const struct libmq_store_options *options, bool stepped);
+int lmq_engine_start(struct lmq_engine *engine, struct libmq_error *err);
+void lmq_engine_stop(struct lmq_engine *engine);
+void lmq_engine_destroy(struct lmq_engine *engine);
+
+static inline void lmq_lock(struct lmq_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+}
+
+static inline void lmq_unlock(struct lmq_engine *engine)
+{
+    pthread_mutex_unlock(&engine->lock);
+}
+
+/* The deadline `timeout_ms` from now; LMQ_NEVER for LIBMQ_FOREVER. Needs no lock. */
+int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms);
+
+/* Sleeps on `cond`, and may wake for no reason. False, without sleeping, past the deadline. */
+bool lmq_engine_wait(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline);
+
+/* Sets `closing` and wakes every waiter to see it. */
+void lmq_engine_begin_closing(struct lmq_engine *engine);
+
+/* Each leaves a job that is already waiting as it is. */
+void lmq_engine_post(struct lmq_engine *engine, struct lmq_job *job);
+void lmq_engine_post_later(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms);
+void lmq_engine_post_chore(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms);
+
+/* Afterwards the chore is neither waiting nor running. May release the lock. */
+void lmq_engine_cancel_chore(struct lmq_engine *engine, struct lmq_job *job);
+
+/* One turn of both threads of a stepped engine, which waits until `deadline` at most. */
+void lmq_engine_step(struct lmq_engine *engine, int64_t deadline);
+
+#endif

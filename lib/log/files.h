@@ -1,0 +1,74 @@
+/* The files around a log's segments, and the order in which they change. Every function here waits
+ * for the disk, and is called without the engine lock. */
+#ifndef LMQ_LOG_FILES_H
+#define LMQ_LOG_FILES_H
+
+#include "log/log.h"
+
+#define LMQ_MANIFEST_NAME "manifest"
+#define LMQ_END_NAME "end"
+
+#define LMQ_CHECKPOINT_DELAY_MS 500
+
+/* No file of our own comes near this. */
+#define LMQ_MAX_METADATA_BYTES ((size_t)64 << 20)
+
+struct lmq_path lmq_partition_directory(const char *topic, int32_t partition);
+
+/* ---- directory.c ---- */
+
+/* Makes the directory of a new, empty log. The caller syncs the store's directory. */
+int lmq_log_create(struct lmq_log *log, struct libmq_error *err);
+
+enum lmq_removal {
+    LMQ_REMOVE_IF_EMPTY, /* undoing a creation: records there would not be ours */
+    LMQ_REMOVE_IF_OURS   /* finishing a deletion */
+};
+
+/* Removes a partition's directory, if there is one and the condition holds. */
+int lmq_partition_remove(struct lmq_io *io, const char *topic, const struct lmq_identity *identity,
+                         enum lmq_removal removal, struct libmq_error *err);
+
+/* ---- roll.c ---- */
+
+/* Readies a log with nothing unsynced for appends, in a new segment if `roll`. Pins the segment. */
+int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment, int *fd,
+                    struct libmq_error *err);
+
+/* Saves how far the log is synced. A failure costs only a longer scan at the next open. */
+void lmq_log_checkpoint(struct lmq_log *log, bool closing);
+
+/* Deletes the segments that hold nothing from `offset` on. */
+int lmq_log_trim(struct lmq_log *log, int64_t offset, struct libmq_error *err);
+
+/* ---- metadata.c: one file each. Readers return LIBMQ_ECORRUPT for a missing or damaged file, and
+ * leave the identity to the caller. Writers need the log's `files` lock. ---- */
+
+int lmq_manifest_read(struct lmq_io *io, const char *directory, struct lmq_manifest *manifest,
+                      uint64_t *stamp, struct libmq_error *err);
+int lmq_end_read(struct lmq_io *io, const char *directory, struct lmq_end *end,
+                 struct libmq_error *err);
+int lmq_seal_read(struct lmq_io *io, const char *directory, int64_t base, struct lmq_seal *seal,
+                  struct libmq_error *err);
+
+/* A number that changes with the contents of one of our files; 0 if there is none. */
+int lmq_stamp_read(struct lmq_io *io, const char *path, uint64_t *stamp, struct libmq_error *err);
+
+/* Lists the segments from number `first` on, and `extra` if it is not NULL. */
+int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+                       struct libmq_error *err);
+int lmq_end_write(struct lmq_log *log, const struct lmq_summary *summary, struct libmq_error *err);
+int lmq_seal_write(const struct lmq_log *log, const struct lmq_summary *summary,
+                   struct libmq_error *err);
+
+/* Syncs the directory if a name in it may not be durable. A failure of the sync halts the log. */
+int lmq_log_sync_names(struct lmq_log *log, enum lmq_sync_site site, struct libmq_error *err);
+
+/* Merges in the index file, unless that is done. The index is a cache, so neither can fail. The
+ * summary says how far marks can be trusted. */
+void lmq_index_load(const struct lmq_log *log, struct lmq_segment *segment,
+                    const struct lmq_summary *summary);
+void lmq_index_save(const struct lmq_log *log, struct lmq_segment *segment,
+                    const struct lmq_summary *synced);
+
+#endif

@@ -1,0 +1,187 @@
+/* Decides which segments a log has. The manifest says; but one that is damaged or out of date must
+ * not hide records, so the directory and the durable end can add to it.
+ *
+ * A writer changes the manifest first and the durable end last. Reading them in the opposite order
+ * keeps a read-only open from mistaking a roll in progress for a stale manifest. */
+#include "log/files.h"
+#include "log/load.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define MANIFEST_DRAFT LMQ_MANIFEST_NAME LMQ_DRAFT_SUFFIX
+
+struct listing {
+    int64_t *bases; /* of the segment files */
+    size_t count;
+    size_t capacity;
+    int64_t lowest; /* of those and their seals and indexes */
+    bool has_draft;
+};
+
+static bool is_of_segment(const char *suffix)
+{
+    return suffix &&
+           (strcmp(suffix, LMQ_SEGMENT_SUFFIX) == 0 || strcmp(suffix, LMQ_SEAL_SUFFIX) == 0 ||
+            strcmp(suffix, LMQ_INDEX_SUFFIX) == 0);
+}
+
+static int note_file(void *context, const char *name)
+{
+    struct listing *listing = context;
+    int64_t base;
+    const char *suffix = lmq_segment_name_parse(name, &base);
+    listing->has_draft |= strcmp(name, MANIFEST_DRAFT) == 0;
+    if (!is_of_segment(suffix))
+        return 0;
+    listing->lowest = LMQ_MIN(listing->lowest, base);
+    if (strcmp(suffix, LMQ_SEGMENT_SUFFIX) != 0)
+        return 0;
+    if (!lmq_grow(&listing->bases, &listing->capacity, listing->count + 1, sizeof base))
+        return -ENOMEM;
+    listing->bases[listing->count++] = base;
+    return 0;
+}
+
+static int compare_bases(const void *a, const void *b)
+{
+    const int64_t first = *(const int64_t *)a;
+    const int64_t second = *(const int64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static bool is_past_last(const struct lmq_layout *layout, int64_t base)
+{
+    return layout->count == 0 || base > layout->bases[layout->count - 1];
+}
+
+static int adopt(struct lmq_layout *layout, int64_t base, struct libmq_error *err)
+{
+    if (!lmq_grow(&layout->bases, &layout->capacity, layout->count + 1, sizeof base))
+        return lmq_fail_memory(err);
+    layout->bases[layout->count++] = base;
+    layout->manifest_stale = true;
+    return 0;
+}
+
+static int adopt_unlisted(const struct lmq_log *log, struct lmq_layout *layout,
+                          struct listing *listing, struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    int rc = 0;
+    if (listing->count > 0)
+        qsort(listing->bases, listing->count, sizeof *listing->bases, compare_bases);
+    for (size_t i = 0; rc == 0 && i < listing->count; i++) {
+        const int64_t base = listing->bases[i];
+        if (!is_past_last(layout, base))
+            continue;
+        const struct lmq_path path = lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX);
+        const int64_t size = io->size(io, path.text);
+        if (size > 0 || (size == 0 && layout->count == 0 && i + 1 == listing->count))
+            rc = adopt(layout, base, err);
+        else if (size == 0)
+            layout->has_leftovers = true;
+        else if (size != -ENOENT)
+            rc = lmq_io_check(size, "look at", path.text, err);
+    }
+    if (rc == 0 && layout->has_end && is_past_last(layout, layout->end.summary.base))
+        rc = adopt(layout, layout->end.summary.base, err);
+    return rc;
+}
+
+/* What was wrong with the two files, if their `code` is LIBMQ_ECORRUPT. */
+struct faults {
+    struct libmq_error end;
+    struct libmq_error manifest;
+};
+
+static int read_files(struct lmq_log *log, struct lmq_layout *layout, struct listing *listing,
+                      struct faults *faults, struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    int rc = faults->end.code = lmq_end_read(io, log->directory, &layout->end, &faults->end);
+    if (rc != 0 && rc != LIBMQ_ECORRUPT)
+        return lmq_error_copy(err, &faults->end);
+    const bool end_is_foreign =
+        rc == 0 && !lmq_identity_equal(&layout->end.identity, &log->identity);
+    layout->has_end = rc == 0 && !end_is_foreign;
+    if (end_is_foreign)
+        lmq_error_set(&faults->end, LIBMQ_ECORRUPT,
+                      "%s/" LMQ_END_NAME ": it is another partition's", log->directory);
+
+    const int listed = io->list(io, log->directory, note_file, listing);
+    if (listed != 0 && listed != -ENOENT)
+        return lmq_io_check(listed, "list", log->directory, err);
+
+    struct lmq_manifest manifest;
+    rc = faults->manifest.code =
+        lmq_manifest_read(io, log->directory, &manifest, &layout->stamp, &faults->manifest);
+    if (rc != 0 && rc != LIBMQ_ECORRUPT)
+        return lmq_error_copy(err, &faults->manifest);
+    layout->bases = manifest.bases;
+    layout->count = layout->capacity = manifest.count;
+    layout->start = rc == 0 ? manifest.start : 0;
+    if (rc == 0 ? !lmq_identity_equal(&manifest.identity, &log->identity) : end_is_foreign)
+        layout->problem = LMQ_PROBLEM_FOREIGN;
+    return 0;
+}
+
+static void report_faults(const struct lmq_log *log, const struct lmq_layout *layout,
+                          const struct faults *faults)
+{
+    const struct libmq_finding finding =
+        lmq_finding(LIBMQ_FOUND_BAD_METADATA, log->topic, log->identity.partition);
+    if (faults->manifest.code != 0)
+        lmq_report(log->engine, finding, "%s; the segments in the directory are used",
+                   faults->manifest.message);
+    else if (layout->manifest_stale)
+        lmq_report(log->engine, finding,
+                   "%s/" LMQ_MANIFEST_NAME ": it is out of date; the newer segments are used too",
+                   log->directory);
+    if (faults->end.code != 0)
+        lmq_report(log->engine, finding, "%s; the last segment is checked from its start",
+                   faults->end.message);
+}
+
+int lmq_layout_read(struct lmq_log *log, struct lmq_layout *layout, struct libmq_error *err)
+{
+    struct listing listing = {.lowest = INT64_MAX};
+    struct faults faults;
+    *layout = (struct lmq_layout){0};
+    int rc = read_files(log, layout, &listing, &faults, err);
+    if (rc == 0 && !layout->problem)
+        rc = adopt_unlisted(log, layout, &listing, err);
+    free(listing.bases);
+    if (rc != 0 || layout->problem)
+        return rc;
+    if (layout->count == 0) {
+        layout->problem = LMQ_PROBLEM_MISSING;
+        return 0;
+    }
+    layout->start = LMQ_MAX(layout->start, layout->bases[0]);
+    layout->has_leftovers |= listing.has_draft || listing.lowest < layout->bases[0];
+    report_faults(log, layout, &faults);
+    return 0;
+}
+
+static int remove_leftover(void *context, const char *name)
+{
+    const struct lmq_log *log = context;
+    struct lmq_io *io = log->engine->io;
+    const struct lmq_path path = lmq_path(log->directory, name);
+    int64_t base;
+    const char *suffix = lmq_segment_name_parse(name, &base);
+    if (strcmp(name, MANIFEST_DRAFT) == 0 ||
+        (is_of_segment(suffix) &&
+         (base < log->segments[0]->summary.base ||
+          (base > lmq_log_last(log)->summary.base && io->size(io, path.text) == 0))))
+        io->remove(io, path.text);
+    return 0;
+}
+
+void lmq_leftovers_remove(struct lmq_log *log)
+{
+    /* Only a sound manifest may condemn files, and only once it is durable. */
+    if (!log->manifest_stale && lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, NULL) == 0)
+        log->engine->io->list(log->engine->io, log->directory, remove_leftover, log);
+}

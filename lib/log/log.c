@@ -1,0 +1,154 @@
+#include "log/log.h"
+
+#include "log/append.h"
+#include "log/files.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void run_checkpoint(struct lmq_job *job)
+{
+    struct lmq_log *log = LMQ_OWNER(job, struct lmq_log, checkpoint);
+    lmq_unlock(log->engine);
+    lmq_log_checkpoint(log, false);
+    lmq_lock(log->engine);
+}
+
+struct lmq_log *lmq_log_new(struct lmq_engine *engine, const char *topic,
+                            const struct lmq_identity *identity)
+{
+    const struct lmq_path directory = lmq_partition_directory(topic, identity->partition);
+    const size_t size = strlen(directory.text) + 1;
+    struct lmq_log *log = malloc(sizeof *log + size);
+    if (!log)
+        return NULL;
+    *log = (struct lmq_log){
+        .engine = engine,
+        .identity = *identity,
+        .topic = topic,
+        .directory = memcpy(log + 1, directory.text, size),
+        .checkpoint.run = run_checkpoint,
+    };
+    lmq_writer_init(log);
+    pthread_mutex_init(&log->files, NULL);
+    return log;
+}
+
+void lmq_log_free(struct lmq_log *log)
+{
+    pthread_mutex_destroy(&log->files);
+    free(log);
+}
+
+void lmq_log_retire(struct lmq_log *log)
+{
+    struct lmq_engine *engine = log->engine;
+    lmq_lock(engine);
+    lmq_writer_halt(log, LMQ_PROBLEM_DELETED, 0);
+    while (log->flight)
+        lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    lmq_list_remove(&log->pump.link);
+    lmq_list_remove(&log->sync_timer.link);
+    lmq_engine_cancel_chore(engine, &log->checkpoint);
+    lmq_log_wake_watches(log);
+    lmq_unlock(engine);
+
+    pthread_mutex_lock(&log->files);
+    lmq_lock(engine);
+    struct lmq_segment **segments = log->segments;
+    const size_t count = log->segment_count;
+    log->segments = NULL;
+    log->segment_count = log->segment_capacity = 0;
+    lmq_unlock(engine);
+    pthread_mutex_unlock(&log->files);
+    for (size_t i = 0; i < count; i++)
+        lmq_segment_retire(segments[i]);
+    free(segments);
+}
+
+int lmq_log_close(struct lmq_log *log, struct libmq_error *err)
+{
+    int rc = 0;
+    if (!log->engine->read_only)
+        lmq_log_checkpoint(log, true);
+    lmq_lock(log->engine);
+    if (log->problem == LMQ_PROBLEM_SYNC_FAILED)
+        rc = lmq_log_fail(log, err);
+    lmq_unlock(log->engine);
+    lmq_log_retire(log);
+    return rc;
+}
+
+int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err)
+{
+    lmq_error_place(err, log->topic, log->identity.partition);
+    return code;
+}
+
+int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err)
+{
+    const char *name = log->directory;
+    const char *cause = strerror(log->problem_number);
+    int rc;
+    if (log->problem == LMQ_PROBLEM_SYNC_FAILED)
+        rc = lmq_fail(err, LIBMQ_EUNKNOWN,
+                      "%s: a sync failed (%s), so its last records may or may not be stored; it "
+                      "takes no more until the store is reopened",
+                      name, cause);
+    else if (log->problem == LMQ_PROBLEM_UNRECOVERED)
+        rc = lmq_fail(err, LIBMQ_ENOSPC,
+                      "%s: recovery could not finish (%s); free some space and reopen the store",
+                      name, cause);
+    else if (log->problem == LMQ_PROBLEM_MISSING)
+        rc = lmq_fail(err, LIBMQ_EIO,
+                      "%s: its directory is missing or empty; restore it, or delete the topic",
+                      name);
+    else if (log->problem == LMQ_PROBLEM_FOREIGN)
+        rc = lmq_fail(err, LIBMQ_EIO,
+                      "%s: its directory holds the files of another partition, or of another topic "
+                      "with this name; restore the right directory or catalogue",
+                      name);
+    else
+        rc = lmq_fail(err, LIBMQ_ENOTOPIC, "topic \"%s\" was deleted", log->topic);
+    if (err)
+        err->system_error = log->problem_number;
+    return lmq_log_blame(log, rc, err);
+}
+
+int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq_error *err)
+{
+    if (!lmq_log_readable(log))
+        return lmq_log_fail(log, err);
+    if (offset >= log->start && offset <= log->visible.offset)
+        return 0;
+    lmq_error_set(err, LIBMQ_ERANGE,
+                  "%s: offset %" PRId64 " is out of range; the partition starts at %" PRId64
+                  " and ends at %" PRId64,
+                  log->directory, offset, log->start, log->visible.offset);
+    lmq_error_range(err, log->start, log->visible.offset);
+    return lmq_log_blame(log, LIBMQ_ERANGE, err);
+}
+
+int lmq_log_resolve(const struct lmq_log *log, int64_t *offset, struct libmq_error *err)
+{
+    if (*offset == LIBMQ_OFFSET_START)
+        *offset = log->start;
+    else if (*offset == LIBMQ_OFFSET_END)
+        *offset = log->visible.offset;
+    return lmq_log_check_offset(log, *offset, err);
+}
+
+int64_t lmq_log_bytes(const struct lmq_log *log)
+{
+    int64_t bytes = log->visible.position;
+    for (size_t i = 0; i + 1 < log->segment_count; i++)
+        bytes += lmq_segment_end(log->segments[i]).position;
+    return bytes;
+}
+
+void lmq_log_wake_watches(struct lmq_log *log)
+{
+    for (struct lmq_watch *watch; (watch = LMQ_LIST_POP(&log->watches, struct lmq_watch, link));)
+        watch->wake(watch);
+}

@@ -1,0 +1,121 @@
+/* One partition: a run of segments, of which the last takes appends.
+ *
+ *   append.h    how batches get in          read.h      how they get out
+ *   writer.c    when they are written       files.h     the files around the segments
+ *   load.h      opening and recovery
+ */
+#ifndef LMQ_LOG_LOG_H
+#define LMQ_LOG_LOG_H
+
+#include "log/engine.h"
+
+struct lmq_log_settings {
+    bool durable;
+    int64_t segment_bytes;
+    int64_t segment_ms;
+    int64_t sync_interval_ms;
+};
+
+/* Why a log takes no appends until the store is opened again. */
+enum lmq_problem {
+    LMQ_PROBLEM_NONE,
+    LMQ_PROBLEM_SYNC_FAILED,
+    LMQ_PROBLEM_UNRECOVERED, /* there was no room to make the tail safe */
+    LMQ_PROBLEM_MISSING,     /* with these three it can't be read either */
+    LMQ_PROBLEM_FOREIGN,
+    LMQ_PROBLEM_DELETED
+};
+
+/* A wish to hear, once, that the log has more to read or is gone. */
+struct lmq_watch {
+    struct lmq_link link;
+    void (*wake)(struct lmq_watch *watch); /* called with the engine lock */
+};
+
+struct lmq_flight;
+
+struct lmq_log {
+    struct lmq_engine *engine;
+    struct lmq_identity identity;
+    const char *topic;     /* borrowed */
+    const char *directory; /* TOPIC-PARTITION, which is also its name in messages */
+    int64_t vouched;       /* for loading: a stored commit shows that this much was synced */
+
+    /* Held for any change to the files around the segments. */
+    pthread_mutex_t files;
+    struct lmq_summary saved; /* what the durable end holds */
+    int64_t saved_sequence;
+    uint64_t manifest_stamp; /* for a read-only log, to notice a change */
+    bool manifest_stale;     /* the file does not list what is here */
+    bool end_stale;          /* the durable end is damaged or missing */
+    bool names_synced;
+
+    /* Changed under both `files` and the engine lock, so either is enough to read them. */
+    struct lmq_segment **segments;
+    size_t segment_count;
+    size_t segment_capacity;
+    int64_t start;
+    bool unborn; /* the last segment has no file yet: it follows a damaged one */
+
+    /* The rest is under the engine lock. */
+    struct lmq_log_settings settings;
+    struct lmq_mark visible;   /* in the last segment: acknowledged, and so readable */
+    struct lmq_summary synced; /* the last segment, as far as it is on stable storage */
+    enum lmq_problem problem;
+    int problem_number; /* the errno behind it */
+    struct lmq_list watches;
+
+    struct lmq_list lanes;    /* those with an open batch */
+    struct lmq_list queue;    /* appends to be written */
+    struct lmq_list unsynced; /* appends that are written and wait for a sync */
+    int64_t queued_bytes;
+    bool junk;     /* a failed write may have left bytes after the last whole batch */
+    bool sync_due; /* the sync interval has passed */
+    bool prepared; /* its files are ready for appends; only the writer touches this */
+    struct lmq_flight *flight;
+    struct lmq_link berth; /* on the engine's `flying` or `starved` */
+    struct lmq_job pump;
+    struct lmq_job sync_timer;
+    struct lmq_job checkpoint;
+};
+
+/* A log with no segments, to be made or loaded. Neither needs the lock. */
+struct lmq_log *lmq_log_new(struct lmq_engine *engine, const char *topic,
+                            const struct lmq_identity *identity);
+void lmq_log_free(struct lmq_log *log);
+
+/* Fails what is not yet acknowledged, waits for its I/O to end, and lets go of its files for good.
+ * Called without the lock. */
+void lmq_log_retire(struct lmq_log *log);
+
+/* Saves the durable end and the index of a log that has no I/O left, and then retires it. Returns
+ * LIBMQ_EUNKNOWN if a sync had failed. Called without the lock. */
+int lmq_log_close(struct lmq_log *log, struct libmq_error *err);
+
+static inline struct lmq_segment *lmq_log_last(const struct lmq_log *log)
+{
+    return log->segments[log->segment_count - 1];
+}
+
+static inline bool lmq_log_readable(const struct lmq_log *log)
+{
+    return log->problem < LMQ_PROBLEM_MISSING;
+}
+
+/* Describes `problem`, and returns the code for a call that it stops. */
+int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err);
+
+/* Returns 0 if `offset` is from the start to the visible end, else LIBMQ_ERANGE or the problem. */
+int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq_error *err);
+
+/* Turns LIBMQ_OFFSET_START and LIBMQ_OFFSET_END into offsets, and checks the result. */
+int lmq_log_resolve(const struct lmq_log *log, int64_t *offset, struct libmq_error *err);
+
+int64_t lmq_log_bytes(const struct lmq_log *log);
+
+/* Names the partition in `err`, and returns `code`. Needs no lock. */
+int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err);
+
+void lmq_log_wake_watches(struct lmq_log *log);
+
+#endif

@@ -1,0 +1,204 @@
+#include "log/append.h"
+#include "log/files.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct lmq_path lmq_partition_directory(const char *topic, int32_t partition)
+{
+    struct lmq_path path;
+    snprintf(path.text, sizeof path.text, "%s-%" PRId32, topic, partition);
+    return path;
+}
+
+/* Frees the bytes, and names the file in a decoder's message. */
+static int finish_reading(int rc, const char *path, struct lmq_buffer *bytes,
+                          struct libmq_error *err)
+{
+    lmq_buffer_free(bytes);
+    if (rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED)
+        lmq_error_prefix(err, "%s", path);
+    return rc;
+}
+
+int lmq_stamp_read(struct lmq_io *io, const char *path, uint64_t *stamp, struct libmq_error *err)
+{
+    struct lmq_buffer bytes = {0};
+    const int rc = lmq_file_read(io, path, LMQ_ENVELOPE_HEADER, &bytes, err);
+    *stamp = bytes.size == LMQ_ENVELOPE_HEADER ? lmq_envelope_stamp(bytes.data) : 0;
+    lmq_buffer_free(&bytes);
+    return rc == LIBMQ_ECORRUPT ? 0 : rc;
+}
+
+int lmq_manifest_read(struct lmq_io *io, const char *directory, struct lmq_manifest *manifest,
+                      uint64_t *stamp, struct libmq_error *err)
+{
+    const struct lmq_path path = lmq_path(directory, LMQ_MANIFEST_NAME);
+    struct lmq_buffer bytes = {0};
+    *manifest = (struct lmq_manifest){0};
+    int rc = lmq_file_read(io, path.text, LMQ_MAX_METADATA_BYTES, &bytes, err);
+    *stamp = bytes.size >= LMQ_ENVELOPE_HEADER ? lmq_envelope_stamp(bytes.data) : 0;
+    if (rc == 0)
+        rc = lmq_manifest_decode(bytes.data, bytes.size, manifest, err);
+    return finish_reading(rc, path.text, &bytes, err);
+}
+
+int lmq_end_read(struct lmq_io *io, const char *directory, struct lmq_end *end,
+                 struct libmq_error *err)
+{
+    const struct lmq_path path = lmq_path(directory, LMQ_END_NAME);
+    struct lmq_buffer bytes = {0};
+    int rc = lmq_file_read(io, path.text, 2 * (size_t)LMQ_END_SLOT_BYTES, &bytes, err);
+    if (rc == 0)
+        rc = lmq_end_decode(bytes.data, bytes.size, end, err);
+    return finish_reading(rc, path.text, &bytes, err);
+}
+
+int lmq_seal_read(struct lmq_io *io, const char *directory, int64_t base, struct lmq_seal *seal,
+                  struct libmq_error *err)
+{
+    const struct lmq_path path = lmq_segment_path(directory, base, LMQ_SEAL_SUFFIX);
+    struct lmq_buffer bytes = {0};
+    int rc = lmq_file_read(io, path.text, LMQ_MAX_METADATA_BYTES, &bytes, err);
+    if (rc == 0)
+        rc = lmq_seal_decode(bytes.data, bytes.size, seal, err);
+    return finish_reading(rc, path.text, &bytes, err);
+}
+
+int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+                       struct libmq_error *err)
+{
+    struct lmq_manifest manifest = {.identity = log->identity};
+    manifest.bases = calloc(log->segment_count + 1, sizeof *manifest.bases);
+    if (!manifest.bases)
+        return lmq_fail_memory(err);
+    for (size_t i = first; i < log->segment_count; i++)
+        manifest.bases[manifest.count++] = log->segments[i]->summary.base;
+    if (extra)
+        manifest.bases[manifest.count++] = extra->summary.base;
+    manifest.start = LMQ_MAX(log->start, manifest.bases[0]);
+
+    struct lmq_buffer bytes = {0};
+    int rc = lmq_manifest_encode(&manifest, &bytes, err);
+    if (rc == 0)
+        rc = lmq_file_replace(log->engine->io, lmq_path(log->directory, LMQ_MANIFEST_NAME).text,
+                              &bytes, LMQ_SYNC_MANIFEST, err);
+    if (rc == 0)
+        log->names_synced = log->manifest_stale = false;
+    lmq_buffer_free(&bytes);
+    free(manifest.bases);
+    return rc;
+}
+
+static int write_slot(struct lmq_io *io, const char *path, int64_t sequence,
+                      const struct lmq_buffer *slot, struct libmq_error *err)
+{
+    const int fd = io->open(io, path, LMQ_OPEN_CREATE);
+    int result = fd;
+    if (fd >= 0) {
+        result = lmq_write_all(io, fd, slot->data, slot->size, sequence % 2 * LMQ_END_SLOT_BYTES);
+        if (result == 0)
+            result = io->sync(io, fd, LMQ_SYNC_END);
+        io->close(io, fd);
+    }
+    return lmq_io_check(result, "save", path, err);
+}
+
+int lmq_end_write(struct lmq_log *log, const struct lmq_summary *summary, struct libmq_error *err)
+{
+    /* After a failure the same slot is written again, so the other one stays sound. */
+    const struct lmq_end end = {log->identity, log->saved_sequence + 1, *summary};
+    struct lmq_buffer slot = {0};
+    int rc = lmq_end_encode(&end, &slot, err);
+    if (rc == 0)
+        rc = write_slot(log->engine->io, lmq_path(log->directory, LMQ_END_NAME).text, end.sequence,
+                        &slot, err);
+    if (rc == 0) {
+        log->saved = *summary;
+        log->end_stale = false;
+        log->saved_sequence = end.sequence;
+    }
+    lmq_buffer_free(&slot);
+    return rc;
+}
+
+int lmq_seal_write(const struct lmq_log *log, const struct lmq_summary *summary,
+                   struct libmq_error *err)
+{
+    const struct lmq_path path = lmq_segment_path(log->directory, summary->base, LMQ_SEAL_SUFFIX);
+    struct lmq_buffer bytes = {0};
+    int rc = lmq_seal_encode(&(struct lmq_seal){log->identity, *summary}, &bytes, err);
+    if (rc == 0)
+        rc = lmq_file_write(log->engine->io, path.text, &bytes, LMQ_SYNC_SEAL, err);
+    lmq_buffer_free(&bytes);
+    return rc;
+}
+
+int lmq_log_sync_names(struct lmq_log *log, enum lmq_sync_site site, struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    const int result = log->names_synced ? 0 : io->sync_directory(io, log->directory, site);
+    log->names_synced = result == 0;
+    /* With these the directory was never opened, so the sync was not tried. */
+    if (result != 0 && result != -EMFILE && result != -ENFILE && result != -ENOMEM) {
+        lmq_lock(log->engine);
+        lmq_writer_halt(log, LMQ_PROBLEM_SYNC_FAILED, -result);
+        lmq_unlock(log->engine);
+    }
+    return lmq_io_check(result, "sync the directory", log->directory, err);
+}
+
+void lmq_index_load(const struct lmq_log *log, struct lmq_segment *segment,
+                    const struct lmq_summary *summary)
+{
+    const bool loaded = lmq_segment_index(segment)->loaded;
+    lmq_segment_index_done(segment);
+    if (loaded || summary->end.position < LMQ_INDEX_INTERVAL)
+        return;
+
+    const struct lmq_path path = lmq_segment_path(log->directory, summary->base, LMQ_INDEX_SUFFIX);
+    struct lmq_buffer bytes = {0};
+    struct lmq_index_file file = {0};
+    if (lmq_file_read(log->engine->io, path.text, LMQ_MAX_METADATA_BYTES, &bytes, NULL) != 0 ||
+        lmq_index_decode(bytes.data, bytes.size, &file, NULL) != 0 ||
+        !lmq_identity_equal(&file.identity, &log->identity) || file.base != summary->base ||
+        file.head_crc != summary->head_crc)
+        file.count = 0;
+    while (file.count > 0 && (file.marks[file.count - 1].position > summary->end.position ||
+                              file.marks[file.count - 1].offset > summary->end.offset))
+        file.count--;
+
+    struct lmq_index *index = lmq_segment_index(segment);
+    lmq_index_merge(index, file.marks, file.count);
+    index->loaded = true;
+    lmq_segment_index_done(segment);
+    free(file.marks);
+    lmq_buffer_free(&bytes);
+}
+
+void lmq_index_save(const struct lmq_log *log, struct lmq_segment *segment,
+                    const struct lmq_summary *synced)
+{
+    /* The pin keeps the cache from dropping the loaded marks before they are encoded. */
+    if (synced->end.position < LMQ_INDEX_INTERVAL || lmq_segment_pin(segment, log->directory) < 0)
+        return;
+    lmq_index_load(log, segment, synced);
+
+    struct lmq_buffer bytes = {0};
+    struct lmq_index *index = lmq_segment_index(segment);
+    /* A mark past the synced end would be false if a power cut took its batch. */
+    const struct lmq_index_file file = {
+        log->identity, synced->base, synced->head_crc, index->marks,
+        lmq_index_rank(index, LMQ_BY_POSITION, synced->end.position)};
+    const int rc = lmq_index_encode(&file, &bytes, NULL);
+    index->saved_position = synced->end.position;
+    lmq_segment_index_done(segment);
+
+    const struct lmq_path path = lmq_segment_path(log->directory, synced->base, LMQ_INDEX_SUFFIX);
+    if (rc == 0)
+        lmq_file_write(log->engine->io, path.text, &bytes, LMQ_NO_SYNC, NULL);
+    lmq_buffer_free(&bytes);
+    lmq_segment_unpin(segment);
+}

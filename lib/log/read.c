@@ -1,0 +1,116 @@
+#include "log/read.h"
+
+#include "format/decoder.h"
+#include "log/view.h"
+
+/* A window that grew for a large record is given back once records are small again. */
+static void shrink(struct lmq_buffer *window)
+{
+    if (window->capacity > 4 * LMQ_SCAN_WINDOW && window->size <= LMQ_SCAN_WINDOW)
+        lmq_buffer_free(window);
+}
+
+int lmq_log_read(struct lmq_log *log, int64_t offset, struct lmq_place *place,
+                 struct lmq_buffer *window, struct lmq_run *run, struct libmq_error *err)
+{
+    struct lmq_view view;
+    struct lmq_scan *scan = &view.scan;
+    *run = (struct lmq_run){0};
+    shrink(window);
+    int rc = lmq_view_open(&view, log, offset, window, err);
+    if (!view.segment)
+        return rc;
+
+    if (place->segment_base == view.summary.base && place->mark.offset == offset)
+        scan->at = place->mark;
+    else if (offset > view.summary.base)
+        scan->at = lmq_view_floor(&view, LMQ_BY_OFFSET, offset);
+    if ((rc = lmq_view_walk(&view, offset, INT64_MIN, err)) == 0) {
+        *run = (struct lmq_run){scan->data, scan->batch.size};
+        while (lmq_scan_next_in_window(scan))
+            run->size += scan->batch.size;
+        *place = (struct lmq_place){view.summary.base, scan->at};
+    }
+    lmq_view_close(&view);
+    return rc;
+}
+
+/* Moves `*offset` past the segments that are whole and too old. False if that is all of them. */
+static bool skip_older_segments(const struct lmq_log *log, int64_t timestamp, int64_t *offset)
+{
+    for (size_t i = 0; i + 1 < log->segment_count; i++) {
+        const struct lmq_mark end = log->segments[i]->summary.end;
+        const int64_t next = log->segments[i + 1]->summary.base;
+        if (next > *offset && end.max_timestamp >= timestamp)
+            return true;
+        if (next > *offset && end.offset < next) {
+            *offset = LMQ_MAX(*offset, end.offset);
+            return true;
+        }
+        *offset = LMQ_MAX(*offset, next);
+    }
+    if (log->visible.max_timestamp < timestamp)
+        *offset = log->visible.offset;
+    return *offset < log->visible.offset;
+}
+
+/* Leaves `*offset` at the record, or else after the batch that the scan has just passed. */
+static int search_batch(const struct lmq_view *view, int64_t timestamp, int64_t *offset,
+                        bool *found, struct libmq_error *err)
+{
+    struct lmq_decoder decoder = {0};
+    struct libmq_message message;
+    enum lmq_decoded result;
+    lmq_decoder_start(&decoder, view->scan.data, view->scan.batch.size, *offset);
+    while ((result = lmq_decoder_next(&decoder, &message)) == LMQ_DECODED_MESSAGE &&
+           message.timestamp < timestamp)
+        lmq_decoder_forget(&decoder);
+    *found = result == LMQ_DECODED_MESSAGE;
+    *offset = *found ? message.offset : decoder.offset;
+    const int rc =
+        *found || result == LMQ_DECODED_END ? 0 : lmq_decoder_fail(&decoder, result, err);
+    lmq_decoder_free(&decoder);
+    return rc;
+}
+
+static int search_segment(struct lmq_log *log, int64_t timestamp, int64_t *offset, bool *found,
+                          struct libmq_error *err)
+{
+    struct lmq_buffer window = {0};
+    struct lmq_view view;
+    int rc = lmq_view_open(&view, log, *offset, &window, err);
+    if (view.segment) {
+        view.scan.at = lmq_view_floor(&view, LMQ_BY_TIMESTAMP, timestamp - 1);
+        rc = lmq_view_walk(&view, *offset, timestamp, err);
+        if (rc == 0)
+            rc = search_batch(&view, timestamp, offset, found, err);
+        /* The walk ran off the end of a sound segment: what was new enough is before the start. */
+        if (rc == LIBMQ_ECORRUPT && err->first_offset == err->end_offset) {
+            *offset = err->end_offset;
+            rc = 0;
+        }
+    }
+    lmq_view_close(&view);
+    lmq_buffer_free(&window);
+    return rc;
+}
+
+int lmq_log_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset,
+                      struct libmq_error *err)
+{
+    struct libmq_error failure;
+    int rc = 0;
+    *offset = 0;
+    for (bool found = false; rc == 0 && !found;) {
+        lmq_lock(log->engine);
+        *offset = LMQ_MAX(*offset, log->start);
+        rc = lmq_log_check_offset(log, *offset, &failure);
+        found = rc == 0 && !skip_older_segments(log, timestamp, offset);
+        lmq_unlock(log->engine);
+        if (rc == 0 && !found)
+            rc = search_segment(log, timestamp, offset, &found, &failure);
+    }
+    if (rc == LIBMQ_ECORRUPT)
+        *offset = LMQ_MAX(*offset, failure.first_offset);
+    return rc == 0 || rc == LIBMQ_ECORRUPT ? 0 : lmq_error_copy(err, &failure);
+}

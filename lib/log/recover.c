@@ -1,0 +1,251 @@
+/* The last segment past its saved end: scan, judge, apply.
+ *
+ * Kept batches are written again from the bytes that were verified, and synced. After a failed sync
+ * the kernel counts their pages as clean, so a sync alone would not put them on the disk. */
+#include "log/files.h"
+#include "log/load.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+struct recovery {
+    struct lmq_log *log;
+    struct lmq_segment *segment;
+    struct lmq_path path;
+    struct lmq_summary summary;
+    struct lmq_scan scan;
+    struct lmq_buffer window;
+    bool rewrites;
+    int no_room; /* the errno of a rewrite that found none */
+};
+
+enum lmq_verdict lmq_judge_tail(struct lmq_mark valid, int64_t size, int64_t vouched)
+{
+    /* Synced bytes can't tear, so what ends below the vouched offset is never cut. */
+    if (valid.offset < vouched)
+        return LMQ_VERDICT_CORRUPT;
+    return valid.position < size ? LMQ_VERDICT_TORN_TAIL : LMQ_VERDICT_SOUND;
+}
+
+void lmq_report_lost(const struct lmq_log *log, int64_t base, struct lmq_mark from,
+                     int64_t end_offset)
+{
+    struct libmq_finding finding =
+        lmq_finding(LIBMQ_FOUND_LOST_RECORDS, log->topic, log->identity.partition);
+    finding.first_offset = from.offset;
+    finding.end_offset = end_offset;
+    lmq_report(log->engine, finding,
+               "%s: offsets %" PRId64 "-%" PRId64 " are damaged or missing (%s, byte %" PRId64
+               "); nothing was cut",
+               log->directory, from.offset, end_offset - 1,
+               lmq_segment_path("", base, LMQ_SEGMENT_SUFFIX).text + 1, from.position);
+}
+
+static int begin(struct recovery *r, struct lmq_log *log, struct lmq_segment *segment,
+                 const struct lmq_summary *from, int64_t last_offset, struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    *r = (struct recovery){.log = log, .segment = segment, .summary = *from, .scan.fd = -1};
+    r->path = lmq_segment_path(log->directory, from->base, LMQ_SEGMENT_SUFFIX);
+    const int64_t size = io->size(io, r->path.text);
+    if (size < 0)
+        return size == -ENOENT ? 0 : lmq_io_check(size, "look at", r->path.text, err);
+    const int fd = size > from->end.position ? lmq_segment_pin(segment, log->directory) : -1;
+    if (fd < 0 && size > from->end.position)
+        return lmq_io_check(fd, "open", r->path.text, err);
+    lmq_scan_start(&r->scan, io, fd, &r->window, from->end,
+                   (struct lmq_mark){.offset = last_offset, .position = size});
+    return 0;
+}
+
+static void end(struct recovery *r)
+{
+    if (r->scan.fd >= 0)
+        lmq_segment_unpin(r->segment);
+    lmq_buffer_free(&r->window);
+}
+
+static bool is_no_room(int result)
+{
+    return result == -ENOSPC || result == -EDQUOT || result == -EFBIG;
+}
+
+/* Takes intact batches until the file ends or is damaged. */
+static int keep_intact(struct recovery *r, struct libmq_error *err)
+{
+    struct lmq_scan *scan = &r->scan;
+    struct lmq_io *io = scan->io;
+    int result = 0;
+    while (scan->fd >= 0 && (result = lmq_scan_next(scan)) == 1) {
+        const uint8_t *run = scan->data;
+        const int64_t position = scan->at.position - scan->batch.size;
+        r->summary.last_append_ms = io->date(io);
+        if (position == 0) {
+            r->summary.head_crc = scan->batch.crc;
+            r->summary.first_append_ms = r->summary.last_append_ms;
+        }
+        do
+            lmq_segment_mark(r->segment, scan->at);
+        while (lmq_scan_next_in_window(scan));
+        r->summary.end = scan->at;
+
+        if (r->rewrites && !r->no_room)
+            result =
+                lmq_write_all(io, scan->fd, run, (size_t)(scan->at.position - position), position);
+        if (is_no_room(result))
+            r->no_room = -result;
+        else if (result < 0)
+            return lmq_io_check(result, "write", r->path.text, err);
+    }
+    return lmq_io_check(result, "read", r->path.text, err);
+}
+
+/* Goes on past each damaged stretch below `until`. */
+static int keep_salvageable(struct recovery *r, int64_t until, struct libmq_error *err)
+{
+    int rc = 0;
+    while (rc == 0 && r->scan.fd >= 0 && r->scan.at.offset < until) {
+        const struct lmq_mark damage = r->scan.at;
+        const int result = lmq_scan_salvage(&r->scan, until);
+        if (result != 1)
+            return lmq_io_check(result, "read", r->path.text, err);
+        lmq_report_lost(r->log, r->summary.base, damage, r->scan.at.offset);
+        r->summary.end = r->scan.at;
+        rc = keep_intact(r, err);
+    }
+    return rc;
+}
+
+int lmq_summary_rebuild(struct lmq_log *log, struct lmq_segment *segment, int64_t next_base,
+                        struct libmq_error *err)
+{
+    struct recovery r;
+    int rc = begin(&r, log, segment, &segment->summary, next_base, err);
+    if (rc == 0)
+        rc = keep_intact(&r, err);
+    if (rc == 0)
+        rc = keep_salvageable(&r, next_base, err);
+    segment->summary = r.summary;
+    end(&r);
+    return rc;
+}
+
+static bool copy_tail(struct recovery *r, const char *path)
+{
+    struct lmq_io *io = r->scan.io;
+    const int64_t from = r->summary.end.position;
+    const int fd =
+        lmq_buffer_reserve(&r->window, LMQ_SCAN_WINDOW) ? io->open(io, path, LMQ_OPEN_REPLACE) : -1;
+    if (fd < 0)
+        return false;
+    int64_t got;
+    int64_t done = 0;
+    while ((got = io->read(io, r->scan.fd, r->window.data, LMQ_SCAN_WINDOW, from + done)) > 0 &&
+           lmq_write_all(io, fd, r->window.data, (size_t)got, done) == 0)
+        done += got;
+    const bool copied = got == 0 && io->sync(io, fd, LMQ_SYNC_TORN_COPY) == 0 &&
+                        io->sync_directory(io, r->log->directory, LMQ_SYNC_TORN_COPY) == 0;
+    io->close(io, fd);
+    if (!copied)
+        io->remove(io, path);
+    return copied;
+}
+
+static int cut_tail(struct recovery *r, struct libmq_error *err)
+{
+    const struct lmq_log *log = r->log;
+    struct lmq_io *io = r->scan.io;
+    const struct lmq_mark at = r->summary.end;
+    const struct lmq_path copy = lmq_segment_path(log->directory, at.offset, LMQ_TORN_SUFFIX);
+    const bool copied = copy_tail(r, copy.text);
+
+    /* Its marks might point into the cut, where other batches will come to lie. */
+    const struct lmq_path index =
+        lmq_segment_path(log->directory, r->summary.base, LMQ_INDEX_SUFFIX);
+    const int removed = io->remove(io, index.text);
+    int rc = removed == -ENOENT ? 0 : lmq_io_check(removed, "remove", index.text, err);
+    if (rc == 0)
+        rc = lmq_io_check(io->truncate(io, r->scan.fd, at.position), "cut", r->path.text, err);
+    if (rc != 0)
+        return rc;
+
+    struct libmq_finding finding =
+        lmq_finding(LIBMQ_FOUND_TORN_TAIL, log->topic, log->identity.partition);
+    finding.first_offset = finding.end_offset = at.offset;
+    finding.bytes = (uint64_t)(r->scan.end.position - at.position);
+    lmq_report(log->engine, finding,
+               "%s: cut %" PRIu64 " bytes of an unfinished write at offset %" PRId64 "; %s%s",
+               log->directory, finding.bytes, at.offset,
+               copied ? "they are kept in " : "there was no room for a copy",
+               copied ? copy.text : "");
+    return 0;
+}
+
+static int sync_tail(struct recovery *r, struct libmq_error *err)
+{
+    struct lmq_io *io = r->scan.io;
+    const int result =
+        io->sync(io, r->scan.fd, r->rewrites ? LMQ_SYNC_RECOVERED : LMQ_SYNC_FOLLOWED);
+    /* A medium that can't be written has nothing to sync. */
+    if (!r->rewrites && (result == -EROFS || result == -EINVAL))
+        return 0;
+    if (!r->rewrites || !is_no_room(result))
+        return lmq_io_check(result, "sync", r->path.text, err);
+    r->no_room = -result;
+    return 0;
+}
+
+static void report_kept(const struct recovery *r, struct lmq_mark saved)
+{
+    const struct lmq_log *log = r->log;
+    struct libmq_finding finding =
+        lmq_finding(LIBMQ_FOUND_UNCLEAN_STOP, log->topic, log->identity.partition);
+    finding.first_offset = saved.offset;
+    finding.end_offset = r->summary.end.offset;
+    finding.bytes = (uint64_t)(r->summary.end.position - saved.position);
+    lmq_report(log->engine, finding,
+               "%s: after an unclean stop, offsets %" PRId64 "-%" PRId64 " were checked and kept",
+               log->directory, finding.first_offset, finding.end_offset - 1);
+}
+
+static int apply(struct recovery *r, struct lmq_tail *tail, struct libmq_error *err)
+{
+    const struct lmq_mark saved = tail->summary.end;
+    const enum lmq_verdict verdict =
+        lmq_judge_tail(r->summary.end, r->scan.end.position, tail->vouched);
+    /* To a reader, a write in progress looks like a torn one. */
+    const bool cuts = verdict == LMQ_VERDICT_TORN_TAIL && r->rewrites;
+    int rc = 0;
+    if (verdict == LMQ_VERDICT_CORRUPT)
+        rc = keep_salvageable(r, tail->vouched, err);
+    else if (cuts)
+        rc = cut_tail(r, err);
+    const bool grew = r->summary.end.position > saved.position;
+    if (rc == 0 && (cuts || grew))
+        rc = sync_tail(r, err);
+    if (rc != 0)
+        return rc;
+
+    tail->unrecovered = r->no_room;
+    if (r->no_room)
+        return 0;
+    tail->summary = r->summary;
+    tail->damaged = verdict == LMQ_VERDICT_CORRUPT;
+    if (grew && r->rewrites && !tail->damaged)
+        report_kept(r, saved);
+    return 0;
+}
+
+int lmq_tail_recover(struct lmq_log *log, struct lmq_segment *segment, struct lmq_tail *tail,
+                     struct libmq_error *err)
+{
+    struct recovery r;
+    int rc = begin(&r, log, segment, &tail->summary, INT64_MAX - 1, err);
+    r.rewrites = !log->engine->read_only;
+    if (rc == 0)
+        rc = keep_intact(&r, err);
+    if (rc == 0)
+        rc = apply(&r, tail, err);
+    end(&r);
+    return rc;
+}

@@ -1,0 +1,213 @@
+/* Changes to a log's set of segments. Each takes effect when the manifest is renamed: before that
+ * a crash leaves files that recovery ignores or removes, and after it none are missing. */
+#include "log/append.h"
+#include "log/files.h"
+
+#include <stdlib.h>
+
+/* About 4 MiB of log. A crash loses the marks since the last save, and a seek must find them. */
+#define SAVE_INDEX_AFTER_MARKS 64
+
+static int pin(struct lmq_log *log, struct lmq_segment *segment, int *fd, struct libmq_error *err)
+{
+    *fd = lmq_segment_pin(segment, log->directory);
+    if (*fd >= 0)
+        return 0;
+    const struct lmq_path path =
+        lmq_segment_path(log->directory, segment->summary.base, LMQ_SEGMENT_SUFFIX);
+    return lmq_io_check(*fd, "open", path.text, err);
+}
+
+/* The cut is synced, or a power cut could mix the remains of a failed write with the next one. */
+static int cut_junk(struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    struct lmq_segment *last = lmq_log_last(log);
+    int fd;
+    int rc = pin(log, last, &fd, err);
+    if (rc != 0)
+        return rc;
+    rc = lmq_io_check(io->truncate(io, fd, last->summary.end.position), "cut a failed write in",
+                      log->directory, err);
+    const int synced = rc == 0 ? io->sync(io, fd, LMQ_SYNC_FAILED_WRITE) : 0;
+    lmq_segment_unpin(last);
+
+    lmq_lock(log->engine);
+    log->junk = rc != 0;
+    if (synced != 0)
+        lmq_writer_halt(log, LMQ_PROBLEM_SYNC_FAILED, -synced);
+    lmq_unlock(log->engine);
+    return rc != 0 ? rc : lmq_io_check(synced, "sync", log->directory, err);
+}
+
+/* Seals `finished`, makes the file of `next`, and lists it. */
+static int write_roll(struct lmq_log *log, struct lmq_segment *finished, struct lmq_segment *next,
+                      struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    const struct lmq_path path =
+        lmq_segment_path(log->directory, next->summary.base, LMQ_SEGMENT_SUFFIX);
+    int rc = lmq_seal_write(log, &finished->summary, err);
+    if (rc != 0)
+        return rc;
+    if (!log->unborn)
+        lmq_index_save(log, finished, &finished->summary);
+    rc = lmq_file_write(io, path.text, &(struct lmq_buffer){0}, LMQ_SYNC_NEW_SEGMENT, err);
+    log->names_synced = false;
+    if (rc == 0)
+        rc = lmq_log_sync_names(log, LMQ_SYNC_ROLLED_NAMES, err);
+    if (rc == 0)
+        rc = lmq_manifest_write(log, 0, log->unborn ? NULL : next, err);
+    if (rc != 0)
+        io->remove(io, path.text);
+    return rc;
+}
+
+static int bear_last(struct lmq_log *log, struct libmq_error *err)
+{
+    const int rc = write_roll(log, log->segments[log->segment_count - 2], lmq_log_last(log), err);
+    lmq_lock(log->engine);
+    log->unborn = rc != 0;
+    lmq_unlock(log->engine);
+    return rc;
+}
+
+static int roll_over(struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_engine *engine = log->engine;
+    struct lmq_segment *finished = lmq_log_last(log);
+    lmq_lock(engine);
+    const bool has_room = lmq_grow(&log->segments, &log->segment_capacity, log->segment_count + 1,
+                                   sizeof(struct lmq_segment *));
+    lmq_unlock(engine);
+    struct lmq_segment *next =
+        has_room ? lmq_segment_new(&engine->cache, finished->summary.end.offset) : NULL;
+    if (!next)
+        return lmq_fail_memory(err);
+
+    const int rc = write_roll(log, finished, next, err);
+    if (rc != 0) {
+        lmq_segment_drop(next);
+        return rc;
+    }
+    lmq_lock(engine);
+    log->segments[log->segment_count++] = next;
+    log->synced = next->summary;
+    log->visible = next->summary.end;
+    lmq_unlock(engine);
+    return 0;
+}
+
+int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment, int *fd,
+                    struct libmq_error *err)
+{
+    /* Most flights have nothing to prepare, and must not wait for a checkpoint's sync. */
+    lmq_lock(log->engine);
+    struct lmq_segment *last = lmq_log_last(log);
+    const bool ready = log->prepared && !log->junk && !roll;
+    lmq_unlock(log->engine);
+
+    int rc = 0;
+    if (!ready) {
+        pthread_mutex_lock(&log->files);
+        /* A killed writer may have made a cut and not synced it. */
+        if (log->unborn)
+            rc = bear_last(log, err);
+        else if (log->junk || !log->prepared)
+            rc = cut_junk(log, err);
+        if (rc == 0 && roll)
+            rc = roll_over(log, err);
+        if (rc == 0 && log->manifest_stale)
+            rc = lmq_manifest_write(log, 0, NULL, err);
+        if (rc == 0)
+            rc = lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, err);
+        log->prepared = rc == 0;
+        last = lmq_log_last(log);
+        pthread_mutex_unlock(&log->files);
+    }
+    if (rc == 0 && (rc = pin(log, last, fd, err)) == 0)
+        *segment = last;
+    return rc;
+}
+
+static bool index_is_due(struct lmq_segment *segment, bool closing)
+{
+    const struct lmq_index *index = lmq_segment_index(segment);
+    const size_t unsaved =
+        index->count - lmq_index_rank(index, LMQ_BY_POSITION, index->saved_position);
+    lmq_segment_index_done(segment);
+    return unsaved >= (closing ? 1 : SAVE_INDEX_AFTER_MARKS);
+}
+
+void lmq_log_checkpoint(struct lmq_log *log, bool closing)
+{
+    struct lmq_engine *engine = log->engine;
+    struct libmq_error failure;
+    int rc = 0;
+    pthread_mutex_lock(&log->files);
+    lmq_lock(engine);
+    const struct lmq_summary synced = log->synced;
+    const bool usable = lmq_log_readable(log) && log->segment_count > 0 && !log->unborn;
+    const bool has_junk = closing && log->junk && !log->problem;
+    lmq_unlock(engine);
+
+    const bool is_due = usable && (log->end_stale || synced.end.offset > log->saved.end.offset);
+    /* The durable end must not name a segment that the manifest might yet forget. */
+    if (is_due && synced.base != log->saved.base)
+        rc = lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, &failure);
+    if (is_due && rc == 0)
+        rc = lmq_end_write(log, &synced, &failure);
+    if (usable && index_is_due(lmq_log_last(log), closing))
+        lmq_index_save(log, lmq_log_last(log), &synced);
+    if (usable && has_junk && rc == 0)
+        rc = cut_junk(log, &failure);
+    pthread_mutex_unlock(&log->files);
+
+    if (rc != 0) {
+        lmq_lock(engine);
+        lmq_notice(engine, LIBMQ_LOG_WARNING, "%s; no record is at risk", failure.message);
+        lmq_unlock(engine);
+    }
+}
+
+static void remove_segment(const struct lmq_log *log, struct lmq_segment *segment)
+{
+    static const char *const suffixes[] = {LMQ_SEGMENT_SUFFIX, LMQ_SEAL_SUFFIX, LMQ_INDEX_SUFFIX};
+    struct lmq_io *io = log->engine->io;
+    const int64_t base = segment->summary.base;
+    lmq_segment_retire(segment);
+    /* What stays is removed by the next open. */
+    for (size_t i = 0; log->names_synced && i < LMQ_COUNT(suffixes); i++)
+        io->remove(io, lmq_segment_path(log->directory, base, suffixes[i]).text);
+}
+
+static int trim_first(struct lmq_log *log, size_t count, struct libmq_error *err)
+{
+    struct lmq_segment **gone = calloc(count, sizeof(struct lmq_segment *));
+    int rc = gone ? lmq_manifest_write(log, count, NULL, err) : lmq_fail_memory(err);
+    if (rc == 0) {
+        lmq_lock(log->engine);
+        memcpy(gone, log->segments, count * sizeof(struct lmq_segment *));
+        log->segment_count -= count;
+        memmove(log->segments, log->segments + count,
+                log->segment_count * sizeof(struct lmq_segment *));
+        log->start = LMQ_MAX(log->start, log->segments[0]->summary.base);
+        lmq_unlock(log->engine);
+        rc = lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, err);
+        for (size_t i = 0; i < count; i++)
+            remove_segment(log, gone[i]);
+    }
+    free(gone);
+    return rc;
+}
+
+int lmq_log_trim(struct lmq_log *log, int64_t offset, struct libmq_error *err)
+{
+    pthread_mutex_lock(&log->files);
+    size_t count = 0;
+    while (count + 1 < log->segment_count && log->segments[count + 1]->summary.base <= offset)
+        count++;
+    const int rc = count > 0 && !log->unborn ? trim_first(log, count, err) : 0;
+    pthread_mutex_unlock(&log->files);
+    return rc;
+}

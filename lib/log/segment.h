@@ -1,0 +1,75 @@
+/* A segment, and the cache that bounds how many have a descriptor open. These functions take only
+ * the cache's own lock. Those that may open or close a file are called without the engine's. */
+#ifndef LMQ_LOG_SEGMENT_H
+#define LMQ_LOG_SEGMENT_H
+
+#include "io/file.h"
+#include "log/index.h"
+
+#include <pthread.h>
+
+struct lmq_cache {
+    struct lmq_io *io;
+    pthread_mutex_t lock;
+    struct lmq_list idle; /* open and not pinned, least recently used first */
+    uint32_t open;
+    uint32_t limit; /* pins may exceed it */
+    bool read_only;
+};
+
+struct lmq_segment {
+    /* Under the engine lock. The summary of the last segment grows as whole batches are written. */
+    struct lmq_summary summary;
+    bool cut_short; /* the file ends at `intact`, before the summary does */
+    struct lmq_mark intact;
+
+    /* Under the cache lock. */
+    struct lmq_cache *cache;
+    struct lmq_link link;
+    int fd;
+    uint32_t pins;
+    uint32_t references;
+    bool retired; /* its name may already stand for another file */
+    struct lmq_index index;
+};
+
+#define LMQ_SEGMENT_SUFFIX ".log"
+#define LMQ_SEAL_SUFFIX ".seal"
+#define LMQ_INDEX_SUFFIX ".index"
+#define LMQ_TORN_SUFFIX ".torn"
+
+struct lmq_path lmq_segment_path(const char *directory, int64_t base, const char *suffix);
+
+/* Splits a file name into its base offset and suffix. NULL if it does not start with an offset. */
+const char *lmq_segment_name_parse(const char *name, int64_t *base);
+
+void lmq_cache_init(struct lmq_cache *cache, struct lmq_io *io, uint32_t limit, bool read_only);
+void lmq_cache_destroy(struct lmq_cache *cache);
+uint32_t lmq_cache_open_count(struct lmq_cache *cache);
+
+/* An empty segment with one reference, or NULL. It touches no file. */
+struct lmq_segment *lmq_segment_new(struct lmq_cache *cache, int64_t base);
+void lmq_segment_hold(struct lmq_segment *segment);
+void lmq_segment_drop(struct lmq_segment *segment);
+
+/* Drops the log's reference. Those who have it pinned read on; nobody else opens it again. */
+void lmq_segment_retire(struct lmq_segment *segment);
+
+/* Gives a descriptor that stays open until the unpin, or a negative errno: -ESTALE if retired. */
+int lmq_segment_pin(struct lmq_segment *segment, const char *directory);
+void lmq_segment_unpin(struct lmq_segment *segment);
+
+/* The segment's index, with the cache lock held until lmq_segment_index_done(). */
+struct lmq_index *lmq_segment_index(struct lmq_segment *segment);
+void lmq_segment_index_done(struct lmq_segment *segment);
+
+/* Offers the index a mark. Returns whether it was kept. */
+bool lmq_segment_mark(struct lmq_segment *segment, struct lmq_mark mark);
+
+/* Where the readable batches of a finished segment end. */
+static inline struct lmq_mark lmq_segment_end(const struct lmq_segment *segment)
+{
+    return segment->cut_short ? segment->intact : segment->summary.end;
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* One reader's hold on one segment, as far as it was readable at one moment. It is what the
+ * functions of read.h are built from, and is used without the engine lock. */
+#ifndef LMQ_LOG_VIEW_H
+#define LMQ_LOG_VIEW_H
+
+#include "log/log.h"
+#include "log/scan.h"
+
+struct lmq_view {
+    struct lmq_log *log;
+    struct lmq_segment *segment;
+    struct lmq_summary summary; /* with the readable end */
+    int64_t next_offset;        /* where the next segment starts; past the end if some are lost */
+    struct lmq_scan scan;
+};
+
+/* Opens the segment that holds `offset`. At the end of the log there is none: `segment` is NULL. */
+int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,
+                  struct lmq_buffer *window, struct libmq_error *err);
+void lmq_view_close(const struct lmq_view *view);
+
+/* The last known boundary with a key of at most `value`. */
+struct lmq_mark lmq_view_floor(const struct lmq_view *view, enum lmq_index_key key, int64_t value);
+
+/* Scans on from a mark of the index until it has passed the first batch that holds `offset` or a
+ * later one, and a timestamp of at least `timestamp`. Fills holes in the index on the way. */
+int lmq_view_walk(struct lmq_view *view, int64_t offset, int64_t timestamp,
+                  struct libmq_error *err);
+
+/* Turns a negative errno from the scan into an error. */
+int lmq_view_fail(const struct lmq_view *view, int result, struct libmq_error *err);
+
+#endif
