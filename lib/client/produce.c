@@ -1,0 +1,347 @@
+#include "client/producer.h"
+
+#include "topic/partitioner.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define RESERVED_PREFIX "libmq."
+#define MIN_BATCH_BYTES 1024
+#define INLINE static inline __attribute__((always_inline))
+
+/* A record that has been checked and routed. */
+struct parcel {
+    const struct libmq_record *record;
+    struct lmq_route *route;
+    int32_t partition;
+    bool sticky;
+    size_t fields_size;
+    uint64_t token;
+};
+
+INLINE bool is_sound(struct libmq_bytes bytes, size_t limit)
+{
+    return bytes.size <= (bytes.data ? limit : 0);
+}
+
+static int check_header(const struct libmq_header *header, size_t number, struct libmq_error *err)
+{
+    const size_t prefix = strlen(RESERVED_PREFIX);
+    if (!header->name.data)
+        return lmq_fail(err, LIBMQ_EINVAL, "header %zu has no name", number);
+    if (!is_sound(header->value, SIZE_MAX))
+        return lmq_fail(err, LIBMQ_EINVAL, "the value of header %zu has a size but no data",
+                        number);
+    if (header->name.size >= prefix && memcmp(header->name.data, RESERVED_PREFIX, prefix) == 0)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "header %zu: names that start with \"" RESERVED_PREFIX "\" are reserved",
+                        number);
+    return 0;
+}
+
+static size_t add_sizes(size_t total, size_t a, size_t b)
+{
+    return __builtin_add_overflow(total, a, &total) || __builtin_add_overflow(total, b, &total)
+               ? SIZE_MAX
+               : total;
+}
+
+/* The whole check, for a record that is unusual or wrong. */
+static int check_record(struct parcel *parcel, struct libmq_error *err)
+{
+    const struct libmq_record *record = parcel->record;
+    if (!is_sound(record->key, SIZE_MAX) || !is_sound(record->value, SIZE_MAX))
+        return lmq_fail(err, LIBMQ_EINVAL, "the record's %s has a size but no data",
+                        is_sound(record->key, SIZE_MAX) ? "value" : "key");
+    if (record->timestamp < 0)
+        return lmq_fail(err, LIBMQ_EINVAL, "a timestamp can't be %" PRId64 ": it counts from 1970",
+                        record->timestamp);
+    if (record->header_count > LIBMQ_MAX_HEADERS)
+        return lmq_fail(err, LIBMQ_ETOOBIG, "a record has at most %d headers", LIBMQ_MAX_HEADERS);
+    if (record->header_count > 0 && !record->headers)
+        return lmq_fail_null(err, "headers");
+
+    size_t size = add_sizes(0, record->key.size, record->value.size);
+    for (size_t i = 0; i < record->header_count; i++) {
+        const int rc = check_header(&record->headers[i], i, err);
+        if (rc != 0)
+            return rc;
+        size = add_sizes(size, record->headers[i].name.size, record->headers[i].value.size);
+    }
+    if (size > parcel->route->max_message_bytes)
+        return lmq_fail(
+            err, LIBMQ_ETOOBIG,
+            "a record of %zu bytes is too large for topic \"%s\", whose max.message.bytes is %zu",
+            size, parcel->route->topic->entry.name, parcel->route->max_message_bytes);
+
+    struct libmq_record_options options;
+    const int rc =
+        lmq_sized_read(&options, sizeof options, record->options, "libmq_record_options", err);
+    if (options.token)
+        parcel->token = options.token;
+    return rc;
+}
+
+static int fail_partition(const struct lmq_route *route, int32_t partition, struct libmq_error *err)
+{
+    return lmq_fail_partition(route->topic->entry.name, route->partitions, partition, err);
+}
+
+INLINE int wrap(struct libmq_producer *producer, const char *topic, int32_t partition,
+                const struct libmq_record *record, struct parcel *parcel, struct libmq_error *err)
+{
+    if (!producer || !topic || !record)
+        return lmq_fail_null(err, !producer ? "producer" : !topic ? "topic" : "record");
+    struct lmq_route *route = producer->last_route;
+    int rc;
+    if ((!route || !lmq_handle_is_calm(&producer->handle) ||
+         strcmp(route->topic->entry.name, topic) != 0) &&
+        (rc = lmq_route_find(producer, topic, &route, err)) != 0)
+        return rc;
+
+    *parcel = (struct parcel){record, route, partition, false, 0, producer->accepted};
+    const bool is_plain = is_sound(record->key, route->max_message_bytes) &&
+                          is_sound(record->value, route->max_message_bytes - record->key.size) &&
+                          record->timestamp >= 0 && record->header_count == 0 && !record->options;
+    if (!is_plain && (rc = check_record(parcel, err)) != 0)
+        return rc;
+    parcel->fields_size = lmq_record_fields_size(record);
+
+    if (partition != LIBMQ_ANY_PARTITION)
+        return partition >= 0 && partition < route->partitions
+                   ? 0
+                   : fail_partition(route, partition, err);
+    parcel->sticky = route->partitions > 1 && !record->key.data;
+    if (parcel->sticky && route->sticky_bytes >= route->max_batch_bytes)
+        lmq_route_unstick(route);
+    parcel->partition = parcel->sticky || route->partitions == 1
+                            ? route->sticky
+                            : lmq_partition_of(route->partitioner, record->key, route->partitions);
+    return 0;
+}
+
+static bool list_tokens(struct lmq_receipt *receipt)
+{
+    const size_t count = (size_t)receipt->append.batch.count;
+    const bool were_listed = receipt->tokens;
+    if (!lmq_grow(&receipt->tokens, &receipt->token_capacity, 2 * count + 16,
+                  sizeof *receipt->tokens))
+        return false;
+    for (size_t i = 0; !were_listed && i < count; i++)
+        receipt->tokens[i] = receipt->first_token + i;
+    return true;
+}
+
+INLINE bool note_token(struct lmq_receipt *receipt, uint64_t token)
+{
+    const size_t index = (size_t)receipt->append.batch.count;
+    if (!receipt->tokens && token == receipt->first_token + index)
+        return true;
+    if (index >= receipt->token_capacity && !list_tokens(receipt))
+        return false;
+    receipt->tokens[index] = token;
+    return true;
+}
+
+INLINE void count_accepted(struct libmq_producer *producer, const struct parcel *parcel)
+{
+    producer->accepted++;
+    if (parcel->sticky)
+        parcel->route->sticky_bytes += parcel->fields_size;
+}
+
+/* The checksum is taken here, outside the lock, while the batch is still in this core's cache. */
+static void hand_over(struct lmq_producer_lane *lane, struct lmq_append *append, bool full)
+{
+    struct lmq_log *log = lane->lane.log;
+    lmq_builder_finish(&append->batch);
+    lmq_lock(log->engine);
+    if (full)
+        lane->next_capacity = 4 * append->batch.capacity;
+    lmq_lane_enqueue(append);
+    lmq_writer_kick(log);
+    lmq_unlock(log->engine);
+}
+
+INLINE bool add_to_open_batch(struct libmq_producer *producer, const struct parcel *parcel)
+{
+    struct lmq_producer_lane *lane = parcel->route->stops[parcel->partition].lane;
+    if (!lane)
+        return false;
+    int64_t timestamp = parcel->record->timestamp;
+    if (timestamp == 0) {
+        struct lmq_io *io = producer->handle.store->engine.io;
+        timestamp = io->rough_date(io);
+        timestamp = LMQ_MAX(timestamp, producer->last_date);
+    }
+    struct lmq_append *append = lmq_lane_borrow(&lane->lane);
+    if (!append)
+        return false;
+    const bool added =
+        note_token((struct lmq_receipt *)append, parcel->token) &&
+        lmq_builder_add(&append->batch, parcel->record, parcel->fields_size, timestamp);
+    if (!added || !lmq_lane_return(&lane->lane, append))
+        hand_over(lane, append, !added);
+    return added;
+}
+
+static int fail_full(const struct libmq_producer *producer, const struct lmq_log *log,
+                     int64_t timeout_ms, struct libmq_error *err)
+{
+    lmq_error_set(err, LIBMQ_EFULL,
+                  "%s: the record was not accepted: the store's %" PRIu64
+                  " bytes of memory stayed full for %" PRId64 " ms, as the disk is not keeping up",
+                  log->directory, producer->handle.store->engine.budget.limit, timeout_ms);
+    return lmq_log_blame(log, LIBMQ_EFULL, err);
+}
+
+/* Waits for room, then checks that nothing has gone wrong meanwhile. */
+static int admit(struct libmq_producer *producer, struct lmq_log *log, size_t capacity,
+                 int64_t timeout_ms, struct libmq_error *err)
+{
+    if (producer->options.acks && producer->receipt_bytes > log->engine->budget.limit / 4)
+        return lmq_fail(err, LIBMQ_EFULL,
+                        "the record was not accepted: too many acks wait for libmq_poll_ack()");
+    int rc = lmq_budget_await(log->engine, capacity, &producer->handle.cond, timeout_ms);
+    if (rc == LIBMQ_ECLOSED)
+        return lmq_fail_closed(err);
+    if (producer->refusing)
+        return lmq_producer_report(producer, err);
+    if (log->problem && (rc = lmq_log_fail(log, err)) == LIBMQ_EUNKNOWN) {
+        /* Of this record the outcome is known. */
+        rc = LIBMQ_ENOTWRITTEN;
+        if (err)
+            err->code = rc;
+    }
+    return rc == LIBMQ_EFULL ? fail_full(producer, log, timeout_ms, err) : rc;
+}
+
+static struct lmq_receipt *new_receipt(struct libmq_producer *producer,
+                                       struct lmq_producer_lane *lane, const struct parcel *parcel,
+                                       size_t capacity)
+{
+    struct lmq_engine *engine = lane->lane.log->engine;
+    struct lmq_receipt *receipt = malloc(sizeof *receipt);
+    if (!receipt)
+        return NULL;
+    *receipt = (struct lmq_receipt){.first_token = parcel->token};
+    int64_t timestamp = parcel->record->timestamp;
+    if (timestamp == 0)
+        timestamp = producer->last_date = engine->io->date(engine->io);
+    if (!lmq_append_start(&receipt->append, &lane->lane, capacity, timestamp)) {
+        free(receipt);
+        return NULL;
+    }
+    lmq_budget_charge(&engine->budget, sizeof *receipt);
+    parcel->route->receipts++;
+    producer->unsettled++;
+    producer->last_lane = lane;
+    return receipt;
+}
+
+/* Puts the record into a new batch, which stays open unless the record is large or `awaited`. */
+static int start_batch(struct libmq_producer *producer, struct parcel *parcel, bool awaited,
+                       int64_t timeout_ms, struct libmq_error *err)
+{
+    struct lmq_route *route = parcel->route;
+    if (parcel->sticky && route->sticky_bytes > 0) {
+        lmq_route_unstick(route);
+        parcel->partition = route->sticky;
+    }
+    struct lmq_producer_lane *lane = lmq_route_lane(route, parcel->partition);
+    if (!lane)
+        return lmq_fail_memory(err);
+    struct lmq_log *log = lane->lane.log;
+    lmq_lane_collect(&lane->lane);
+
+    const size_t size = lmq_batch_size_of_one(parcel->fields_size);
+    const bool is_large = size > route->max_batch_bytes / 4;
+    const size_t wanted = LMQ_MAX(LMQ_MAX(lane->next_capacity, MIN_BATCH_BYTES), 4 * size);
+    const size_t capacity = is_large || awaited ? size : LMQ_MIN(wanted, route->max_batch_bytes);
+    const int rc = admit(producer, log, capacity, timeout_ms, err);
+    struct lmq_receipt *receipt = rc == 0 ? new_receipt(producer, lane, parcel, capacity) : NULL;
+    if (!receipt)
+        return rc != 0 ? rc : lmq_fail_memory(err);
+
+    struct lmq_builder *batch = &receipt->append.batch;
+    if (is_large)
+        lmq_unlock(log->engine);
+    lmq_builder_add(batch, parcel->record, parcel->fields_size, batch->base_timestamp);
+    if (is_large || awaited)
+        lmq_builder_finish(batch);
+    if (is_large)
+        lmq_lock(log->engine);
+    producer->awaited = awaited ? receipt : NULL;
+    count_accepted(producer, parcel);
+    if (is_large || awaited)
+        lmq_lane_enqueue(&receipt->append);
+    else
+        lmq_lane_offer(&receipt->append);
+    return 0;
+}
+
+static int produce_in_new_batch(struct libmq_producer *producer, struct parcel parcel,
+                                struct libmq_error *err)
+{
+    int rc = lmq_enter(producer->handle.store, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = start_batch(producer, &parcel, false, producer->options.timeout_ms, err)) == 0)
+        lmq_writer_kick(producer->last_lane->lane.log);
+    return lmq_leave(producer->handle.store, rc);
+}
+
+int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t partition,
+                  const struct libmq_record *record, struct libmq_error *err)
+{
+    struct parcel parcel;
+    const int rc = wrap(producer, topic, partition, record, &parcel, err);
+    if (rc != 0)
+        return rc;
+    if (!add_to_open_batch(producer, &parcel))
+        return produce_in_new_batch(producer, parcel, err);
+    count_accepted(producer, &parcel);
+    return 0;
+}
+
+static int await_record(struct libmq_producer *producer, int64_t deadline, struct libmq_error *err)
+{
+    struct lmq_lane *lane = &producer->last_lane->lane;
+    if (deadline == LMQ_NEVER)
+        lmq_writer_drive(lane);
+    else
+        lmq_writer_kick(lane->log);
+    while (producer->awaited &&
+           lmq_engine_wait(lane->log->engine, &producer->handle.cond, deadline))
+        continue;
+    if (!producer->awaited)
+        return producer->ack.status;
+    producer->awaited = NULL;
+    return lmq_fail(err, LIBMQ_ETIMEDOUT,
+                    "%s: the record is not acknowledged yet, and is still on its way",
+                    lane->log->directory);
+}
+
+int libmq_produce_sync(struct libmq_producer *producer, const char *topic, int32_t partition,
+                       const struct libmq_record *record, int64_t timeout_ms,
+                       const struct libmq_ack **ack, struct libmq_error *err)
+{
+    struct parcel parcel;
+    if (ack)
+        *ack = NULL;
+    int rc = lmq_check_timeout(timeout_ms, err);
+    if (rc != 0 || (rc = wrap(producer, topic, partition, record, &parcel, err)) != 0 ||
+        (rc = lmq_enter(producer->handle.store, err)) != 0)
+        return rc;
+
+    const int64_t deadline = lmq_engine_deadline(&producer->handle.store->engine, timeout_ms);
+    /* As unsigned, LIBMQ_FOREVER is the longest. */
+    const int64_t patience =
+        (int64_t)LMQ_MIN((uint64_t)timeout_ms, (uint64_t)producer->options.timeout_ms);
+    producer->awaited_err = err;
+    if ((rc = start_batch(producer, &parcel, true, patience, err)) == 0)
+        rc = await_record(producer, deadline, err);
+    if (rc == 0 && ack)
+        *ack = &producer->ack;
+    return lmq_leave(producer->handle.store, rc);
+}

@@ -1,0 +1,102 @@
+/* A producer's parts.
+ *
+ *   route.c     which lane a record takes
+ *   produce.c   putting it into a batch; no lock is taken while that has room
+ *   receipt.c   what became of the batches
+ */
+#ifndef LMQ_CLIENT_PRODUCER_H
+#define LMQ_CLIENT_PRODUCER_H
+
+#include "client/store.h"
+
+struct lmq_route;
+
+struct lmq_producer_lane {
+    struct lmq_lane lane;
+    struct lmq_route *route;
+    struct lmq_link failed_link;
+    uint32_t next_capacity; /* follows the traffic, so that many quiet lanes take little memory */
+};
+
+struct lmq_stop {
+    struct lmq_producer_lane *lane; /* made on first use */
+    int64_t keyless_bytes;
+};
+
+/* The producer's own copy of what it needs to know of a topic. */
+struct lmq_route {
+    struct libmq_producer *producer;
+    struct lmq_topic *topic;
+    struct lmq_link link;
+    size_t receipts; /* it outlives its topic while these name it */
+
+    struct lmq_stop *stops; /* one for each partition */
+    size_t stop_capacity;
+    int32_t partitions;
+    enum libmq_partitioner partitioner;
+    size_t max_message_bytes;
+    size_t max_batch_bytes;
+
+    int32_t sticky; /* where keyless records go for now */
+    size_t sticky_bytes;
+    int64_t keyless_bytes;
+};
+
+/* A batch, from its first record until its outcome has been taken. */
+struct lmq_receipt {
+    struct lmq_append append;
+    uint64_t first_token;
+    uint64_t *tokens; /* NULL while they are consecutive */
+    size_t token_capacity;
+    int status;
+    int32_t taken;
+    bool reported; /* a call has returned its failure */
+};
+
+struct libmq_producer {
+    struct lmq_handle handle;
+    struct lmq_route *last_route;
+    uint64_t accepted;
+    int64_t last_date;
+    struct lmq_table routes;
+    struct libmq_producer_options options;
+    struct libmq_ack ack;
+
+    /* Under the engine lock. */
+    struct lmq_list all_routes;
+    struct lmq_producer_lane *last_lane;
+    size_t unsettled;
+    struct lmq_list receipts; /* settled, and waiting for libmq_poll_ack() */
+    size_t receipt_bytes;
+    bool wants_each; /* a call waits for any receipt, not just for the last */
+
+    struct lmq_receipt *awaited; /* by libmq_produce_sync(), until it is settled */
+    struct libmq_error *awaited_err;
+
+    bool refusing; /* there is a failure that the caller has not heard of */
+    size_t unreported;
+    struct lmq_list failed_lanes;
+    struct libmq_error failure;
+};
+
+/* ---- route.c ---- */
+
+/* Finds the route, and attends to whatever has called for attention. Takes the lock if it must. */
+int lmq_route_find(struct libmq_producer *producer, const char *topic, struct lmq_route **route,
+                   struct libmq_error *err);
+
+/* Moves keyless records on to the next partition that has not had more than its share. */
+void lmq_route_unstick(struct lmq_route *route);
+
+/* These need the lock. */
+struct lmq_producer_lane *lmq_route_lane(struct lmq_route *route, int32_t partition);
+void lmq_routes_free(struct libmq_producer *producer);
+
+/* ---- receipt.c; these need the lock ---- */
+
+void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *failure);
+
+/* Returns the failure of earlier records, and lets the producer accept new ones. */
+int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err);
+
+#endif

@@ -1,0 +1,260 @@
+/* What became of a producer's records, and the calls that wait to hear it. They go on working after
+ * the store has closed, so that no outcome is lost. */
+#include "client/producer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define DEFAULT_TIMEOUT_MS 30000
+
+static struct lmq_producer_lane *lane_of(const struct lmq_receipt *receipt)
+{
+    return (struct lmq_producer_lane *)receipt->append.lane;
+}
+
+static size_t size_of(const struct lmq_receipt *receipt)
+{
+    return sizeof *receipt + receipt->token_capacity * sizeof *receipt->tokens;
+}
+
+static void free_receipt(struct lmq_receipt *receipt)
+{
+    lane_of(receipt)->route->receipts--;
+    free(receipt->tokens);
+    free(receipt);
+}
+
+static struct lmq_receipt *first_receipt(const struct libmq_producer *producer)
+{
+    return LMQ_LIST_FIRST(&producer->receipts, struct lmq_receipt, append.link);
+}
+
+static void drop_first(struct libmq_producer *producer)
+{
+    struct lmq_receipt *receipt =
+        LMQ_LIST_POP(&producer->receipts, struct lmq_receipt, append.link);
+    producer->receipt_bytes -= size_of(receipt);
+    producer->unreported -= receipt->status != 0 && !receipt->reported;
+    free_receipt(receipt);
+}
+
+static void fill_ack(struct libmq_ack *ack, const struct lmq_receipt *receipt, int32_t index)
+{
+    const struct lmq_append *append = &receipt->append;
+    *ack = (struct libmq_ack){
+        .token = receipt->tokens ? receipt->tokens[index] : receipt->first_token + (uint64_t)index,
+        .topic = append->lane->log->topic,
+        .partition = append->lane->log->identity.partition,
+        .status = receipt->status,
+        .offset = receipt->status == 0 ? append->end.offset - append->batch.count + index
+                                       : LIBMQ_OFFSET_NONE,
+    };
+}
+
+static void note_failure(struct libmq_producer *producer, struct lmq_producer_lane *lane,
+                         const struct libmq_error *failure)
+{
+    if (producer->unreported++ == 0 || failure->code == LIBMQ_EUNKNOWN)
+        producer->failure = *failure;
+    if (!lane->failed_link.list)
+        lmq_list_push(&producer->failed_lanes, &lane->failed_link);
+    producer->refusing = true;
+    lmq_handle_alert(&producer->handle);
+
+    /* A caller who never asks which records failed must not run out of memory for it. */
+    const uint64_t limit = producer->handle.store->engine.budget.limit / 4;
+    while (!producer->options.acks && producer->receipt_bytes > limit &&
+           first_receipt(producer)->reported)
+        drop_first(producer);
+}
+
+void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *failure)
+{
+    struct lmq_receipt *receipt = (struct lmq_receipt *)append;
+    struct lmq_producer_lane *lane = lane_of(receipt);
+    struct libmq_producer *producer = lane->route->producer;
+    const bool is_awaited = receipt == producer->awaited;
+    lmq_budget_refund(&lane->lane.log->engine->budget, sizeof *receipt);
+    if (append->batch.size < append->batch.capacity / 4)
+        lane->next_capacity /= 2;
+    receipt->status = failure ? failure->code : 0;
+    if (--producer->unsettled == 0 || is_awaited || producer->wants_each)
+        pthread_cond_signal(&producer->handle.cond);
+
+    if (is_awaited) {
+        producer->awaited = NULL;
+        fill_ack(&producer->ack, receipt, 0);
+        if (failure)
+            lmq_error_copy(producer->awaited_err, failure);
+        /* It was the lane's last record, and the waiting call returns its failure. */
+        lane->lane.failed = lane->failed_link.list != NULL;
+    } else if (failure) {
+        note_failure(producer, lane, failure);
+    }
+    if (is_awaited || (!failure && !producer->options.acks)) {
+        free_receipt(receipt);
+        return;
+    }
+    lmq_list_push(&producer->receipts, &append->link);
+    producer->receipt_bytes += size_of(receipt);
+}
+
+/* What is still open on a failed lane fails now, so that what is sent again comes first. */
+static void stop_refusing(struct libmq_producer *producer)
+{
+    while (producer->failed_lanes.first) {
+        struct lmq_producer_lane *lane =
+            LMQ_LIST_FIRST(&producer->failed_lanes, struct lmq_producer_lane, failed_link);
+        lmq_lane_collect(&lane->lane);
+        lane->lane.failed = false;
+        lmq_list_remove(&lane->failed_link);
+    }
+    producer->refusing = false;
+}
+
+int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err)
+{
+    stop_refusing(producer);
+    for (struct lmq_link *link = producer->receipts.last; producer->unreported > 0;
+         link = link->previous) {
+        struct lmq_receipt *receipt = LMQ_OWNER(link, struct lmq_receipt, append.link);
+        producer->unreported -= receipt->status != 0 && !receipt->reported;
+        receipt->reported = true;
+    }
+    return lmq_error_copy(err, &producer->failure);
+}
+
+static int flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
+{
+    struct lmq_engine *engine = &producer->handle.store->engine;
+    const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
+    struct lmq_lane *lane = producer->last_lane ? &producer->last_lane->lane : NULL;
+    /* Several partitions are better synced side by side, by the I/O thread. */
+    if (deadline == LMQ_NEVER && lane && lane->unsettled > 0 &&
+        lane->unsettled == producer->unsettled)
+        lmq_writer_drive(lane);
+    while (producer->unsettled > 0 && lmq_engine_wait(engine, &producer->handle.cond, deadline))
+        continue;
+    if (producer->unreported > 0)
+        return lmq_producer_report(producer, err);
+    if (producer->unsettled == 0)
+        return 0;
+    return lmq_fail(err, LIBMQ_ETIMEDOUT,
+                    "some records were not acknowledged within %" PRId64
+                    " ms, and are still on their way",
+                    timeout_ms);
+}
+
+static int lock_producer(const struct libmq_producer *producer, int64_t timeout_ms,
+                         struct libmq_error *err)
+{
+    int rc =
+        producer ? lmq_check_process(producer->handle.store, err) : lmq_fail_null(err, "producer");
+    if (rc == 0 && (rc = lmq_check_timeout(timeout_ms, err)) == 0)
+        lmq_lock(&producer->handle.store->engine);
+    return rc;
+}
+
+int libmq_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
+{
+    int rc = lock_producer(producer, timeout_ms, err);
+    if (rc != 0)
+        return rc;
+    rc = flush(producer, timeout_ms, err);
+    lmq_unlock(&producer->handle.store->engine);
+    return rc;
+}
+
+static void take_ack(struct libmq_producer *producer)
+{
+    struct lmq_receipt *receipt = first_receipt(producer);
+    fill_ack(&producer->ack, receipt, receipt->taken++);
+    if (receipt->status != 0 && !receipt->reported && producer->refusing)
+        stop_refusing(producer);
+    if (receipt->taken == receipt->append.batch.count)
+        drop_first(producer);
+}
+
+int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
+                   const struct libmq_ack **ack, struct libmq_error *err)
+{
+    if (!ack)
+        return lmq_fail_null(err, "ack");
+    *ack = NULL;
+    int rc = lock_producer(producer, timeout_ms, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_engine *engine = &producer->handle.store->engine;
+    const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
+    producer->wants_each = true;
+    while (!producer->receipts.first && producer->unsettled > 0 &&
+           lmq_engine_wait(engine, &producer->handle.cond, deadline))
+        continue;
+    producer->wants_each = false;
+    if (producer->receipts.first) {
+        take_ack(producer);
+        *ack = &producer->ack;
+    } else {
+        rc = lmq_fail(err, LIBMQ_ETIMEDOUT,
+                      producer->unsettled > 0 ? "no record has been settled yet"
+                                              : "no record is outstanding");
+    }
+    lmq_unlock(engine);
+    return rc;
+}
+
+static void on_store_closed(struct lmq_handle *handle)
+{
+    const struct libmq_producer *producer = (struct libmq_producer *)handle;
+    if (producer->unreported > 0)
+        lmq_store_keep_unheard(handle->store, &producer->failure);
+}
+
+static int read_options(struct libmq_producer_options *ours,
+                        const struct libmq_producer_options *theirs, struct libmq_error *err)
+{
+    const int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_producer_options", err);
+    if (rc == 0 && ours->timeout_ms < LIBMQ_NO_WAIT)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "`timeout_ms` can't be %" PRId64
+                        ": use milliseconds, LIBMQ_NO_WAIT or LIBMQ_FOREVER",
+                        ours->timeout_ms);
+    if (ours->timeout_ms == 0 || ours->timeout_ms == LIBMQ_NO_WAIT)
+        ours->timeout_ms = ours->timeout_ms == 0 ? DEFAULT_TIMEOUT_MS : 0;
+    return rc;
+}
+
+int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_options *options,
+                        struct libmq_producer **producer, struct libmq_error *err)
+{
+    if (!producer)
+        return lmq_fail_null(err, "producer");
+    *producer = NULL;
+    struct libmq_producer_options ours;
+    int rc = read_options(&ours, options, err);
+    if (rc != 0 || (rc = lmq_enter(store, err)) != 0)
+        return rc;
+    if ((rc = lmq_check_writable(store, err)) != 0)
+        return lmq_leave(store, rc);
+    if (!(*producer = calloc(1, sizeof **producer)))
+        return lmq_leave(store, lmq_fail_memory(err));
+    (*producer)->options = ours;
+    (*producer)->handle.store_closed = on_store_closed;
+    lmq_handle_attach(&(*producer)->handle, store);
+    return lmq_leave(store, 0);
+}
+
+int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *err)
+{
+    int rc = producer ? lock_producer(producer, LIBMQ_FOREVER, err) : 0;
+    if (!producer || rc != 0)
+        return rc;
+    if ((rc = flush(producer, LIBMQ_FOREVER, err)) != 0)
+        lmq_store_keep_unheard(producer->handle.store, &producer->failure);
+    while (producer->receipts.first)
+        drop_first(producer);
+    lmq_routes_free(producer);
+    lmq_handle_detach(&producer->handle);
+    free(producer);
+    return rc;
+}

@@ -1,0 +1,201 @@
+#include "client/store.h"
+
+#include "log/load.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+int lmq_check_process(const struct libmq_store *store, struct libmq_error *err)
+{
+    if (*store->in_parent)
+        return 0;
+    return lmq_fail(err, LIBMQ_EFORKED,
+                    "this handle was opened before fork(), and works only in the parent");
+}
+
+int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err)
+{
+    if (timeout_ms >= LIBMQ_FOREVER)
+        return 0;
+    return lmq_fail(err, LIBMQ_EINVAL,
+                    "a timeout can't be %" PRId64 ": use milliseconds, 0 or LIBMQ_FOREVER",
+                    timeout_ms);
+}
+
+int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err)
+{
+    return store->engine.read_only ? lmq_fail(err, LIBMQ_EREADONLY, "the store is open read-only")
+                                   : 0;
+}
+
+int lmq_fail_closed(struct libmq_error *err)
+{
+    return lmq_fail(err, LIBMQ_ECLOSED, "the store is closed");
+}
+
+int lmq_enter(struct libmq_store *store, struct libmq_error *err)
+{
+    const int rc = store ? lmq_check_process(store, err) : lmq_fail_null(err, "store");
+    if (rc != 0)
+        return rc;
+    lmq_lock(&store->engine);
+    if (store->engine.closing) {
+        lmq_unlock(&store->engine);
+        return lmq_fail_closed(err);
+    }
+    store->calls++;
+    return 0;
+}
+
+int lmq_leave(struct libmq_store *store, int rc)
+{
+    if (--store->calls == 0 && store->engine.closing)
+        pthread_cond_broadcast(&store->engine.quiet);
+    lmq_unlock(&store->engine);
+    return rc;
+}
+
+void lmq_store_drop(struct libmq_store *store)
+{
+    const bool last = --store->references == 0;
+    lmq_unlock(&store->engine);
+    if (!last)
+        return;
+    struct lmq_io *io = store->engine.io;
+    lmq_table_free(&store->offsets.groups.by_name);
+    lmq_engine_destroy(&store->engine);
+    pthread_mutex_destroy(&store->admin);
+    lmq_parent_flag_free(store->in_parent);
+    free(store);
+    io->destroy(io);
+}
+
+void lmq_handle_attach(struct lmq_handle *handle, struct libmq_store *store)
+{
+    handle->store = store;
+    handle->in_parent = store->in_parent;
+    lmq_cond_init(&handle->cond);
+    lmq_list_push(&store->handles, &handle->link);
+    store->references++;
+}
+
+void lmq_handle_detach(struct lmq_handle *handle)
+{
+    lmq_list_remove(&handle->link);
+    pthread_cond_destroy(&handle->cond);
+    lmq_store_drop(handle->store);
+}
+
+void lmq_handle_alert(struct lmq_handle *handle)
+{
+    atomic_store_explicit(&handle->attention, true, memory_order_relaxed);
+    pthread_cond_signal(&handle->cond);
+}
+
+void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure)
+{
+    if (store->unheard.code != LIBMQ_EUNKNOWN)
+        store->unheard = *failure;
+}
+
+int lmq_follow_topics(struct libmq_store *store, struct libmq_error *err)
+{
+    if (!store->engine.read_only)
+        return 0;
+    lmq_unlock(&store->engine);
+    pthread_mutex_lock(&store->admin);
+    const int rc = lmq_catalogue_follow(&store->catalogue, err);
+    pthread_mutex_unlock(&store->admin);
+    lmq_lock(&store->engine);
+    return rc;
+}
+
+int lmq_follow_offsets(struct libmq_store *store, struct libmq_error *err)
+{
+    if (!store->engine.read_only)
+        return 0;
+    lmq_unlock(&store->engine);
+    pthread_mutex_lock(&store->admin);
+    int rc = lmq_offsets_follow(&store->offsets, err);
+    if (rc == 0 && (rc = lmq_catalogue_follow(&store->catalogue, err)) == 0)
+        lmq_commits_vouch(store);
+    pthread_mutex_unlock(&store->admin);
+    lmq_lock(&store->engine);
+    return rc;
+}
+
+int lmq_follow_log(struct lmq_log *log, struct libmq_error *err)
+{
+    if (!log->engine->read_only)
+        return 0;
+    lmq_unlock(log->engine);
+    const int rc = lmq_log_follow(log, err);
+    lmq_lock(log->engine);
+    return rc;
+}
+
+int lmq_store_topic(struct libmq_store *store, const char *name, struct lmq_topic **topic,
+                    struct libmq_error *err)
+{
+    int rc = name ? lmq_follow_topics(store, err) : lmq_fail_null(err, "topic");
+    if (rc != 0)
+        return rc;
+    if ((*topic = lmq_catalogue_find(&store->catalogue, name))) {
+        (*topic)->references++;
+        return 0;
+    }
+    rc = lmq_topic_name_check(name, err);
+    return rc != 0 ? rc : lmq_fail(err, LIBMQ_ENOTOPIC, "there is no topic \"%s\"", name);
+}
+
+int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, int rc,
+                      struct libmq_error *err)
+{
+    const int followed = lmq_follow_topics(store, rc == 0 ? err : NULL);
+    if (!topic->deleted)
+        return rc != 0 ? rc : followed;
+    lmq_error_set(err, LIBMQ_ENOTOPIC, "topic \"%s\" was deleted", topic->entry.name);
+    lmq_error_place(err, topic->entry.name, -1);
+    return LIBMQ_ENOTOPIC;
+}
+
+bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline)
+{
+    struct lmq_engine *engine = &store->engine;
+    const int64_t look =
+        engine->read_only ? lmq_engine_deadline(engine, LMQ_FOLLOW_INTERVAL_MS) : LMQ_NEVER;
+    return lmq_engine_wait(engine, cond, LMQ_MIN(deadline, look)) || look < deadline;
+}
+
+int libmq_recovery(struct libmq_store *store, struct libmq_finding **findings,
+                   struct libmq_error *err)
+{
+    if (!findings)
+        return lmq_fail_null(err, "findings");
+    *findings = NULL;
+    const int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_chain chain = {0};
+    for (const struct libmq_finding *f = store->engine.reports.findings.first; f; f = f->next)
+        lmq_findings_add(&chain, f);
+    return lmq_leave(store, lmq_chain_finish(&chain, 0, findings, err));
+}
+
+int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats, struct libmq_error *err)
+{
+    const int rc = stats ? lmq_enter(store, err) : lmq_fail_null(err, "stats");
+    if (rc != 0)
+        return rc;
+    struct lmq_engine *engine = &store->engine;
+    const struct libmq_stats ours = {
+        .backend = engine->backend,
+        .backend_reason = engine->backend_reason,
+        .open_files = lmq_cache_open_count(&engine->cache),
+        .memory_bytes = engine->budget.used,
+        .bytes_written = engine->bytes_written,
+        .writes = engine->writes,
+        .syncs = engine->syncs,
+    };
+    return lmq_leave(store, lmq_sized_write(stats, &ours, sizeof ours, "libmq_stats", err));
+}

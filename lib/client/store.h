@@ -1,0 +1,107 @@
+/* A store, and the way into and out of it that every public call takes.
+ *
+ * libmq_close() ends a store's work, but its memory lasts until the last handle is closed, so that
+ * handles close in any order. */
+#ifndef LMQ_CLIENT_STORE_H
+#define LMQ_CLIENT_STORE_H
+
+#include "group/offsets.h"
+#include "topic/catalogue.h"
+
+/* A read-only store has nobody to tell it of new records, so a waiting call looks this often. */
+#define LMQ_FOLLOW_INTERVAL_MS 20
+
+struct libmq_store {
+    struct lmq_engine engine;
+    bool *in_parent;
+    pthread_mutex_t admin; /* for changes to the catalogue, and for following a writer's */
+    struct lmq_catalogue catalogue;
+    struct lmq_offsets offsets;
+
+    /* Under the engine lock. */
+    struct lmq_list handles;
+    uint32_t references;
+    uint32_t calls;
+    struct libmq_error unheard; /* a failure that only a close has returned; else `code` is 0 */
+};
+
+/* What producers and consumers have in common. */
+struct lmq_handle {
+    struct libmq_store *store;
+    const bool *in_parent;
+    atomic_bool attention; /* the next call must not take the path that has no lock */
+    struct lmq_link link;
+    pthread_cond_t cond;
+    bool topics_changed;
+    /* Called with the engine lock once a closing store has settled every record. May be NULL. */
+    void (*store_closed)(struct lmq_handle *handle);
+};
+
+static inline bool lmq_handle_is_calm(const struct lmq_handle *handle)
+{
+    return *handle->in_parent && !atomic_load_explicit(&handle->attention, memory_order_relaxed);
+}
+
+/* These need the engine lock. */
+void lmq_handle_attach(struct lmq_handle *handle, struct libmq_store *store);
+void lmq_handle_alert(struct lmq_handle *handle);
+void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure);
+
+/* These release it. The store may be gone afterwards. */
+void lmq_handle_detach(struct lmq_handle *handle);
+void lmq_store_drop(struct libmq_store *store);
+
+int lmq_check_process(const struct libmq_store *store, struct libmq_error *err);
+int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err);
+int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err);
+int lmq_fail_closed(struct libmq_error *err);
+
+/* On success takes the engine lock, and holds off the close until lmq_leave(), which returns `rc`.
+ */
+int lmq_enter(struct libmq_store *store, struct libmq_error *err);
+int lmq_leave(struct libmq_store *store, int rc);
+
+/* The rest are called between those two. On a read-only store they release the lock to see what the
+ * writer has done; on another the three that follow do nothing. */
+int lmq_follow_topics(struct libmq_store *store, struct libmq_error *err);
+int lmq_follow_offsets(struct libmq_store *store, struct libmq_error *err);
+int lmq_follow_log(struct lmq_log *log, struct libmq_error *err);
+
+/* Gives a reference, for lmq_topic_drop(). */
+int lmq_store_topic(struct libmq_store *store, const char *name, struct lmq_topic **topic,
+                    struct libmq_error *err);
+
+/* Passes on `rc`, the result of a read, unless the topic is deleted: its files may then have been
+ * missing, or another topic's. */
+int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, int rc,
+                      struct libmq_error *err);
+
+/* Sleeps as lmq_engine_wait(), but on a read-only store only until it is time to look again. */
+bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline);
+
+/* ---- open.c ---- */
+
+/* libmq_open() on any io, which the store then owns. A stepped store starts no thread. */
+int lmq_store_open(struct lmq_io *io, bool stepped, const char *path,
+                   const struct libmq_store_options *options, struct libmq_store **store,
+                   struct libmq_error *err);
+
+/* ---- topics.c ---- */
+
+/* libmq_offset_at_time() for one log. Releases the lock meanwhile. */
+int lmq_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset, struct libmq_error *err);
+
+/* ---- groups.c ---- */
+
+/* Adds a position to a list; `offset` may be LIBMQ_OFFSET_NONE. */
+void lmq_list_position(struct lmq_chain *chain, const struct lmq_log *log, int64_t offset);
+
+/* ---- rewind.c ---- */
+
+/* Drops commits on topics that are gone, and lets the others vouch for their logs. */
+void lmq_commits_vouch(struct libmq_store *store);
+
+/* Moves back, durably, each commit that a lost tail has left past the end of its log. */
+int lmq_commits_rewind(struct libmq_store *store, struct libmq_error *err);
+
+#endif

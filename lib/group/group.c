@@ -1,0 +1,104 @@
+#include "group/group.h"
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <stdlib.h>
+
+int lmq_group_name_check(const char *name, struct libmq_error *err)
+{
+    if (!name)
+        return lmq_fail_null(err, "group");
+    const size_t length = strnlen(name, LIBMQ_MAX_GROUP_NAME + 1);
+    if (length == 0 || length > LIBMQ_MAX_GROUP_NAME)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "%s is not a valid group name: it must have 1 to %d bytes",
+                        lmq_quote(name).text, LIBMQ_MAX_GROUP_NAME);
+    return 0;
+}
+
+struct lmq_group *lmq_group_get(struct lmq_groups *groups, const char *name)
+{
+    struct lmq_group *group = lmq_table_find(&groups->by_name, name);
+    const size_t size = strlen(name) + 1;
+    if (group || !lmq_table_reserve(&groups->by_name, 1) ||
+        !(group = calloc(1, sizeof *group + size)))
+        return group;
+    group->groups = groups;
+    memcpy(group->name, name, size);
+    lmq_table_add(&groups->by_name, group->name, group);
+    return group;
+}
+
+void lmq_group_release(struct lmq_group *group)
+{
+    if (group->members > 0 || group->shares.count > 0)
+        return;
+    lmq_table_remove(&group->groups->by_name, group->name);
+    lmq_table_free(&group->shares);
+    free(group);
+}
+
+struct lmq_share *lmq_share_get(struct lmq_group *group, const struct lmq_id *topic)
+{
+    const struct lmq_id_text id_text = lmq_id_text(topic);
+    struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
+    if (share || !lmq_table_reserve(&group->shares, 1) || !(share = malloc(sizeof *share)))
+        return share;
+    *share = (struct lmq_share){.group = group, .topic = *topic, .id_text = id_text};
+    lmq_table_add(&group->shares, share->id_text.text, share);
+    return share;
+}
+
+bool lmq_share_reserve(struct lmq_share *share, int32_t partitions)
+{
+    if (!lmq_grow(&share->seats, &share->seat_capacity, (size_t)partitions, sizeof *share->seats))
+        return false;
+    while (share->seat_count < (size_t)partitions)
+        share->seats[share->seat_count++] =
+            (struct lmq_seat){.committed = LIBMQ_OFFSET_NONE, .initial = LIBMQ_OFFSET_NONE};
+    return true;
+}
+
+void lmq_share_release(struct lmq_share *share)
+{
+    if (share->users > 0)
+        return;
+    for (size_t i = 0; i < share->seat_count; i++)
+        if (share->seats[i].committed != LIBMQ_OFFSET_NONE)
+            return;
+    struct lmq_group *group = share->group;
+    lmq_table_remove(&group->shares, share->id_text.text);
+    free(share->seats);
+    free(share);
+    lmq_group_release(group);
+}
+
+void lmq_share_forget(struct lmq_share *share)
+{
+    share->forgotten = true;
+    for (size_t i = 0; i < share->seat_count; i++)
+        share->seats[i].committed = LIBMQ_OFFSET_NONE;
+    lmq_share_release(share);
+}
+
+void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *topic)
+{
+    const struct lmq_id_text id_text = lmq_id_text(topic);
+    for (size_t i = groups->by_name.count; i-- > 0;) {
+        const struct lmq_group *group = groups->by_name.rows[i].item;
+        struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
+        if (share)
+            lmq_share_forget(share);
+    }
+}
+
+void lmq_groups_visit(struct lmq_groups *groups, lmq_share_fn *visit, void *context)
+{
+    /* Backwards, and by a count taken first, since forgetting the last share frees the group. */
+    for (size_t i = groups->by_name.count; i-- > 0;) {
+        const struct lmq_group *group = groups->by_name.rows[i].item;
+        for (size_t k = group->shares.count; k-- > 0;)
+            visit(context, group->shares.rows[k].item);
+    }
+}

@@ -1,0 +1,50 @@
+/* The log of committed offsets: an ordinary durable log, in which a key's last record holds.
+ *
+ * It stays small because, once it is a few times what is live, all live commits are appended again
+ * and the segments before them are deleted. */
+#ifndef LMQ_GROUP_OFFSETS_H
+#define LMQ_GROUP_OFFSETS_H
+
+#include "group/group.h"
+#include "log/append.h"
+#include "log/read.h"
+
+#define LMQ_OFFSETS_TOPIC "__offsets"
+
+struct lmq_offsets {
+    struct lmq_groups groups;
+    struct lmq_log *log;
+    int64_t replayed; /* these two are under the store's `admin` */
+    struct lmq_place place;
+
+    int64_t live_bytes; /* as of the last snapshot */
+    bool shrinking;     /* from a snapshot's start until its trim */
+    int64_t trim_to;
+    struct lmq_lane snapshot;
+    struct lmq_job trim;
+};
+
+struct lmq_new_commit {
+    struct lmq_share *share;
+    int32_t partition;
+    int64_t offset;
+    bool vouches;
+};
+
+/* These are called without the engine lock. `create` makes the log; otherwise it is replayed. */
+int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,
+                     const struct lmq_id *store, bool create, struct libmq_error *err);
+int lmq_offsets_follow(struct lmq_offsets *offsets, struct libmq_error *err);
+int lmq_offsets_close(struct lmq_offsets *offsets, struct libmq_error *err);
+
+/* Stores the commits and waits, releasing the engine lock meanwhile. Their shares must have a user.
+ * Each takes effect in its seat once it is durable. */
+int lmq_offsets_commit(struct lmq_offsets *offsets, const struct lmq_new_commit *commits,
+                       size_t count, pthread_cond_t *cond, struct libmq_error *err);
+
+/* ---- replay.c ---- */
+
+/* Applies the records from `replayed` on. Called without the engine lock. */
+int lmq_offsets_replay(struct lmq_offsets *offsets, struct libmq_error *err);
+
+#endif

@@ -1,0 +1,227 @@
+#include "topic/catalogue.h"
+
+#include "log/files.h"
+#include "log/load.h"
+
+#include <stdlib.h>
+
+struct lmq_topic *lmq_catalogue_find(const struct lmq_catalogue *catalogue, const char *name)
+{
+    struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, name);
+    return lmq_topic_exists(topic) ? topic : NULL;
+}
+
+struct lmq_topic *lmq_catalogue_find_id(const struct lmq_catalogue *catalogue,
+                                        const struct lmq_id *id)
+{
+    struct lmq_topic *topic = lmq_table_find(&catalogue->by_id, lmq_id_text(id).text);
+    return lmq_topic_exists(topic) ? topic : NULL;
+}
+
+int lmq_catalogue_add(struct lmq_catalogue *catalogue, const struct lmq_entry *stored,
+                      struct lmq_topic **topic, struct libmq_error *err)
+{
+    if (lmq_table_find(&catalogue->by_id, lmq_id_text(&stored->id).text))
+        return lmq_fail(err, LIBMQ_ECORRUPT, LMQ_CATALOGUE_NAME ": two topics have one id");
+    lmq_lock(catalogue->engine);
+    const bool has_room =
+        lmq_table_reserve(&catalogue->by_name, 1) && lmq_table_reserve(&catalogue->by_id, 1);
+    if ((*topic = has_room ? lmq_topic_new(stored) : NULL)) {
+        lmq_table_add(&catalogue->by_name, (*topic)->entry.name, *topic);
+        lmq_table_add(&catalogue->by_id, (*topic)->id_text.text, *topic);
+    }
+    lmq_unlock(catalogue->engine);
+    return *topic ? 0 : lmq_fail_memory(err);
+}
+
+void lmq_catalogue_remove(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+{
+    lmq_lock(catalogue->engine);
+    lmq_table_remove(&catalogue->by_name, topic->entry.name);
+    lmq_table_remove(&catalogue->by_id, topic->id_text.text);
+    lmq_topic_drop(topic);
+    lmq_unlock(catalogue->engine);
+}
+
+void lmq_catalogue_publish(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+{
+    lmq_lock(catalogue->engine);
+    lmq_topic_publish(topic);
+    catalogue->changed(catalogue, topic);
+    lmq_unlock(catalogue->engine);
+}
+
+void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+{
+    lmq_lock(catalogue->engine);
+    topic->deleted = true;
+    catalogue->changed(catalogue, topic);
+    lmq_unlock(catalogue->engine);
+    for (size_t i = 0; i < topic->log_count; i++)
+        lmq_log_retire(topic->logs[i]);
+}
+
+static int read_file(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                     uint64_t *stamp, struct libmq_error *err)
+{
+    struct lmq_buffer bytes = {0};
+    *file = (struct lmq_catalogue_file){0};
+    int rc = lmq_file_read(catalogue->engine->io, LMQ_CATALOGUE_NAME, LMQ_MAX_METADATA_BYTES,
+                           &bytes, err);
+    if (rc == 0 && (rc = lmq_catalogue_decode(bytes.data, bytes.size, file, err)) == 0)
+        *stamp = lmq_envelope_stamp(bytes.data);
+    lmq_buffer_free(&bytes);
+    for (size_t i = 0; rc == 0 && i < file->count; i++) {
+        lmq_settings_apply(&file->entries[i], &(struct libmq_topic_options){0});
+        rc = lmq_settings_check(&file->entries[i], err);
+    }
+    if (rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED)
+        lmq_error_prefix(err, "cannot use " LMQ_CATALOGUE_NAME);
+    return rc;
+}
+
+int lmq_catalogue_read(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    struct lmq_catalogue_file file;
+    int rc = read_file(catalogue, &file, &catalogue->stamp, err);
+    catalogue->store = file.store;
+    catalogue->file_mode = file.file_mode;
+    for (size_t i = 0; rc == 0 && i < file.count; i++) {
+        struct lmq_topic *topic;
+        if ((rc = lmq_catalogue_add(catalogue, &file.entries[i], &topic, err)) == 0 &&
+            (rc = lmq_topic_add_logs(topic, catalogue->engine, topic->stored.partitions, err)) == 0)
+            lmq_catalogue_publish(catalogue, topic);
+    }
+    free(file.entries);
+    return rc;
+}
+
+static int load_from(const struct lmq_topic *topic, size_t first, struct libmq_error *err)
+{
+    int rc = 0;
+    for (size_t i = first; rc == 0 && i < topic->log_count; i++)
+        rc = lmq_log_load(topic->logs[i], err);
+    return rc;
+}
+
+int lmq_catalogue_load_logs(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < catalogue->by_name.count; i++)
+        rc = load_from(catalogue->by_name.rows[i].item, 0, err);
+    return rc;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return strcmp(((const struct lmq_entry *)a)->name, ((const struct lmq_entry *)b)->name);
+}
+
+static void follow_deletions(struct lmq_catalogue *catalogue, const struct lmq_catalogue_file *file)
+{
+    for (size_t i = catalogue->by_name.count; i-- > 0;) {
+        struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        const struct lmq_entry *entry =
+            file->count
+                ? bsearch(&topic->entry, file->entries, file->count, sizeof *entry, compare_entries)
+                : NULL;
+        if (!entry || !lmq_id_equal(&entry->id, &topic->entry.id) ||
+            entry->partitions < topic->entry.partitions) {
+            lmq_catalogue_withdraw(catalogue, topic);
+            lmq_catalogue_remove(catalogue, topic);
+        }
+    }
+}
+
+static int follow_entry(struct lmq_catalogue *catalogue, const struct lmq_entry *entry,
+                        struct libmq_error *err)
+{
+    struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, entry->name);
+    int rc = topic ? 0 : lmq_catalogue_add(catalogue, entry, &topic, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = lmq_topic_add_logs(topic, catalogue->engine, entry->partitions, err)) != 0 ||
+        (rc = load_from(topic, (size_t)topic->entry.partitions, err)) != 0) {
+        lmq_topic_discard_logs(topic);
+        return rc;
+    }
+    topic->stored = *entry;
+    lmq_catalogue_publish(catalogue, topic);
+    return 0;
+}
+
+int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    uint64_t stamp;
+    int rc = lmq_stamp_read(catalogue->engine->io, LMQ_CATALOGUE_NAME, &stamp, err);
+    if (rc != 0 || stamp == catalogue->stamp)
+        return rc;
+    struct lmq_catalogue_file file;
+    if ((rc = read_file(catalogue, &file, &stamp, err)) == 0)
+        follow_deletions(catalogue, &file);
+    for (size_t i = 0; rc == 0 && i < file.count; i++)
+        rc = follow_entry(catalogue, &file.entries[i], err);
+    if (rc == 0)
+        catalogue->stamp = stamp;
+    free(file.entries);
+    return rc;
+}
+
+static int encode(const struct lmq_catalogue *catalogue, struct lmq_buffer *bytes,
+                  struct libmq_error *err)
+{
+    struct lmq_catalogue_file file = {.store = catalogue->store, .file_mode = catalogue->file_mode};
+    if (!(file.entries = calloc(catalogue->by_name.count + 1, sizeof *file.entries)))
+        return lmq_fail_memory(err);
+    for (size_t i = 0; i < catalogue->by_name.count; i++) {
+        const struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        if (topic->stored.directories > 0)
+            file.entries[file.count++] = topic->stored;
+    }
+    const int rc = lmq_catalogue_encode(&file, bytes, err);
+    free(file.entries);
+    return rc;
+}
+
+int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    struct lmq_io *io = catalogue->engine->io;
+    if (catalogue->sync_failure)
+        return lmq_fail_system(
+            err, catalogue->sync_failure,
+            "topics can't change until the store is reopened, since a sync failed");
+    struct lmq_buffer bytes = {0};
+    int rc = encode(catalogue, &bytes, err);
+    if (rc == 0)
+        rc = lmq_file_replace(io, LMQ_CATALOGUE_NAME, &bytes, LMQ_SYNC_CATALOGUE, err);
+    lmq_buffer_free(&bytes);
+    if (rc != 0 ||
+        !(catalogue->sync_failure = -io->sync_directory(io, ".", LMQ_SYNC_CATALOGUE_NAME)))
+        return rc;
+
+    lmq_error_set_system(err, catalogue->sync_failure,
+                         "the change may or may not have been made, so reopen the store to see; a "
+                         "sync of its directory failed");
+    if (err)
+        err->code = LIBMQ_EUNKNOWN;
+    return LIBMQ_EUNKNOWN;
+}
+
+int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < catalogue->by_name.count; i++) {
+        struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        for (size_t k = 0; k < topic->log_count; k++) {
+            const int closed = lmq_log_close(topic->logs[k], rc == 0 ? err : NULL);
+            rc = rc == 0 ? closed : rc;
+        }
+    }
+    lmq_lock(catalogue->engine);
+    for (size_t i = 0; i < catalogue->by_name.count; i++)
+        lmq_topic_drop(catalogue->by_name.rows[i].item);
+    lmq_table_free(&catalogue->by_name);
+    lmq_table_free(&catalogue->by_id);
+    lmq_unlock(catalogue->engine);
+    return rc;
+}

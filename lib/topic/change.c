@@ -1,0 +1,216 @@
+/* Creating, growing and deleting topics. Each saves its intent in the catalogue before it touches a
+ * directory, so whatever a crash leaves is either wanted or named for removal:
+ *
+ *   create, grow   save "directories up to N may exist"; make them; save "N partitions"
+ *   delete         save "no partitions, N directories"; remove them; save without the topic
+ */
+#include "topic/catalogue.h"
+
+#include "log/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static int save_as(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                   const struct lmq_entry *entry, struct libmq_error *err)
+{
+    const struct lmq_entry before = topic->stored;
+    topic->stored = *entry;
+    const int rc = lmq_catalogue_save(catalogue, err);
+    if (rc != 0)
+        topic->stored = before;
+    return rc;
+}
+
+/* Removes the directories that an intent names, then the intent, then a topic with nothing left. */
+static int sweep(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struct libmq_error *err)
+{
+    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_entry entry = topic->stored;
+    int rc = 0;
+    if (entry.directories > entry.partitions) {
+        /* The disk may hold a newer catalogue than we think, in which these directories count. */
+        if (catalogue->sync_failure)
+            return lmq_catalogue_save(catalogue, err);
+        for (; rc == 0 && entry.directories > entry.partitions; entry.directories--)
+            rc = lmq_partition_remove(
+                io, entry.name, &(struct lmq_identity){entry.id, entry.directories - 1},
+                entry.deleting ? LMQ_REMOVE_IF_OURS : LMQ_REMOVE_IF_EMPTY, err);
+        if (rc == 0)
+            rc = lmq_directory_sync(io, ".", LMQ_SYNC_SWEEP, err);
+        if (rc == 0)
+            rc = save_as(catalogue, topic, &entry, err);
+    }
+    if (rc == 0 && entry.partitions == 0)
+        lmq_catalogue_remove(catalogue, topic);
+    return rc;
+}
+
+static int check_directories_are_free(const struct lmq_catalogue *catalogue,
+                                      const struct lmq_entry *wanted, int32_t first,
+                                      struct libmq_error *err)
+{
+    struct lmq_io *io = catalogue->engine->io;
+    for (int32_t i = first; i < wanted->partitions; i++) {
+        const struct lmq_path directory = lmq_partition_directory(wanted->name, i);
+        const int64_t size = io->size(io, directory.text);
+        if (size >= 0)
+            return lmq_fail(err, LIBMQ_EEXIST,
+                            "the store has a \"%s\" that its catalogue does not list; restore the "
+                            "catalogue that does, or move it away",
+                            directory.text);
+        if (size != -ENOENT)
+            return lmq_io_check(size, "look for", directory.text, err);
+    }
+    return 0;
+}
+
+static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                           const struct lmq_entry *wanted, struct libmq_error *err)
+{
+    struct lmq_entry intent = topic->stored;
+    intent.directories = wanted->partitions;
+    int rc = check_directories_are_free(catalogue, wanted, intent.partitions, err);
+    if (rc == 0)
+        rc = lmq_topic_add_logs(topic, catalogue->engine, wanted->partitions, err);
+    if (rc == 0)
+        rc = save_as(catalogue, topic, &intent, err);
+    for (int32_t i = intent.partitions; rc == 0 && i < wanted->partitions; i++)
+        rc = lmq_log_create(topic->logs[i], err);
+    return rc != 0 ? rc
+                   : lmq_directory_sync(catalogue->engine->io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
+}
+
+static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struct lmq_entry wanted,
+                  struct libmq_error *err)
+{
+    int rc = 0;
+    wanted.directories = wanted.partitions;
+    if (wanted.partitions > topic->stored.partitions)
+        rc = make_partitions(catalogue, topic, &wanted, err);
+    if (rc == 0)
+        rc = save_as(catalogue, topic, &wanted, err);
+    if (rc == 0) {
+        lmq_catalogue_publish(catalogue, topic);
+        return 0;
+    }
+    lmq_topic_discard_logs(topic);
+    sweep(catalogue, topic, NULL);
+    return rc;
+}
+
+int lmq_catalogue_create(struct lmq_catalogue *catalogue, const char *name,
+                         const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, name);
+    int rc = topic ? sweep(catalogue, topic, err) : 0;
+    if (rc == 0 && catalogue->by_name.count >= LIBMQ_MAX_TOPICS)
+        rc = lmq_fail(err, LIBMQ_ETOOBIG, "a store has at most %d topics", LIBMQ_MAX_TOPICS);
+
+    struct lmq_entry entry = {0};
+    memcpy(entry.name, name, strlen(name) + 1);
+    lmq_settings_apply(&entry, options);
+    if (rc == 0)
+        rc = lmq_io_check(io->random(io, &entry.id, sizeof entry.id), "make", "an id", err);
+    if (rc == 0)
+        rc = lmq_catalogue_add(catalogue, &entry, &topic, err);
+    entry.partitions = options->partitions ? options->partitions : 1;
+    if (rc == 0)
+        rc = change(catalogue, topic, entry, err);
+    if (rc != 0)
+        lmq_error_prefix(err, "cannot create topic \"%s\"", name);
+    return rc;
+}
+
+int lmq_catalogue_alter(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                        const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    struct lmq_entry wanted = topic->entry;
+    lmq_settings_apply(&wanted, options);
+    wanted.partitions = options->partitions ? options->partitions : wanted.partitions;
+    int rc;
+    if (wanted.partitions < topic->entry.partitions)
+        rc = lmq_fail(err, LIBMQ_EINVAL, "it has %d partitions, and can't lose any",
+                      (int)topic->entry.partitions);
+    else if (wanted.settings[LMQ_SETTING_PARTITIONER] !=
+             topic->entry.settings[LMQ_SETTING_PARTITIONER])
+        rc = lmq_fail(err, LIBMQ_EINVAL, "its partitioner is fixed, so that a key keeps its home");
+    else if ((rc = sweep(catalogue, topic, err)) == 0)
+        rc = change(catalogue, topic, wanted, err);
+    if (rc != 0)
+        lmq_error_prefix(err, "cannot alter topic \"%s\"", wanted.name);
+    return rc;
+}
+
+int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                         struct libmq_error *err)
+{
+    struct lmq_entry intent = topic->stored;
+    intent.partitions = 0;
+    intent.deleting = true;
+    const int rc = save_as(catalogue, topic, &intent, err);
+    /* If it may be gone, it must acknowledge nothing more. */
+    if (rc == 0 || rc == LIBMQ_EUNKNOWN) {
+        topic->stored = intent;
+        lmq_catalogue_withdraw(catalogue, topic);
+    }
+    if (rc != 0) {
+        lmq_error_prefix(err, "cannot delete topic \"%s\"", intent.name);
+        return rc;
+    }
+    struct libmq_error failure;
+    if (sweep(catalogue, topic, &failure) != 0) {
+        lmq_lock(catalogue->engine);
+        lmq_notice(catalogue->engine, LIBMQ_LOG_WARNING,
+                   "topic \"%s\" is deleted, and the next open will remove its files: %s",
+                   intent.name, failure.message);
+        lmq_unlock(catalogue->engine);
+    }
+    return 0;
+}
+
+static int report_stray(void *context, const char *name)
+{
+    struct lmq_catalogue *catalogue = context;
+    const char *dash = strrchr(name, '-');
+    char topic_name[LIBMQ_MAX_TOPIC_NAME + 1] = "";
+    if (!dash || dash - name > LIBMQ_MAX_TOPIC_NAME)
+        return 0;
+    memcpy(topic_name, name, (size_t)(dash - name));
+    const long partition = strtol(dash + 1, NULL, 10);
+    if (lmq_topic_name_fault(topic_name) || partition >= LIBMQ_MAX_PARTITIONS ||
+        strcmp(lmq_partition_directory(topic_name, (int32_t)partition).text, name) != 0)
+        return 0;
+    const struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, topic_name);
+    if (!topic || partition >= topic->stored.directories)
+        lmq_report(catalogue->engine,
+                   lmq_finding(LIBMQ_FOUND_STRAY, topic_name, (int32_t)partition),
+                   "%s is not in the catalogue, which may be an old copy; it was left alone", name);
+    return 0;
+}
+
+static void finish_change(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+{
+    const struct lmq_entry entry = topic->stored;
+    struct libmq_error failure;
+    const int rc = sweep(catalogue, topic, &failure);
+    lmq_report(catalogue->engine, lmq_finding(LIBMQ_FOUND_UNFINISHED_CHANGE, entry.name, -1),
+               "topic \"%s\": %s%s%s", entry.name,
+               entry.deleting     ? "a deletion was finished"
+               : entry.partitions ? "an unfinished addition of partitions was undone"
+                                  : "an unfinished creation was undone",
+               rc == 0 ? "" : ", but for its files: ", rc == 0 ? "" : failure.message);
+}
+
+int lmq_catalogue_recover(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    struct lmq_engine *engine = catalogue->engine;
+    for (size_t i = catalogue->by_name.count; !engine->read_only && i-- > 0;) {
+        struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        if (topic->stored.directories > topic->stored.partitions)
+            finish_change(catalogue, topic);
+    }
+    return lmq_io_check(engine->io->list(engine->io, ".", report_stray, catalogue), "list",
+                        "the store", err);
+}

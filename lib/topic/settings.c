@@ -1,0 +1,236 @@
+#include "topic/settings.h"
+
+#include "format/batch.h"
+#include "topic/quantity.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define DAY_MS INT64_C(86400000)
+#define FIELD(name)                                                                                \
+    .offset = offsetof(struct libmq_topic_options, name),                                          \
+    .width = sizeof((struct libmq_topic_options *)0)->name
+
+struct setting {
+    const char *name;
+    size_t offset;
+    size_t width;
+    int64_t min;
+    int64_t max;
+    int64_t fallback;
+    enum lmq_dimension dimension;
+    const char *words[4]; /* for values from 1 on, where it is a choice */
+};
+
+static const struct setting settings[LMQ_SETTING_COUNT] = {
+    [LMQ_SETTING_DURABILITY] = {"durability", FIELD(durability), 1, 2, LIBMQ_DURABLE,
+                                .words = {"durable", "buffered"}},
+    [LMQ_SETTING_PARTITIONER] = {"partitioner", FIELD(partitioner), 1, 2, LIBMQ_PARTITIONER_XXH3,
+                                 .words = {"xxh3", "murmur2"}},
+    [LMQ_SETTING_MAX_MESSAGE_BYTES] = {"max.message.bytes", FIELD(max_message_bytes), 1,
+                                       LMQ_MAX_MESSAGE_BYTES, 16 * LMQ_MIB, LMQ_BYTES},
+    [LMQ_SETTING_SEGMENT_BYTES] = {"segment.bytes", FIELD(segment_bytes), LMQ_KIB, LMQ_GIB,
+                                   256 * LMQ_MIB, LMQ_BYTES},
+    [LMQ_SETTING_SEGMENT_MS] = {"segment.ms", FIELD(segment_ms), 1, 36500 * DAY_MS, 7 * DAY_MS,
+                                LMQ_MILLISECONDS},
+    [LMQ_SETTING_SYNC_INTERVAL_MS] = {"sync.interval.ms", FIELD(sync_interval_ms), 1, DAY_MS, 1000,
+                                      LMQ_MILLISECONDS},
+};
+
+static int64_t get(const struct libmq_topic_options *options, const struct setting *setting)
+{
+    const char *field = (const char *)options + setting->offset;
+    int32_t narrow;
+    int64_t wide;
+    memcpy(setting->width == sizeof wide ? (void *)&wide : (void *)&narrow, field, setting->width);
+    return setting->width == sizeof wide ? wide : narrow;
+}
+
+static void set(struct libmq_topic_options *options, const struct setting *setting, int64_t value)
+{
+    const int32_t narrow = (int32_t)value;
+    memcpy((char *)options + setting->offset,
+           setting->width == sizeof value ? (const void *)&value : (const void *)&narrow,
+           setting->width);
+}
+
+static bool in_range(const struct setting *setting, int64_t value)
+{
+    return value >= setting->min && value <= setting->max;
+}
+
+static struct lmq_setting_text text_of(const struct setting *setting, int64_t value)
+{
+    struct lmq_setting_text out;
+    if (!setting->words[0])
+        lmq_quantity_format(value, setting->dimension, out.text, sizeof out.text);
+    else if (in_range(setting, value))
+        snprintf(out.text, sizeof out.text, "%s", setting->words[value - 1]);
+    else
+        snprintf(out.text, sizeof out.text, "%" PRId64, value);
+    return out;
+}
+
+const char *lmq_setting_name(enum lmq_setting_id id)
+{
+    return settings[id].name;
+}
+
+struct lmq_setting_text lmq_setting_text(enum lmq_setting_id id, int64_t value)
+{
+    return text_of(&settings[id], value);
+}
+
+static void list_word(char *list, size_t capacity, const char *word)
+{
+    const size_t used = strlen(list);
+    snprintf(list + used, capacity - used, "%s%s", used ? ", " : "", word);
+}
+
+static int fail_range(const struct setting *setting, const char *given, struct libmq_error *err)
+{
+    if (!setting->words[0])
+        return lmq_fail(err, LIBMQ_EINVAL, "%s can't be %s: it must be from %s to %s",
+                        setting->name, given, text_of(setting, setting->min).text,
+                        text_of(setting, setting->max).text);
+    char choices[64] = "";
+    for (int64_t i = 0; i < setting->max; i++)
+        list_word(choices, sizeof choices, setting->words[i]);
+    return lmq_fail(err, LIBMQ_EINVAL, "%s can't be %s: the choices are %s", setting->name, given,
+                    choices);
+}
+
+static int parse(const struct setting *setting, const char *text, int64_t *value,
+                 struct libmq_error *err)
+{
+    *value = 0;
+    const char *fault =
+        setting->words[0] ? NULL : lmq_quantity_parse(text, setting->dimension, value);
+    if (fault)
+        return lmq_fail(err, LIBMQ_EINVAL, "%s can't be %s: %s", setting->name,
+                        lmq_quote(text).text, fault);
+    for (int i = 0; setting->words[i]; i++)
+        if (strcmp(text, setting->words[i]) == 0)
+            *value = i + 1;
+    return in_range(setting, *value) ? 0 : fail_range(setting, lmq_quote(text).text, err);
+}
+
+int libmq_topic_options_set(struct libmq_topic_options *options, const char *name,
+                            const char *value, struct libmq_error *err)
+{
+    if (!options || !name || !value)
+        return lmq_fail_null(err, !options ? "options" : !name ? "name" : "value");
+    struct libmq_topic_options ours;
+    int rc = lmq_sized_read(&ours, sizeof ours, options, "libmq_topic_options", err);
+    if (rc != 0)
+        return rc;
+
+    char names[512] = "";
+    for (const struct setting *setting = settings; setting < settings + LMQ_SETTING_COUNT;
+         setting++) {
+        if (setting->offset + setting->width > options->size)
+            continue;
+        list_word(names, sizeof names, setting->name);
+        if (strcmp(name, setting->name) != 0)
+            continue;
+        int64_t number;
+        if ((rc = parse(setting, value, &number, err)) == 0)
+            set(options, setting, number);
+        return rc;
+    }
+    return lmq_fail(err, LIBMQ_EINVAL, "there is no setting %s; the settings are %s",
+                    lmq_quote(name).text, names);
+}
+
+int lmq_topic_name_check(const char *name, struct libmq_error *err)
+{
+    if (!name)
+        return lmq_fail_null(err, "topic");
+    const char *fault = lmq_topic_name_fault(name);
+    return fault ? lmq_fail(err, LIBMQ_EINVAL, "%s is not a valid topic name: %s",
+                            lmq_quote(name).text, fault)
+                 : 0;
+}
+
+int lmq_options_read(struct libmq_topic_options *ours, const struct libmq_topic_options *theirs,
+                     struct libmq_error *err)
+{
+    const int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_topic_options", err);
+    if (rc != 0)
+        return rc;
+    if (ours->partitions < 0 || ours->partitions > LIBMQ_MAX_PARTITIONS)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "a topic can't have %" PRId32 " partitions: it has from 1 to %d",
+                        ours->partitions, LIBMQ_MAX_PARTITIONS);
+    for (size_t i = 0; i < LMQ_SETTING_COUNT; i++) {
+        const int64_t value = get(ours, &settings[i]);
+        if (value != 0 && !in_range(&settings[i], value))
+            return fail_range(&settings[i], text_of(&settings[i], value).text, err);
+    }
+    return 0;
+}
+
+int libmq_topic_check(const char *topic, const struct libmq_topic_options *options,
+                      struct libmq_error *err)
+{
+    struct libmq_topic_options ours;
+    const int rc = lmq_topic_name_check(topic, err);
+    return rc != 0 ? rc : lmq_options_read(&ours, options, err);
+}
+
+void lmq_settings_apply(struct lmq_entry *entry, const struct libmq_topic_options *options)
+{
+    for (size_t i = 0; i < LMQ_SETTING_COUNT; i++) {
+        const int64_t value = get(options, &settings[i]);
+        if (value != 0 || entry->settings[i] == 0)
+            entry->settings[i] = value != 0 ? value : settings[i].fallback;
+    }
+}
+
+int lmq_settings_check(const struct lmq_entry *entry, struct libmq_error *err)
+{
+    for (size_t i = 0; i < LMQ_SETTING_COUNT; i++)
+        if (!in_range(&settings[i], entry->settings[i]))
+            return lmq_fail(
+                err, LIBMQ_EUNSUPPORTED,
+                "topic \"%s\" has %s=%s, which libmq " LIBMQ_VERSION " lacks; use a newer libmq",
+                entry->name, settings[i].name, text_of(&settings[i], entry->settings[i]).text);
+    return 0;
+}
+
+int lmq_settings_match(const struct lmq_entry *entry, const struct libmq_topic_options *options,
+                       struct libmq_error *err)
+{
+    if (options->partitions > entry->partitions)
+        return lmq_fail(err, LIBMQ_EEXIST,
+                        "topic \"%s\" exists with %" PRId32 " of the %" PRId32
+                        " partitions asked for; alter it to add the rest",
+                        entry->name, entry->partitions, options->partitions);
+    for (size_t i = 0; i < LMQ_SETTING_COUNT; i++) {
+        const int64_t value = get(options, &settings[i]);
+        if (value != 0 && value != entry->settings[i])
+            return lmq_fail(err, LIBMQ_EEXIST, "topic \"%s\" exists with %s=%s, not %s",
+                            entry->name, settings[i].name,
+                            text_of(&settings[i], entry->settings[i]).text,
+                            text_of(&settings[i], value).text);
+    }
+    return 0;
+}
+
+struct libmq_topic_options lmq_settings_as_options(const struct lmq_entry *entry)
+{
+    struct libmq_topic_options options = {.size = sizeof options, .partitions = entry->partitions};
+    for (size_t i = 0; i < LMQ_SETTING_COUNT; i++)
+        set(&options, &settings[i], entry->settings[i]);
+    return options;
+}
+
+struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry)
+{
+    return (struct lmq_log_settings){
+        .durable = entry->settings[LMQ_SETTING_DURABILITY] == LIBMQ_DURABLE,
+        .segment_bytes = entry->settings[LMQ_SETTING_SEGMENT_BYTES],
+        .segment_ms = entry->settings[LMQ_SETTING_SEGMENT_MS],
+        .sync_interval_ms = entry->settings[LMQ_SETTING_SYNC_INTERVAL_MS],
+    };
+}
