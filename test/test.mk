@@ -1,0 +1,31 @@
+# The Check suites, which mirror lib/. CK_RUN_SUITE=client/producer or CK_RUN_CASE=NAME picks some.
+
+TEST_FOLDERS := support sim base format io log topic group client scenario
+TEST_OBJECTS := $(call objects,$(wildcard $(TEST_FOLDERS:%=test/%/*.c)))
+TEST_CFLAGS = -Ilib -Itest $$($(PKG_CONFIG) --cflags check)
+# So that a test can make the Nth of these fail.
+WRAPPED := malloc calloc realloc pthread_create
+SUITES := $(BUILD)/test/suites
+
+$(TEST_OBJECTS): OWN_CFLAGS = $(TEST_CFLAGS)
+
+$(SUITES): $(TEST_OBJECTS) $(STATIC)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) $^ $(WRAPPED:%=-Wl,--wrap=%) $(LIB_LIBS) $$($(PKG_CONFIG) --libs check)
+
+.PHONY: check check-suites check-asan check-tsan
+
+check: check-suites ## the tests
+check-suites: $(SUITES)
+	$(SUITES)
+
+SANITIZE = -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=
+
+check-asan: | $(AFTER_DEPS) ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)address,undefined' check
+
+# ThreadSanitizer can't place its shadow memory under the address randomisation of recent kernels.
+check-tsan: | $(AFTER_DEPS) ## the tests under ThreadSanitizer
+	TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' $$(setarch -R true 2>/dev/null && echo setarch -R) \
+		$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='$(SANITIZE)thread' check-suites
