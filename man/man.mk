@@ -1,0 +1,30 @@
+# The manual: installing it and checking it.
+
+MAN_PAGES := $(wildcard man/*.[1357])
+
+# Prints the names in a page's NAME section, the page's own among them.
+man_names = sed -n '/^\.Sh NAME/,/^\.Nd/s/^\.Nm \([^ ]*\).*/\1/p' $(1)
+
+.PHONY: install-man uninstall-man lint-man
+
+install-man:
+	@set -e; for page in $(MAN_PAGES); do \
+		file=$${page##*/}; section=$${page##*.}; to="$(DESTDIR)$(MANDIR)/man$$section"; \
+		echo "install $$to/$$file"; \
+		install -D -m 644 $$page "$$to/$$file"; \
+		for name in $$($(call man_names,$$page)); do \
+			[ $$name.$$section = $$file ] || ln -sf $$file "$$to/$$name.$$section"; \
+		done; \
+	done
+
+uninstall-man:
+	@set -e; for page in $(MAN_PAGES); do \
+		section=$${page##*.}; \
+		for name in $$($(call man_names,$$page)); do \
+			rm -f "$(DESTDIR)$(MANDIR)/man$$section/$$name.$$section"; \
+		done; \
+	done
+
+lint-man: $(SHARED) ## check the manual, and that it agrees with the header and the exports
+	mandoc -Tlint -Wwarning $(MAN_PAGES)
+	CC="$(CC)" python3 man/check.py $(SHARED)
