@@ -137,7 +137,7 @@ static int create(struct libmq_store *store, struct libmq_error *err)
     if (rc == 0)
         rc = lmq_offsets_open(&store->offsets, &store->engine, &catalogue->store, true, err);
     if (rc == 0)
-        rc = lmq_directory_sync(io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
+        rc = lmq_directory_sync(io, ".", LMQ_SYNC_OFFSETS_NAME, err);
     return rc != 0 ? rc : lmq_catalogue_save(catalogue, err);
 }
 

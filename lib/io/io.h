@@ -12,22 +12,29 @@
 /* Each sync says why it is made, so that a test can leave out one kind and watch data get lost. */
 enum lmq_sync_site {
     LMQ_SYNC_PARENT,         /* the store's own directory entry */
+    LMQ_SYNC_OFFSETS_NAME,   /* that of its offsets log, before there is a catalogue */
     LMQ_SYNC_ROOT_AT_OPEN,   /* a catalogue that a killed writer had only renamed */
     LMQ_SYNC_CATALOGUE,      /* its contents, before the rename */
     LMQ_SYNC_CATALOGUE_NAME, /* the rename */
     LMQ_SYNC_NEW_PARTITIONS, /* their directory entries, before the catalogue lists them */
     LMQ_SYNC_SWEEP,          /* their removal, before the catalogue forgets them */
-    LMQ_SYNC_FIRST_FILES,    /* a new partition's manifest and durable end */
-    LMQ_SYNC_FIRST_NAMES,    /* and their directory entries */
-    LMQ_SYNC_NEW_SEGMENT,    /* the empty file */
-    LMQ_SYNC_SEAL,
-    LMQ_SYNC_ROLLED_NAMES,  /* the seal and the next segment, before the manifest lists them */
+    LMQ_SYNC_FIRST_SEGMENT,  /* a new partition's three files */
+    LMQ_SYNC_FIRST_MANIFEST,
+    LMQ_SYNC_FIRST_END,
+    LMQ_SYNC_FIRST_NAMES,   /* and their directory entries */
+    LMQ_SYNC_SEAL,          /* at a roll: the seal, */
+    LMQ_SYNC_NEXT_SEGMENT,  /* the empty file, */
+    LMQ_SYNC_ROLLED_NAMES,  /* and their entries, before the manifest lists them */
     LMQ_SYNC_MANIFEST,      /* its contents, before the rename */
-    LMQ_SYNC_MANIFEST_NAME, /* the rename, also where a killed writer made it */
+    LMQ_SYNC_BEFORE_APPEND, /* the rename, ours or a killed writer's, before we build on it */
+    LMQ_SYNC_BEFORE_END,
+    LMQ_SYNC_BEFORE_TRIM,
+    LMQ_SYNC_BEFORE_CLEAN_UP,
     LMQ_SYNC_RECORDS,
     LMQ_SYNC_FAILED_WRITE, /* the cut of its remains */
     LMQ_SYNC_END,
     LMQ_SYNC_TORN_COPY,
+    LMQ_SYNC_TORN_COPY_NAME,
     LMQ_SYNC_RECOVERED, /* a tail that recovery kept or cut */
     LMQ_SYNC_FOLLOWED,  /* a tail that a read-only store is about to serve */
     LMQ_SYNC_SITES

@@ -35,12 +35,12 @@ static int write_first_files(const struct lmq_log *log, struct libmq_error *err)
         rc = encode_first_end(log, &end, err);
     if (rc == 0)
         rc = lmq_file_write(io, lmq_segment_path(directory, base, LMQ_SEGMENT_SUFFIX).text,
-                            &(struct lmq_buffer){0}, LMQ_SYNC_NEW_SEGMENT, err);
+                            &(struct lmq_buffer){0}, LMQ_SYNC_FIRST_SEGMENT, err);
     if (rc == 0)
         rc = lmq_file_write(io, lmq_path(directory, LMQ_MANIFEST_NAME).text, &manifest,
-                            LMQ_SYNC_FIRST_FILES, err);
+                            LMQ_SYNC_FIRST_MANIFEST, err);
     if (rc == 0)
-        rc = lmq_file_write(io, lmq_path(directory, LMQ_END_NAME).text, &end, LMQ_SYNC_FIRST_FILES,
+        rc = lmq_file_write(io, lmq_path(directory, LMQ_END_NAME).text, &end, LMQ_SYNC_FIRST_END,
                             err);
     if (rc == 0)
         rc = lmq_directory_sync(io, directory, LMQ_SYNC_FIRST_NAMES, err);

@@ -182,6 +182,6 @@ static int remove_leftover(void *context, const char *name)
 void lmq_leftovers_remove(struct lmq_log *log)
 {
     /* Only a sound manifest may condemn files, and only once it is durable. */
-    if (!log->manifest_stale && lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, NULL) == 0)
+    if (!log->manifest_stale && lmq_log_sync_names(log, LMQ_SYNC_BEFORE_CLEAN_UP, NULL) == 0)
         log->engine->io->list(log->engine->io, log->directory, remove_leftover, log);
 }

@@ -80,6 +80,14 @@ int lmq_log_close(struct lmq_log *log, struct libmq_error *err)
     return rc;
 }
 
+void lmq_log_configure(struct lmq_log *log, struct lmq_log_settings settings)
+{
+    /* An open batch has the durability that it was opened with. */
+    lmq_log_collect(log);
+    log->settings = settings;
+    lmq_writer_kick(log);
+}
+
 int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err)
 {
     lmq_error_place(err, log->topic, log->identity.partition);

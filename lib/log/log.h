@@ -92,6 +92,9 @@ void lmq_log_retire(struct lmq_log *log);
  * LIBMQ_EUNKNOWN if a sync had failed. Called without the lock. */
 int lmq_log_close(struct lmq_log *log, struct libmq_error *err);
 
+/* Records that are accepted from now on get these settings. */
+void lmq_log_configure(struct lmq_log *log, struct lmq_log_settings settings);
+
 static inline struct lmq_segment *lmq_log_last(const struct lmq_log *log)
 {
     return log->segments[log->segment_count - 1];

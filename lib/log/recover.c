@@ -144,7 +144,7 @@ static bool copy_tail(struct recovery *r, const char *path)
            lmq_write_all(io, fd, r->window.data, (size_t)got, done) == 0)
         done += got;
     const bool copied = got == 0 && io->sync(io, fd, LMQ_SYNC_TORN_COPY) == 0 &&
-                        io->sync_directory(io, r->log->directory, LMQ_SYNC_TORN_COPY) == 0;
+                        io->sync_directory(io, r->log->directory, LMQ_SYNC_TORN_COPY_NAME) == 0;
     io->close(io, fd);
     if (!copied)
         io->remove(io, path);

@@ -52,7 +52,7 @@ static int write_roll(struct lmq_log *log, struct lmq_segment *finished, struct 
         return rc;
     if (!log->unborn)
         lmq_index_save(log, finished, &finished->summary);
-    rc = lmq_file_write(io, path.text, &(struct lmq_buffer){0}, LMQ_SYNC_NEW_SEGMENT, err);
+    rc = lmq_file_write(io, path.text, &(struct lmq_buffer){0}, LMQ_SYNC_NEXT_SEGMENT, err);
     log->names_synced = false;
     if (rc == 0)
         rc = lmq_log_sync_names(log, LMQ_SYNC_ROLLED_NAMES, err);
@@ -120,7 +120,7 @@ int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment
         if (rc == 0 && log->manifest_stale)
             rc = lmq_manifest_write(log, 0, NULL, err);
         if (rc == 0)
-            rc = lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, err);
+            rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_APPEND, err);
         log->prepared = rc == 0;
         last = lmq_log_last(log);
         pthread_mutex_unlock(&log->files);
@@ -154,7 +154,7 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
     const bool is_due = usable && (log->end_stale || synced.end.offset > log->saved.end.offset);
     /* The durable end must not name a segment that the manifest might yet forget. */
     if (is_due && synced.base != log->saved.base)
-        rc = lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, &failure);
+        rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_END, &failure);
     if (is_due && rc == 0)
         rc = lmq_end_write(log, &synced, &failure);
     if (usable && index_is_due(lmq_log_last(log), closing))
@@ -193,7 +193,7 @@ static int trim_first(struct lmq_log *log, size_t count, struct libmq_error *err
                 log->segment_count * sizeof(struct lmq_segment *));
         log->start = LMQ_MAX(log->start, log->segments[0]->summary.base);
         lmq_unlock(log->engine);
-        rc = lmq_log_sync_names(log, LMQ_SYNC_MANIFEST_NAME, err);
+        rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_TRIM, err);
         for (size_t i = 0; i < count; i++)
             remove_segment(log, gone[i]);
     }

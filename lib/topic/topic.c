@@ -53,7 +53,7 @@ void lmq_topic_publish(struct lmq_topic *topic)
     topic->entry.partitions = topic->stored.partitions;
     memcpy(topic->entry.settings, topic->stored.settings, sizeof topic->entry.settings);
     for (int32_t i = 0; i < topic->entry.partitions; i++)
-        topic->logs[i]->settings = lmq_settings_for_log(&topic->entry);
+        lmq_log_configure(topic->logs[i], lmq_settings_for_log(&topic->entry));
 }
 
 int lmq_topic_add_logs(struct lmq_topic *topic, struct lmq_engine *engine, int32_t count,
