@@ -1,0 +1,40 @@
+/* One command's command line. A flag is known by its index in the command's `flags`. */
+#ifndef MQCTL_ARGUMENTS_H
+#define MQCTL_ARGUMENTS_H
+
+#include "command.h"
+
+struct given_flag {
+    int flag;
+    const char *value; /* "" for a flag that takes none */
+};
+
+struct arguments {
+    const struct command *command;
+    const char *operands[MAX_OPERANDS]; /* NULL where an optional one is left out */
+    size_t operand_count;
+    struct given_flag *given; /* in the order given */
+    size_t given_count;
+    bool wants_help;
+};
+
+/* argv[0] is the command's name. Call arguments_free() whatever this returns. */
+enum status arguments_parse(struct arguments *arguments, const struct command *command, int argc,
+                            char **argv);
+
+void arguments_free(struct arguments *arguments);
+
+/* NULL if the flag was not given. */
+const char *flag_text(const struct arguments *arguments, int flag);
+
+/* Leaves *number alone if the flag was not given. */
+enum status flag_number(const struct arguments *arguments, int flag, int64_t min, int64_t max,
+                        int64_t *number);
+
+/* The same, for a partition's number. */
+enum status flag_partition(const struct arguments *arguments, int flag, int32_t *partition);
+
+/* Takes decimal digits and nothing else. */
+bool parse_number(const char *text, int64_t *number);
+
+#endif

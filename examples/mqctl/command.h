@@ -1,0 +1,39 @@
+/* A command is one file that defines a `struct command`, listed here and in main.c.
+ * Its command line is parsed, and its help written, from that description. */
+#ifndef MQCTL_COMMAND_H
+#define MQCTL_COMMAND_H
+
+#include "report.h"
+
+#include <stddef.h>
+
+#define MAX_FLAGS 16
+#define MAX_OPERANDS 4
+
+struct arguments;
+
+struct flag {
+    const char *name;
+    const char *value; /* its placeholder in the help; NULL for a flag that takes none */
+    const char *help;
+    bool repeats;
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *details;
+    const char *operands[MAX_OPERANDS]; /* placeholders */
+    size_t required_operands;
+    struct flag flags[MAX_FLAGS];
+    enum status (*run)(const struct arguments *arguments);
+};
+
+extern const struct command create_command;
+extern const struct command produce_command;
+extern const struct command consume_command;
+extern const struct command topics_command;
+extern const struct command describe_command;
+extern const struct command groups_command;
+
+#endif

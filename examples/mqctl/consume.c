@@ -1,0 +1,274 @@
+/* Prints records until the count, the end of the log, a signal or a failure. Damage is reported and
+ * passed, but the ledger keeps a group's commit before it. */
+#include "arguments.h"
+#include "format.h"
+#include "ledger.h"
+#include "moment.h"
+#include "origin.h"
+#include "stop.h"
+#include "store.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* A signal handler may not call libmq_wakeup(), so an idle follower looks up this often. */
+#define IDLE_SLICE_MS 100
+#define COMMIT_INTERVAL_MS 1000
+
+enum {
+    FLAG_GROUP,
+    FLAG_PARTITION,
+    FLAG_FROM,
+    FLAG_SINCE,
+    FLAG_COUNT,
+    FLAG_FOLLOW,
+    FLAG_FORMAT,
+    FLAG_SKIP_DAMAGED
+};
+
+struct request {
+    const char *topic;
+    const char *group;
+    const char *format;
+    int32_t partition;
+    struct origin origin;
+    int64_t count;
+    bool follows;
+    bool skips_damage;
+};
+
+struct reading {
+    struct request request;
+    struct libmq_consumer *consumer;
+    struct ledger *ledger;
+    int64_t *ends; /* by partition, as they were at the start; NULL when following */
+    int64_t printed;
+    int64_t commit_due_ms;
+    bool is_done;
+    bool met_damage;
+    struct output output;
+};
+
+static enum status read_request(const struct arguments *arguments, struct request *request)
+{
+    const char *format = flag_text(arguments, FLAG_FORMAT);
+    *request = (struct request){
+        .topic = arguments->operands[1],
+        .group = flag_text(arguments, FLAG_GROUP),
+        .format = format ? format : "%s\n",
+        .partition = LIBMQ_ALL_PARTITIONS,
+        .count = INT64_MAX,
+        .follows = flag_text(arguments, FLAG_FOLLOW) != NULL,
+        .skips_damage = flag_text(arguments, FLAG_SKIP_DAMAGED) != NULL,
+    };
+    if (request->skips_damage && !request->group)
+        return MISUSE("--skip-damaged moves a group's commits, so it needs --group");
+    enum status status = format_check(request->format);
+    if (status == STATUS_OK)
+        status = flag_partition(arguments, FLAG_PARTITION, &request->partition);
+    if (status == STATUS_OK)
+        status = flag_number(arguments, FLAG_COUNT, 0, INT64_MAX, &request->count);
+    if (status == STATUS_OK)
+        status = origin_parse(flag_text(arguments, FLAG_FROM), flag_text(arguments, FLAG_SINCE),
+                              &request->origin);
+    return status;
+}
+
+/* One look at the partitions gives both start and end, so -N means N even beside a writer. */
+static int place_consumer(struct reading *reading, struct libmq_store *store,
+                          struct libmq_error *err)
+{
+    const struct request *request = &reading->request;
+    const struct libmq_consumer_options options = {.size = sizeof options, .group = request->group};
+    /* Only a subscription takes in new partitions, and only without the lock can there be any. */
+    const bool subscribes =
+        request->follows && !request->group && request->partition == LIBMQ_ALL_PARTITIONS;
+    struct libmq_partition_info *partitions = NULL;
+
+    int rc = libmq_consumer_open(store, &options, &reading->consumer, err);
+    if (rc == 0)
+        rc = libmq_partition_describe(store, request->topic, request->partition, &partitions, err);
+    if (rc == 0)
+        rc = subscribes ? libmq_subscribe(reading->consumer, request->topic, err)
+                        : libmq_assign(reading->consumer, request->topic, request->partition, err);
+    for (const struct libmq_partition_info *each = partitions; each && rc == 0; each = each->next) {
+        rc = origin_seek(&request->origin, reading->consumer, request->topic, each, err);
+        if (reading->ends)
+            reading->ends[each->partition] = each->end_offset;
+    }
+    libmq_free(partitions);
+    return rc;
+}
+
+static enum status begin(struct reading *reading, struct libmq_store *store)
+{
+    /* Pages that are never touched cost nothing, and a partition added meanwhile ends at 0. */
+    if (!reading->request.follows &&
+        !(reading->ends = calloc(LIBMQ_MAX_PARTITIONS, sizeof *reading->ends)))
+        return FAIL("out of memory");
+    struct libmq_error err;
+    enum status status = check(place_consumer(reading, store, &err), &err);
+    if (status != STATUS_OK || !reading->request.group)
+        return status;
+
+    struct libmq_position *positions;
+    status = check(libmq_consumer_positions(reading->consumer, &positions, &err), &err);
+    if (status == STATUS_OK)
+        status = ledger_open(store, reading->request.group, positions, &reading->output,
+                             &reading->ledger);
+    libmq_free(positions);
+    return status;
+}
+
+/* Passes over what a writer has added since the start, and sees whether anything older is left. */
+static enum status pass_newer(struct reading *reading, int32_t partition)
+{
+    struct libmq_position *positions = NULL;
+    struct libmq_error err;
+    int rc =
+        libmq_seek(reading->consumer, reading->request.topic, partition, LIBMQ_OFFSET_END, &err);
+    if (rc == 0)
+        rc = libmq_consumer_positions(reading->consumer, &positions, &err);
+    reading->is_done = true;
+    for (const struct libmq_position *each = positions; each; each = each->next)
+        if (each->offset < reading->ends[each->partition])
+            reading->is_done = false;
+    libmq_free(positions);
+    return check(rc, &err);
+}
+
+static enum status pass_damage(struct reading *reading, const struct libmq_error *damage)
+{
+    const struct request *request = &reading->request;
+    /* So that, on a terminal, the message stands where the records are missing. */
+    output_flush(&reading->output);
+    report("%s", damage->message);
+    reading->met_damage = true;
+    if (request->skips_damage) {
+        ledger_advance(reading->ledger, damage->partition, damage->end_offset);
+    } else if (request->group) {
+        ledger_hold(reading->ledger, damage->partition);
+        report("the group's commit stays before the damage, so what follows will be printed again; "
+               "--skip-damaged accepts the loss");
+    }
+    struct libmq_error err;
+    return check(
+        libmq_seek(reading->consumer, request->topic, damage->partition, damage->end_offset, &err),
+        &err);
+}
+
+static enum status take_message(struct reading *reading, const struct libmq_message *message)
+{
+    if (reading->ends && message->offset >= reading->ends[message->partition])
+        return pass_newer(reading, message->partition);
+    format_message(&reading->output, reading->request.format, message);
+    ledger_advance(reading->ledger, message->partition, message->offset + 1);
+    reading->printed++;
+    return STATUS_OK;
+}
+
+static enum status take_next(struct reading *reading)
+{
+    const struct libmq_message *message;
+    struct libmq_error err;
+    int rc = libmq_poll(reading->consumer, 0, &message, &err);
+    if (rc == LIBMQ_ETIMEDOUT && reading->request.follows) {
+        output_flush(&reading->output);
+        output_probe(&reading->output);
+        rc = libmq_poll(reading->consumer, IDLE_SLICE_MS, &message, &err);
+    }
+    if (rc == 0)
+        return take_message(reading, message);
+    if (rc == LIBMQ_ECORRUPT && err.end_offset > err.first_offset)
+        return pass_damage(reading, &err);
+    if (rc != LIBMQ_ETIMEDOUT)
+        return check(rc, &err);
+    reading->is_done = !reading->request.follows;
+    return STATUS_OK;
+}
+
+static enum status commit_if_due(struct reading *reading)
+{
+    const int64_t now_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
+    if (now_ms < reading->commit_due_ms)
+        return STATUS_OK;
+    reading->commit_due_ms = now_ms + COMMIT_INTERVAL_MS;
+    return ledger_commit(reading->ledger);
+}
+
+static enum status print_records(struct reading *reading)
+{
+    const struct request *request = &reading->request;
+    reading->commit_due_ms = clock_ms(CLOCK_MONOTONIC_COARSE) + COMMIT_INTERVAL_MS;
+    enum status status = STATUS_OK;
+    while (status == STATUS_OK && !reading->is_done && reading->printed < request->count &&
+           reading->output.error == 0) {
+        if (stop_requested())
+            return request->follows ? STATUS_OK : FAIL("stopped by a signal, before the end");
+        status = take_next(reading);
+        if (status == STATUS_OK && request->follows && request->group)
+            status = commit_if_due(reading);
+    }
+    return status;
+}
+
+static enum status conclude(struct reading *reading, enum status status)
+{
+    output_flush(&reading->output);
+    status = first_failure(status, ledger_commit(reading->ledger));
+    if (reading->output.error != EPIPE)
+        status = first_failure(status, output_status(&reading->output));
+    else if (reading->request.group)
+        status = FAIL("standard output is a broken pipe, so what went into it since the last "
+                      "commit is not committed; use --count to take only a few records");
+    else
+        status = STATUS_FAILED; /* quietly, as is usual before head(1) */
+    return first_failure(status, reading->met_damage ? STATUS_FAILED : STATUS_OK);
+}
+
+static enum status consume(const struct arguments *arguments)
+{
+    struct reading reading = {0};
+    struct libmq_store *store = NULL;
+
+    enum status status = read_request(arguments, &reading.request);
+    stop_on_signals();
+    if (status == STATUS_OK)
+        status =
+            store_open(arguments->operands[0],
+                       reading.request.group ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY, &store);
+    if (status == STATUS_OK)
+        status = begin(&reading, store);
+    if (status == STATUS_OK)
+        status = conclude(&reading, print_records(&reading));
+    ledger_close(reading.ledger);
+    libmq_consumer_close(reading.consumer, NULL);
+    free(reading.ends);
+    return store_close(store, status);
+}
+
+const struct command consume_command = {
+    .name = "consume",
+    .summary = "print a topic's records",
+    .details = "Prints values, one a line, up to the end of the log. Works beside a running\n"
+               "host, except that --group needs the store's lock.\n\n"
+               "WHERE  earliest, latest, an offset, or -N for the last N; in each partition\n"
+               "TIME   2025-03-01T14:30:00Z (local without a zone), 15m (ago), or epoch ms\n"
+               "TEXT   %t topic, %p partition, %o offset, %k key, %s value, %T timestamp,\n"
+               "       %h headers, %% \\n \\t \\r \\\\; no newline is added",
+    .operands = {"STORE", "TOPIC"},
+    .required_operands = 2,
+    .flags =
+        {
+            [FLAG_GROUP] = {"group", "NAME", "start at its commits; commit what is written out"},
+            [FLAG_PARTITION] = {"partition", "N", "read only that partition"},
+            [FLAG_FROM] = {"from", "WHERE", "start there"},
+            [FLAG_SINCE] = {"since", "TIME", "start at the first record from then on"},
+            [FLAG_COUNT] = {"count", "N", "stop after N records in all"},
+            [FLAG_FOLLOW] = {"follow", NULL, "wait for new records, until SIGINT or SIGTERM"},
+            [FLAG_FORMAT] = {"format", "TEXT", "how to print a record; %s\\n by default"},
+            [FLAG_SKIP_DAMAGED] = {"skip-damaged", NULL, "let the group commit past lost records"},
+        },
+    .run = consume,
+};

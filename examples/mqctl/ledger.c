@@ -1,0 +1,135 @@
+#include "ledger.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_MARKS 4096
+
+/* An advance that waits for the output to reach `bytes`. */
+struct mark {
+    uint64_t bytes;
+    int64_t offset;
+    int32_t partition;
+};
+
+struct account {
+    int64_t offset; /* to seek to before the next commit, or LIBMQ_OFFSET_NONE */
+    bool held;
+};
+
+struct ledger {
+    struct libmq_consumer *committer;
+    struct output *output;
+    char topic[LIBMQ_MAX_TOPIC_NAME + 1];
+    bool has_news;
+    size_t mark_count;
+    struct mark marks[MAX_MARKS];
+    int32_t partitions;
+    struct account accounts[]; /* by partition */
+};
+
+static struct ledger *new_ledger(const struct libmq_position *positions, struct output *output)
+{
+    const struct libmq_position *last = positions;
+    while (last->next)
+        last = last->next;
+    const int32_t partitions = last->partition + 1;
+    struct ledger *ledger = calloc(1, sizeof *ledger + (size_t)partitions * sizeof(struct account));
+    if (!ledger)
+        return NULL;
+    ledger->output = output;
+    ledger->partitions = partitions;
+    ledger->has_news = true;
+    memccpy(ledger->topic, positions->topic, '\0', LIBMQ_MAX_TOPIC_NAME);
+    for (int32_t i = 0; i < partitions; i++)
+        ledger->accounts[i].offset = LIBMQ_OFFSET_NONE;
+    return ledger;
+}
+
+enum status ledger_open(struct libmq_store *store, const char *group,
+                        const struct libmq_position *positions, struct output *output,
+                        struct ledger **ledger)
+{
+    struct ledger *made = *ledger = new_ledger(positions, output);
+    if (!made)
+        return FAIL("out of memory");
+    const struct libmq_consumer_options options = {.size = sizeof options, .group = group};
+    struct libmq_error err;
+    int rc = libmq_consumer_open(store, &options, &made->committer, &err);
+    for (const struct libmq_position *each = positions; each && rc == 0; each = each->next) {
+        rc = libmq_assign(made->committer, made->topic, each->partition, &err);
+        made->accounts[each->partition].offset = each->offset;
+    }
+    return check(rc, &err);
+}
+
+void ledger_close(struct ledger *ledger)
+{
+    if (ledger)
+        libmq_consumer_close(ledger->committer, NULL);
+    free(ledger);
+}
+
+/* Marks that the flush does not reach are dropped, since output never resumes after a failure. */
+static void settle(struct ledger *ledger)
+{
+    output_flush(ledger->output);
+    for (size_t i = 0; i < ledger->mark_count; i++) {
+        const struct mark *mark = &ledger->marks[i];
+        if (mark->bytes > ledger->output->written)
+            break;
+        ledger->accounts[mark->partition].offset = mark->offset;
+        ledger->has_news = true;
+    }
+    ledger->mark_count = 0;
+}
+
+void ledger_advance(struct ledger *ledger, int32_t partition, int64_t offset)
+{
+    if (!ledger || ledger->accounts[partition].held)
+        return;
+    ledger->marks[ledger->mark_count++] = (struct mark){ledger->output->added, offset, partition};
+    if (ledger->mark_count == MAX_MARKS)
+        settle(ledger);
+}
+
+void ledger_hold(struct ledger *ledger, int32_t partition)
+{
+    if (ledger)
+        ledger->accounts[partition].held = true;
+}
+
+static enum status store_offsets(struct ledger *ledger)
+{
+    struct libmq_error err;
+    int rc = 0;
+    for (int32_t i = 0; rc == 0 && i < ledger->partitions; i++) {
+        struct account *account = &ledger->accounts[i];
+        if (account->offset != LIBMQ_OFFSET_NONE)
+            rc = libmq_seek(ledger->committer, ledger->topic, i, account->offset, &err);
+        if (rc == 0)
+            account->offset = LIBMQ_OFFSET_NONE;
+    }
+    return check(rc != 0 ? rc : libmq_commit(ledger->committer, &err), &err);
+}
+
+enum status ledger_commit(struct ledger *ledger)
+{
+    if (!ledger)
+        return STATUS_OK;
+    struct output *output = ledger->output;
+    settle(ledger);
+    /* A reader that left early took with it an unknown part of what the pipe had accepted. */
+    if (!ledger->has_news || output->error == EPIPE || (output->error && output->written == 0))
+        return STATUS_OK;
+    /* The commit survives a power cut, so the output must too. EINVAL: it is not a file. */
+    if (fdatasync(STDOUT_FILENO) != 0 && errno != EINVAL) {
+        output->error = errno;
+        ledger->has_news = false;
+        return STATUS_FAILED;
+    }
+    ledger->has_news = false;
+    return store_offsets(ledger);
+}

@@ -1,0 +1,29 @@
+/* What a group may commit: the records whose last byte has left through standard output.
+ *
+ * The consumer that reads is ahead of that, by a buffer or by damage that it has passed. So it
+ * never commits: the ledger has a consumer of its own in the group, which never reads.
+ * A NULL ledger stands for no group, and every call on it does nothing. */
+#ifndef MQCTL_LEDGER_H
+#define MQCTL_LEDGER_H
+
+#include "output.h"
+
+struct ledger;
+
+/* `positions` are where reading starts, in order of partition. */
+enum status ledger_open(struct libmq_store *store, const char *group,
+                        const struct libmq_position *positions, struct output *output,
+                        struct ledger **ledger);
+
+void ledger_close(struct ledger *ledger);
+
+/* Lets the partition's commit reach `offset` once all output so far has been written. */
+void ledger_advance(struct ledger *ledger, int32_t partition, int64_t offset);
+
+/* Makes later advances of the partition count for nothing. */
+void ledger_hold(struct ledger *ledger, int32_t partition);
+
+/* Flushes the output, and commits as far as that got. */
+enum status ledger_commit(struct ledger *ledger);
+
+#endif

@@ -1,0 +1,106 @@
+/* mqctl: libmq from the shell. This file picks the command, and writes the help. */
+#include "arguments.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define HELP_COLUMN 26
+
+static const struct command *const commands[] = {
+    &create_command,
+    &produce_command,
+    &consume_command,
+    &topics_command,
+    &describe_command,
+    &groups_command,
+    NULL,
+};
+
+static enum status print_overview(void)
+{
+    puts("usage: mqctl COMMAND STORE [ARGUMENT]...\n"
+         "       mqctl [COMMAND] --help\n"
+         "       mqctl --version\n\n"
+         "Works on a libmq store, which is a directory of topics.\n\n"
+         "Commands:");
+    for (const struct command *const *command = commands; *command; command++)
+        printf("  %-10s %s\n", (*command)->name, (*command)->summary);
+    puts("\nExit status: 0, 1 for a failure, 2 for wrong usage. The manual is mqctl(1).");
+    return STATUS_OK;
+}
+
+static enum status print_help(const struct command *command)
+{
+    printf("usage: mqctl %s", command->name);
+    for (size_t i = 0; i < MAX_OPERANDS && command->operands[i]; i++)
+        printf(i < command->required_operands ? " %s" : " [%s]", command->operands[i]);
+    printf("%s\n\n%s\n\nOptions:\n", command->flags[0].name ? " [OPTION]..." : "",
+           command->details);
+    for (size_t i = 0; i < MAX_FLAGS && command->flags[i].name; i++) {
+        const struct flag *flag = &command->flags[i];
+        const int used = printf("  --%s %s", flag->name, flag->value ? flag->value : "");
+        printf("%*s%s\n", HELP_COLUMN - used, "", flag->help);
+    }
+    printf("%-*sshow this help\n", HELP_COLUMN, "  --help");
+    return STATUS_OK;
+}
+
+static enum status run(const struct command *command, int argc, char **argv)
+{
+    struct arguments arguments;
+    enum status status = arguments_parse(&arguments, command, argc, argv);
+    if (status == STATUS_OK)
+        status = arguments.wants_help ? print_help(command) : command->run(&arguments);
+    arguments_free(&arguments);
+    return status;
+}
+
+static enum status dispatch(int argc, char **argv)
+{
+    if (argc < 2)
+        return MISUSE("a command is missing; see mqctl --help");
+    const char *name = argv[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0)
+        return print_overview();
+    if (strcmp(name, "--version") == 0) {
+        printf("mqctl %s\n", libmq_version());
+        return STATUS_OK;
+    }
+    for (const struct command *const *command = commands; *command; command++)
+        if (strcmp(name, (*command)->name) == 0)
+            return run(*command, argc - 1, argv + 1);
+    return MISUSE("unknown %s \"%s\"; see mqctl --help", *name == '-' ? "option" : "command", name);
+}
+
+/* A closed standard descriptor would be reused for a file of the store, and get our output. Its
+ * stand-in is open the wrong way round, so that using it still fails. */
+static enum status reserve_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            return FAIL("cannot open /dev/null: %s", strerror(errno));
+    return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    setlocale(LC_CTYPE, "C.UTF-8");
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    /* Output that fails must not kill us with the store open. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    enum status status = reserve_standard_descriptors();
+    if (status == STATUS_OK)
+        status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        status = errno == EPIPE ? STATUS_FAILED
+                                : FAIL("cannot write to standard output: %s", strerror(errno));
+    return (int)status;
+}

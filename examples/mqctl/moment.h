@@ -1,0 +1,15 @@
+/* Times, as people type them. */
+#ifndef MQCTL_MOMENT_H
+#define MQCTL_MOMENT_H
+
+#include "report.h"
+
+#include <time.h>
+
+int64_t clock_ms(clockid_t clock);
+
+/* Takes ISO 8601, an age such as "15m", or milliseconds since 1970, and gives the last of these.
+ * What could mean two times, or none, is refused. */
+enum status moment_parse(const char *text, int64_t *epoch_ms);
+
+#endif

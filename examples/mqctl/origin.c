@@ -1,0 +1,45 @@
+#include "origin.h"
+
+#include "arguments.h"
+#include "moment.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+static enum status parse_from(const char *text, struct origin *origin)
+{
+    if (strcmp(text, "earliest") == 0) {
+        *origin = (struct origin){ORIGIN_OFFSET, LIBMQ_OFFSET_START};
+    } else if (strcmp(text, "latest") == 0) {
+        *origin = (struct origin){ORIGIN_BEFORE_END, 0};
+    } else {
+        origin->kind = *text == '-' ? ORIGIN_BEFORE_END : ORIGIN_OFFSET;
+        if (!parse_number(*text == '-' ? text + 1 : text, &origin->value))
+            return MISUSE("--from takes earliest, latest, an offset or -N, not \"%s\"", text);
+    }
+    return STATUS_OK;
+}
+
+enum status origin_parse(const char *from, const char *since, struct origin *origin)
+{
+    *origin = (struct origin){since ? ORIGIN_TIME : ORIGIN_DEFAULT, 0};
+    if (from && since)
+        return MISUSE("--from and --since both say where to start; give one");
+    if (since)
+        return moment_parse(since, &origin->value);
+    return from ? parse_from(from, origin) : STATUS_OK;
+}
+
+int origin_seek(const struct origin *origin, struct libmq_consumer *consumer, const char *topic,
+                const struct libmq_partition_info *partition, struct libmq_error *err)
+{
+    if (origin->kind == ORIGIN_DEFAULT)
+        return 0;
+    if (origin->kind == ORIGIN_TIME)
+        return libmq_seek_time(consumer, topic, partition->partition, origin->value, err);
+    const int64_t offset =
+        origin->kind == ORIGIN_OFFSET
+            ? origin->value
+            : MAX(partition->start_offset, partition->end_offset - origin->value);
+    return libmq_seek(consumer, topic, partition->partition, offset, err);
+}

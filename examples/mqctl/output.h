@@ -1,0 +1,28 @@
+/* Buffered standard output that, unlike stdio, knows exactly how many bytes have left.
+ * After the first failure it discards what it is given. */
+#ifndef MQCTL_OUTPUT_H
+#define MQCTL_OUTPUT_H
+
+#include "report.h"
+
+struct output {
+    uint64_t added; /* bytes, since the start */
+    uint64_t written;
+    int error; /* the errno of the first failure, or 0 */
+    size_t used;
+    char buffer[64 * 1024];
+};
+
+void output_add(struct output *output, const void *data, size_t size);
+
+void output_add_number(struct output *output, int64_t number);
+
+void output_flush(struct output *output);
+
+/* Fails with EPIPE if the reader has gone, without having to write. */
+void output_probe(struct output *output);
+
+/* Reports the failure, if there was one. */
+enum status output_status(const struct output *output);
+
+#endif

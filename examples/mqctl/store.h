@@ -1,0 +1,12 @@
+/* Opens and closes the store for a command. What recovery has to say goes to standard error. */
+#ifndef MQCTL_STORE_H
+#define MQCTL_STORE_H
+
+#include "report.h"
+
+enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store);
+
+/* Takes the command's status so far, and returns its final one. `store` may be NULL. */
+enum status store_close(struct libmq_store *store, enum status status);
+
+#endif
