@@ -1,6 +1,6 @@
 # The manual: installing it and checking it.
 
-MAN_PAGES := $(wildcard man/*.[1357])
+MAN_PAGES := $(wildcard man/*.[1-8])
 
 # Prints the names in a page's NAME section, the page's own among them.
 man_names = sed -n '/^\.Sh NAME/,/^\.Nd/s/^\.Nm \([^ ]*\).*/\1/p' $(1)
@@ -25,6 +25,7 @@ uninstall-man:
 		done; \
 	done
 
+# Below warnings, mandoc looks for our pages among the installed ones; check.py follows them here.
 lint-man: $(SHARED) ## check the manual, and that it agrees with the header and the exports
 	mandoc -Tlint -Wwarning $(MAN_PAGES)
 	CC="$(CC)" python3 man/check.py $(SHARED)
