@@ -1,0 +1,63 @@
+#include "records.h"
+
+#include <stdlib.h>
+
+/* The finaliser of SplitMix64. */
+static uint64_t mix(uint64_t bits)
+{
+    bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ (bits >> 31);
+}
+
+void records_make(struct workload *work)
+{
+    const size_t size = (size_t)work->records + record_bytes(work);
+    work->stream = allocate(size, 1);
+    for (size_t i = 0; i < size; i++)
+        work->stream[i] = (unsigned char)mix(i);
+}
+
+void records_free(struct workload *work)
+{
+    free(work->stream);
+    work->stream = NULL;
+}
+
+uint64_t record_hash(const void *record, size_t size)
+{
+    const unsigned char *bytes = record;
+    uint64_t hash = size;
+    uint64_t word;
+    for (; size >= sizeof word; bytes += sizeof word, size -= sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        hash = mix(hash ^ word);
+    }
+    word = 0;
+    memcpy(&word, bytes, size);
+    return mix(hash ^ word);
+}
+
+struct tally tally_start(const struct workload *work, const char *subject)
+{
+    return (struct tally){
+        .work = work,
+        .subject = subject,
+        .ordered = work->threads == 1 && work->partitions == 1,
+    };
+}
+
+void tally_finish(const struct tally *tally)
+{
+    const struct workload *work = tally->work;
+    if (tally->count != work->records)
+        die("%s: %" PRIu64 " records were written, but %" PRIu64 " came back", tally->subject,
+            work->records, tally->count);
+    if (tally->ordered)
+        return;
+    uint64_t digest = 0;
+    for (uint64_t number = 0; number < work->records; number++)
+        digest += record_hash(record_at(work, number), record_bytes(work));
+    if (digest != tally->digest)
+        die("%s: the records that came back are not those that were written", tally->subject);
+}

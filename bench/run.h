@@ -1,0 +1,38 @@
+/* The kinds of timed run. Each is a run_*.c that drives any subject, and checks its work. */
+#ifndef BENCH_RUN_H
+#define BENCH_RUN_H
+
+#include "subject.h"
+
+/* One subject's part in a scenario. */
+struct trial {
+    const struct subject *subject;
+    struct workload work;
+    struct path directory; /* its own, and empty at first */
+};
+
+struct sample {
+    double seconds;
+    double cpu_seconds; /* where the run measures them */
+    uint64_t records;
+    uint64_t bytes;
+};
+
+/* Appends the workload to a new store, reads it back and deletes it. */
+struct sample run_append(const struct trial *trial);
+
+/* Leaves the workload in a closed store, for the runs below. */
+void fill_store(const struct trial *trial);
+
+struct sample run_read(const struct trial *trial);
+struct sample run_send(const struct trial *trial);
+
+/* Call it just before starting the clock. */
+static inline void level_the_field(const struct trial *trial, uint64_t bytes_to_write)
+{
+    settle(trial->directory.text);
+    /* A subject may hold a record twice, in its memory and in the page cache, with overhead. */
+    touch_memory((3 * bytes_to_write) + (64 * MIB));
+}
+
+#endif

@@ -1,0 +1,131 @@
+#include "scenarios.h"
+
+#define PEERS &subject_lmdb, &subject_rocksdb, &subject_sqlite
+#define WRITERS &subject_libmq, &subject_libmq_plain, &subject_raw, PEERS
+
+static double records_per_second(const struct sample *sample)
+{
+    return (double)sample->records / sample->seconds;
+}
+
+static double bytes_per_second(const struct sample *sample)
+{
+    return (double)sample->bytes / sample->seconds;
+}
+
+static double bytes_per_cpu_second(const struct sample *sample)
+{
+    return (double)sample->bytes / sample->cpu_seconds;
+}
+
+static const struct metric record_rate = {"", "records/s", records_per_second};
+static const struct metric byte_rate = {"", "B/s", bytes_per_second};
+static const struct metric cpu_yield = {"-cpu", "B/cpu-s", bytes_per_cpu_second};
+
+static const struct workload bulk = {
+    .records = 4000000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload bulk_1k = {
+    .records = 1000000, .value_bytes = 1000, .partitions = 1, .threads = 1};
+static const struct workload flushed = {.records = 4000000,
+                                        .records_per_ack = 10000,
+                                        .value_bytes = 100,
+                                        .partitions = 1,
+                                        .threads = 1};
+static const struct workload keyed = {
+    .records = 4000000, .key_bytes = 8, .value_bytes = 100, .partitions = 16, .threads = 1};
+static const struct workload keyed_4 = {
+    .records = 4000000, .key_bytes = 8, .value_bytes = 100, .partitions = 16, .threads = 4};
+static const struct workload commits = {
+    .records = 5000, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload commits_64 = {
+    .records = 25600, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 64};
+
+const struct scenario scenarios[] = {
+    {
+        .name = "append",
+        .summary = "one thread, one partition, synced at the end",
+        .work = &bulk,
+        .run = run_append,
+        .subjects = {WRITERS},
+        .metrics = {&record_rate},
+        .targets = {{"raw", 0.85}, {BEST_PEER, 2}},
+    },
+    {
+        .name = "append-1k",
+        .summary = "as append, with larger records",
+        .work = &bulk_1k,
+        .run = run_append,
+        .subjects = {WRITERS},
+        .metrics = {&byte_rate},
+        .targets = {{"raw", 1}},
+    },
+    {
+        .name = "append-flush",
+        .summary = "one thread waits for a sync every 10,000 records",
+        .work = &flushed,
+        .run = run_append,
+        .subjects = {WRITERS},
+        .metrics = {&record_rate},
+        .targets = {{BEST_PEER, 1.7}},
+    },
+    {
+        .name = "append-keyed",
+        .summary = "one thread, keyed over 16 partitions; the baseline is append",
+        .work = &keyed,
+        .baseline = &bulk,
+        .run = run_append,
+        .subjects = {WRITERS},
+        .metrics = {&record_rate},
+        .targets = {{BASELINE, 0.6}},
+    },
+    {
+        .name = "append-keyed-4",
+        .family = "append-keyed",
+        .summary = "4 threads, keyed over 16 partitions; the baseline is append",
+        .work = &keyed_4,
+        .baseline = &bulk,
+        .run = run_append,
+        .subjects = {WRITERS},
+        .metrics = {&record_rate},
+        .targets = {{BASELINE, 0.6}},
+    },
+    {
+        .name = "commit-1",
+        .summary = "one thread waits for each record",
+        .work = &commits,
+        .run = run_append,
+        .subjects = {WRITERS},
+        .metrics = {&record_rate},
+        .targets = {{BEST_PEER, 0.95}},
+    },
+    {
+        .name = "commit-64",
+        .summary = "64 threads each wait for each record; raw is a plain group commit",
+        .work = &commits_64,
+        .run = run_append,
+        .subjects = {&subject_libmq, &subject_libmq_plain, &subject_raw_group, PEERS},
+        .metrics = {&record_rate},
+        .targets = {{"rocksdb", 1.8}},
+    },
+    {
+        .name = "read",
+        .summary = "the append log, cached; libmq and RocksDB verify checksums",
+        .work = &bulk,
+        .prepare = fill_store,
+        .run = run_read,
+        .subjects = {&subject_libmq, &subject_raw, PEERS},
+        .metrics = {&record_rate},
+        .targets = {{BEST_PEER, 1.5}},
+    },
+    {
+        .name = "sendfile",
+        .summary = "the append log to a loopback socket; raw is bare sendfile",
+        .work = &bulk,
+        .prepare = fill_store,
+        .run = run_send,
+        .subjects = {&subject_libmq, &subject_raw_sendfile},
+        .metrics = {&byte_rate, &cpu_yield},
+        .targets = {{"raw", 0.95}},
+    },
+    {0},
+};

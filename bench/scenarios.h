@@ -1,0 +1,44 @@
+/* What is measured, and what libmq should reach. */
+#ifndef BENCH_SCENARIOS_H
+#define BENCH_SCENARIOS_H
+
+#include "run.h"
+
+#define MAX_SUBJECTS 8
+#define MAX_METRICS 2
+#define MAX_TARGETS 2
+
+#define BEST_PEER "best peer"
+#define BASELINE "libmq-baseline"
+
+/* A figure for which more is better. */
+struct metric {
+    const char *suffix; /* to the scenario's name */
+    const char *unit;
+    double (*of)(const struct sample *sample);
+};
+
+/* libmq's median should be at least `ratio` times that of `against`. */
+struct target {
+    const char *against; /* a subject's name, BEST_PEER or BASELINE */
+    double ratio;
+};
+
+/* Each list ends at its first empty item, or when it is full. */
+struct scenario {
+    const char *name;
+    const char *family; /* another name that selects it, or NULL */
+    const char *summary;
+    const struct workload *work;
+    const struct workload *baseline; /* if set, libmq also takes turns at this, as BASELINE */
+    void (*prepare)(const struct trial *trial); /* once, before the rounds; may be NULL */
+    struct sample (*run)(const struct trial *trial);
+    const struct subject *subjects[MAX_SUBJECTS];
+    const struct metric *metrics[MAX_METRICS];
+    struct target targets[MAX_TARGETS];
+};
+
+/* Ends with one that has no name. */
+extern const struct scenario scenarios[];
+
+#endif

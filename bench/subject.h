@@ -1,0 +1,45 @@
+/* A subject is one way to store records. To add one, write a subject_*.c, declare it here and list
+ * it in scenarios.c. It needs only the calls that its scenarios make. */
+#ifndef BENCH_SUBJECT_H
+#define BENCH_SUBJECT_H
+
+#include "records.h"
+
+struct subject {
+    const char *name;
+    bool peer;           /* a product that libmq is compared with */
+    const char *missing; /* why this build can't run it, or NULL */
+
+    /* Opens the store in a directory, or makes one there. `work` outlives it. */
+    void *(*open)(const char *directory, const struct workload *work);
+    void (*close)(void *store);
+
+    /* What one writing thread needs. Without these two, threads share the store itself. */
+    void *(*writer_open)(void *store);
+    void (*writer_close)(void *writer);
+
+    /* Stores the records [first, end), and returns once they would survive a power cut. */
+    void (*append)(void *writer, uint64_t first, uint64_t end);
+
+    /* Adds every stored record to the tally. */
+    void (*read)(void *store, struct tally *tally);
+
+    /* Sends the whole log to a blocking socket, as Kafka record batches. */
+    void (*send)(void *store, int socket);
+
+    /* The subject that writes the store which this one opens, if it does not do so itself. */
+    const struct subject *written_by;
+};
+
+#define BENCH_TOPIC "bench"
+
+extern const struct subject subject_libmq;
+extern const struct subject subject_libmq_plain;
+extern const struct subject subject_raw;
+extern const struct subject subject_raw_group;
+extern const struct subject subject_raw_sendfile;
+extern const struct subject subject_lmdb;
+extern const struct subject subject_rocksdb;
+extern const struct subject subject_sqlite;
+
+#endif

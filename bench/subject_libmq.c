@@ -1,0 +1,165 @@
+/* libmq with default settings, and one call for each record. */
+#include "subject.h"
+
+#include <libmq.h>
+#include <stdlib.h>
+
+struct store {
+    struct libmq_store *handle;
+    const struct workload *work;
+};
+
+struct writer {
+    struct libmq_producer *producer;
+    const struct workload *work;
+};
+
+static void check(int rc, const struct libmq_error *err)
+{
+    if (rc != 0)
+        die("libmq: %s", err->message);
+}
+
+static struct store *open_on(enum libmq_backend backend, const char *directory,
+                             const struct workload *work)
+{
+    const struct libmq_store_options options = {.size = sizeof options, .backend = backend};
+    const struct libmq_topic_options topic = {.size = sizeof topic,
+                                              .partitions = (int32_t)work->partitions};
+    struct libmq_error err;
+    struct store *store = allocate(1, sizeof *store);
+    store->work = work;
+    check(libmq_open(directory, &options, &store->handle, &err), &err);
+    check(libmq_topic_ensure(store->handle, BENCH_TOPIC, &topic, &err), &err);
+    return store;
+}
+
+static void *open_default(const char *directory, const struct workload *work)
+{
+    return open_on(LIBMQ_BACKEND_AUTO, directory, work);
+}
+
+static void *open_plain(const char *directory, const struct workload *work)
+{
+    return open_on(LIBMQ_BACKEND_PLAIN, directory, work);
+}
+
+static void close_store(void *handle)
+{
+    struct store *store = handle;
+    struct libmq_error err;
+    check(libmq_close(store->handle, &err), &err);
+    free(store);
+}
+
+static void *open_writer(void *handle)
+{
+    const struct store *store = handle;
+    struct libmq_error err;
+    struct writer *writer = allocate(1, sizeof *writer);
+    writer->work = store->work;
+    check(libmq_producer_open(store->handle, NULL, &writer->producer, &err), &err);
+    return writer;
+}
+
+static void close_writer(void *handle)
+{
+    struct writer *writer = handle;
+    struct libmq_error err;
+    check(libmq_producer_close(writer->producer, &err), &err);
+    free(writer);
+}
+
+static void point_at(struct libmq_record *record, const struct workload *work, uint64_t number)
+{
+    const unsigned char *bytes = record_at(work, number);
+    record->key = (struct libmq_bytes){work->key_bytes ? bytes : NULL, work->key_bytes};
+    record->value = (struct libmq_bytes){bytes + work->key_bytes, work->value_bytes};
+}
+
+static void append(void *handle, uint64_t first, uint64_t end)
+{
+    const struct writer *writer = handle;
+    struct libmq_record record = {0};
+    struct libmq_error err;
+    if (end - first == 1) {
+        point_at(&record, writer->work, first);
+        check(libmq_produce_sync(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record,
+                                 LIBMQ_FOREVER, NULL, &err),
+              &err);
+        return;
+    }
+    for (uint64_t number = first; number < end; number++) {
+        point_at(&record, writer->work, number);
+        check(libmq_produce(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record, &err),
+              &err);
+    }
+    check(libmq_flush(writer->producer, LIBMQ_FOREVER, &err), &err);
+}
+
+static void tally_keyed(struct tally *tally, const struct libmq_message *message,
+                        unsigned char *joined)
+{
+    const struct workload *work = tally->work;
+    if (message->key.size != work->key_bytes || message->value.size != work->value_bytes)
+        die("libmq: the record at offset %" PRId64 " has changed its size", message->offset);
+    memcpy(joined, message->key.data, work->key_bytes);
+    memcpy(joined + work->key_bytes, message->value.data, work->value_bytes);
+    tally_add(tally, joined, record_bytes(work));
+}
+
+static void read_all(void *handle, struct tally *tally)
+{
+    const struct store *store = handle;
+    unsigned char *joined = allocate(record_bytes(store->work), 1);
+    struct libmq_consumer *consumer;
+    const struct libmq_message *message;
+    struct libmq_error err;
+    int rc;
+    check(libmq_consumer_open(store->handle, NULL, &consumer, &err), &err);
+    check(libmq_subscribe(consumer, BENCH_TOPIC, &err), &err);
+    while ((rc = libmq_poll(consumer, 0, &message, &err)) == 0) {
+        if (message->key.data)
+            tally_keyed(tally, message, joined);
+        else
+            tally_add(tally, message->value.data, message->value.size);
+    }
+    if (rc != LIBMQ_ETIMEDOUT)
+        check(rc, &err);
+    check(libmq_consumer_close(consumer, &err), &err);
+    free(joined);
+}
+
+static void send_slices(void *handle, int socket)
+{
+    const struct store *store = handle;
+    struct libmq_error err;
+    for (int64_t offset = 0; offset < (int64_t)store->work->records;) {
+        struct libmq_slice *slice;
+        check(libmq_slice_open(store->handle, BENCH_TOPIC, 0, offset, 0, NULL, &slice, &err), &err);
+        check(libmq_slice_send(slice, socket, &err), &err);
+        offset = libmq_slice_describe(slice)->next_offset;
+        libmq_slice_close(slice);
+    }
+}
+
+const struct subject subject_libmq = {
+    .name = "libmq",
+    .open = open_default,
+    .close = close_store,
+    .writer_open = open_writer,
+    .writer_close = close_writer,
+    .append = append,
+    .read = read_all,
+    .send = send_slices,
+};
+
+const struct subject subject_libmq_plain = {
+    .name = "libmq-plain",
+    .open = open_plain,
+    .close = close_store,
+    .writer_open = open_writer,
+    .writer_close = close_writer,
+    .append = append,
+    .read = read_all,
+};

@@ -1,0 +1,184 @@
+/* SQLite: a rowid table for each partition, prepared inserts of many rows, and a transaction for
+ * each acknowledgement. Threads share one exclusive connection, which spares it all file locks. */
+#include "subject.h"
+
+#ifdef PEER_MISSING
+const struct subject subject_sqlite = {
+    .name = "sqlite", .peer = true, .missing = "libsqlite3-dev was not installed"};
+#else
+
+#include <sqlite3.h>
+#include <stdlib.h>
+
+#define ROWS_PER_INSERT 100
+
+struct table {
+    sqlite3_stmt *insert_one;
+    sqlite3_stmt *insert_many;
+    sqlite3_stmt *select;
+    int waiting;
+    const unsigned char *rows[ROWS_PER_INSERT];
+};
+
+struct store {
+    const struct workload *work;
+    pthread_mutex_t lock;
+    sqlite3 *db;
+    sqlite3_stmt *begin;
+    sqlite3_stmt *commit;
+    struct table tables[MAX_PARTITIONS];
+};
+
+static void expect(const struct store *store, int rc, int wanted)
+{
+    if (rc != wanted)
+        die("sqlite: %s", sqlite3_errmsg(store->db));
+}
+
+static void execute(const struct store *store, const char *sql)
+{
+    expect(store, sqlite3_exec(store->db, sql, NULL, NULL, NULL), SQLITE_OK);
+}
+
+/* Frees `sql`. */
+static sqlite3_stmt *prepare(const struct store *store, char *sql)
+{
+    sqlite3_stmt *statement = NULL;
+    expect(store, sqlite3_prepare_v2(store->db, sql, -1, &statement, NULL), SQLITE_OK);
+    sqlite3_free(sql);
+    return statement;
+}
+
+static void run(const struct store *store, sqlite3_stmt *statement)
+{
+    expect(store, sqlite3_step(statement), SQLITE_DONE);
+    sqlite3_reset(statement);
+}
+
+static const char *journal_settings(const struct workload *work)
+{
+    /* A commit logs whole pages. Checkpoints let it overwrite the log, which syncs faster. */
+    if (work->records_per_ack == 1)
+        return "PRAGMA page_size = 512; PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 100";
+    /* A large transaction of new pages has little to roll back, and so is written only once. */
+    if (work->records_per_ack == 0 && work->partitions == 1)
+        return "PRAGMA page_size = 65536; PRAGMA journal_mode = PERSIST";
+    return "PRAGMA page_size = 16384; PRAGMA journal_mode = PERSIST";
+}
+
+/* OR FAIL spares an insert of many rows its statement journal. */
+static sqlite3_stmt *prepare_insert(const struct store *store, unsigned partition, int rows)
+{
+    sqlite3_str *sql = sqlite3_str_new(store->db);
+    sqlite3_str_appendf(sql, "INSERT OR FAIL INTO log%u VALUES (?)", partition);
+    for (int row = 1; row < rows; row++)
+        sqlite3_str_appendall(sql, ", (?)");
+    return prepare(store, sqlite3_str_finish(sql));
+}
+
+static void open_table(struct store *store, unsigned partition)
+{
+    sqlite3_stmt *create =
+        prepare(store, sqlite3_mprintf("CREATE TABLE IF NOT EXISTS log%u (record)", partition));
+    run(store, create);
+    sqlite3_finalize(create);
+    store->tables[partition] = (struct table){
+        .insert_one = prepare_insert(store, partition, 1),
+        .insert_many = prepare_insert(store, partition, ROWS_PER_INSERT),
+        .select = prepare(store, sqlite3_mprintf("SELECT record FROM log%u", partition)),
+    };
+}
+
+static void *open_store(const char *directory, const struct workload *work)
+{
+    const struct path path = path_of("%s/log.db", directory);
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    struct store *store = allocate(1, sizeof *store);
+    store->work = work;
+    pthread_mutex_init(&store->lock, NULL);
+    /* Memory statistics take a lock in each allocation. */
+    if (sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0) != SQLITE_OK)
+        die("sqlite: cannot turn memory statistics off");
+    expect(store, sqlite3_open_v2(path.text, &store->db, flags, NULL), SQLITE_OK);
+    execute(store, "PRAGMA locking_mode = EXCLUSIVE");
+    execute(store, journal_settings(work));
+    execute(store, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF");
+    store->begin = prepare(store, sqlite3_mprintf("BEGIN"));
+    store->commit = prepare(store, sqlite3_mprintf("COMMIT"));
+    for (unsigned i = 0; i < work->partitions; i++)
+        open_table(store, i);
+    return store;
+}
+
+static void close_store(void *handle)
+{
+    struct store *store = handle;
+    sqlite3_stmt *statement;
+    while ((statement = sqlite3_next_stmt(store->db, NULL)))
+        sqlite3_finalize(statement);
+    expect(store, sqlite3_close(store->db), SQLITE_OK);
+    sqlite3_shutdown();
+    pthread_mutex_destroy(&store->lock);
+    free(store);
+}
+
+static void insert(const struct store *store, sqlite3_stmt *statement,
+                   const unsigned char *const *rows, int count)
+{
+    const int size = (int)record_bytes(store->work);
+    for (int i = 0; i < count; i++)
+        expect(store, sqlite3_bind_blob(statement, i + 1, rows[i], size, SQLITE_STATIC), SQLITE_OK);
+    run(store, statement);
+}
+
+static void append(void *handle, uint64_t first, uint64_t end)
+{
+    struct store *store = handle;
+    const struct workload *work = store->work;
+    pthread_mutex_lock(&store->lock);
+    run(store, store->begin);
+    for (uint64_t number = first; number < end; number++) {
+        struct table *table = &store->tables[record_partition(work, number)];
+        table->rows[table->waiting++] = record_at(work, number);
+        if (table->waiting == ROWS_PER_INSERT) {
+            insert(store, table->insert_many, table->rows, ROWS_PER_INSERT);
+            table->waiting = 0;
+        }
+    }
+    for (unsigned i = 0; i < work->partitions; i++) {
+        struct table *table = &store->tables[i];
+        for (int row = 0; row < table->waiting; row++)
+            insert(store, table->insert_one, &table->rows[row], 1);
+        table->waiting = 0;
+    }
+    run(store, store->commit);
+    pthread_mutex_unlock(&store->lock);
+}
+
+static void read_all(void *handle, struct tally *tally)
+{
+    const struct store *store = handle;
+    /* Only now, since a mapping slows a file that grows. */
+    execute(store, "PRAGMA mmap_size = 2147418112");
+    for (unsigned i = 0; i < store->work->partitions; i++) {
+        sqlite3_stmt *select = store->tables[i].select;
+        int rc;
+        while ((rc = sqlite3_step(select)) == SQLITE_ROW) {
+            sqlite3_value *column = sqlite3_column_value(select, 0);
+            const void *record = sqlite3_value_blob(column);
+            tally_add(tally, record, (size_t)sqlite3_value_bytes(column));
+        }
+        expect(store, rc, SQLITE_DONE);
+        sqlite3_reset(select);
+    }
+}
+
+const struct subject subject_sqlite = {
+    .name = "sqlite",
+    .peer = true,
+    .open = open_store,
+    .close = close_store,
+    .append = append,
+    .read = read_all,
+};
+#endif

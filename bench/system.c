@@ -1,0 +1,123 @@
+#include "system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define WALK_DESCRIPTORS 8
+
+static struct path scratch;
+
+void die(const char *format, ...)
+{
+    /* Never unlocked: when many threads fail at once, one speaks and exits. */
+    static pthread_mutex_t dying = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&dying);
+
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("mqbench: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    exit(EXIT_FAILURE);
+}
+
+long must(long result, const char *what)
+{
+    if (result < 0)
+        die("%s: %s", what, strerror(errno));
+    return result;
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        die("out of memory");
+    return memory;
+}
+
+pthread_t start_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    const int rc = pthread_create(&thread, NULL, run, argument);
+    if (rc != 0)
+        die("cannot start a thread: %s", strerror(rc));
+    return thread;
+}
+
+double seconds_on(clockid_t clock)
+{
+    struct timespec now;
+    must(clock_gettime(clock, &now), "clock_gettime");
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+void touch_memory(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (memory == MAP_FAILED)
+        die("cannot touch %zu MiB of memory: %s; try --quick", bytes / MIB, strerror(errno));
+    munmap(memory, bytes);
+}
+
+struct path path_of(const char *format, ...)
+{
+    struct path path;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(path.text, sizeof path.text, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof path.text)
+        die("the directory's name is too long");
+    return path;
+}
+
+void settle(const char *directory)
+{
+    const int fd = (int)must(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC), directory);
+    must(syncfs(fd), directory);
+    close(fd);
+}
+
+static int remove_below_top(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status;
+    (void)kind;
+    return walk->level > 0 ? remove(path) : 0;
+}
+
+static int remove_contents(const char *directory)
+{
+    return nftw(directory, remove_below_top, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS);
+}
+
+void empty_directory(const char *directory)
+{
+    must(remove_contents(directory), directory);
+    settle(directory);
+}
+
+static void remove_scratch(void)
+{
+    if (remove_contents(scratch.text) != 0 || rmdir(scratch.text) != 0)
+        fprintf(stderr, "mqbench: cannot remove %s: %s\n", scratch.text, strerror(errno));
+}
+
+const char *make_scratch(const char *parent)
+{
+    scratch = path_of("%s/mqbench-XXXXXX", parent);
+    if (!mkdtemp(scratch.text))
+        die("cannot make a directory in %s: %s; choose another with --dir", parent,
+            strerror(errno));
+    atexit(remove_scratch);
+    return scratch.text;
+}

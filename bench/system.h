@@ -1,0 +1,46 @@
+/* What the benchmark needs of the machine. Any failure ends the program, since a run that went
+ * wrong has no figure. */
+#ifndef BENCH_SYSTEM_H
+#define BENCH_SYSTEM_H
+
+#include <limits.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <time.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+struct path {
+    char text[PATH_MAX];
+};
+
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Passes on the result of a system call, unless it is negative. */
+long must(long result, const char *what);
+
+/* Zeroed, and never NULL. */
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+
+pthread_t start_thread(void *(*run)(void *), void *argument);
+
+double seconds_on(clockid_t clock);
+
+/* Touches and frees memory. A virtual machine backs a page on its first use, which would otherwise
+ * slow whichever subject grew the page cache first. */
+void touch_memory(size_t bytes);
+
+struct path path_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Removes what is in the directory, and waits for the disk, so that the next run doesn't. */
+void empty_directory(const char *directory);
+
+/* Makes a directory in `parent` that is removed when the program exits. Call it once. */
+const char *make_scratch(const char *parent);
+
+/* Waits until the file system that holds the directory has nothing left to write. */
+void settle(const char *directory);
+
+#endif
