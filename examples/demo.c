@@ -212,7 +212,7 @@ int main(int argc, char **argv)
     must(libmq_close(store, &err));
 
     store = open_store("Closed and reopened");
-    consume_half(store, expected, "The group resumed, and consumed the other");
+    consume_half(store, expected, "The group resumed, and consumed the remaining");
     send_partition(store);
     must(libmq_close(store, &err));
 

@@ -75,44 +75,72 @@ static enum status read_request(const struct arguments *arguments, struct reques
     return status;
 }
 
-/* One look at the partitions gives both start and end, so -N means N even beside a writer. */
-static int place_consumer(struct reading *reading, struct libmq_store *store,
-                          struct libmq_error *err)
+/* Such as one whose directory is gone. Polling it would fail for ever, and starve the others. */
+static bool is_lost(const struct libmq_partition_info *partition)
+{
+    return partition->problem && partition->segments == 0;
+}
+
+static enum status take_partitions(struct reading *reading,
+                                   const struct libmq_partition_info *partitions)
 {
     const struct request *request = &reading->request;
-    const struct libmq_consumer_options options = {.size = sizeof options, .group = request->group};
-    /* Only a subscription takes in new partitions, and only without the lock can there be any. */
-    const bool subscribes =
-        request->follows && !request->group && request->partition == LIBMQ_ALL_PARTITIONS;
-    struct libmq_partition_info *partitions = NULL;
+    size_t sound = 0;
+    for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
+        if (is_lost(each))
+            report("cannot read %s", each->problem);
+        reading->met_damage |= is_lost(each);
+        sound += !is_lost(each);
+    }
+    if (sound == 0)
+        return STATUS_FAILED;
 
-    int rc = libmq_consumer_open(store, &options, &reading->consumer, err);
-    if (rc == 0)
-        rc = libmq_partition_describe(store, request->topic, request->partition, &partitions, err);
-    if (rc == 0)
-        rc = subscribes ? libmq_subscribe(reading->consumer, request->topic, err)
-                        : libmq_assign(reading->consumer, request->topic, request->partition, err);
+    /* Only a subscription takes in new partitions, and only without the lock can there be any. */
+    const bool subscribes = request->follows && !request->group && !reading->met_damage &&
+                            request->partition == LIBMQ_ALL_PARTITIONS;
+    struct libmq_error err;
+    int rc = subscribes ? libmq_subscribe(reading->consumer, request->topic, &err) : 0;
     for (const struct libmq_partition_info *each = partitions; each && rc == 0; each = each->next) {
-        rc = origin_seek(&request->origin, reading->consumer, request->topic, each, err);
+        if (is_lost(each))
+            continue;
+        if (!subscribes)
+            rc = libmq_assign(reading->consumer, request->topic, each->partition, &err);
+        if (rc == 0)
+            rc = origin_seek(&request->origin, reading->consumer, request->topic, each, &err);
         if (reading->ends)
             reading->ends[each->partition] = each->end_offset;
     }
+    return check(rc, &err);
+}
+
+/* One look at the partitions gives both start and end, so -N means N even beside a writer. */
+static enum status open_consumer(struct reading *reading, struct libmq_store *store)
+{
+    const struct request *request = &reading->request;
+    const struct libmq_consumer_options options = {.size = sizeof options, .group = request->group};
+    struct libmq_partition_info *partitions = NULL;
+    struct libmq_error err;
+
+    int rc = libmq_consumer_open(store, &options, &reading->consumer, &err);
+    if (rc == 0)
+        rc = libmq_partition_describe(store, request->topic, request->partition, &partitions, &err);
+    const enum status status = rc == 0 ? take_partitions(reading, partitions) : check(rc, &err);
     libmq_free(partitions);
-    return rc;
+    return status;
 }
 
 static enum status begin(struct reading *reading, struct libmq_store *store)
 {
-    /* Pages that are never touched cost nothing, and a partition added meanwhile ends at 0. */
+    /* Pages that are never touched cost nothing. */
     if (!reading->request.follows &&
         !(reading->ends = calloc(LIBMQ_MAX_PARTITIONS, sizeof *reading->ends)))
         return FAIL("out of memory");
-    struct libmq_error err;
-    enum status status = check(place_consumer(reading, store, &err), &err);
+    enum status status = open_consumer(reading, store);
     if (status != STATUS_OK || !reading->request.group)
         return status;
 
     struct libmq_position *positions;
+    struct libmq_error err;
     status = check(libmq_consumer_positions(reading->consumer, &positions, &err), &err);
     if (status == STATUS_OK)
         status = ledger_open(store, reading->request.group, positions, &reading->output,
@@ -261,14 +289,16 @@ const struct command consume_command = {
     .required_operands = 2,
     .flags =
         {
-            [FLAG_GROUP] = {"group", "NAME", "start at its commits; commit what is written out"},
-            [FLAG_PARTITION] = {"partition", "N", "read only that partition"},
-            [FLAG_FROM] = {"from", "WHERE", "start there"},
-            [FLAG_SINCE] = {"since", "TIME", "start at the first record from then on"},
-            [FLAG_COUNT] = {"count", "N", "stop after N records in all"},
-            [FLAG_FOLLOW] = {"follow", NULL, "wait for new records, until SIGINT or SIGTERM"},
-            [FLAG_FORMAT] = {"format", "TEXT", "how to print a record; %s\\n by default"},
-            [FLAG_SKIP_DAMAGED] = {"skip-damaged", NULL, "let the group commit past lost records"},
+            [FLAG_GROUP] = {"group", "NAME",
+                            .help = "start at its commits; commit what is written out"},
+            [FLAG_PARTITION] = {"partition", "N", .help = "read only that partition"},
+            [FLAG_FROM] = {"from", "WHERE", .help = "start there"},
+            [FLAG_SINCE] = {"since", "TIME", .help = "start at the first record from then on"},
+            [FLAG_COUNT] = {"count", "N", .help = "stop after N records in all"},
+            [FLAG_FOLLOW] = {"follow", .help = "wait for new records, until SIGINT or SIGTERM"},
+            [FLAG_FORMAT] = {"format", "TEXT", .help = "how to print a record; %s\\n by default"},
+            [FLAG_SKIP_DAMAGED] = {"skip-damaged",
+                                   .help = "let the group commit past lost records"},
         },
     .run = consume,
 };

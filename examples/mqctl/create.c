@@ -67,8 +67,9 @@ const struct command create_command = {
     .required_operands = 2,
     .flags =
         {
-            [FLAG_PARTITIONS] = {"partitions", "N", "how many partitions; 1 by default"},
-            [FLAG_SET] = {"set", "NAME=VALUE", "a setting; may be repeated", .repeats = true},
+            [FLAG_PARTITIONS] = {"partitions", "N", .help = "how many partitions; 1 by default"},
+            [FLAG_SET] = {"set", "NAME=VALUE", .help = "a setting; may be repeated",
+                          .repeats = true},
         },
     .run = create,
 };

@@ -103,14 +103,16 @@ static bool starts_with(struct libmq_bytes line, const char *prefix)
     return line.size >= strlen(prefix) && memcmp(line.data, prefix, strlen(prefix)) == 0;
 }
 
-/* Records are bytes, and may start with any: so a mark is stored too, but not silently. */
-static void warn_of_byte_order_mark(struct libmq_bytes line)
+/* Records are any bytes, so none are converted or refused; but these are rarely what was meant. */
+static void warn_of_foreign_text(struct libmq_bytes line)
 {
     if (starts_with(line, "\xef\xbb\xbf"))
         report("warning: line 1 starts with a UTF-8 byte order mark, which is stored with it");
     else if (starts_with(line, "\xff\xfe") || starts_with(line, "\xfe\xff"))
         report("warning: the input starts like UTF-16, but is split at LF bytes and stored as it "
                "is; convert text first, with iconv -f UTF-16 -t UTF-8");
+    else if (memchr(line.data, '\r', line.size))
+        report("warning: line 1 holds a CR, which is stored with it; only LF and CRLF end a line");
 }
 
 static struct libmq_record record_of(struct libmq_bytes line, struct libmq_bytes separator)
@@ -130,7 +132,7 @@ static struct libmq_record record_of(struct libmq_bytes line, struct libmq_bytes
 static enum status send_line(struct feed *feed, struct libmq_bytes line)
 {
     if (feed->accepted == 0)
-        warn_of_byte_order_mark(line);
+        warn_of_foreign_text(line);
     const struct libmq_record record = record_of(line, feed->separator);
     struct libmq_error err;
     int rc;
@@ -173,7 +175,7 @@ static enum status send_input(struct feed *feed)
 static void report_tally(struct tally tally, const char *what)
 {
     if (tally.count > 0)
-        report("%s: %" PRIu64 " %s, first line %" PRIu64, what, tally.count,
+        report("%s: %" PRIu64 " %s, the first being line %" PRIu64, what, tally.count,
                tally.count == 1 ? "line" : "lines", tally.first_line);
 }
 
@@ -254,11 +256,12 @@ const struct command produce_command = {
     .required_operands = 2,
     .flags =
         {
-            [FLAG_PARTITION] = {"partition", "N", "store there, not by key or spread evenly"},
+            [FLAG_PARTITION] = {"partition", "N",
+                                .help = "store there, not by key or spread evenly"},
             [FLAG_KEY_SEPARATOR] = {"key-separator", "TEXT",
-                                    "split each line at its first TEXT: key, then value"},
-            [FLAG_PRINT_ACKS] = {"print-acks", NULL,
-                                 "print PARTITION OFFSET as each is acknowledged"},
+                                    .help = "split each line at its first TEXT: key, then value"},
+            [FLAG_PRINT_ACKS] = {"print-acks",
+                                 .help = "print PARTITION OFFSET as each is acknowledged"},
         },
     .run = produce,
 };
