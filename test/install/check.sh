@@ -1,0 +1,218 @@
+#!/bin/sh
+# Installs libmq under a temporary directory, and uses it as a stranger would.
+# `make installcheck` runs it from the top of the tree.
+# shellcheck disable=SC2317 # the checks are called by name
+# shellcheck disable=SC2046,SC2086 # compilers and their flags are lists of words
+set -u
+: "${MAKE:?}" "${BUILD:?}" "${CC:?}" "${CXX:?}" "${PKG_CONFIG:?}"
+
+# The caller's own directories must not get an install, let alone an uninstall.
+unset MAKEFLAGS MFLAGS DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR MANDIR
+
+soname=libmq.so.0
+max_stripped_bytes=$((400 * 1024))
+strict='-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wcast-qual -Wundef -Werror'
+
+tree=$PWD
+scratch=$(mktemp -d) || exit 1
+trap 'rm -rf "$scratch"' EXIT
+trap 'exit 1' HUP INT TERM
+prefix=$scratch/prefix
+lib=$prefix/lib
+passed=0
+failed=0
+
+# check NAME COMMAND...: runs it in an empty directory, and shows its output only if it fails.
+check() {
+    name=$1
+    shift
+    work=$scratch/work-$((passed + failed))
+    # As the condition of an `if`, the subshell would ignore `set -e`.
+    (
+        set -e
+        mkdir "$work"
+        cd "$work"
+        "$@"
+    ) >"$scratch/output" 2>&1
+    status=$?
+    if [ $status = 0 ]; then
+        passed=$((passed + 1))
+        echo "ok    $name"
+    else
+        failed=$((failed + 1))
+        echo "FAIL  $name"
+        tail -n 20 "$scratch/output" | sed 's/^/      /'
+    fi
+}
+
+same() {
+    [ "$1" = "$2" ] || { echo "found '$1', wanted '$2'" && return 1; }
+}
+
+run_make() {
+    $MAKE -s -C "$tree" "$@"
+}
+
+# use LIBDIR: the library there is the one that pkg-config and the loader find.
+use() {
+    export PKG_CONFIG_PATH="$1/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"
+    export LD_LIBRARY_PATH="$1"
+    same "$($PKG_CONFIG --variable=libdir libmq)" "$1"
+}
+
+# has_files PREFIX LIBDIR
+has_files() {
+    ls -L "$1/include/libmq.h" "$1/bin/mqctl" "$1/share/man/man1/mqctl.1" \
+        "$1/share/man/man3/libmq_open.3" "$1/share/man/man3/libmq_close.3" \
+        "$1/share/man/man7/libmq.7" "$2/libmq.a" "$2/libmq.so" "$2/$soname" "$2/pkgconfig/libmq.pc"
+    same "$(find -L "$1" "$2" -type l)" '' # only a dangling link is still a link to -L
+}
+
+# leaves_nothing DIRECTORY MAKE_ARGUMENT...
+leaves_nothing() {
+    directory=$1
+    shift
+    run_make uninstall "$@"
+    find "$directory" ! -type d >left
+    same "$(cat left)" ''
+}
+
+# dynamic_entries FILE TAG
+dynamic_entries() {
+    LC_ALL=C readelf -d "$1" | sed -n "s/.*($2).*\[\(.*\)\]/\1/p"
+}
+
+runs_three_times() {
+    for run in 1 2 3; do
+        "$1" store >"run-$run"
+        same "$(cut -d ' ' -f 4 "run-$run" | xargs)" 'tea rice salt'
+    done
+    same "$(cut -d ' ' -f 3 run-1 run-2 run-3 | xargs)" '0 1 2 3 4 5 6 7 8'
+}
+
+installs() {
+    run_make install PREFIX="$prefix"
+    has_files "$prefix" "$lib"
+}
+
+versions_agree() {
+    use "$lib"
+    same "$(printf '#include <libmq.h>\nLIBMQ_VERSION\n' |
+        $CC $($PKG_CONFIG --cflags libmq) -E -P - | tail -n 1)" "\"$($PKG_CONFIG --modversion libmq)\""
+}
+
+# builds_shared LIBDIR
+builds_shared() {
+    use "$1"
+    cp "$tree/examples/hello.c" .
+    $CC -std=c11 $strict hello.c $($PKG_CONFIG --cflags --libs libmq) -o hello
+    dynamic_entries hello NEEDED | grep -Fx $soname
+    runs_three_times ./hello
+}
+
+builds_static() {
+    use "$lib"
+    cp "$tree/examples/hello.c" .
+    $CC -static hello.c $($PKG_CONFIG --static --cflags --libs libmq) -o hello
+    same "$(dynamic_entries hello NEEDED)" ''
+    runs_three_times ./hello
+}
+
+builds_as_cxx() {
+    use "$lib"
+    cp "$tree/test/install/round_trip.cpp" .
+    for standard in 11 20; do
+        $CXX -std=c++$standard $strict -Wold-style-cast -Wzero-as-null-pointer-constant \
+            round_trip.cpp $($PKG_CONFIG --cflags --libs libmq) -o round_trip
+        ./round_trip "store-$standard" 'there and back' >printed
+        same "$(cat printed)" 'there and back'
+    done
+}
+
+builds_with_cmake() {
+    use "$lib"
+    cp "$tree/examples/hello.c" "$tree/test/install/CMakeLists.txt" .
+    cmake -S . -B out
+    cmake --build out
+    runs_three_times out/hello
+}
+
+mqctl_works() {
+    "$prefix/bin/mqctl" create store notes
+    echo 'there and back' | "$prefix/bin/mqctl" produce store notes
+    "$prefix/bin/mqctl" consume store notes >printed
+    same "$(cat printed)" 'there and back'
+}
+
+has_soname() {
+    same "$(dynamic_entries "$lib/libmq.so" SONAME)" $soname
+}
+
+# defines_only PATTERN NM_ARGUMENT...; the absolute symbols (A) are the version script's names.
+defines_only() {
+    pattern=$1
+    shift
+    nm --defined-only "$@" | awk 'NF == 3 && $2 != "A" { print $3 }' >symbols
+    grep '^libmq_open' symbols
+    same "$(grep -Ev "^($pattern)" symbols)" ''
+}
+
+# The archive shows it, without the C runtime's own variables. The loader makes .data.rel.ro
+# read-only once it has relocated it.
+has_no_writable_data() {
+    size -A "$lib/libmq.a" >sections
+    grep -q '^\.text' sections
+    same "$(awk '/\(ex / { object = $1 }
+        $1 ~ /^\.[st]?(data|bss)/ && $1 !~ /^\.data\.rel\.ro/ && $2 > 0 { print object, $1 }' \
+        sections)" ''
+    same "$(nm "$lib/libmq.a" | awk '$2 == "C"')" ''
+}
+
+is_small() {
+    strip -o stripped.so "$lib/libmq.so"
+    wc -c stripped.so
+    [ "$(wc -c <stripped.so)" -le $max_stripped_bytes ]
+}
+
+# The staged tree must work once it is moved to its prefix, as a package's does.
+stages() {
+    final=$PWD/final
+    run_make install DESTDIR="$PWD/stage" PREFIX="$final"
+    [ ! -e "$final" ]
+    has_files "stage$final" "stage$final/lib"
+    same "$(find stage ! -type d ! -path "stage$final/*")" ''
+    same "$(grep -rlF "$PWD/stage" stage)" ''
+    cp -RP "stage$final" "$final"
+    leaves_nothing stage DESTDIR="$PWD/stage" PREFIX="$final"
+    builds_shared "$final/lib"
+}
+
+# separates LIBDIR, which is relative to the directory that holds the prefix
+separates() {
+    set -- "$PWD/root/usr" "$PWD/root/$1"
+    run_make install PREFIX="$1" LIBDIR="$2"
+    has_files "$1" "$2"
+    [ ! -e "$1/lib" ]
+    builds_shared "$2"
+    leaves_nothing root PREFIX="$1" LIBDIR="$2"
+}
+
+check 'make install fills the prefix' installs
+check 'the header and pkg-config give one version' versions_agree
+check 'hello builds as C, and three runs print nine offsets' builds_shared "$lib"
+check 'hello builds static' builds_static
+check 'hello builds with CMake' builds_with_cmake
+check 'a program builds as C++11 and C++20' builds_as_cxx
+check 'the installed mqctl works' mqctl_works
+check "the soname is $soname" has_soname
+check 'libmq.so exports only libmq_*' defines_only 'libmq_' -D "$lib/libmq.so"
+check 'libmq.a defines only libmq_* and lmq_*' defines_only 'libmq_|lmq_' -g "$lib/libmq.a"
+check 'the library has no writable global data' has_no_writable_data
+check 'the stripped libmq.so is at most 400 KiB' is_small
+check 'make uninstall leaves no file' leaves_nothing "$prefix" PREFIX="$prefix"
+check 'DESTDIR stages a tree that works at its prefix' stages
+check 'LIBDIR may be elsewhere in the prefix' separates usr/lib64
+check 'LIBDIR may be outside the prefix' separates libraries
+
+echo "$passed passed, $failed failed"
+[ $failed = 0 ]

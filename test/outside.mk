@@ -1,0 +1,27 @@
+# Checks from outside the library: by another project's decoder, by strace, and once installed.
+
+# Debian's python3-kafka is installed for this interpreter, which may not be the first on the path.
+SYSTEM_PYTHON ?= /usr/bin/python3
+INTEROP_WRITER := $(BUILD)/test/interop-writer
+TRACE_WORKLOAD := $(BUILD)/test/trace-workload
+
+$(INTEROP_WRITER): $(call objects,test/interop/writer.c)
+$(TRACE_WORKLOAD): $(call objects,test/trace/workload.c)
+
+$(INTEROP_WRITER) $(TRACE_WORKLOAD): $(STATIC)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS)
+
+.PHONY: interop check-trace installcheck
+
+interop: $(INTEROP_WRITER) ## decode libmq's segments and slices with python3-kafka
+	@$(SYSTEM_PYTHON) -B test/interop/check.py $(INTEROP_WRITER)
+
+check-trace: $(TRACE_WORKLOAD) ## show with strace that io_uring and sendfile carry the bytes
+	@PYTHONPATH=test/interop python3 -B test/trace/check.py $(TRACE_WORKLOAD)
+
+# Not $(MAKE), which `make -n` would run.
+installcheck: all ## install in a temporary prefix, and build programs from that alone
+	@MAKE='$(MAKE_COMMAND)' BUILD='$(BUILD)' CC='$(CC)' CXX='$(CXX)' PKG_CONFIG='$(PKG_CONFIG)' \
+		sh test/install/check.sh
