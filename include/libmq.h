@@ -110,7 +110,8 @@ enum libmq_log_level {
     LIBMQ_LOG_INFO
 };
 
-/* Runs on the library's thread, or inside open or close. It must not call libmq on this store. */
+/* Runs on the library's thread, or inside open or close; for a read-only store, inside any call.
+ * It must not call libmq on this store. */
 typedef void libmq_log_fn(void *context, enum libmq_log_level level, const char *message);
 
 struct libmq_store_options {
@@ -307,8 +308,8 @@ struct libmq_message {
 
 struct libmq_producer_options {
     size_t size;
-    int64_t timeout_ms; /* to wait for room in the memory budget: 30,000 */
     bool acks;          /* libmq_poll_ack() reports every record, not only those that failed */
+    int64_t timeout_ms; /* to wait for room in the memory budget: 30,000 */
 };
 
 int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_options *options,
@@ -350,8 +351,8 @@ int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
 
 struct libmq_consumer_options {
     size_t size;
-    const char *group; /* any text of 1 to 1,024 bytes; NULL reads alone and can't commit */
     bool start_at_end; /* where nothing is committed, skip the records that are there already */
+    const char *group; /* any text of 1 to 1,024 bytes; NULL reads alone and can't commit */
 };
 
 int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_options *options,
@@ -441,8 +442,8 @@ int libmq_group_positions(struct libmq_store *store, const char *group,
 
 struct libmq_slice_options {
     size_t size;
-    uint64_t max_bytes; /* 1 MiB; a slice holds one batch even if that is larger */
     bool verify;        /* read the bytes and check them first */
+    uint64_t max_bytes; /* 1 MiB; a slice holds one batch even if that is larger */
 };
 
 struct libmq_slice_info {
@@ -475,7 +476,7 @@ int libmq_slice_copy(struct libmq_slice *slice, void *buffer, size_t capacity, s
 
 struct libmq_reader_options {
     size_t size;
-    int64_t first_offset;     /* skip records before it, since a slice may start early */
+    int64_t first_offset; /* skip records before it; unless 0, the stream must not start later */
     uint64_t max_batch_bytes; /* refuse a larger batch: 17 MiB, enough for a default topic */
 };
 

@@ -42,6 +42,7 @@ struct libmq_consumer {
     struct lmq_decoder decoder; /* on the current cursor's run, else on an empty one */
     struct libmq_message message;
     struct lmq_cursor *current;
+    struct lmq_topic *named; /* a reference to the topic whose name the messages point to */
     struct lmq_buffer window;
     struct libmq_message *messages;
     size_t message_capacity;

@@ -118,6 +118,15 @@ static int lock(struct lmq_io *io, struct libmq_error *err)
         "it is locked by %s, and has one writer at a time; it can still be opened read-only", who);
 }
 
+static int sync_lock_file(struct lmq_io *io, struct libmq_error *err)
+{
+    const int fd = io->open(io, LOCK_NAME, LMQ_OPEN_READ);
+    const int result = fd < 0 ? fd : io->sync(io, fd, LMQ_SYNC_LOCK);
+    if (fd >= 0)
+        io->close(io, fd);
+    return lmq_io_check(result, "sync", LOCK_NAME, err);
+}
+
 static int create(struct libmq_store *store, struct libmq_error *err)
 {
     struct lmq_io *io = store->engine.io;
@@ -126,6 +135,8 @@ static int create(struct libmq_store *store, struct libmq_error *err)
     /* A parent that we may not read was not where we made the directory. */
     const int synced = io->sync_directory(io, "..", LMQ_SYNC_PARENT);
     int rc = synced == -EACCES ? 0 : lmq_io_check(synced, "sync", "its parent directory", err);
+    if (rc == 0)
+        rc = sync_lock_file(io, err);
     if (rc == 0)
         rc = lmq_io_check(io->random(io, &catalogue->store, sizeof catalogue->store), "make",
                           "an id", err);

@@ -40,6 +40,15 @@ int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_o
     return lmq_leave(store, 0);
 }
 
+static void name_topic(struct libmq_consumer *consumer, struct lmq_topic *topic)
+{
+    if (topic)
+        topic->references++;
+    if (consumer->named)
+        lmq_topic_drop(consumer->named);
+    consumer->named = topic;
+}
+
 int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *err)
 {
     const int rc = consumer ? lmq_check_process(consumer->handle.store, err) : 0;
@@ -53,6 +62,7 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
         consumer->member.group->members--;
         lmq_group_release(consumer->member.group);
     }
+    name_topic(consumer, NULL);
     lmq_handle_detach(&consumer->handle);
 
     lmq_table_free(subscriptions);
@@ -130,7 +140,7 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
                      struct libmq_error *err)
 {
     struct lmq_log *log = cursor->log;
-    const struct lmq_topic *topic = cursor->subscription->topic;
+    struct lmq_topic *topic = cursor->subscription->topic;
     if (lmq_log_readable(log) && cursor->offset >= log->visible.offset) {
         lmq_list_push(&log->watches, &cursor->watch.link);
         return 0;
@@ -145,6 +155,7 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
         lmq_cursor_relax(cursor);
         return topic->deleted ? 0 : rc;
     }
+    name_topic(consumer, topic);
     consumer->current = cursor;
     consumer->message.topic = log->topic;
     consumer->message.partition = log->identity.partition;

@@ -171,9 +171,11 @@ int libmq_commit(struct libmq_consumer *consumer, struct libmq_error *err)
 
 static enum libmq_progress progress_of(const struct libmq_consumer *consumer)
 {
-    enum libmq_progress progress = consumer->has_deleted_topic ? LIBMQ_BEHIND : LIBMQ_CAUGHT_UP;
-    for (size_t i = 0; progress != LIBMQ_BEHIND && i < consumer->subscriptions.count; i++) {
+    enum libmq_progress progress = LIBMQ_CAUGHT_UP;
+    for (size_t i = 0; i < consumer->subscriptions.count; i++) {
         const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        if (subscription->topic->deleted)
+            return LIBMQ_BEHIND;
         for (int32_t k = 0; k < subscription->partitions; k++) {
             const struct lmq_cursor *cursor = subscription->cursors[k];
             if (cursor &&

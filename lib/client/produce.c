@@ -207,12 +207,8 @@ static int admit(struct libmq_producer *producer, struct lmq_log *log, size_t ca
         return lmq_fail_closed(err);
     if (producer->refusing)
         return lmq_producer_report(producer, err);
-    if (log->problem && (rc = lmq_log_fail(log, err)) == LIBMQ_EUNKNOWN) {
-        /* Of this record the outcome is known. */
-        rc = LIBMQ_ENOTWRITTEN;
-        if (err)
-            err->code = rc;
-    }
+    if (log->problem)
+        return lmq_log_fail(log, err);
     return rc == LIBMQ_EFULL ? fail_full(producer, log, timeout_ms, err) : rc;
 }
 

@@ -4,6 +4,7 @@
  * outlived them; their offsets will be used again, so it is moved back before any append. */
 #include "client/store.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -94,7 +95,7 @@ static void store_rewinds(struct libmq_store *store, const struct rewinds *rewin
                                       &store->engine.quiet, &failure);
     lmq_unlock(&store->engine);
     for (size_t i = 0; rc != 0 && i < rewinds->count; i++)
-        freeze(store, &rewinds->commits[i], failure.system_error);
+        freeze(store, &rewinds->commits[i], rc == LIBMQ_ENOMEM ? ENOMEM : failure.system_error);
 }
 
 int lmq_commits_rewind(struct libmq_store *store, struct libmq_error *err)

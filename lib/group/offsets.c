@@ -186,6 +186,8 @@ static void on_commit_settled(struct lmq_append *append, const struct libmq_erro
 int lmq_offsets_commit(struct lmq_offsets *offsets, const struct lmq_new_commit *commits,
                        size_t count, pthread_cond_t *cond, struct libmq_error *err)
 {
+    if (offsets->log->problem)
+        return lmq_log_fail(offsets->log, err);
     struct call call = {
         .lane = {.log = offsets->log, .settled = on_commit_settled},
         .commits = commits,

@@ -12,7 +12,8 @@
 /* Each sync says why it is made, so that a test can leave out one kind and watch data get lost. */
 enum lmq_sync_site {
     LMQ_SYNC_PARENT,         /* the store's own directory entry */
-    LMQ_SYNC_OFFSETS_NAME,   /* that of its offsets log, before there is a catalogue */
+    LMQ_SYNC_LOCK,           /* the lock file, which a full disk could not make again */
+    LMQ_SYNC_OFFSETS_NAME,   /* the entry of its offsets log, before there is a catalogue */
     LMQ_SYNC_ROOT_AT_OPEN,   /* a catalogue that a killed writer had only renamed */
     LMQ_SYNC_CATALOGUE,      /* its contents, before the rename */
     LMQ_SYNC_CATALOGUE_NAME, /* the rename */

@@ -256,7 +256,8 @@ static int load_once(struct lmq_log *log, int64_t vouched, struct libmq_error *e
     struct draft draft = {.log = log, .tail.vouched = LMQ_MIN(vouched, INT64_MAX - 1)};
     int rc = lmq_layout_read(log, &draft.layout, err);
     if (rc == 0 && draft.layout.problem) {
-        set_problem(log, draft.layout.problem, 0);
+        set_problem(log, draft.layout.problem,
+                    draft.layout.problem == LMQ_PROBLEM_MISSING ? ENOENT : ESTALE);
     } else if (rc == 0 && (rc = load_segments(&draft, err)) == 0) {
         install(&draft);
         if (draft.tail.unrecovered)

@@ -74,7 +74,7 @@ int lmq_log_close(struct lmq_log *log, struct libmq_error *err)
         lmq_log_checkpoint(log, true);
     lmq_lock(log->engine);
     if (log->problem == LMQ_PROBLEM_SYNC_FAILED)
-        rc = lmq_log_fail(log, err);
+        rc = lmq_log_fail_unsynced(log, err);
     lmq_unlock(log->engine);
     lmq_log_retire(log);
     return rc;
@@ -100,14 +100,13 @@ int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err)
     const char *cause = strerror(log->problem_number);
     int rc;
     if (log->problem == LMQ_PROBLEM_SYNC_FAILED)
-        rc = lmq_fail(err, LIBMQ_EUNKNOWN,
-                      "%s: a sync failed (%s), so its last records may or may not be stored; it "
-                      "takes no more until the store is reopened",
+        rc = lmq_fail(err, LIBMQ_EIO,
+                      "%s takes no records until the store is reopened, since a sync failed (%s)",
                       name, cause);
     else if (log->problem == LMQ_PROBLEM_UNRECOVERED)
-        rc = lmq_fail(err, LIBMQ_ENOSPC,
-                      "%s: recovery could not finish (%s); free some space and reopen the store",
-                      name, cause);
+        rc = lmq_fail(err, LIBMQ_EIO,
+                      "%s: recovery could not finish (%s); mend that and reopen the store", name,
+                      cause);
     else if (log->problem == LMQ_PROBLEM_MISSING)
         rc = lmq_fail(err, LIBMQ_EIO,
                       "%s: its directory is missing or empty; restore it, or delete the topic",
@@ -122,6 +121,17 @@ int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err)
     if (err)
         err->system_error = log->problem_number;
     return lmq_log_blame(log, rc, err);
+}
+
+int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err)
+{
+    lmq_error_set(err, LIBMQ_EUNKNOWN,
+                  "%s: a sync failed (%s), so its last records may or may not be stored; it takes "
+                  "no more until the store is reopened",
+                  log->directory, strerror(log->problem_number));
+    if (err)
+        err->system_error = log->problem_number;
+    return lmq_log_blame(log, LIBMQ_EUNKNOWN, err);
 }
 
 int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq_error *err)

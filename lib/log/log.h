@@ -108,6 +108,9 @@ static inline bool lmq_log_readable(const struct lmq_log *log)
 /* Describes `problem`, and returns the code for a call that it stops. */
 int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err);
 
+/* Describes what a failed sync means for the records that it should have covered. */
+int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err);
+
 /* Returns 0 if `offset` is from the start to the visible end, else LIBMQ_ERANGE or the problem. */
 int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq_error *err);
 

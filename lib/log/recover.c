@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 struct recovery {
     struct lmq_log *log;
@@ -130,6 +131,19 @@ int lmq_summary_rebuild(struct lmq_log *log, struct lmq_segment *segment, int64_
     return rc;
 }
 
+/* A log can tear twice at one offset. */
+static struct lmq_path free_copy_path(const struct lmq_log *log, int64_t offset)
+{
+    struct lmq_io *io = log->engine->io;
+    for (unsigned number = 1;; number++) {
+        char suffix[24];
+        snprintf(suffix, sizeof suffix, ".%u" LMQ_TORN_SUFFIX, number);
+        const struct lmq_path path = lmq_segment_path(log->directory, offset, suffix);
+        if (io->size(io, path.text) < 0)
+            return path;
+    }
+}
+
 static bool copy_tail(struct recovery *r, const char *path)
 {
     struct lmq_io *io = r->scan.io;
@@ -156,7 +170,7 @@ static int cut_tail(struct recovery *r, struct libmq_error *err)
     const struct lmq_log *log = r->log;
     struct lmq_io *io = r->scan.io;
     const struct lmq_mark at = r->summary.end;
-    const struct lmq_path copy = lmq_segment_path(log->directory, at.offset, LMQ_TORN_SUFFIX);
+    const struct lmq_path copy = free_copy_path(log, at.offset);
     const bool copied = copy_tail(r, copy.text);
 
     /* Its marks might point into the cut, where other batches will come to lie. */
@@ -176,7 +190,7 @@ static int cut_tail(struct recovery *r, struct libmq_error *err)
     lmq_report(log->engine, finding,
                "%s: cut %" PRIu64 " bytes of an unfinished write at offset %" PRId64 "; %s%s",
                log->directory, finding.bytes, at.offset,
-               copied ? "they are kept in " : "there was no room for a copy",
+               copied ? "they are kept in " : "no copy of them could be made",
                copied ? copy.text : "");
     return 0;
 }

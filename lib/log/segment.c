@@ -9,7 +9,7 @@
 
 struct lmq_path lmq_segment_path(const char *directory, int64_t base, const char *suffix)
 {
-    char name[NAME_DIGITS + 16];
+    char name[NAME_DIGITS + 32];
     snprintf(name, sizeof name, "%0*" PRId64 "%s", NAME_DIGITS, base, suffix);
     return lmq_path(directory, name);
 }

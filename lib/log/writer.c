@@ -151,6 +151,8 @@ static void abandon(struct lmq_log *log)
     struct libmq_error of_written = failure;
     if (log->problem == LMQ_PROBLEM_DELETED)
         of_written.code = LIBMQ_ENOTWRITTEN;
+    else
+        lmq_log_fail_unsynced(log, &of_written);
     /* A batch that lacks only zeros at its end could yet turn out whole. */
     if (log->flight && log->flight->partial > 0)
         lmq_list_push(&log->unsynced, lmq_list_pop(&log->queue));
@@ -188,7 +190,7 @@ void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number)
     log->problem_number = number;
     if (problem == LMQ_PROBLEM_SYNC_FAILED) {
         struct libmq_error failure;
-        lmq_log_fail(log, &failure);
+        lmq_log_fail_unsynced(log, &failure);
         lmq_notice(log->engine, LIBMQ_LOG_ERROR, "%s", failure.message);
     }
     if (log->flight) {
