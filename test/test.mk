@@ -7,14 +7,24 @@ TEST_CFLAGS = -Ilib -Itest $$($(PKG_CONFIG) --cflags check)
 WRAPPED := malloc calloc realloc pthread_create
 SUITES := $(BUILD)/test/suites
 
-$(TEST_OBJECTS): OWN_CFLAGS = $(TEST_CFLAGS)
+# What the programs below share with the suites.
+SIM_OBJECTS := $(call objects,$(wildcard test/sim/*.c) \
+	$(addprefix test/support/,failure.c random.c shortage.c store.c))
+LINK_TEST = $(LINK) $^ $(WRAPPED:%=-Wl,--wrap=%) $(LIB_LIBS) $$($(PKG_CONFIG) --libs check)
+
+$(call objects,test/soak/soak.c) $(TEST_OBJECTS): OWN_CFLAGS = $(TEST_CFLAGS)
 
 $(SUITES): $(TEST_OBJECTS) $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
-	@$(LINK) $^ $(WRAPPED:%=-Wl,--wrap=%) $(LIB_LIBS) $$($(PKG_CONFIG) --libs check)
+	@$(LINK_TEST)
 
-.PHONY: check check-suites check-asan check-tsan
+$(BUILD)/test/soak: $(call objects,test/soak/soak.c) $(SIM_OBJECTS) $(STATIC)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK_TEST)
+
+.PHONY: check check-suites check-asan check-tsan soak
 
 check: check-suites ## the tests
 check-suites: $(SUITES)
@@ -29,3 +39,6 @@ check-asan: | $(AFTER_DEPS) ## the tests under AddressSanitizer and UndefinedBeh
 check-tsan: | $(AFTER_DEPS) ## the tests under ThreadSanitizer
 	TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' $$(setarch -R true 2>/dev/null && echo setarch -R) \
 		$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='$(SANITIZE)thread' check-suites
+
+soak: $(BUILD)/test/soak ## random histories, for SECONDS (60) or up to CUTS power cuts, from SEED
+	$< $(or $(SECONDS),$(if $(CUTS),0,60)) $(or $(CUTS),0) $(SEED)

@@ -2,16 +2,12 @@
 
 #include <ftw.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 /* Only a hang takes this long, even under a sanitizer on a busy machine. */
 #define TIMEOUT_S 300
-
-_Thread_local struct libmq_error test_error;
-static _Thread_local char context[512];
 
 static struct test *first_test;
 static struct test **last_test = &first_test;
@@ -23,30 +19,10 @@ void test_register(struct test *test)
     last_test = &test->next;
 }
 
-void test_context(const char *format, ...)
+void test_abort(const char *report)
 {
-    va_list ap;
-    va_start(ap, format);
-    vsnprintf(context, sizeof context, format, ap);
-    va_end(ap);
-}
-
-void test_fail(const char *file, int line, const char *format, ...)
-{
-    char message[2048];
-    va_list ap;
-    va_start(ap, format);
-    vsnprintf(message, sizeof message, format, ap);
-    va_end(ap);
-    ck_abort_msg("%s:%d: %s%s%s", file, line, message, *context ? "; " : "", context);
+    ck_abort_msg("%s", report);
     abort();
-}
-
-void test_expect(int expected, int got, const char *call, const char *file, int line)
-{
-    if (got != expected)
-        test_fail(file, line, "%s gave %d (%s), not %d (%s): %s", call, got, libmq_strerror(got),
-                  expected, libmq_strerror(expected), got != 0 ? test_error.message : "");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

@@ -61,6 +61,9 @@ void test_expect(int expected, int got, const char *call, const char *file, int 
 __attribute__((format(printf, 3, 4))) _Noreturn void test_fail(const char *file, int line,
                                                                const char *format, ...);
 
+/* Ends the test. The program's main file defines it. */
+_Noreturn void test_abort(const char *report);
+
 /* Says what a failure from here on should mention, such as the case that a loop has reached. */
 __attribute__((format(printf, 1, 2))) void test_context(const char *format, ...);
 

@@ -1,0 +1,121 @@
+/* Random histories on the simulated machine, checked against the model. */
+#include "sim/history.h"
+#include "support/test.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct history_result total;
+
+static void check_seed(uint64_t seed)
+{
+    const struct history_result result = history_check(&(struct history_plan){.seed = seed});
+    total.power_cuts += result.power_cuts;
+    total.records += result.records;
+    total.overtakes += result.overtakes;
+}
+
+TEST(random_histories_keep_every_promise)
+{
+    for_each_seed(300, check_seed);
+    if (getenv("SEED"))
+        return;
+    printf("%" PRIu64 " simulated power cuts, %" PRIu64 " records\n", total.power_cuts,
+           total.records);
+    ck_assert_uint_ge(total.power_cuts, 2000);
+    /* Writes did finish during syncs that did not cover them. */
+    ck_assert_uint_ge(total.overtakes, 20);
+}
+
+TEST(a_seed_replays_exactly)
+{
+    uint64_t before = 0;
+    for (uint64_t seed = 1; seed <= 5; seed++) {
+        const uint64_t trace = history_run(&(struct history_plan){.seed = seed}).trace;
+        ck_assert_uint_eq(history_run(&(struct history_plan){.seed = seed}).trace, trace);
+        ck_assert_uint_ne(trace, before);
+        before = trace;
+    }
+}
+
+/* Some syncs matter only to a crash at one later moment. This says which, to save searching. */
+static enum lmq_sync_site moment_for(enum lmq_sync_site omitted)
+{
+    if (omitted == LMQ_SYNC_BEFORE_END)
+        return LMQ_SYNC_BEFORE_APPEND;
+    if (omitted == LMQ_SYNC_BEFORE_TRIM || omitted == LMQ_SYNC_BEFORE_CLEAN_UP)
+        return LMQ_SYNC_BEFORE_TRIM;
+    if (omitted == LMQ_SYNC_FAILED_WRITE)
+        return LMQ_SYNC_RECORDS;
+    return omitted == LMQ_SYNC_ROLLED_NAMES ? LMQ_SYNC_BEFORE_APPEND : LMQ_SYNC_CATALOGUE_NAME;
+}
+
+/* This is what shows that the checker can fail, and that no sync is made for nothing. */
+LOOP_TEST(leaving_out_any_one_sync_is_noticed, LMQ_SYNC_SITES)
+{
+    const enum lmq_sync_site site = (enum lmq_sync_site)_i;
+    struct history_plan plan = {
+        .omits_site = true, .omitted_site = site, .has_focus = true, .focus = moment_for(site)};
+    struct history_result result = {0};
+    while (!result.violation[0] && ++plan.seed <= 20000)
+        result = history_run(&plan);
+    ck_assert_msg(result.violation[0], "no history needed the sync at site %d", _i);
+    plan.omits_site = false;
+    history_check(&plan);
+}
+
+/* Springs a trap at each call of a history in turn, until there are no more. */
+static void at_every_call(struct history_plan *plan, struct sim_trap *trap, long at_least)
+{
+    for (trap->after = 0;; trap->after++) {
+        test_context("seed %" PRIu64 ", call %ld, recovery's call %ld", plan->seed,
+                     plan->trap.after, plan->recovery_trap.after);
+        const struct history_result result = history_check(plan);
+        if (!(trap == &plan->trap ? result.trap_struck : result.recovery_trap_struck))
+            break;
+    }
+    ck_assert_int_ge(trap->after, at_least);
+}
+
+LOOP_TEST(a_power_cut_at_any_call_loses_nothing, 3)
+{
+    struct history_plan plan = {.seed = (uint64_t)_i + 1, .trap = {SIM_POWER_CUT, SIM_ANY}};
+    at_every_call(&plan, &plan.trap, 200);
+}
+
+TEST(a_kill_at_any_call_loses_nothing)
+{
+    struct history_plan plan = {.seed = 4, .trap = {SIM_KILL, SIM_ANY}};
+    at_every_call(&plan, &plan.trap, 200);
+}
+
+LOOP_TEST(a_failure_of_any_call_loses_nothing, 2)
+{
+    struct history_plan plan = {.seed = (uint64_t)_i + 5,
+                                .trap = {SIM_FAIL, SIM_ANY, .number = _i ? ENOSPC : EIO}};
+    at_every_call(&plan, &plan.trap, 200);
+}
+
+LOOP_TEST(a_write_that_stops_short_anywhere_is_resumed_or_failed, 4)
+{
+    struct history_plan plan = {
+        .seed = (uint64_t)_i + 7,
+        .trap = {SIM_SHORT_THEN_FAIL, SIM_WRITE, .number = _i < 2 ? ENOSPC : 0,
+                 .keep_back = _i % 2 ? 1 : 30},
+    };
+    at_every_call(&plan, &plan.trap, 20);
+}
+
+LOOP_TEST(a_crash_or_failure_at_any_call_of_recovery_loses_nothing, 12)
+{
+    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
+    struct history_plan plan = {
+        .seed = (uint64_t)_i + 11,
+        .trap = {_i % 2 ? SIM_KILL : SIM_POWER_CUT, SIM_SYNC, LMQ_SYNC_RECORDS, true,
+                 .after = 8 + _i},
+        .recovery_trap = {events[_i % 3], SIM_ANY},
+    };
+    at_every_call(&plan, &plan.recovery_trap, 30);
+}

@@ -1,0 +1,141 @@
+/* The machine: its processes, their deaths, and the faults that strike their calls. */
+#include "base/checksum.h"
+#include "client/store.h"
+#include "sim/process.h"
+#include "support/test.h"
+
+#include <errno.h>
+
+void sim_init(struct sim *sim, uint64_t seed)
+{
+    *sim = (struct sim){.random = {seed}, .now = LMQ_NS_PER_S, .date_offset_ms = 1700000000000};
+    sim_disk_init(&sim->disk, random_next(&sim->random));
+}
+
+void sim_free(struct sim *sim)
+{
+    REQUIRE(!sim->processes.first && sim->descriptors == 0);
+    sim_disk_free(&sim->disk);
+}
+
+void sim_heal(struct sim *sim)
+{
+    sim->trap = sim->second_trap = (struct sim_trap){0};
+    sim->failure_odds = sim->short_write_odds = 0;
+    sim->stalled = sim->syncs_stalled = false;
+    sim->disk.capacity = 0;
+    LMQ_LIST_EACH (process, &sim->processes, struct sim_process, link)
+        process->next_write_fails = 0;
+}
+
+int sim_open_path(struct sim *sim, const char *path, const struct libmq_store_options *options,
+                  struct libmq_store **store, struct libmq_error *err)
+{
+    const bool writes = !options || options->mode != LIBMQ_OPEN_READ_ONLY;
+    return lmq_store_open(sim_io(sim, writes), true, path, options, store, err);
+}
+
+int sim_open(struct sim *sim, const struct libmq_store_options *options, struct libmq_store **store,
+             struct libmq_error *err)
+{
+    return sim_open_path(sim, "store", options, store, err);
+}
+
+static void end_processes(struct sim *sim, bool readers_too)
+{
+    LMQ_LIST_EACH (process, &sim->processes, struct sim_process, link) {
+        if (process->dead || !(process->writes || readers_too))
+            continue;
+        sim_queue_abandon(process);
+        process->dead = true;
+    }
+    sim->lock_holder = NULL;
+    sim->deaths++;
+}
+
+void sim_kill(struct sim *sim)
+{
+    end_processes(sim, false);
+}
+
+void sim_cut_power(struct sim *sim)
+{
+    end_processes(sim, true);
+    sim_disk_cut_power(&sim->disk);
+    sim->power_cuts++;
+}
+
+bool sim_is_dead(const struct libmq_store *store)
+{
+    return ((const struct sim_process *)store->engine.io)->dead;
+}
+
+void sim_step(struct libmq_store *store)
+{
+    lmq_lock(&store->engine);
+    lmq_engine_step(&store->engine, 0);
+    lmq_unlock(&store->engine);
+}
+
+void sim_run(struct libmq_store *store, int64_t ms)
+{
+    struct lmq_engine *engine = &store->engine;
+    const int64_t deadline = lmq_engine_deadline(engine, ms);
+    lmq_lock(engine);
+    while (lmq_engine_wait(engine, &engine->quiet, deadline))
+        continue;
+    lmq_unlock(engine);
+}
+
+static int spring(struct sim_process *process, struct sim_trap *trap, enum sim_call call,
+                  enum lmq_sync_site site)
+{
+    if (!trap->event || !(trap->calls & call) || (trap->at_site && site != trap->site) ||
+        trap->event == SIM_SHORT_THEN_FAIL || trap->after-- > 0)
+        return 0;
+    const enum sim_event event = trap->event;
+    trap->event = SIM_NOTHING;
+    if (event == SIM_KILL)
+        sim_kill(process->sim);
+    else if (event == SIM_POWER_CUT)
+        sim_cut_power(process->sim);
+    return trap->number ? -trap->number : -EIO;
+}
+
+static int random_failure(struct sim *sim, enum sim_call call)
+{
+    if (!sim->failure_odds || !random_one_in(&sim->random, sim->failure_odds))
+        return 0;
+    if (call == SIM_OPEN && random_one_in(&sim->random, 2))
+        return -EMFILE;
+    return call != SIM_READ && random_one_in(&sim->random, 2) ? -ENOSPC : -EIO;
+}
+
+int sim_admit(struct sim_process *process, enum sim_call call, enum lmq_sync_site site)
+{
+    struct sim *sim = process->sim;
+    if (!process->writes && !process->dead && sim->interlude)
+        sim->interlude(sim->interlude_context);
+    if (process->dead)
+        return -EIO;
+    const uint64_t event[] = {call, site, sim->disk.used, sim->disk.write_number,
+                              (uint64_t)sim->now};
+    sim->trace = lmq_xxh3(event, sizeof event, sim->trace);
+    sim->calls++;
+    sim->now += call == SIM_SYNC ? LMQ_NS_PER_MS : 1000;
+    if (!process->writes)
+        return 0;
+
+    int result = spring(process, &sim->trap, call, site);
+    if (result == 0)
+        result = spring(process, &sim->second_trap, call, site);
+    if (result == 0 && call == SIM_WRITE && process->next_write_fails) {
+        result = -process->next_write_fails;
+        process->next_write_fails = 0;
+    }
+    if (result == 0)
+        result = random_failure(sim, call);
+    sim->failures += result != 0 && !process->dead;
+    sim->failed_syncs += result != 0 && !process->dead && call == SIM_SYNC;
+    return result;
+}

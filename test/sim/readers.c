@@ -1,0 +1,195 @@
+/* The random operations of a history that read: group members, slices, and a read-only follower. */
+#include "base/bytes.h"
+#include "sim/history.h"
+#include "support/store.h"
+
+#include <inttypes.h>
+
+static uint64_t below(struct workload *w, uint64_t bound)
+{
+    return random_below(&w->random, bound);
+}
+
+static struct workload_member *pick_member(struct workload *w)
+{
+    struct workload_member *member = &w->members[below(w, WORKLOAD_MEMBERS)];
+    const struct model_topic *topic = workload_pick_topic(w);
+    if (!member->handle) {
+        member->group = below(w, MODEL_GROUPS);
+        OK(libmq_consumer_open(w->store, CONSUMER_OPTIONS(.group = w->model->groups[member->group]),
+                               &member->handle, ERR));
+    }
+    OK(libmq_subscribe(member->handle, topic->name, ERR));
+    return member;
+}
+
+static struct model_commit *commit_of(struct workload *w, const struct workload_member *member,
+                                      const char *topic, int32_t partition)
+{
+    return &model_topic_named(w->model, topic)->partitions[partition].commits[member->group];
+}
+
+void workload_poll(struct workload *w)
+{
+    const struct workload_member *member = pick_member(w);
+    const struct libmq_message *messages[8];
+    size_t count;
+    for (uint64_t left = 1 + below(w, 12); left > 0; left--) {
+        const int rc = libmq_poll_many(member->handle, (int64_t)below(w, 2), messages,
+                                       1 + below(w, LMQ_COUNT(messages)), &count, ERR);
+        if (rc == LIBMQ_ETIMEDOUT || rc == LIBMQ_ENOTOPIC || !workload_succeeded(w, rc))
+            return;
+        for (size_t i = 0; i < count; i++) {
+            const struct libmq_message *m = messages[i];
+            if (model_read(w->model, model_topic_named(w->model, m->topic), m->partition, m, false))
+                model_deliver(w->model, commit_of(w, member, m->topic, m->partition), member,
+                              m->offset);
+        }
+    }
+}
+
+void workload_commit(struct workload *w)
+{
+    const struct workload_member *member = pick_member(w);
+    struct libmq_position *positions;
+    OK(libmq_consumer_positions(member->handle, &positions, ERR));
+    const int rc = libmq_commit(member->handle, ERR);
+    const bool in_doubt =
+        !workload_succeeded(w, rc) && (rc == LIBMQ_EUNKNOWN || sim_is_dead(w->store));
+    for (const struct libmq_position *p = positions; p; p = p->next) {
+        struct model_commit *commit = commit_of(w, member, p->topic, p->partition);
+        if (p->offset != (commit->reader == member ? commit->position : LMQ_MAX(commit->offset, 0)))
+            model_violate(w->model, "a member is at %" PRId64 ", where it never went", p->offset);
+        if (rc == 0) {
+            commit->offset = p->offset;
+            commit->reader = NULL;
+        } else if (in_doubt && commit->doubt_count < MODEL_MAX_DOUBTS) {
+            commit->doubts[commit->doubt_count++] = p->offset;
+        }
+    }
+    libmq_free(positions);
+}
+
+void workload_seek(struct workload *w)
+{
+    const struct workload_member *member = pick_member(w);
+    struct libmq_position *positions;
+    OK(libmq_consumer_positions(member->handle, &positions, ERR));
+    for (const struct libmq_position *p = positions; p; p = p->next) {
+        struct model_commit *commit = commit_of(w, member, p->topic, p->partition);
+        const int64_t offset = (int64_t)below(w, (uint64_t)p->end_offset + 1);
+        OK(libmq_seek(member->handle, p->topic, p->partition, offset, ERR));
+        commit->reader = offset == LMQ_MAX(commit->offset, 0) ? NULL : member;
+        commit->position = offset;
+    }
+    libmq_free(positions);
+}
+
+void workload_leave(struct workload *w, struct workload_member *member)
+{
+    OK(libmq_consumer_close(member->handle, ERR));
+    member->handle = NULL;
+    for (size_t i = 0; i < (size_t)MODEL_TOPICS * MODEL_PARTITIONS; i++) {
+        struct model_commit *commit =
+            commit_of(w, member, w->model->topics[i / MODEL_PARTITIONS].name,
+                      (int32_t)(i % MODEL_PARTITIONS));
+        if (commit->reader == member)
+            commit->reader = NULL;
+    }
+}
+
+/* Returns the offset after the last record, or -1 if the slice could not be read. */
+static int64_t read_slice(struct workload *w, struct libmq_slice *slice, struct model_topic *topic,
+                          int32_t partition, int64_t offset)
+{
+    struct libmq_reader *reader;
+    const struct libmq_message *message;
+    uint8_t bytes[3000];
+    size_t size;
+    int rc;
+    OK(libmq_reader_open(
+        &(struct libmq_reader_options){sizeof(struct libmq_reader_options), offset, 0}, &reader,
+        ERR));
+    while ((rc = libmq_slice_copy(slice, bytes, sizeof bytes, &size, ERR)) == 0 && size > 0) {
+        OK(libmq_reader_feed(reader, bytes, size, ERR));
+        while (libmq_reader_next(reader, &message, ERR) == 0 && message->offset == offset &&
+               model_read(w->model, topic, partition, message, false))
+            offset++;
+    }
+    libmq_reader_close(reader);
+    return workload_succeeded(w, rc) ? offset : -1;
+}
+
+void workload_slice(struct workload *w)
+{
+    struct model_topic *topic = workload_pick_topic(w);
+    const int32_t partition = (int32_t)below(w, (uint64_t)topic->shape.partitions);
+    const int64_t end = end_offset(w->store, topic->name, partition);
+    if (end == 0)
+        return;
+    const int64_t offset = (int64_t)below(w, (uint64_t)end);
+    const uint64_t max_bytes = below(w, 4 * (uint64_t)w->temper.largest_value);
+    const bool verify = below(w, 4) == 0;
+    struct libmq_slice *slice;
+    if (!workload_succeeded(
+            w,
+            libmq_slice_open(w->store, topic->name, partition, offset, 0,
+                             SLICE_OPTIONS(.max_bytes = max_bytes, .verify = verify), &slice, ERR)))
+        return;
+    const int64_t next = read_slice(w, slice, topic, partition, offset);
+    if (next >= 0 && (next == offset || next != libmq_slice_describe(slice)->next_offset))
+        model_violate(w->model, "a slice from %" PRId64 " held records up to %" PRId64, offset,
+                      next);
+    libmq_slice_close(slice);
+}
+
+static void interlude(void *context)
+{
+    struct workload *w = context;
+    if (w->model->record_count < w->interlude_limit && below(w, 12) == 0)
+        workload_produce(w);
+    else if (below(w, 3) == 0)
+        sim_step(w->store);
+}
+
+static void follow_partition(struct workload *w, struct model_topic *topic, int32_t partition)
+{
+    /* A failed sync leaves pages that look synced to another process. */
+    const int64_t acked_end = topic->partitions[partition].acked_end;
+    struct libmq_consumer *consumer;
+    const struct libmq_message *message;
+    int64_t offset = (int64_t)below(w, (uint64_t)acked_end + 1);
+    OK(libmq_consumer_open(w->follower, NULL, &consumer, ERR));
+    int rc = libmq_assign(consumer, topic->name, partition, ERR);
+    if (rc == 0)
+        rc = libmq_seek(consumer, topic->name, partition, offset, ERR);
+    while (rc == 0 && offset < acked_end + 20 &&
+           (rc = libmq_poll(consumer, 0, &message, ERR)) == 0 && message->offset == offset &&
+           w->sim->failed_syncs == w->failed_syncs &&
+           model_read(w->model, topic, partition, message, true))
+        offset++;
+    if (!sim_is_dead(w->follower) && w->sim->failed_syncs == w->failed_syncs && offset < acked_end)
+        model_violate(w->model, "a read-only store stopped at %" PRId64 " of %" PRId64 ": %s",
+                      offset, acked_end, rc != 0 ? test_error.message : "");
+    OK(libmq_consumer_close(consumer, ERR));
+}
+
+void workload_follow(struct workload *w)
+{
+    struct model_topic *topic = workload_pick_topic(w);
+    const uint64_t power_cuts = w->sim->power_cuts;
+    w->sim->interlude = interlude;
+    w->sim->interlude_context = w;
+    w->interlude_limit = w->model->record_count + 40;
+    if (!w->follower) {
+        const int rc =
+            sim_open(w->sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &w->follower, ERR);
+        if (rc != 0 && w->sim->power_cuts == power_cuts)
+            model_violate(w->model, "%s", test_error.message);
+        if (rc == 0 && count_findings(w->follower, 0) > 0)
+            model_violate(w->model, "a read-only open found fault with a running store");
+    }
+    if (w->follower)
+        follow_partition(w, topic, (int32_t)below(w, (uint64_t)topic->shape.partitions));
+    w->sim->interlude = NULL;
+}
