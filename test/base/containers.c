@@ -1,0 +1,146 @@
+#include "base/buffer.h"
+#include "base/bytes.h"
+#include "base/list.h"
+#include "base/table.h"
+#include "support/random.h"
+#include "support/shortage.h"
+#include "support/test.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+TEST(an_array_that_cannot_grow_stays_as_it_was)
+{
+    int *items = NULL;
+    size_t capacity = 0;
+    ck_assert(lmq_grow(&items, &capacity, 3, sizeof *items));
+    items[2] = 7;
+    const size_t before = capacity;
+    ck_assert(!lmq_grow(&items, &capacity, SIZE_MAX / 2, sizeof *items));
+    shortage_arm(SHORTAGE_OF_MEMORY, 0);
+    REQUIRE(!lmq_grow(&items, &capacity, 1000, sizeof *items));
+    ck_assert_uint_eq(capacity, before);
+    ck_assert(lmq_grow(&items, &capacity, 1000, sizeof *items));
+    ck_assert_uint_ge(capacity, 1000);
+    ck_assert_int_eq(items[2], 7);
+    free(items);
+}
+
+TEST(a_buffer_remembers_a_failure)
+{
+    struct lmq_buffer buffer = {0};
+    shortage_arm(SHORTAGE_OF_MEMORY, 0);
+    lmq_put_text(&buffer, "lost");
+    lmq_put_text(&buffer, "later");
+    ck_assert(buffer.failed);
+    ck_assert_uint_eq(buffer.size, 0);
+    lmq_buffer_free(&buffer);
+}
+
+static struct lmq_input input_of(const char *bytes, size_t size)
+{
+    return (struct lmq_input){(const uint8_t *)bytes, (const uint8_t *)bytes + size, false};
+}
+
+TEST(input_gives_back_what_was_put)
+{
+    struct lmq_buffer buffer = {0};
+    char text[6];
+    lmq_put_varint(&buffer, -300);
+    lmq_put_text(&buffer, "hello");
+    struct lmq_input input = input_of((const char *)buffer.data, buffer.size);
+    ck_assert_int_eq(lmq_take_varint(&input, -300, -300), -300);
+    ck_assert(!lmq_input_done(&input));
+    lmq_take_text(&input, text, sizeof text);
+    ck_assert_str_eq(text, "hello");
+    ck_assert(lmq_input_done(&input));
+    lmq_buffer_free(&buffer);
+}
+
+TEST(input_fails_for_good_at_a_value_out_of_bounds)
+{
+    struct lmq_input input = input_of("\x14\x02", 2);
+    ck_assert_int_eq(lmq_take_varint(&input, 3, 9), 3);
+    ck_assert_int_eq(lmq_take_varint(&input, 0, 100), 0);
+    ck_assert(input.failed);
+
+    input = input_of("\x04xy", 3);
+    ck_assert_uint_eq(lmq_take_count(&input), 2);
+    input = input_of("\x08xy", 3);
+    ck_assert_uint_eq(lmq_take_count(&input), 0);
+    ck_assert(input.failed);
+}
+
+TEST(text_that_is_cut_too_long_or_holds_a_zero_is_refused)
+{
+    struct lmq_input inputs[] = {input_of("\x06xy", 3), input_of("\x08wxyz", 5),
+                                 input_of("\x06x\0z", 4), input_of("\x01", 1)};
+    for (size_t i = 0; i < LMQ_COUNT(inputs); i++) {
+        char text[4];
+        lmq_take_text(&inputs[i], text, sizeof text);
+        ck_assert_msg(inputs[i].failed, "input %zu", i);
+    }
+}
+
+struct item {
+    char name[8];
+    struct lmq_link link;
+};
+
+static void assert_order(const struct lmq_list *list, const char *expected)
+{
+    char order[8] = "";
+    const struct lmq_link *previous = NULL;
+    LMQ_LIST_EACH (item, list, struct item, link) {
+        REQUIRE(item->link.previous == previous);
+        previous = &item->link;
+        order[strlen(order)] = item->name[0];
+    }
+    ck_assert_ptr_eq(list->last, previous);
+    ck_assert_str_eq(order, expected);
+}
+
+TEST(a_list_keeps_its_order_through_changes_at_each_place)
+{
+    struct item items[] = {{.name = "a"}, {.name = "b"}, {.name = "c"}, {.name = "d"}};
+    struct lmq_list list = {0};
+    lmq_list_push(&list, &items[1].link);
+    lmq_list_push(&list, &items[3].link);
+    lmq_list_insert(&list, NULL, &items[0].link);
+    lmq_list_insert(&list, &items[1].link, &items[2].link);
+    assert_order(&list, "abcd");
+    lmq_list_remove(&items[1].link);
+    lmq_list_remove(&items[1].link);
+    lmq_list_remove(&items[3].link);
+    assert_order(&list, "ac");
+    ck_assert_ptr_eq(LMQ_LIST_POP(&list, struct item, link), &items[0]);
+    lmq_list_remove(&items[2].link);
+    assert_order(&list, "");
+    ck_assert_ptr_null(LMQ_LIST_POP(&list, struct item, link));
+}
+
+static void churn_table(uint64_t seed)
+{
+    struct random random = {seed};
+    struct item items[64];
+    bool present[64] = {0};
+    struct lmq_table table = {0};
+    for (int step = 0; step < 1000; step++) {
+        const size_t i = random_below(&random, LMQ_COUNT(items));
+        snprintf(items[i].name, sizeof items[i].name, "%zu", i);
+        REQUIRE(lmq_table_find(&table, items[i].name) == (present[i] ? &items[i] : NULL));
+        if (present[i])
+            lmq_table_remove(&table, items[i].name);
+        else
+            REQUIRE(lmq_table_add(&table, items[i].name, &items[i]));
+        present[i] = !present[i];
+        for (size_t k = 1; k < table.count; k++)
+            REQUIRE(strcmp(table.rows[k - 1].name, table.rows[k].name) < 0);
+    }
+    lmq_table_free(&table);
+}
+
+TEST(a_table_finds_what_it_holds_and_stays_sorted)
+{
+    for_each_seed(10, churn_table);
+}

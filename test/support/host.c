@@ -1,0 +1,101 @@
+#include "support/host.h"
+
+#include "client/store.h"
+
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+pthread_t start_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, run, argument) == 0);
+    return thread;
+}
+
+void join_thread(pthread_t thread)
+{
+    REQUIRE(pthread_join(thread, NULL) == 0);
+}
+
+static size_t count_sleepers(struct libmq_store *store)
+{
+    size_t count = 0;
+    lmq_lock(&store->engine);
+    for (const struct lmq_link *link = store->engine.sleepers.first; link; link = link->next)
+        count++;
+    lmq_unlock(&store->engine);
+    return count;
+}
+
+void await_sleepers(struct libmq_store *store, size_t count)
+{
+    AWAIT(count_sleepers(store) >= count);
+}
+
+pid_t start_child(void)
+{
+    const pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0)
+        REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    return child;
+}
+
+void join_child(pid_t child)
+{
+    int status;
+    REQUIRE(waitpid(child, &status, 0) == child);
+    REQUIRE(WIFEXITED(status) && WEXITSTATUS(status) == 0);
+}
+
+void kill_child(pid_t child)
+{
+    int status;
+    REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, &status, 0) == child);
+    REQUIRE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+}
+
+void *shared_memory(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(memory != MAP_FAILED);
+    return memory;
+}
+
+rlim_t set_limit(int resource, rlim_t limit)
+{
+    struct rlimit before;
+    REQUIRE(getrlimit(resource, &before) == 0);
+    REQUIRE(setrlimit(resource, &(struct rlimit){limit, before.rlim_max}) == 0);
+    return before.rlim_cur;
+}
+
+size_t count_descriptors(void)
+{
+    glob_t found;
+    REQUIRE(glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found) == 0);
+    const size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+size_t count_library_threads(void)
+{
+    glob_t found;
+    size_t count = 0;
+    REQUIRE(glob("/proc/self/task/*/comm", GLOB_NOSORT, NULL, &found) == 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char name[32];
+        FILE *file = fopen(found.gl_pathv[i], "r");
+        if (!file)
+            continue; /* it has just ended */
+        count += fgets(name, sizeof name, file) && strncmp(name, "libmq-", 6) == 0;
+        fclose(file);
+    }
+    globfree(&found);
+    return count;
+}

@@ -1,0 +1,77 @@
+#include "support/query.h"
+
+struct libmq_store *open_with_topic(enum libmq_backend backend, int32_t partitions)
+{
+    struct libmq_store *store = open_store(backend);
+    OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.partitions = partitions), ERR));
+    return store;
+}
+
+struct libmq_stats stats_of(struct libmq_store *store)
+{
+    struct libmq_stats stats = {.size = sizeof stats};
+    OK(libmq_store_stats(store, &stats, ERR));
+    return stats;
+}
+
+struct libmq_partition_info partition_of(struct libmq_store *store, const char *topic,
+                                         int32_t partition)
+{
+    struct libmq_partition_info *list;
+    OK(libmq_partition_describe(store, topic, partition, &list, ERR));
+    REQUIRE(!list->next && !list->problem);
+    const struct libmq_partition_info info = *list;
+    libmq_free(list);
+    return info;
+}
+
+struct libmq_position commit_of(struct libmq_store *store, const char *group, int32_t partition)
+{
+    struct libmq_position *list;
+    OK(libmq_group_positions(store, group, &list, ERR));
+    const struct libmq_position *item = list;
+    while (item && item->partition != partition)
+        item = item->next;
+    REQUIRE(item);
+    struct libmq_position position = *item;
+    position.next = NULL;
+    position.topic = NULL;
+    libmq_free(list);
+    return position;
+}
+
+enum libmq_progress progress_of(struct libmq_consumer *consumer)
+{
+    enum libmq_progress progress;
+    OK(libmq_consumer_progress(consumer, &progress, ERR));
+    return progress;
+}
+
+uint64_t partitions_held(struct libmq_consumer *consumer)
+{
+    struct libmq_position *list;
+    uint64_t held = 0;
+    OK(libmq_consumer_positions(consumer, &list, ERR));
+    for (const struct libmq_position *item = list; item; item = item->next)
+        held |= UINT64_C(1) << item->partition;
+    libmq_free(list);
+    return held;
+}
+
+const struct libmq_message *next_message(struct libmq_consumer *consumer)
+{
+    const struct libmq_message *message;
+    OK(libmq_poll(consumer, 0, &message, ERR));
+    return message;
+}
+
+int64_t drain(struct libmq_consumer *consumer)
+{
+    const struct libmq_message *message;
+    int64_t count = 0;
+    int rc;
+    while ((rc = libmq_poll(consumer, 0, &message, ERR)) == 0)
+        count++;
+    FAILS(LIBMQ_ETIMEDOUT, rc);
+    return count;
+}
