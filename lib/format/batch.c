@@ -27,7 +27,8 @@ bool lmq_batch_parse(const uint8_t *data, struct lmq_batch *batch)
     const int64_t span = (int64_t)(int32_t)lmq_load32(data + AT_LAST_OFFSET_DELTA) + 1;
     const int32_t count = (int32_t)lmq_load32(data + AT_COUNT);
     if (data[AT_MAGIC] != MAGIC || size < LMQ_BATCH_HEADER || size > LMQ_MAX_BATCH_BYTES ||
-        span < 1 || base < 0 || base > INT64_MAX - span || count < 0 || count > span)
+        span < 1 || base < 0 || base > INT64_MAX - span || count < 0 || count > span ||
+        (count == 0 && size > LMQ_BATCH_HEADER))
         return false;
     *batch = (struct lmq_batch){
         .base_offset = base,

@@ -98,6 +98,8 @@ int lmq_catalogue_decode(const uint8_t *data, size_t size, struct lmq_catalogue_
         return rc;
     lmq_take(&in, &file->store, sizeof file->store);
     file->file_mode = (uint32_t)lmq_take_varint(&in, 0600, 0666);
+    if (file->file_mode & 0111)
+        in.failed = true;
     if ((rc = take_entries(&in, file, err)) != 0) {
         free(file->entries);
         *file = (struct lmq_catalogue_file){0};

@@ -8,7 +8,7 @@
 
 void lmq_decoder_start(struct lmq_decoder *decoder, const uint8_t *run, size_t size, int64_t offset)
 {
-    decoder->at = decoder->batch_end = run;
+    decoder->at = decoder->batch_end = decoder->quick_end = run;
     decoder->run_end = size ? run + size : run;
     decoder->batch = (struct lmq_batch){0};
     decoder->left = 0;
@@ -19,7 +19,7 @@ void lmq_decoder_move(struct lmq_decoder *decoder, const uint8_t *to)
 {
     decoder->run_end = to + lmq_decoder_unread(decoder);
     decoder->batch_end = to + ((uintptr_t)decoder->batch_end - (uintptr_t)decoder->at);
-    decoder->at = to;
+    decoder->at = decoder->quick_end = to;
 }
 
 void lmq_decoder_free(struct lmq_decoder *decoder)
@@ -76,9 +76,11 @@ static inline enum lmq_decoded load_record(struct lmq_decoder *decoder,
     if (!at || length < 1 || length > decoder->batch_end - at)
         return LMQ_DECODED_MALFORMED;
     const uint8_t *end = at + length;
-    if (!(at = lmq_varint_load(at + 1, end, &time_delta)) ||
-        !(at = lmq_varint_load(at, end, &offset_delta)) ||
-        (uint64_t)offset_delta >= (uint64_t)(batch->end_offset - batch->base_offset) ||
+    /* Either fault would otherwise hide records: bytes past the last, or an offset used twice. */
+    if ((decoder->left == 1 && end != decoder->batch_end) ||
+        !(at = lmq_varint_load(at + 1, end, &time_delta)) ||
+        !(at = lmq_varint_load(at, end, &offset_delta)) || offset_delta < decoder->min_delta ||
+        offset_delta > batch->end_offset - batch->base_offset - decoder->left ||
         !(at = load_field(at, end, &message->key)) || !(at = load_field(at, end, &message->value)))
         return LMQ_DECODED_MALFORMED;
 
@@ -96,6 +98,7 @@ static inline enum lmq_decoded load_record(struct lmq_decoder *decoder,
                              : (int64_t)((uint64_t)batch->base_timestamp + (uint64_t)time_delta);
     decoder->at = end;
     decoder->left--;
+    decoder->min_delta = offset_delta + 1;
     return LMQ_DECODED_MESSAGE;
 }
 
@@ -115,6 +118,11 @@ static enum lmq_decoded enter_batch(struct lmq_decoder *decoder)
         *batch = next;
         decoder->batch_end = decoder->at + batch->size;
         decoder->at += LMQ_BATCH_HEADER;
+        decoder->min_delta = 0;
+        const bool is_plain = !(batch->attributes & (LMQ_BATCH_CODEC | LMQ_BATCH_APPEND_TIME));
+        decoder->quick_end = is_plain && decoder->run_end - decoder->at > LMQ_DECODER_MARGIN
+                                 ? decoder->run_end - LMQ_DECODER_MARGIN
+                                 : decoder->at;
         if (batch->end_offset > decoder->offset && !(batch->attributes & LMQ_BATCH_CONTROL))
             decoder->left = batch->count;
     }
@@ -123,6 +131,8 @@ static enum lmq_decoded enter_batch(struct lmq_decoder *decoder)
 
 enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_message *message)
 {
+    if (lmq_decoder_quick(decoder, message))
+        return LMQ_DECODED_MESSAGE;
     do {
         enum lmq_decoded result;
         if (decoder->left == 0 && (result = enter_batch(decoder)) != LMQ_DECODED_MESSAGE)

@@ -5,6 +5,8 @@
 
 #include "format/batch.h"
 
+#define LMQ_DECODER_MARGIN 2048
+
 enum lmq_decoded {
     LMQ_DECODED_MESSAGE,
     LMQ_DECODED_END,
@@ -18,9 +20,12 @@ struct lmq_decoder {
     const uint8_t *at; /* the next record, or the end of its batch */
     const uint8_t *batch_end;
     const uint8_t *run_end;
+    const uint8_t
+        *quick_end; /* a record that starts before this has LMQ_DECODER_MARGIN readable bytes */
     struct lmq_batch batch;
-    int32_t left;   /* records of the batch */
-    int64_t offset; /* all before it were delivered, or are to be skipped */
+    int32_t left;      /* records of the batch */
+    int64_t min_delta; /* of the next one's offset */
+    int64_t offset;    /* all before it were delivered, or are to be skipped */
     struct libmq_header *headers;
     size_t header_count; /* in use by messages handed out */
     size_t header_capacity;
@@ -33,6 +38,69 @@ void lmq_decoder_free(struct lmq_decoder *decoder);
 
 /* Fills all of `message` but topic and partition. A failure repeats on the next call. */
 enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_message *message);
+
+/* Loads a varint of one or two bytes, still zigzagged. A longer one gives LMQ_LONG_VARINT or more.
+ */
+#define LMQ_LONG_VARINT 0x4000U
+static inline const uint8_t *lmq_short_varint(const uint8_t *at, size_t *zigzag)
+{
+    if (at[0] < 0x80) {
+        *zigzag = at[0];
+        return at + 1;
+    }
+    *zigzag = at[0] + ((size_t)at[1] << 7) - 0x80;
+    return at + 2;
+}
+
+static inline const uint8_t *lmq_short_field(const uint8_t *at, struct libmq_bytes *field,
+                                             size_t *faults)
+{
+    size_t length;
+    at = lmq_short_varint(at, &length);
+    if (length == 1) {
+        *field = (struct libmq_bytes){NULL, 0};
+        return at;
+    }
+    *faults |= length | (length & 1) * LMQ_LONG_VARINT;
+    *field = (struct libmq_bytes){at, length / 2};
+    return at + length / 2;
+}
+
+/* lmq_decoder_next() for the usual record: small, with no headers, and not near the run's end, so
+ * that its lengths can be checked after they are followed. False leaves the record to that. */
+static inline __attribute__((always_inline)) bool lmq_decoder_quick(struct lmq_decoder *decoder,
+                                                                    struct libmq_message *message)
+{
+    size_t length;
+    size_t time;
+    size_t index;
+    if (decoder->at >= decoder->quick_end || decoder->left == 0)
+        return false;
+    __builtin_prefetch(decoder->at + LMQ_DECODER_MARGIN / 2);
+    __builtin_prefetch(decoder->at + LMQ_DECODER_MARGIN / 2 + 64);
+    const uint8_t *at = lmq_short_varint(decoder->at, &length);
+    if (length > 2 * (LMQ_DECODER_MARGIN - 16) || length & 1)
+        return false;
+    const uint8_t *end = at + length / 2;
+    at = lmq_short_varint(lmq_short_varint(at + 1, &time), &index);
+    size_t faults = time | index | (index & 1) * LMQ_LONG_VARINT;
+    if ((at = lmq_short_field(at, &message->key, &faults)) >= end)
+        return false;
+    at = lmq_short_field(at, &message->value, &faults);
+    const uint64_t offset = (uint64_t)decoder->batch.base_offset + index / 2;
+    if (faults >= LMQ_LONG_VARINT || at + 1 != end || end > decoder->batch_end || *at != 0 ||
+        offset != (uint64_t)decoder->offset || decoder->offset >= decoder->batch.end_offset)
+        return false;
+
+    message->offset = decoder->offset++;
+    message->timestamp =
+        (int64_t)((uint64_t)decoder->batch.base_timestamp + (time >> 1 ^ (0 - (time & 1))));
+    message->headers = NULL;
+    message->header_count = 0;
+    decoder->at = end;
+    decoder->left--;
+    return true;
+}
 
 /* Says that the messages so far are no longer in use. */
 static inline void lmq_decoder_forget(struct lmq_decoder *decoder)
