@@ -74,7 +74,7 @@ static inline __attribute__((always_inline)) bool lmq_decoder_quick(struct lmq_d
     size_t length;
     size_t time;
     size_t index;
-    if (decoder->at >= decoder->quick_end || decoder->left == 0)
+    if (decoder->at >= decoder->quick_end || decoder->left <= 1)
         return false;
     __builtin_prefetch(decoder->at + LMQ_DECODER_MARGIN / 2);
     __builtin_prefetch(decoder->at + LMQ_DECODER_MARGIN / 2 + 64);
@@ -89,7 +89,8 @@ static inline __attribute__((always_inline)) bool lmq_decoder_quick(struct lmq_d
     at = lmq_short_field(at, &message->value, &faults);
     const uint64_t offset = (uint64_t)decoder->batch.base_offset + index / 2;
     if (faults >= LMQ_LONG_VARINT || at + 1 != end || end > decoder->batch_end || *at != 0 ||
-        offset != (uint64_t)decoder->offset || decoder->offset >= decoder->batch.end_offset)
+        offset != (uint64_t)decoder->offset ||
+        decoder->offset > decoder->batch.end_offset - decoder->left)
         return false;
 
     message->offset = decoder->offset++;
@@ -99,6 +100,7 @@ static inline __attribute__((always_inline)) bool lmq_decoder_quick(struct lmq_d
     message->header_count = 0;
     decoder->at = end;
     decoder->left--;
+    decoder->min_delta = (int64_t)(index / 2 + 1);
     return true;
 }
 

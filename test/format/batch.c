@@ -199,6 +199,29 @@ TEST(records_beyond_the_count_or_out_of_order_are_malformed_rather_than_skipped)
     ck_assert_int_eq(decode_with(AT_OFFSET_DELTA, 2, &count), LMQ_DECODED_MALFORMED);
 }
 
+/* Far from the end of a run, small records take a shorter way through the decoder. */
+TEST(a_wrong_count_or_offset_is_noticed_early_in_a_long_batch_too)
+{
+    enum {
+        RECORD_BYTES = 7
+    };
+    uint8_t data[3 * LMQ_DECODER_MARGIN];
+    struct lmq_builder builder;
+    int count;
+    lmq_builder_start(&builder, data, sizeof data, 1);
+    while (add(&builder, &(struct libmq_record){.timestamp = 1}))
+        continue;
+    lmq_builder_finish(&builder);
+    ck_assert_int_eq(decode(data, builder.size, &count), LMQ_DECODED_END);
+
+    data[AT_OFFSET_DELTA + 10 * RECORD_BYTES] = (uint8_t)lmq_zigzag(9);
+    ck_assert_int_eq(decode(data, builder.size, &count), LMQ_DECODED_MALFORMED);
+    ck_assert_int_eq(count, 10);
+    lmq_store32(data + AT_COUNT, 5);
+    ck_assert_int_eq(decode(data, builder.size, &count), LMQ_DECODED_MALFORMED);
+    ck_assert_int_eq(count, 4);
+}
+
 TEST(a_compressed_batch_is_refused_by_its_codec)
 {
     int count;
