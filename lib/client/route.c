@@ -58,7 +58,8 @@ static int update_routes(struct libmq_producer *producer, struct libmq_error *er
             return lmq_fail_memory(err);
         if (route->topic->deleted && lmq_table_find(&producer->routes, name) == route)
             lmq_table_remove(&producer->routes, name);
-        if (route->topic->deleted && route->receipts == 0)
+        /* A caller who sends a failed record again passes the name that its ack points to. */
+        if (route->topic->deleted && route->receipts == 0 && producer->ack.topic != name)
             free_route(route);
     }
     producer->handle.topics_changed = false;
