@@ -116,6 +116,8 @@ static bool follow_seats(struct lmq_subscription *subscription, bool at_end)
 {
     struct lmq_share *share = subscription->share;
     bool has_new_seats = false;
+    /* A partition that the group's other subscribers have yet to notice came after they began. */
+    at_end = at_end && share->subscribers.first == share->subscribers.last;
     for (int32_t i = 0; i < subscription->partitions; i++) {
         has_new_seats |= !share->seats[i].target;
         if (share->seats[i].initial == LIBMQ_OFFSET_NONE)
