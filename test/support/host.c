@@ -45,6 +45,13 @@ pid_t start_child(void)
     return child;
 }
 
+bool child_is_alive(pid_t child)
+{
+    siginfo_t info = {0};
+    REQUIRE(waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) == 0);
+    return info.si_pid == 0;
+}
+
 void join_child(pid_t child)
 {
     int status;

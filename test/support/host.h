@@ -23,6 +23,8 @@ void await_sleepers(struct libmq_store *store, size_t count);
 /* Like fork(), but the child dies with the test. It must end with _exit(). */
 pid_t start_child(void);
 
+bool child_is_alive(pid_t child);
+
 /* The first asserts that the child exits with 0; the second, that it was still alive. */
 void join_child(pid_t child);
 void kill_child(pid_t child);
