@@ -7,7 +7,8 @@
 
 uint32_t lmq_crc32c(const void *data, size_t size);
 
-/* What lmq_crc32c() falls back on where the processor has no CRC instruction. */
+/* What lmq_crc32c() falls back on without wide vectors, and without a CRC instruction. */
+uint32_t lmq_crc32c_narrow(const void *data, size_t size);
 uint32_t lmq_crc32c_portable(const void *data, size_t size);
 
 uint64_t lmq_xxh3(const void *data, size_t size, uint64_t seed);

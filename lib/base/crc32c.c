@@ -28,7 +28,7 @@ uint32_t lmq_crc32c_portable(const void *data, size_t size)
 }
 
 #if defined(__x86_64__)
-#include <nmmintrin.h>
+#include <immintrin.h>
 #define HARDWARE __attribute__((target("sse4.2")))
 #define CRC_WORD(crc, word) _mm_crc32_u64(crc, word)
 #define CRC_BYTE(crc, byte) _mm_crc32_u8((uint32_t)(crc), byte)
@@ -91,9 +91,8 @@ HARDWARE static uint64_t three_stretches(uint64_t crc, const uint8_t *at, const 
     return multiply(crc, s->past_two) ^ multiply(second, s->past_one) ^ third;
 }
 
-HARDWARE static uint32_t crc32c_hardware(const uint8_t *at, size_t size)
+HARDWARE static uint32_t crc32c_hardware(uint64_t crc, const uint8_t *at, size_t size)
 {
-    uint64_t crc = UINT32_MAX;
     for (size_t i = 0; i < sizeof strides / sizeof *strides; i++) {
         const size_t step = 3 * strides[i].bytes;
         for (; size >= step; at += step, size -= step)
@@ -108,11 +107,52 @@ HARDWARE static uint32_t crc32c_hardware(const uint8_t *at, size_t size)
 
 #endif
 
-uint32_t lmq_crc32c(const void *data, size_t size)
+#ifdef __x86_64__
+
+#define FOLD_BYTES 256
+
+/* Three times as fast again, by carry-less multiplication. Times x^(8 * FOLD_BYTES), a block leaves
+ * the same remainder where the next block lies, so all of them fold into the last. */
+__attribute__((target("avx512f,vpclmulqdq"))) static uint32_t crc32c_folding(const uint8_t *at,
+                                                                             size_t size)
+{
+    /* For the high and the low half of 16 bytes: x^2015 and x^2079, as the product shifts by 33. */
+    const __m512i factors = _mm512_broadcast_i32x4(_mm_set_epi64x(0xb9e02b86, 0xdcb17aa4));
+    __m512i block[FOLD_BYTES / sizeof(__m512i)];
+    memcpy(block, at, FOLD_BYTES);
+    block[0] = _mm512_xor_si512(block[0], _mm512_maskz_set1_epi32(1, -1));
+    for (at += FOLD_BYTES, size -= FOLD_BYTES; size >= FOLD_BYTES;
+         at += FOLD_BYTES, size -= FOLD_BYTES) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < FOLD_BYTES / sizeof *block; i++) {
+            const __m512i low = _mm512_clmulepi64_epi128(block[i], factors, 0x00);
+            const __m512i high = _mm512_clmulepi64_epi128(block[i], factors, 0x11);
+            block[i] = _mm512_xor_si512(_mm512_xor_si512(low, high),
+                                        _mm512_loadu_si512(at + i * sizeof *block));
+        }
+    }
+    uint8_t folded[FOLD_BYTES];
+    memcpy(folded, block, FOLD_BYTES);
+    return crc32c_hardware(~crc32c_hardware(0, folded, FOLD_BYTES), at, size);
+}
+
+#endif
+
+uint32_t lmq_crc32c_narrow(const void *data, size_t size)
 {
 #ifdef HARDWARE
     if (HAVE_HARDWARE())
-        return crc32c_hardware(data, size);
+        return crc32c_hardware(UINT32_MAX, data, size);
 #endif
     return lmq_crc32c_portable(data, size);
+}
+
+uint32_t lmq_crc32c(const void *data, size_t size)
+{
+#ifdef __x86_64__
+    if (size >= 4 * FOLD_BYTES && __builtin_cpu_supports("avx512f") &&
+        __builtin_cpu_supports("vpclmulqdq"))
+        return crc32c_folding(data, size);
+#endif
+    return lmq_crc32c_narrow(data, size);
 }

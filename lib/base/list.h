@@ -27,9 +27,11 @@ static inline void *lmq_enclosing(void *member, size_t offset)
 #define LMQ_OWNER(pointer, type, member) ((type *)lmq_enclosing(pointer, offsetof(type, member)))
 
 /* The body must leave the current item on the list. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */
 #define LMQ_LIST_EACH(item, list, type, member)                                                    \
     for (type *item = LMQ_OWNER((list)->first, type, member); item;                                \
          item = LMQ_OWNER(item->member.next, type, member))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Puts `link` after `previous`, or first if that is NULL. */
 static inline void lmq_list_insert(struct lmq_list *list, struct lmq_link *previous,

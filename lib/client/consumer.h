@@ -9,6 +9,7 @@
 #ifndef LMQ_CLIENT_CONSUMER_H
 #define LMQ_CLIENT_CONSUMER_H
 
+#include "client/ahead.h"
 #include "client/store.h"
 #include "format/decoder.h"
 
@@ -51,6 +52,7 @@ struct libmq_consumer {
     bool start_at_end;
     struct lmq_table subscriptions;
     struct lmq_list ready;
+    struct lmq_ahead ahead;
     bool reassigned;
     bool has_deleted_topic;
     bool woken;

@@ -36,6 +36,7 @@ int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_o
     made->member.changed = on_reassigned;
     made->start_at_end = ours.start_at_end;
     lmq_handle_attach(&made->handle, store);
+    lmq_ahead_init(&made->ahead, &store->engine, &made->handle.cond);
     *consumer = made;
     return lmq_leave(store, 0);
 }
@@ -63,6 +64,7 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
         lmq_group_release(consumer->member.group);
     }
     name_topic(consumer, NULL);
+    lmq_ahead_close(&consumer->ahead);
     lmq_handle_detach(&consumer->handle);
 
     lmq_table_free(subscriptions);
@@ -147,9 +149,8 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
     }
     struct lmq_run run;
     lmq_cursor_claim(cursor);
-    lmq_unlock(log->engine);
-    int rc = lmq_log_read(log, cursor->offset, &cursor->place, &consumer->window, &run, err);
-    lmq_lock(log->engine);
+    int rc = lmq_ahead_read(&consumer->ahead, topic, log, cursor->offset, &cursor->place,
+                            &consumer->window, &run, err);
     if ((rc = lmq_store_confirm(consumer->handle.store, topic, rc, err)) != 0) {
         lmq_cursor_requeue(cursor);
         lmq_cursor_relax(cursor);
@@ -177,6 +178,7 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
             rc = start_run(consumer, LMQ_LIST_POP(&consumer->ready, struct lmq_cursor, watch.link),
                            err);
         } else if (!has_looked) {
+            lmq_ahead_rest(&consumer->ahead);
             rc = lmq_consumer_follow(consumer, err);
             has_looked = true;
         } else if (lmq_store_wait(store, &consumer->handle.cond, deadline)) {
@@ -208,7 +210,8 @@ int libmq_poll(struct libmq_consumer *consumer, int64_t timeout_ms,
     if (consumer && message && timeout_ms >= LIBMQ_FOREVER &&
         lmq_handle_is_calm(&consumer->handle)) {
         lmq_decoder_forget(&consumer->decoder);
-        if (lmq_decoder_next(&consumer->decoder, &consumer->message) == LMQ_DECODED_MESSAGE) {
+        if (lmq_decoder_quick(&consumer->decoder, &consumer->message) ||
+            lmq_decoder_next(&consumer->decoder, &consumer->message) == LMQ_DECODED_MESSAGE) {
             *message = &consumer->message;
             return 0;
         }

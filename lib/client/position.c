@@ -79,6 +79,7 @@ static int seek(struct libmq_consumer *consumer, const char *topic, int32_t part
         struct lmq_cursor *cursor = moves.items[i].cursor;
         if (cursor == consumer->current)
             lmq_consumer_park(consumer);
+        lmq_ahead_forget(&consumer->ahead, cursor->log);
         cursor->offset = moves.items[i].offset;
         lmq_cursor_requeue(cursor);
     }

@@ -137,7 +137,7 @@ INLINE bool note_token(struct lmq_receipt *receipt, uint64_t token)
     const size_t index = (size_t)receipt->append.batch.count;
     if (!receipt->tokens && token == receipt->first_token + index)
         return true;
-    if (index >= receipt->token_capacity && !list_tokens(receipt))
+    if ((!receipt->tokens || index >= receipt->token_capacity) && !list_tokens(receipt))
         return false;
     receipt->tokens[index] = token;
     return true;

@@ -67,6 +67,7 @@ static void drop_cursor(struct lmq_subscription *subscription, int32_t partition
         return;
     if (subscription->consumer->current == cursor)
         lmq_consumer_park(subscription->consumer);
+    lmq_ahead_forget(&subscription->consumer->ahead, cursor->log);
     lmq_list_remove(&cursor->watch.link);
     free(cursor);
     subscription->cursors[partition] = NULL;

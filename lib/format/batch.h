@@ -51,8 +51,11 @@ struct lmq_builder {
 static inline void lmq_builder_start(struct lmq_builder *builder, uint8_t *data, size_t capacity,
                                      int64_t timestamp)
 {
-    *builder =
-        (struct lmq_builder){data, LMQ_BATCH_HEADER, (uint32_t)capacity, 0, timestamp, timestamp};
+    builder->data = data;
+    builder->size = LMQ_BATCH_HEADER;
+    builder->capacity = (uint32_t)capacity;
+    builder->count = 0;
+    builder->base_timestamp = builder->max_timestamp = timestamp;
 }
 
 /* Writes the header, with a base offset of 0. */

@@ -243,7 +243,7 @@ static bool insert_by_due(struct lmq_engine *engine, struct lmq_list *list, stru
     if (job->link.list)
         return false;
     job->due = lmq_engine_deadline(engine, delay_ms);
-    struct lmq_link *before = list->last;
+    struct lmq_link *before = job->due < first_due(list) ? NULL : list->last;
     while (before && LMQ_OWNER(before, struct lmq_job, link)->due > job->due)
         before = before->previous;
     lmq_list_insert(list, before, &job->link);

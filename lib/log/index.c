@@ -1,5 +1,6 @@
 #include "log/index.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 void lmq_index_free(struct lmq_index *index)
@@ -43,6 +44,7 @@ struct lmq_mark lmq_index_floor(const struct lmq_index *index, enum lmq_index_ke
 bool lmq_index_add(struct lmq_index *index, struct lmq_mark mark)
 {
     const size_t at = lmq_index_rank(index, LMQ_BY_POSITION, mark.position);
+    assert(at <= index->count && (index->marks || index->count == 0));
     const int64_t before = at ? index->marks[at - 1].position : 0;
     if (mark.position - before < LMQ_INDEX_INTERVAL ||
         !lmq_grow(&index->marks, &index->capacity, index->count + 1, sizeof mark))

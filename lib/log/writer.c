@@ -11,6 +11,7 @@
 #include "log/append.h"
 #include "log/files.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -403,6 +404,7 @@ static void start_sync(struct lmq_log *log, bool by_caller)
 
 static void make(struct lmq_log *log, enum move move, bool by_caller)
 {
+    assert(log->flight || move == MOVE_BOARD);
     switch (move) {
     case MOVE_BOARD:
         board(log);

@@ -11,30 +11,30 @@
 
 struct unit {
     const char *name;
-    enum lmq_dimension dimension;
     int64_t size;
+    enum lmq_dimension dimension;
     bool for_output; /* these come in rising order */
 };
 
 static const struct unit units[] = {
-    {"", LMQ_BYTES, 1, true},
-    {"KiB", LMQ_BYTES, LMQ_KIB, true},
-    {"MiB", LMQ_BYTES, LMQ_MIB, true},
-    {"GiB", LMQ_BYTES, LMQ_GIB, true},
-    {"TiB", LMQ_BYTES, LMQ_GIB << 10, true},
-    {"B", LMQ_BYTES, 1, false},
-    {"kB", LMQ_BYTES, 1000, false},
-    {"MB", LMQ_BYTES, 1000000, false},
-    {"GB", LMQ_BYTES, 1000000000, false},
-    {"TB", LMQ_BYTES, 1000000000000, false},
-    {"ms", LMQ_MILLISECONDS, 1, true},
-    {"s", LMQ_MILLISECONDS, 1000, true},
-    {"m", LMQ_MILLISECONDS, 60000, true},
-    {"h", LMQ_MILLISECONDS, 3600000, true},
-    {"d", LMQ_MILLISECONDS, DAY_MS, true},
-    {"", LMQ_MILLISECONDS, 1, false},
-    {"min", LMQ_MILLISECONDS, 60000, false},
-    {"w", LMQ_MILLISECONDS, 7 * DAY_MS, false},
+    {"", 1, LMQ_BYTES, true},
+    {"KiB", LMQ_KIB, LMQ_BYTES, true},
+    {"MiB", LMQ_MIB, LMQ_BYTES, true},
+    {"GiB", LMQ_GIB, LMQ_BYTES, true},
+    {"TiB", LMQ_GIB << 10, LMQ_BYTES, true},
+    {"B", 1, LMQ_BYTES, false},
+    {"kB", 1000, LMQ_BYTES, false},
+    {"MB", 1000000, LMQ_BYTES, false},
+    {"GB", 1000000000, LMQ_BYTES, false},
+    {"TB", 1000000000000, LMQ_BYTES, false},
+    {"ms", 1, LMQ_MILLISECONDS, true},
+    {"s", 1000, LMQ_MILLISECONDS, true},
+    {"m", 60000, LMQ_MILLISECONDS, true},
+    {"h", 3600000, LMQ_MILLISECONDS, true},
+    {"d", DAY_MS, LMQ_MILLISECONDS, true},
+    {"", 1, LMQ_MILLISECONDS, false},
+    {"min", 60000, LMQ_MILLISECONDS, false},
+    {"w", 7 * DAY_MS, LMQ_MILLISECONDS, false},
 };
 
 /* Case is ignored in ASCII, whatever the locale; but "M" might mean months. */

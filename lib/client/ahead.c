@@ -1,0 +1,154 @@
+#include "client/ahead.h"
+
+#include "log/scan.h"
+
+static void release(struct lmq_stream *stream)
+{
+    lmq_list_remove(&stream->link);
+    lmq_topic_drop(stream->topic);
+    stream->topic = NULL;
+    stream->log = NULL;
+}
+
+static void occupy(struct lmq_stream *stream, struct lmq_topic *topic, struct lmq_log *log,
+                   struct lmq_place place)
+{
+    *stream = (struct lmq_stream){.topic = topic, .log = log, .place = place};
+    topic->references++;
+}
+
+static struct lmq_stream *find(const struct lmq_list *list, const struct lmq_log *log)
+{
+    LMQ_LIST_EACH (stream, list, struct lmq_stream, link)
+        if (stream->log == log)
+            return stream;
+    return NULL;
+}
+
+static struct lmq_fetch *free_fetch(struct lmq_ahead *ahead)
+{
+    for (size_t i = 0; i < LMQ_AHEAD_RUNS; i++)
+        if (!ahead->fetches[i].stream.topic)
+            return &ahead->fetches[i];
+    return NULL;
+}
+
+static void post(struct lmq_ahead *ahead)
+{
+    if (ahead->turns.first && !ahead->reading && free_fetch(ahead) && !ahead->engine->closing)
+        lmq_engine_post_chore(ahead->engine, &ahead->job, 0);
+}
+
+/* Gives the log a turn if the run that ended at `place` was a full one, with more behind it. */
+static void follow(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_log *log,
+                   struct lmq_place place, size_t run_size)
+{
+    if (run_size < LMQ_SCAN_WINDOW / 2 || run_size > LMQ_SCAN_WINDOW ||
+        place.mark.offset >= log->visible.offset)
+        return;
+    for (struct lmq_stream *stream = ahead->streams; stream < ahead->streams + LMQ_AHEAD_STREAMS;
+         stream++) {
+        if (!stream->topic) {
+            occupy(stream, topic, log, place);
+            lmq_list_push(&ahead->turns, &stream->link);
+            return;
+        }
+    }
+}
+
+static void fetch_next(struct lmq_job *job)
+{
+    struct lmq_ahead *ahead = (struct lmq_ahead *)job;
+    struct lmq_stream *turn = LMQ_LIST_FIRST(&ahead->turns, struct lmq_stream, link);
+    struct lmq_fetch *fetch = free_fetch(ahead);
+    if (turn && fetch) {
+        struct lmq_stream *stream = &fetch->stream;
+        occupy(stream, turn->topic, turn->log, turn->place);
+        release(turn);
+        fetch->offset = stream->place.mark.offset;
+        ahead->reading = fetch;
+        ahead->reading_in_vain = false;
+        lmq_unlock(ahead->engine);
+        const int rc = lmq_log_read(stream->log, fetch->offset, &stream->place, &fetch->window,
+                                    &fetch->run, NULL);
+        lmq_lock(ahead->engine);
+        ahead->reading = NULL;
+        if (rc == 0 && !ahead->reading_in_vain) {
+            lmq_list_push(&ahead->fetched, &stream->link);
+            follow(ahead, stream->topic, stream->log, stream->place, fetch->run.size);
+        } else {
+            release(stream);
+        }
+    }
+    post(ahead);
+    if (ahead->awaited)
+        pthread_cond_signal(ahead->cond);
+}
+
+void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_engine *engine, pthread_cond_t *cond)
+{
+    *ahead = (struct lmq_ahead){.job.run = fetch_next, .engine = engine, .cond = cond};
+}
+
+void lmq_ahead_forget(struct lmq_ahead *ahead, const struct lmq_log *log)
+{
+    for (struct lmq_stream *stream;
+         (stream = find(&ahead->fetched, log)) || (stream = find(&ahead->turns, log));)
+        release(stream);
+    ahead->reading_in_vain |= ahead->reading && ahead->reading->stream.log == log;
+}
+
+/* A run is worth waiting for if it is being read, or if the chore thread has only to wake up. */
+static bool is_coming(const struct lmq_ahead *ahead, const struct lmq_log *log, int64_t offset)
+{
+    const struct lmq_engine *engine = ahead->engine;
+    const struct lmq_stream *turn = LMQ_LIST_FIRST(&ahead->turns, struct lmq_stream, link);
+    if (ahead->reading)
+        return ahead->reading->stream.log == log && ahead->reading->offset == offset;
+    return turn && turn->log == log && turn->place.mark.offset == offset &&
+           engine->has_chore_thread && !engine->running_chore &&
+           engine->chores.first == &ahead->job.link;
+}
+
+int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_log *log,
+                   int64_t offset, struct lmq_place *place, struct lmq_buffer *window,
+                   struct lmq_run *run, struct libmq_error *err)
+{
+    struct lmq_fetch *fetch;
+    ahead->awaited = true;
+    while (!(fetch = (struct lmq_fetch *)find(&ahead->fetched, log)) &&
+           is_coming(ahead, log, offset))
+        lmq_engine_wait(ahead->engine, ahead->cond, LMQ_NEVER);
+    ahead->awaited = false;
+
+    int rc = 0;
+    if (fetch && fetch->offset == offset) {
+        const struct lmq_buffer spent = *window;
+        *window = fetch->window;
+        *run = fetch->run;
+        *place = fetch->stream.place;
+        fetch->window = spent;
+        release(&fetch->stream);
+    } else {
+        lmq_ahead_forget(ahead, log);
+        lmq_unlock(ahead->engine);
+        rc = lmq_log_read(log, offset, place, window, run, err);
+        lmq_lock(ahead->engine);
+        follow(ahead, topic, log, *place, run->size);
+    }
+    post(ahead);
+    return rc;
+}
+
+void lmq_ahead_rest(struct lmq_ahead *ahead)
+{
+    for (size_t i = 0; i < LMQ_AHEAD_RUNS; i++)
+        if (!ahead->fetches[i].stream.topic)
+            lmq_buffer_free(&ahead->fetches[i].window);
+}
+
+void lmq_ahead_close(struct lmq_ahead *ahead)
+{
+    lmq_engine_cancel_chore(ahead->engine, &ahead->job);
+    lmq_ahead_rest(ahead);
+}

@@ -1,0 +1,58 @@
+/* Read-ahead for a consumer with a backlog: the chore thread reads and verifies the next runs while
+ * the consumer decodes this one. It is only a cache, found by log and offset, so a run that is
+ * missing, stale or failed is simply read by the consumer. Everything here needs the engine lock.
+ */
+#ifndef LMQ_CLIENT_AHEAD_H
+#define LMQ_CLIENT_AHEAD_H
+
+#include "log/read.h"
+#include "topic/topic.h"
+
+#define LMQ_AHEAD_STREAMS 16
+#define LMQ_AHEAD_RUNS 2
+
+/* A partition with a backlog, or a run of one. Either is unused while `topic` is NULL. */
+struct lmq_stream {
+    struct lmq_link link;
+    struct lmq_topic *topic; /* a reference, which keeps the log */
+    struct lmq_log *log;
+    struct lmq_place place; /* where the next run starts */
+};
+
+struct lmq_fetch {
+    struct lmq_stream stream;
+    int64_t offset;
+    struct lmq_buffer window;
+    struct lmq_run run;
+};
+
+struct lmq_ahead {
+    struct lmq_job job;
+    struct lmq_engine *engine;
+    pthread_cond_t *cond;
+    struct lmq_list turns;   /* of streams */
+    struct lmq_list fetched; /* oldest first */
+    struct lmq_fetch *reading;
+    bool reading_in_vain;
+    bool awaited;
+    struct lmq_stream streams[LMQ_AHEAD_STREAMS];
+    struct lmq_fetch fetches[LMQ_AHEAD_RUNS];
+};
+
+void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_engine *engine, pthread_cond_t *cond);
+
+/* lmq_log_read(), which it calls with the lock released unless it has the run already. */
+int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_log *log,
+                   int64_t offset, struct lmq_place *place, struct lmq_buffer *window,
+                   struct lmq_run *run, struct libmq_error *err);
+
+/* Drops what it has of one log. */
+void lmq_ahead_forget(struct lmq_ahead *ahead, const struct lmq_log *log);
+
+/* Frees the memory that is not in use. */
+void lmq_ahead_rest(struct lmq_ahead *ahead);
+
+/* Every log must have been forgotten. May release the lock. */
+void lmq_ahead_close(struct lmq_ahead *ahead);
+
+#endif
