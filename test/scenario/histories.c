@@ -81,13 +81,14 @@ static void at_every_call(struct history_plan *plan, struct sim_trap *trap, long
 
 LOOP_TEST(a_power_cut_at_any_call_loses_nothing, 3)
 {
-    struct history_plan plan = {.seed = (uint64_t)_i + 1, .trap = {SIM_POWER_CUT, SIM_ANY}};
+    struct history_plan plan = {.seed = (uint64_t)_i + 1,
+                                .trap = {.event = SIM_POWER_CUT, .calls = SIM_ANY}};
     at_every_call(&plan, &plan.trap, 200);
 }
 
 TEST(a_kill_at_any_call_loses_nothing)
 {
-    struct history_plan plan = {.seed = 4, .trap = {SIM_KILL, SIM_ANY}};
+    struct history_plan plan = {.seed = 4, .trap = {.event = SIM_KILL, .calls = SIM_ANY}};
     at_every_call(&plan, &plan.trap, 200);
 }
 
@@ -115,7 +116,7 @@ LOOP_TEST(a_crash_or_failure_at_any_call_of_recovery_loses_nothing, 12)
         .seed = (uint64_t)_i + 11,
         .trap = {_i % 2 ? SIM_KILL : SIM_POWER_CUT, SIM_SYNC, LMQ_SYNC_RECORDS, true,
                  .after = 8 + _i},
-        .recovery_trap = {events[_i % 3], SIM_ANY},
+        .recovery_trap = {.event = events[_i % 3], .calls = SIM_ANY},
     };
     at_every_call(&plan, &plan.recovery_trap, 30);
 }

@@ -3,6 +3,7 @@
 
 #include "support/shortage.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@ static char *copy_text(const char *text)
 
 static size_t rank(const struct sim_names *names, const char *name)
 {
+    assert(names->items || names->count == 0);
     size_t low = 0;
     for (size_t high = names->count; low < high;) {
         const size_t middle = (low + high) / 2;

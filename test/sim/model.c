@@ -167,7 +167,7 @@ bool model_ack(struct model *model, const struct libmq_ack *ack, bool trusted)
 static bool same_bytes(struct libmq_bytes a, struct libmq_bytes b)
 {
     return !a.data == !b.data && a.size == b.size &&
-           (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+           (!a.data || !b.data || memcmp(a.data, b.data, a.size) == 0);
 }
 
 static bool has_contents(const struct libmq_message *message, uint64_t number,

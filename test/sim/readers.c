@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+#define AT_ONCE 8
+
 static uint64_t below(struct workload *w, uint64_t bound)
 {
     return random_below(&w->random, bound);
@@ -32,11 +34,11 @@ static struct model_commit *commit_of(struct workload *w, const struct workload_
 void workload_poll(struct workload *w)
 {
     const struct workload_member *member = pick_member(w);
-    const struct libmq_message *messages[8];
+    const struct libmq_message *messages[AT_ONCE];
     size_t count;
     for (uint64_t left = 1 + below(w, 12); left > 0; left--) {
         const int rc = libmq_poll_many(member->handle, (int64_t)below(w, 2), messages,
-                                       1 + below(w, LMQ_COUNT(messages)), &count, ERR);
+                                       1 + below(w, AT_ONCE), &count, ERR);
         if (rc == LIBMQ_ETIMEDOUT || rc == LIBMQ_ENOTOPIC || !workload_succeeded(w, rc))
             return;
         for (size_t i = 0; i < count; i++) {
