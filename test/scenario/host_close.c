@@ -249,8 +249,8 @@ BACKEND_TEST(a_child_that_lives_on_does_not_keep_a_closed_store_locked)
 {
     struct libmq_store *store = open_with_topic(BACKEND, 1);
     const pid_t child = start_child();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        _exit(pause());
     append_numbered(store, "t", 0, 0, 1000, 200);
     OK(libmq_close(store, ERR));
     assert_stored(1000);

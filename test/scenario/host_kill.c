@@ -80,8 +80,10 @@ static void *write_for_ever(void *argument)
     struct libmq_producer *producer;
     OK(libmq_producer_open(writer->store, PRODUCER_OPTIONS(.acks = true), &producer, ERR));
     _Atomic int64_t *acknowledged = &ledger->acknowledged[writer->partition];
-    for (int64_t number = *acknowledged = end_offset(writer->store, "t", writer->partition);;
-         number++) {
+    const int64_t end = end_offset(writer->store, "t", writer->partition);
+    REQUIRE(end >= *acknowledged);
+    *acknowledged = end;
+    for (int64_t number = end;; number++) {
         uint8_t value[300];
         const struct libmq_record record = {.value = {value, 8 + (size_t)number % 290}};
         const struct libmq_ack *ack;

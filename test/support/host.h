@@ -33,7 +33,7 @@ void kill_child(pid_t child);
 void *shared_memory(size_t size);
 
 /* Sets the soft limit, and returns what it was. */
-rlim_t set_limit(int resource, rlim_t limit);
+rlim_t set_limit(unsigned resource, rlim_t limit);
 
 size_t count_descriptors(void);
 
