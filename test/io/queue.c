@@ -2,8 +2,10 @@
 #include "base/thread.h"
 #include "io/io.h"
 #include "support/host.h"
+#include "support/shortage.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 /* More than a ring has entries. */
 enum {
@@ -51,10 +53,10 @@ static void run(struct lmq_queue *queue, struct lmq_request *requests, size_t co
 
 BACKEND_TEST(a_flood_of_writes_and_syncs_all_finish)
 {
-    static struct lmq_request requests[REQUESTS];
     static struct iovec pieces[REQUESTS][2];
     static uint32_t words[REQUESTS];
     static uint32_t stored[REQUESTS + 1];
+    struct lmq_request *requests = test_realloc(NULL, REQUESTS * sizeof *requests);
     const struct bench bench = set_up(BACKEND);
     for (uint32_t i = 0; i < REQUESTS; i++) {
         const bool is_sync = i % 100 == 0;
@@ -72,6 +74,7 @@ BACKEND_TEST(a_flood_of_writes_and_syncs_all_finish)
         REQUIRE(requests[i].result == (requests[i].pieces ? 4 : 0));
     ck_assert_int_eq(bench.io->read(bench.io, bench.fd, stored, sizeof stored, 0), sizeof words);
     ck_assert_mem_eq(stored, words, sizeof words);
+    free(requests);
     tear_down(&bench);
 }
 
