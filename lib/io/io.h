@@ -118,6 +118,10 @@ struct lmq_io {
 /* The real machine. NULL if there is no memory. */
 struct lmq_io *lmq_posix_new(void);
 
+/* Moves a new descriptor off 0, 1 and 2. If the host has closed a standard stream, its stray printf
+ * or dup2 must not hit a file of ours. Passes a negative errno through. */
+int lmq_above_standard_streams(int fd);
+
 int lmq_uring_open(struct lmq_queue **queue);
 
 /* A queue whose worker threads call io->write and io->sync. */

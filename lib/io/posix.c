@@ -44,17 +44,21 @@ static mode_t directory_mode(const struct lmq_io *io)
     return io->file_mode | (io->file_mode & 0444) >> 2;
 }
 
-static int open_at(int directory, const char *path, int flags, mode_t mode)
+int lmq_above_standard_streams(int fd)
 {
-    int fd;
-    SYSTEM(fd, openat(directory, path, flags | O_CLOEXEC | O_NOCTTY, mode));
     if (fd < 0 || fd > STDERR_FILENO)
         return fd;
-    /* The host has closed a standard stream, and a stray printf must not land in a segment. */
     int moved;
     SYSTEM(moved, fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     close(fd);
     return moved;
+}
+
+static int open_at(int directory, const char *path, int flags, mode_t mode)
+{
+    int fd;
+    SYSTEM(fd, openat(directory, path, flags | O_CLOEXEC | O_NOCTTY, mode));
+    return lmq_above_standard_streams(fd);
 }
 
 static int posix_attach(struct lmq_io *io, const char *path, bool create)

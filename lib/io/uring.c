@@ -118,8 +118,13 @@ static int prepare(struct uring *uring)
     int rc = io_uring_ring_dontfork(&uring->ring);
     if (rc != 0)
         return rc;
-    if ((uring->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-        return -errno;
+    const int ring = lmq_above_standard_streams(uring->ring.ring_fd);
+    uring->ring.ring_fd = uring->ring.enter_ring_fd = ring;
+    if (ring < 0)
+        return ring;
+    const int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if ((uring->bell = lmq_above_standard_streams(bell < 0 ? -errno : bell)) < 0)
+        return uring->bell;
     /* A sandbox may allow the set-up and still refuse the first submission. */
     fill_ring(uring);
     rc = io_uring_submit(&uring->ring);

@@ -41,7 +41,7 @@ TEST(both_crc32c_paths_match_the_definition_at_each_length_and_alignment)
             if (!is_near_a_stride(size) && size % 8 != shift)
                 continue;
             test_context("%zu bytes at alignment %zu", size, shift);
-            REQUIRE(lmq_crc32c(data, size) == ~crc);
+            REQUIRE(lmq_crc32c(data, size) == ~crc && lmq_crc32c_narrow(data, size) == ~crc);
             REQUIRE(!is_near_a_stride(size) || lmq_crc32c_portable(data, size) == ~crc);
         }
     }

@@ -289,3 +289,17 @@ LOOP_TEST(the_plain_back_end_takes_over_where_a_sandbox_refuses_io_uring, 3)
     assert_store_was_used();
     ck_assert_uint_eq(count_descriptors(), descriptors);
 }
+static void assert_standard_streams_are_free(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        REQUIRE(fcntl(fd, F_GETFD) < 0);
+}
+
+BACKEND_TEST(no_descriptor_takes_the_place_of_a_closed_standard_stream)
+{
+    const int saved = dup(STDERR_FILENO);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    use_store(STORE_OPTIONS(.backend = BACKEND), assert_standard_streams_are_free);
+    REQUIRE(dup2(saved, STDERR_FILENO) == STDERR_FILENO);
+}
