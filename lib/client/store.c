@@ -49,7 +49,7 @@ int lmq_enter(struct libmq_store *store, struct libmq_error *err)
 
 int lmq_leave(struct libmq_store *store, int rc)
 {
-    /* It has no thread to do this. */
+    /* It has no I/O thread to do this. */
     if (store->engine.read_only)
         lmq_notices_deliver(&store->engine);
     if (--store->calls == 0 && store->engine.closing)

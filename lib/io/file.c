@@ -22,17 +22,12 @@ struct lmq_path lmq_path(const char *directory, const char *name)
 
 int lmq_write_all(struct lmq_io *io, int fd, const void *data, size_t size, int64_t position)
 {
-    union {
-        const void *given;
-        char *at; /* an iovec has no const */
-    } bytes = {data};
-    while (size > 0) {
-        const int64_t written = io->write(io, fd, &(struct iovec){bytes.at, size}, 1, position);
+    for (size_t done = 0; done < size;) {
+        const struct iovec rest = lmq_piece((const char *)data + done, size - done);
+        const int64_t written = io->write(io, fd, &rest, 1, position + (int64_t)done);
         if (written <= 0)
             return written < 0 ? (int)written : -EIO;
-        bytes.at += written;
-        size -= (size_t)written;
-        position += written;
+        done += (size_t)written;
     }
     return 0;
 }

@@ -48,6 +48,16 @@ enum lmq_open_how {
     LMQ_OPEN_REPLACE /* or empty what is there */
 };
 
+/* An iovec has no const. */
+static inline struct iovec lmq_piece(const void *data, size_t size)
+{
+    const union {
+        const void *given;
+        void *base;
+    } bytes = {data};
+    return (struct iovec){bytes.base, size};
+}
+
 /* A write or a sync that finishes later. Its descriptor and buffers must last until then. */
 struct lmq_request {
     struct lmq_link link;

@@ -69,9 +69,11 @@ struct lmq_log {
     struct lmq_list queue;    /* appends to be written */
     struct lmq_list unsynced; /* appends that are written and wait for a sync */
     int64_t queued_bytes;
-    bool junk;     /* a failed write may have left bytes after the last whole batch */
-    bool sync_due; /* the sync interval has passed */
-    bool prepared; /* its files are ready for appends; only the writer touches this */
+    int64_t padded_to;     /* the last segment's file holds zeros from its batches up to here */
+    uint32_t small_writes; /* in a row */
+    bool junk;             /* a failed write may have left bytes after the last whole batch */
+    bool sync_due;         /* the sync interval has passed */
+    bool prepared;         /* its files are ready for appends; only the writer touches this */
     struct lmq_flight *flight;
     struct lmq_link berth; /* on the engine's `flying` or `starved` */
     struct lmq_job pump;

@@ -165,13 +165,36 @@ static bool copy_tail(struct recovery *r, const char *path)
     return copied;
 }
 
+static void report_cut(const struct recovery *r, bool is_padding, const char *copy)
+{
+    const struct lmq_log *log = r->log;
+    const struct lmq_mark at = r->summary.end;
+    struct libmq_finding finding =
+        lmq_finding(is_padding ? LIBMQ_FOUND_UNCLEAN_STOP : LIBMQ_FOUND_TORN_TAIL, log->topic,
+                    log->identity.partition);
+    finding.first_offset = finding.end_offset = at.offset;
+    finding.bytes = (uint64_t)(r->scan.end.position - at.position);
+    if (is_padding)
+        lmq_report(log->engine, finding,
+                   "%s: after an unclean stop, cut %" PRIu64 " zero bytes at offset %" PRId64,
+                   log->directory, finding.bytes, at.offset);
+    else
+        lmq_report(log->engine, finding,
+                   "%s: cut %" PRIu64 " bytes of an unfinished write at offset %" PRId64 "; %s%s",
+                   log->directory, finding.bytes, at.offset,
+                   copy ? "they are kept in " : "no copy of them could be made", copy ? copy : "");
+}
+
 static int cut_tail(struct recovery *r, struct libmq_error *err)
 {
     const struct lmq_log *log = r->log;
     struct lmq_io *io = r->scan.io;
     const struct lmq_mark at = r->summary.end;
     const struct lmq_path copy = free_copy_path(log, at.offset);
-    const bool copied = copy_tail(r, copy.text);
+    const int is_padding = lmq_scan_is_at_padding(&r->scan);
+    if (is_padding < 0)
+        return lmq_io_check(is_padding, "read", r->path.text, err);
+    const bool copied = !is_padding && copy_tail(r, copy.text);
 
     /* Its marks might point into the cut, where other batches will come to lie. */
     const struct lmq_path index =
@@ -180,19 +203,9 @@ static int cut_tail(struct recovery *r, struct libmq_error *err)
     int rc = removed == -ENOENT ? 0 : lmq_io_check(removed, "remove", index.text, err);
     if (rc == 0)
         rc = lmq_io_check(io->truncate(io, r->scan.fd, at.position), "cut", r->path.text, err);
-    if (rc != 0)
-        return rc;
-
-    struct libmq_finding finding =
-        lmq_finding(LIBMQ_FOUND_TORN_TAIL, log->topic, log->identity.partition);
-    finding.first_offset = finding.end_offset = at.offset;
-    finding.bytes = (uint64_t)(r->scan.end.position - at.position);
-    lmq_report(log->engine, finding,
-               "%s: cut %" PRIu64 " bytes of an unfinished write at offset %" PRId64 "; %s%s",
-               log->directory, finding.bytes, at.offset,
-               copied ? "they are kept in " : "no copy of them could be made",
-               copied ? copy.text : "");
-    return 0;
+    if (rc == 0)
+        report_cut(r, is_padding, copied ? copy.text : NULL);
+    return rc;
 }
 
 static int sync_tail(struct recovery *r, struct libmq_error *err)

@@ -18,7 +18,8 @@ static int pin(struct lmq_log *log, struct lmq_segment *segment, int *fd, struct
     return lmq_io_check(*fd, "open", path.text, err);
 }
 
-/* The cut is synced, or a power cut could mix the remains of a failed write with the next one. */
+/* Cuts padding, or the remains of a failed write. The cut is synced, or a power cut could mix those
+ * remains with the next write. */
 static int cut_junk(struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_io *io = log->engine->io;
@@ -27,13 +28,14 @@ static int cut_junk(struct lmq_log *log, struct libmq_error *err)
     int rc = pin(log, last, &fd, err);
     if (rc != 0)
         return rc;
-    rc = lmq_io_check(io->truncate(io, fd, last->summary.end.position), "cut a failed write in",
+    rc = lmq_io_check(io->truncate(io, fd, last->summary.end.position), "trim the last segment of",
                       log->directory, err);
     const int synced = rc == 0 ? io->sync(io, fd, LMQ_SYNC_FAILED_WRITE) : 0;
     lmq_segment_unpin(last);
 
     lmq_lock(log->engine);
     log->junk = rc != 0;
+    log->padded_to = 0;
     if (synced != 0)
         lmq_writer_halt(log, LMQ_PROBLEM_SYNC_FAILED, -synced);
     lmq_unlock(log->engine);
@@ -113,7 +115,7 @@ int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment
         /* A killed writer may have made a cut and not synced it. */
         if (log->unborn)
             rc = bear_last(log, err);
-        else if (log->junk || !log->prepared)
+        else if (log->junk || !log->prepared || (roll && log->padded_to > 0))
             rc = cut_junk(log, err);
         if (rc == 0 && roll)
             rc = roll_over(log, err);
@@ -148,7 +150,7 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
     lmq_lock(engine);
     const struct lmq_summary synced = log->synced;
     const bool usable = lmq_log_readable(log) && log->segment_count > 0 && !log->unborn;
-    const bool has_junk = closing && log->junk && !log->problem;
+    const bool has_junk = closing && (log->junk || log->padded_to > 0) && !log->problem;
     lmq_unlock(engine);
 
     const bool is_due = usable && (log->end_stale || synced.end.offset > log->saved.end.offset);

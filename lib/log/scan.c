@@ -106,6 +106,16 @@ int lmq_scan_hop(struct lmq_scan *scan)
     return 1;
 }
 
+int lmq_scan_is_at_padding(struct lmq_scan *scan)
+{
+    for (int64_t position = scan->at.position; position < scan->end.position; position++) {
+        const int rc = fill(scan, position, 1);
+        if (rc != 1 || *in_window(scan, position, 1) != 0)
+            return LMQ_MIN(rc, 0);
+    }
+    return 1;
+}
+
 /* Finds the first header in [from, to) that could belong to a batch after the one at scan->at. */
 static int find_header(struct lmq_scan *scan, int64_t from, int64_t to, struct lmq_mark *found)
 {

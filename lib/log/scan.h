@@ -36,6 +36,9 @@ bool lmq_scan_next_in_window(struct lmq_scan *scan);
 /* Passes the next batch on the word of its header, reading nothing else. */
 int lmq_scan_hop(struct lmq_scan *scan);
 
+/* Whether there is nothing but zeros from here to the end. */
+int lmq_scan_is_at_padding(struct lmq_scan *scan);
+
 /* Moves from damage to the first batch that surely follows it; `anchor` if none does sooner. The
  * anchor is a boundary that is known to be true. */
 int lmq_scan_resume(struct lmq_scan *scan, struct lmq_mark anchor);

@@ -24,12 +24,19 @@
 /* Enough to be worth syncing without waiting for one more write. */
 #define EAGER_SYNC_BYTES (4 * LMQ_MIB)
 
+/* A sync is a third quicker if the file's size stays the same. So a log that keeps making small
+ * writes adds zeros to one now and then, for the next ones to overwrite. */
+#define PAD_AFTER_WRITES 64
+#define PAD_PIECES 16
+#define PAD_PIECE_BYTES 4096
+
 struct lmq_flight {
     struct lmq_log *log;
     struct lmq_segment *segment; /* pinned, once the log is prepared */
     struct lmq_request write;
     struct lmq_request sync;
     struct lmq_summary covered; /* by the sync */
+    int64_t batch_bytes;        /* of the write, without its padding */
     uint32_t partial;           /* bytes of the first queued batch that are written */
     bool preparing;
     bool writing;
@@ -37,7 +44,7 @@ struct lmq_flight {
     bool has_written;
     bool overlapped; /* the write began during a sync */
     bool sync_turn;  /* a write that began after the last sync has ended */
-    struct iovec pieces[MAX_PIECES];
+    struct iovec pieces[MAX_PIECES + PAD_PIECES];
 };
 
 enum move {
@@ -275,24 +282,39 @@ static void fail_write(struct lmq_log *log, int number)
     reject_queued(log, &cause);
 }
 
+/* Whether padding already holds all that the first queued batch lacks. It would then be read as
+ * whole, so it must not be reported as not written. */
+static bool is_made_whole(const struct lmq_log *log, int64_t written)
+{
+    const struct lmq_builder *batch = &first_queued(log)->batch;
+    if (log->flight->segment->summary.end.position + batch->size > log->padded_to)
+        return false;
+    while (written < batch->size && batch->data[written] == 0)
+        written++;
+    return written == batch->size;
+}
+
 static void finish_write(struct lmq_flight *flight)
 {
     struct lmq_log *log = flight->log;
     struct lmq_engine *engine = log->engine;
+    const int64_t result = flight->write.result;
     flight->writing = false;
     flight->has_written = true;
     flight->sync_turn |= !flight->overlapped && !flight->syncing;
     engine->writes++;
-    if (flight->write.result <= 0) {
-        fail_write(log, flight->write.result < 0 ? (int)-flight->write.result : EIO);
+    if (result <= 0) {
+        fail_write(log, result < 0 ? (int)-result : EIO);
         return;
     }
-    engine->bytes_written += (uint64_t)flight->write.result;
+    if (result > flight->batch_bytes)
+        log->padded_to = LMQ_MAX(log->padded_to, flight->write.position + result);
+    engine->bytes_written += (uint64_t)LMQ_MIN(result, flight->batch_bytes);
     const int64_t date = engine->io->rough_date(engine->io);
-    int64_t left = flight->partial + flight->write.result;
-    while (left > 0 && left >= first_queued(log)->batch.size) {
+    int64_t left = flight->partial + LMQ_MIN(result, flight->batch_bytes);
+    while (left > 0 && (left >= first_queued(log)->batch.size || is_made_whole(log, left))) {
         struct lmq_append *append = LMQ_LIST_POP(&log->queue, struct lmq_append, link);
-        left -= append->batch.size;
+        left = LMQ_MAX(left - append->batch.size, 0);
         note_written(log, append, date);
     }
     flight->partial = (uint32_t)left;
@@ -353,7 +375,19 @@ static int64_t gather(struct lmq_log *log)
     flight->write.pieces = flight->pieces;
     flight->write.piece_count = count;
     flight->write.position = end.position + flight->partial;
+    flight->batch_bytes = size - flight->partial;
     return size;
+}
+
+static void pad(struct lmq_log *log)
+{
+    static const uint8_t zeros[PAD_PIECE_BYTES] = {0};
+    struct lmq_flight *flight = log->flight;
+    int64_t end = flight->write.position + flight->batch_bytes;
+    if (log->small_writes < PAD_AFTER_WRITES || end <= log->padded_to)
+        return;
+    for (int i = 0; i < PAD_PIECES && (end += PAD_PIECE_BYTES) <= log->settings.segment_bytes; i++)
+        flight->pieces[flight->write.piece_count++] = lmq_piece(zeros, sizeof zeros);
 }
 
 static void start_write(struct lmq_log *log, bool by_caller)
@@ -369,7 +403,10 @@ static void start_write(struct lmq_log *log, bool by_caller)
     flight->writing = true;
     flight->overlapped = flight->syncing;
     /* A buffered log has no sync to pace it, and would chase its producers with tiny writes. */
-    if (!by_caller && (size >= DIRECT_WRITE_BYTES || !log->settings.durable)) {
+    const bool is_small = size < DIRECT_WRITE_BYTES && log->settings.durable;
+    log->small_writes = is_small ? LMQ_MIN(log->small_writes + 1, PAD_AFTER_WRITES) : 0;
+    pad(log);
+    if (!by_caller && !is_small) {
         write->done = on_written;
         engine->queue->submit(engine->queue, write);
         return;

@@ -183,6 +183,16 @@ static int encode(const struct lmq_catalogue *catalogue, struct lmq_buffer *byte
     return rc;
 }
 
+static int fail_unknown(const struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    lmq_error_set_system(err, catalogue->sync_failure,
+                         "a change to the topics may or may not have been made, so reopen the "
+                         "store to see; a sync of its directory failed");
+    if (err)
+        err->code = LIBMQ_EUNKNOWN;
+    return LIBMQ_EUNKNOWN;
+}
+
 int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
     struct lmq_io *io = catalogue->engine->io;
@@ -195,21 +205,14 @@ int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
     if (rc == 0)
         rc = lmq_file_replace(io, LMQ_CATALOGUE_NAME, &bytes, LMQ_SYNC_CATALOGUE, err);
     lmq_buffer_free(&bytes);
-    if (rc != 0 ||
-        !(catalogue->sync_failure = -io->sync_directory(io, ".", LMQ_SYNC_CATALOGUE_NAME)))
-        return rc;
-
-    lmq_error_set_system(err, catalogue->sync_failure,
-                         "the change may or may not have been made, so reopen the store to see; a "
-                         "sync of its directory failed");
-    if (err)
-        err->code = LIBMQ_EUNKNOWN;
-    return LIBMQ_EUNKNOWN;
+    if (rc == 0)
+        catalogue->sync_failure = -io->sync_directory(io, ".", LMQ_SYNC_CATALOGUE_NAME);
+    return catalogue->sync_failure ? fail_unknown(catalogue, err) : rc;
 }
 
 int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
-    int rc = 0;
+    int rc = catalogue->sync_failure ? fail_unknown(catalogue, err) : 0;
     for (size_t i = 0; i < catalogue->by_name.count; i++) {
         struct lmq_topic *topic = catalogue->by_name.rows[i].item;
         for (size_t k = 0; k < topic->log_count; k++) {

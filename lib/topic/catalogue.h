@@ -44,7 +44,7 @@ int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *er
 /* Writes every topic's `stored` entry. LIBMQ_EUNKNOWN means that it may or may not have. */
 int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
-/* Closes every log of a drained engine, and returns the first failure. */
+/* Closes every log of a drained engine, and returns the first sync that had failed. */
 int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
 /* `options` are checked already. */

@@ -41,10 +41,13 @@ static void assert_cut_at(int64_t offset, size_t position)
 {
     struct sim_bytes before = file_save(&sim, SEGMENT(0));
     struct libmq_store *store = scene_open(&sim);
-    REQUIRE(count_findings(store, LIBMQ_FOUND_TORN_TAIL) == (before.size > position));
-    REQUIRE(count_findings(store, LIBMQ_FOUND_UNCLEAN_STOP) == (offset > 6));
+    bool is_torn = false;
+    for (size_t i = position; i < before.size; i++)
+        is_torn |= before.data[i] != 0;
+    REQUIRE(count_findings(store, LIBMQ_FOUND_TORN_TAIL) == is_torn);
+    REQUIRE(count_findings(store, 0) == (size_t)(offset > 6) + (before.size > position));
     REQUIRE(file_bytes(&sim, SEGMENT(0))->size == position);
-    REQUIRE(before.size == position ||
+    REQUIRE(!is_torn ||
             file_equals(&sim, segment_file(offset, ".1.torn"),
                         &(struct sim_bytes){before.data + position, before.size - position, 0}));
     free(before.data);

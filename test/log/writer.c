@@ -241,6 +241,42 @@ TEST(an_idle_store_saves_its_end_within_a_second_and_then_does_nothing)
     scene_end(&sim, store);
 }
 
+LOOP_TEST(padding_for_small_writes_is_gone_after_a_roll_a_close_or_a_recovery, 3)
+{
+    struct libmq_store *store = scene_start(&sim, 1, TOPIC_OPTIONS(.segment_bytes = 100000));
+    append_batches(store, 100, 3, 16);
+    ck_assert_uint_gt(file_bytes(&sim, SEGMENT(0))->size, 100 * 130 + 50000);
+    ck_assert_uint_eq(describe(store).bytes, 100 * 130);
+    if (_i == 0) {
+        append_batches(store, 1, 1, 90000);
+    } else {
+        if (_i == 2)
+            sim_cut_power(&sim);
+        libmq_close(store, NULL);
+        store = scene_open(&sim);
+        ck_assert_uint_eq(count_findings(store, LIBMQ_FOUND_TORN_TAIL), 0);
+        ck_assert_uint_eq(count_findings(store, 0) > 0, _i == 2);
+    }
+    ck_assert_uint_eq(file_bytes(&sim, SEGMENT(0))->size, 100 * 130);
+    assert_numbered(store, "t", 0, _i == 0 ? 301 : 300);
+    scene_end(&sim, store);
+}
+
+TEST(a_batch_that_padding_makes_whole_is_not_reported_as_unwritten)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct libmq_producer *producer = open_producer(store);
+    append_batches(store, 100, 3, 16);
+    sim.trap = (struct sim_trap){.event = SIM_SHORT_THEN_FAIL, .number = EIO, .keep_back = 1};
+    OK(produce(producer, 0, 300, 16));
+    OK(libmq_producer_close(producer, ERR));
+    sim_heal(&sim);
+    scene_cut_power(&sim, store);
+    store = scene_open(&sim);
+    assert_numbered(store, "t", 0, 301);
+    scene_end(&sim, store);
+}
+
 TEST(partitions_take_turns_at_few_descriptors)
 {
     sim_init(&sim, 1);

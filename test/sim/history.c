@@ -45,6 +45,7 @@ static void begin(struct history *h, const struct history_plan *plan)
     struct temper *temper = &h->workload.temper;
     temper->largest_value = values[below(h, plan->trap.event ? 4 : LMQ_COUNT(values))];
     temper->segment_bytes = 1024 + (int64_t)below(h, 12 * (uint64_t)temper->largest_value);
+    temper->segment_bytes += below(h, 4) ? 0 : 50000;
     temper->buffered_odds = 1 + below(h, 6);
     temper->commits_a_lot = !plan->trap.event && below(h, 8) == 0;
     temper->commits_a_lot |= plan->has_focus && plan->focus == LMQ_SYNC_BEFORE_TRIM;

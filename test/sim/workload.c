@@ -91,7 +91,8 @@ void workload_produce(struct workload *w)
     const struct workload_producer *producer = pick_producer(w);
     const int32_t partition = (int32_t)below(w, (uint64_t)topic->shape.partitions + 1) - 1;
     const bool waits = below(w, 5) == 0;
-    for (uint64_t left = waits ? 1 : 1 + below(w, below(w, 8) ? 5 : 60); left > 0; left--) {
+    const uint64_t most = below(w, 8) ? 5 : waits ? 200 : 60;
+    for (uint64_t left = 1 + below(w, most); left > 0 && !sim_is_dead(w->store); left--) {
         produce_one(w, producer, topic, partition, waits);
         if (below(w, 6) == 0)
             sim_step(w->store);
