@@ -41,6 +41,7 @@ struct libmq_producer;
 struct libmq_consumer;
 struct libmq_slice;
 struct libmq_reader;
+struct libmq_segment;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -153,6 +154,9 @@ struct libmq_finding {
     int64_t end_offset;
     uint64_t bytes;
     const char *message;
+    const char *file; /* inside the store, or "" */
+    int64_t position; /* in that file, or -1 */
+    bool damage;      /* something is wrong, not just left by a crash */
 };
 
 /* Lists what libmq_open() found and did. Empty for a sound store that was closed. */
@@ -497,6 +501,60 @@ int libmq_reader_next(struct libmq_reader *reader, const struct libmq_message **
 
 /* Bytes fed and not yet decoded. After LIBMQ_EAGAIN, anything but 0 is part of a batch. */
 size_t libmq_reader_pending(const struct libmq_reader *reader);
+
+/* ---- Maintenance: these take a store's path, not a handle ------------------------------------ */
+
+/* Runs on the calling thread, about once for each MiB. */
+typedef void libmq_meter_fn(void *context, uint64_t done_bytes, uint64_t total_bytes);
+
+struct libmq_maintenance_options {
+    size_t size;
+    bool dry_run; /* for a repair: take no lock, change nothing, and say what would be done */
+    libmq_meter_fn *meter;
+    void *meter_context;
+};
+
+/* Checks every byte of the store, beside a writer too. Damage is a finding, not a failure. */
+int libmq_verify(const char *path, const struct libmq_maintenance_options *options,
+                 struct libmq_finding **findings, struct libmq_error *err);
+
+/* Keeps every intact batch, moves damaged bytes aside, and rebuilds the rest. Offsets stay as they
+ * are, and lost ones are skipped from then on. It needs the lock. A finding has `damage` set only
+ * if it is still there. */
+int libmq_repair(const char *path, const struct libmq_maintenance_options *options,
+                 struct libmq_finding **findings, struct libmq_error *err);
+
+/* Copies the store, which may be in use, to a new or empty directory. The copy has every record
+ * and commit that was acknowledged before the call, verified and on stable storage. */
+int libmq_backup(const char *path, const char *destination,
+                 const struct libmq_maintenance_options *options, struct libmq_error *err);
+
+struct libmq_batch_info {
+    int64_t position;
+    uint64_t bytes;
+    const char *problem;  /* why these bytes are no intact batch, or NULL */
+    int64_t first_offset; /* LIBMQ_OFFSET_NONE, and the rest zero, if there is no header */
+    int64_t end_offset;
+    int64_t first_timestamp;
+    int64_t max_timestamp;
+    int32_t records;
+    int32_t leader_epoch;
+    uint32_t crc;
+    uint32_t attributes; /* Kafka's: the codec is in the low three bits */
+};
+
+/* Reads any file of Kafka record batches, such as a segment, with no store around it. */
+int libmq_segment_open(const char *path, struct libmq_segment **segment, struct libmq_error *err);
+
+void libmq_segment_close(struct libmq_segment *segment);
+
+/* Takes the next batch, or stretch of damage; NULL at the end of the file. */
+int libmq_segment_next_batch(struct libmq_segment *segment, const struct libmq_batch_info **batch,
+                             struct libmq_error *err);
+
+/* Takes that batch's next record, valid until the next call; NULL after its last. */
+int libmq_segment_next_record(struct libmq_segment *segment, const struct libmq_message **message,
+                              struct libmq_error *err);
 
 #ifdef __cplusplus
 }

@@ -1,20 +1,19 @@
-/* A store's life cycle. A directory becomes a store when its catalogue is renamed into place;
- * whatever a crash leaves before that is recognised, and made again. */
+/* A store's life cycle. */
 #include "client/store.h"
 
+#include "client/home.h"
 #include "log/files.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#define LOCK_NAME "libmq.lock"
 #define DEFAULT_MEMORY_BYTES (64 * LMQ_MIB)
 #define MIN_MEMORY_BYTES (256 * LMQ_KIB)
 #define DEFAULT_OPEN_FILES 128
 #define MIN_OPEN_FILES 4
 #define PRIVATE_MODE 0600U
+#define MAX_TRIES 50
 
 static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
                         const struct libmq_store_options *theirs, struct libmq_error *err)
@@ -48,103 +47,15 @@ static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
     return 0;
 }
 
-struct contents {
-    bool has_catalogue;
-    bool has_offsets;
-    char foreign[256]; /* a name that is not left over from a creation, or "" */
-};
-
-static int note_entry(void *context, const char *name)
-{
-    struct contents *contents = context;
-    if (strcmp(name, LMQ_OFFSETS_TOPIC "-0") == 0)
-        contents->has_offsets = true;
-    else if (strcmp(name, LMQ_CATALOGUE_NAME) == 0)
-        contents->has_catalogue = true;
-    else if (strcmp(name, LOCK_NAME) != 0 && strcmp(name, "lost+found") != 0 &&
-             strcmp(name, LMQ_CATALOGUE_NAME LMQ_DRAFT_SUFFIX) != 0)
-        snprintf(contents->foreign, sizeof contents->foreign, "%s", name);
-    return 0;
-}
-
-static int fail_no_catalogue(struct libmq_error *err)
-{
-    return lmq_fail(err, LIBMQ_ECORRUPT, "its " LMQ_CATALOGUE_NAME " is missing; restore it");
-}
-
-/* Says whether the directory is a store. If it is not, and may not become one, that is an error. */
-static int inspect(struct lmq_io *io, bool may_create, bool *is_store, struct libmq_error *err)
-{
-    struct contents contents = {0};
-    int rc = 0;
-    if (!(*is_store = io->size(io, LMQ_CATALOGUE_NAME) >= 0))
-        rc = lmq_io_check(io->list(io, ".", note_entry, &contents), "list", "it", err);
-    /* Another process may be creating it just now, and a listing can miss what arrives meanwhile.
-     */
-    if (rc != 0 ||
-        (*is_store = *is_store || contents.has_catalogue || io->size(io, LMQ_CATALOGUE_NAME) >= 0))
-        return rc;
-    if (contents.foreign[0] && contents.has_offsets)
-        return fail_no_catalogue(err);
-    if (contents.foreign[0])
-        return lmq_fail(
-            err, LIBMQ_ENOSTORE, "it is not a libmq store, and holds other things, such as %s%s",
-            lmq_quote(contents.foreign).text, may_create ? "; use a new or empty directory" : "");
-    return may_create ? 0 : lmq_fail(err, LIBMQ_ENOSTORE, "the directory holds no libmq store");
-}
-
-static int attach(struct lmq_io *io, const char *path, bool may_create, struct libmq_error *err)
-{
-    const int result = io->attach(io, path, may_create);
-    if (result == -ENOTDIR)
-        return lmq_fail(err, LIBMQ_ENOSTORE, "it is not a directory");
-    if (result == -ENOENT)
-        return lmq_fail(err, LIBMQ_ENOSTORE,
-                        may_create ? "its parent directory does not exist" : "it does not exist");
-    return lmq_io_check(result, may_create ? "open or create" : "open", "the directory", err);
-}
-
-static int lock(struct lmq_io *io, struct libmq_error *err)
-{
-    long holder = 0;
-    const int result = io->lock(io, LOCK_NAME, &holder);
-    if (result != -EWOULDBLOCK)
-        return lmq_io_check(result, "lock", LOCK_NAME, err);
-    char who[32] = "another process";
-    if (holder > 0)
-        snprintf(who, sizeof who, "process %ld", holder);
-    return lmq_fail(
-        err, LIBMQ_ELOCKED,
-        "it is locked by %s, and has one writer at a time; it can still be opened read-only", who);
-}
-
-static int sync_lock_file(struct lmq_io *io, struct libmq_error *err)
-{
-    const int fd = io->open(io, LOCK_NAME, LMQ_OPEN_READ);
-    const int result = fd < 0 ? fd : io->sync(io, fd, LMQ_SYNC_LOCK);
-    if (fd >= 0)
-        io->close(io, fd);
-    return lmq_io_check(result, "sync", LOCK_NAME, err);
-}
-
 static int create(struct libmq_store *store, struct libmq_error *err)
 {
     struct lmq_io *io = store->engine.io;
     struct lmq_catalogue *catalogue = &store->catalogue;
     catalogue->file_mode = io->file_mode;
-    /* A parent that we may not read was not where we made the directory. */
-    const int synced = io->sync_directory(io, "..", LMQ_SYNC_PARENT);
-    int rc = synced == -EACCES ? 0 : lmq_io_check(synced, "sync", "its parent directory", err);
-    if (rc == 0)
-        rc = sync_lock_file(io, err);
+    int rc = lmq_home_found(io, err);
     if (rc == 0)
         rc = lmq_io_check(io->random(io, &catalogue->store, sizeof catalogue->store), "make",
                           "an id", err);
-    if (rc == 0)
-        rc = lmq_partition_remove(io, LMQ_OFFSETS_TOPIC, &(struct lmq_identity){0},
-                                  LMQ_REMOVE_IF_EMPTY, err);
-    if (rc == 0 && io->size(io, LMQ_OFFSETS_TOPIC "-0") >= 0)
-        rc = fail_no_catalogue(err);
     if (rc == 0)
         rc = lmq_offsets_open(&store->offsets, &store->engine, &catalogue->store, true, err);
     if (rc == 0)
@@ -152,14 +63,15 @@ static int create(struct libmq_store *store, struct libmq_error *err)
     return rc != 0 ? rc : lmq_catalogue_save(catalogue, err);
 }
 
-static int load(struct libmq_store *store, uint32_t file_mode, struct libmq_error *err)
+static int load(struct libmq_store *store, const struct lmq_opening *opening, uint32_t file_mode,
+                struct libmq_error *err)
 {
     struct lmq_engine *engine = &store->engine;
     struct lmq_catalogue *catalogue = &store->catalogue;
     int rc =
         engine->read_only ? 0 : lmq_directory_sync(engine->io, ".", LMQ_SYNC_ROOT_AT_OPEN, err);
     if (rc == 0)
-        rc = lmq_catalogue_read(catalogue, err);
+        rc = opening->read_catalogue(catalogue, err);
     if (rc != 0)
         return rc;
     const bool new_mode = file_mode && file_mode != catalogue->file_mode && !engine->read_only;
@@ -175,30 +87,27 @@ static int load(struct libmq_store *store, uint32_t file_mode, struct libmq_erro
     return rc == 0 && new_mode ? lmq_catalogue_save(catalogue, err) : rc;
 }
 
-static int start(struct libmq_store *store, const char *path,
+static int start(struct libmq_store *store, const struct lmq_opening *opening, const char *path,
                  const struct libmq_store_options *options, struct libmq_error *err)
 {
-    struct lmq_engine *engine = &store->engine;
-    struct lmq_io *io = engine->io;
-    const bool may_create = options->mode == LIBMQ_OPEN_CREATE;
+    struct lmq_io *io = opening->io;
     bool is_store = false;
     io->file_mode = options->file_mode ? options->file_mode : PRIVATE_MODE;
-    int rc = lmq_engine_start(engine, err);
+    int rc = lmq_engine_start(&store->engine, err);
     if (rc == 0)
-        rc = attach(io, path, may_create, err);
-    /* Look before the lock, which makes a file, and again after it, when nothing can change. */
+        rc = lmq_home_enter(io, path, options->mode, opening->read_catalogue != lmq_catalogue_read,
+                            &is_store, err);
     if (rc == 0)
-        rc = inspect(io, may_create, &is_store, err);
-    if (rc == 0 && !engine->read_only && (rc = lock(io, err)) == 0)
-        rc = inspect(io, may_create, &is_store, err);
-    if (rc == 0)
-        rc = is_store ? load(store, options->file_mode, err) : create(store, err);
+        rc = is_store ? load(store, opening, options->file_mode, err) : create(store, err);
+    return rc == 0 && store->engine.reports.findings.failed ? lmq_fail_memory(err) : rc;
+}
 
-    lmq_lock(engine);
-    lmq_notices_deliver(engine);
-    engine->reports.opened = true;
-    lmq_unlock(engine);
-    return rc == 0 && engine->reports.findings.failed ? lmq_fail_memory(err) : rc;
+/* To a reader, a topic that comes or goes during the open looks like damage. */
+static bool was_overtaken(const struct libmq_store *store, int rc)
+{
+    return store->engine.read_only && store->catalogue.stamp != 0 &&
+           (rc != 0 || store->engine.reports.findings.first) &&
+           lmq_catalogue_is_outdated(&store->catalogue);
 }
 
 static void on_topic_changed(struct lmq_catalogue *catalogue, const struct lmq_topic *topic)
@@ -234,24 +143,49 @@ static int new_store(struct lmq_io *io, bool stepped, const struct libmq_store_o
     return 0;
 }
 
-int lmq_store_open(struct lmq_io *io, bool stepped, const char *path,
+static int try_open(const struct lmq_opening *opening, const char *path,
+                    const struct libmq_store_options *options, bool may_retry,
+                    struct libmq_store **out, struct libmq_error *err)
+{
+    struct libmq_store *store;
+    int rc = new_store(opening->io, opening->stepped, options, &store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_engine *engine = &store->engine;
+    rc = start(store, opening, path, options, err);
+    if (may_retry && was_overtaken(store, rc))
+        rc = LIBMQ_EAGAIN;
+
+    lmq_lock(engine);
+    if (rc == LIBMQ_EAGAIN)
+        lmq_notices_drop(&engine->reports);
+    lmq_notices_deliver(engine);
+    engine->reports.opened = true;
+    lmq_unlock(engine);
+    if (rc != 0) {
+        libmq_close(store, NULL);
+        lmq_error_prefix(err, "cannot open the store %s", lmq_quote(path).text);
+        return rc;
+    }
+    store->owns_io = true;
+    *out = store;
+    return 0;
+}
+
+int lmq_store_open(const struct lmq_opening *opening, const char *path,
                    const struct libmq_store_options *options, struct libmq_store **store,
                    struct libmq_error *err)
 {
     struct libmq_store_options ours;
-    struct libmq_store *opened = NULL;
-    int rc = path ? read_options(io, &ours, options, err) : lmq_fail_null(err, "path");
+    *store = NULL;
+    int rc = path ? read_options(opening->io, &ours, options, err) : lmq_fail_null(err, "path");
     if (rc == 0 && !*path)
         rc = lmq_fail(err, LIBMQ_EINVAL, "the path of the store is empty");
-    if (rc == 0)
-        rc = new_store(io, stepped, &ours, &opened, err);
-    if (rc != 0) {
-        io->destroy(io);
-    } else if ((rc = start(opened, path, &ours, err)) != 0) {
-        lmq_error_prefix(err, "cannot open the store %s", lmq_quote(path).text);
-        libmq_close(opened, NULL);
-    }
-    *store = rc == 0 ? opened : NULL;
+    for (int tries = 1; rc == 0 && !*store; tries++)
+        if ((rc = try_open(opening, path, &ours, tries < MAX_TRIES, store, err)) == LIBMQ_EAGAIN)
+            rc = 0;
+    if (rc != 0)
+        opening->io->destroy(opening->io);
     return rc;
 }
 
@@ -261,8 +195,8 @@ int libmq_open(const char *path, const struct libmq_store_options *options,
     if (!store)
         return lmq_fail_null(err, "store");
     *store = NULL;
-    struct lmq_io *io = lmq_posix_new();
-    return io ? lmq_store_open(io, false, path, options, store, err) : lmq_fail_memory(err);
+    const struct lmq_opening opening = {lmq_posix_new(), false, lmq_catalogue_read};
+    return opening.io ? lmq_store_open(&opening, path, options, store, err) : lmq_fail_memory(err);
 }
 
 /* Turns new calls away, and waits for the others and for every accepted record. */

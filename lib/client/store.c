@@ -64,13 +64,13 @@ void lmq_store_drop(struct libmq_store *store)
     lmq_unlock(&store->engine);
     if (!last)
         return;
-    struct lmq_io *io = store->engine.io;
+    if (store->owns_io)
+        store->engine.io->destroy(store->engine.io);
     lmq_table_free(&store->offsets.groups.by_name);
     lmq_engine_destroy(&store->engine);
     pthread_mutex_destroy(&store->admin);
     lmq_parent_flag_free(store->in_parent);
     free(store);
-    io->destroy(io);
 }
 
 void lmq_handle_attach(struct lmq_handle *handle, struct libmq_store *store)

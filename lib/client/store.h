@@ -14,6 +14,7 @@
 struct libmq_store {
     struct lmq_engine engine;
     bool *in_parent;
+    bool owns_io;
     pthread_mutex_t admin; /* for changes to the catalogue, and for following a writer's */
     struct lmq_catalogue catalogue;
     struct lmq_offsets offsets;
@@ -81,8 +82,14 @@ bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t dea
 
 /* ---- open.c ---- */
 
-/* libmq_open() on any io, which the store then owns. A stepped store starts no thread. */
-int lmq_store_open(struct lmq_io *io, bool stepped, const char *path,
+struct lmq_opening {
+    struct lmq_io *io;
+    bool stepped; /* start no thread */
+    int (*read_catalogue)(struct lmq_catalogue *catalogue, struct libmq_error *err);
+};
+
+/* libmq_open() on any io, which it takes over even if it fails. */
+int lmq_store_open(const struct lmq_opening *opening, const char *path,
                    const struct libmq_store_options *options, struct libmq_store **store,
                    struct libmq_error *err);
 

@@ -62,15 +62,20 @@ void lmq_batch_set_base_offset(uint8_t *data, int64_t base_offset)
     lmq_store64(data + AT_BASE_OFFSET, (uint64_t)base_offset);
 }
 
-void lmq_builder_finish(const struct lmq_builder *builder)
+void lmq_batch_reframe(uint8_t *data, uint32_t size, int64_t base_offset)
 {
-    uint8_t *data = builder->data;
-    lmq_batch_set_base_offset(data, 0);
-    lmq_store32(data + AT_LENGTH, builder->size - AT_LEADER_EPOCH);
+    lmq_batch_set_base_offset(data, base_offset);
+    lmq_store32(data + AT_LENGTH, size - AT_LEADER_EPOCH);
     lmq_store32(data + AT_LEADER_EPOCH, 0);
     data[AT_MAGIC] = MAGIC;
+}
+
+static void write_header(const struct lmq_builder *builder, int64_t base_offset, int32_t span)
+{
+    uint8_t *data = builder->data;
+    lmq_batch_reframe(data, builder->size, base_offset);
     lmq_store16(data + AT_ATTRIBUTES, 0);
-    lmq_store32(data + AT_LAST_OFFSET_DELTA, (uint32_t)(builder->count - 1));
+    lmq_store32(data + AT_LAST_OFFSET_DELTA, (uint32_t)(span - 1));
     lmq_store64(data + AT_BASE_TIMESTAMP, (uint64_t)builder->base_timestamp);
     lmq_store64(data + AT_MAX_TIMESTAMP, (uint64_t)builder->max_timestamp);
     lmq_store64(data + AT_PRODUCER_ID, UINT64_MAX);
@@ -78,4 +83,30 @@ void lmq_builder_finish(const struct lmq_builder *builder)
     lmq_store32(data + AT_BASE_SEQUENCE, UINT32_MAX);
     lmq_store32(data + AT_COUNT, (uint32_t)builder->count);
     lmq_store32(data + AT_CRC, lmq_crc32c(data + AT_ATTRIBUTES, builder->size - AT_ATTRIBUTES));
+}
+
+void lmq_builder_finish(const struct lmq_builder *builder)
+{
+    write_header(builder, 0, builder->count);
+}
+
+void lmq_batch_make_empty(uint8_t *data, int64_t base_offset, int32_t span)
+{
+    struct lmq_builder empty;
+    lmq_builder_start(&empty, data, LMQ_BATCH_HEADER, -1);
+    write_header(&empty, base_offset, span);
+}
+
+int64_t lmq_record_peek(const uint8_t *data, size_t size, int64_t index)
+{
+    const uint8_t *end = data + size;
+    int64_t length;
+    int64_t delta;
+    const uint8_t *body = lmq_varint_load(data, end, &length);
+    const uint8_t *at =
+        body && body < end && *body == 0 ? lmq_varint_load(body + 1, end, &delta) : NULL;
+    if (!at || !lmq_varint_load(at, end, &delta) || delta != index || length < 6 ||
+        length > LMQ_MAX_BATCH_BYTES)
+        return 0;
+    return body - data + length;
 }

@@ -38,6 +38,15 @@ const uint8_t *lmq_batch_search(const uint8_t *data, const uint8_t *end, struct 
 
 void lmq_batch_set_base_offset(uint8_t *data, int64_t base_offset);
 
+/* Sets the bytes that the CRC leaves out, for a batch of `size`. */
+void lmq_batch_reframe(uint8_t *data, uint32_t size, int64_t base_offset);
+
+/* A batch of LMQ_BATCH_HEADER bytes that takes up `span` offsets and holds no record. */
+void lmq_batch_make_empty(uint8_t *data, int64_t base_offset, int32_t span);
+
+/* The size of the record that these bytes start, if it can be a batch's `index`th; else 0. */
+int64_t lmq_record_peek(const uint8_t *data, size_t size, int64_t index);
+
 /* Encodes records into memory that the caller owns. */
 struct lmq_builder {
     uint8_t *data;

@@ -22,6 +22,11 @@ const char *lmq_topic_name_fault(const char *name)
     return NULL;
 }
 
+int lmq_entry_compare(const void *a, const void *b)
+{
+    return strcmp(((const struct lmq_entry *)a)->name, ((const struct lmq_entry *)b)->name);
+}
+
 static void put_entry(struct lmq_buffer *out, const struct lmq_entry *entry)
 {
     lmq_put_text(out, entry->name);
@@ -62,6 +67,7 @@ int lmq_catalogue_encode(const struct lmq_catalogue_file *file, struct lmq_buffe
     lmq_envelope_begin(out, MAGIC);
     lmq_put(out, &file->store, sizeof file->store);
     lmq_put_varint(out, file->file_mode);
+    lmq_put_varint(out, file->revision);
     lmq_put_varint(out, (int64_t)file->count);
     for (size_t i = 0; i < file->count; i++)
         put_entry(out, &file->entries[i]);
@@ -98,6 +104,7 @@ int lmq_catalogue_decode(const uint8_t *data, size_t size, struct lmq_catalogue_
         return rc;
     lmq_take(&in, &file->store, sizeof file->store);
     file->file_mode = (uint32_t)lmq_take_varint(&in, 0600, 0666);
+    file->revision = lmq_take_varint(&in, 0, INT64_MAX / 2);
     if (file->file_mode & 0111)
         in.failed = true;
     if ((rc = take_entries(&in, file, err)) != 0) {

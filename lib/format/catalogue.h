@@ -30,12 +30,16 @@ struct lmq_entry {
 struct lmq_catalogue_file {
     struct lmq_id store;
     uint32_t file_mode;
+    int64_t revision;          /* so that a reader can tell a change that was undone from none */
     struct lmq_entry *entries; /* by name. The decoder allocates it */
     size_t count;
 };
 
 /* Why `name` can't be a topic's, or NULL if it can. */
 const char *lmq_topic_name_fault(const char *name);
+
+/* Compares entries by name, for bsearch(). */
+int lmq_entry_compare(const void *a, const void *b);
 
 int lmq_catalogue_encode(const struct lmq_catalogue_file *file, struct lmq_buffer *out,
                          struct libmq_error *err);

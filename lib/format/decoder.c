@@ -147,6 +147,17 @@ enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_mess
     return LMQ_DECODED_MESSAGE;
 }
 
+enum lmq_decoded lmq_decoder_check(struct lmq_decoder *decoder, const uint8_t *run, size_t size)
+{
+    struct libmq_message message;
+    enum lmq_decoded result;
+    lmq_decoder_start(decoder, run, size, 0);
+    do
+        lmq_decoder_forget(decoder);
+    while ((result = lmq_decoder_next(decoder, &message)) == LMQ_DECODED_MESSAGE);
+    return result;
+}
+
 int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,
                      struct libmq_error *err)
 {

@@ -118,6 +118,9 @@ static inline size_t lmq_decoder_unread(const struct lmq_decoder *decoder)
 /* Says that the unread bytes now start at `to`. */
 void lmq_decoder_move(struct lmq_decoder *decoder, const uint8_t *to);
 
+/* Decodes a whole run, and returns what stopped it: LMQ_DECODED_END if nothing did. */
+enum lmq_decoded lmq_decoder_check(struct lmq_decoder *decoder, const uint8_t *run, size_t size);
+
 /* Describes one of the last three results, and returns its code. */
 int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,
                      struct libmq_error *err);

@@ -40,6 +40,13 @@ int lmq_envelope_end(struct lmq_buffer *out, struct libmq_error *err)
     return 0;
 }
 
+size_t lmq_envelope_size(const uint8_t *data, size_t size)
+{
+    return size < LMQ_ENVELOPE_HEADER
+               ? size
+               : LMQ_MIN(size, (size_t)LMQ_ENVELOPE_HEADER + lmq_load32(data + AT_LENGTH));
+}
+
 uint64_t lmq_envelope_stamp(const uint8_t *header)
 {
     return lmq_load64(header + AT_CHECKSUM);
@@ -57,6 +64,8 @@ int lmq_envelope_open(const uint8_t *data, size_t size, const char *magic,
         return lmq_fail(err, LIBMQ_ECORRUPT, "it is cut short");
     if (checksum(data, length) != lmq_envelope_stamp(data))
         return lmq_fail(err, LIBMQ_ECORRUPT, "its checksum is wrong");
+    if (length < size - LMQ_ENVELOPE_HEADER)
+        return lmq_fail(err, LIBMQ_ECORRUPT, "it has other bytes after its end");
     const uint32_t version = lmq_load32(data + AT_VERSION);
     if (version != LMQ_FORMAT_VERSION)
         return lmq_fail(err, LIBMQ_EUNSUPPORTED,

@@ -14,13 +14,16 @@
 void lmq_envelope_begin(struct lmq_buffer *out, const char *magic);
 int lmq_envelope_end(struct lmq_buffer *out, struct libmq_error *err);
 
-/* Points `contents` inside the envelope at the start of `data`. Returns LIBMQ_ECORRUPT, or
+/* Points `contents` inside the envelope that `data` is. Returns LIBMQ_ECORRUPT, or
  * LIBMQ_EUNSUPPORTED for another version. */
 int lmq_envelope_open(const uint8_t *data, size_t size, const char *magic,
                       struct lmq_input *contents, struct libmq_error *err);
 
 /* Returns LIBMQ_ECORRUPT unless the contents were decoded whole. */
 int lmq_envelope_close(const struct lmq_input *contents, struct libmq_error *err);
+
+/* How much of `data` the envelope at its start claims to be. */
+size_t lmq_envelope_size(const uint8_t *data, size_t size);
 
 /* The checksum in a header: it differs if the contents do. */
 uint64_t lmq_envelope_stamp(const uint8_t *header);

@@ -9,6 +9,7 @@
 #define SEAL_MAGIC "LMQSEALD"
 #define END_MAGIC "LMQDUEND"
 #define INDEX_MAGIC "LMQINDEX"
+#define PADDED_SLOT_BYTES 256
 
 bool lmq_identity_equal(const struct lmq_identity *a, const struct lmq_identity *b)
 {
@@ -78,6 +79,7 @@ int lmq_manifest_encode(const struct lmq_manifest *manifest, struct lmq_buffer *
                         struct libmq_error *err)
 {
     begin(out, MANIFEST_MAGIC, &manifest->identity);
+    lmq_put_varint(out, manifest->partitioner);
     lmq_put_varint(out, manifest->start);
     lmq_put_varint(out, (int64_t)manifest->count);
     for (size_t i = 0; i < manifest->count; i++)
@@ -93,6 +95,7 @@ int lmq_manifest_decode(const uint8_t *data, size_t size, struct lmq_manifest *m
     int rc = open_file(data, size, MANIFEST_MAGIC, &in, &manifest->identity, err);
     if (rc != 0)
         return rc;
+    manifest->partitioner = (int32_t)lmq_take_varint(&in, 0, INT32_MAX);
     manifest->start = lmq_take_varint(&in, 0, INT64_MAX);
     const size_t count = lmq_take_count(&in);
     int64_t *bases = calloc(count + 1, sizeof *bases);
@@ -131,7 +134,7 @@ int lmq_seal_decode(const uint8_t *data, size_t size, struct lmq_seal *seal,
 
 int lmq_end_encode(const struct lmq_end *end, struct lmq_buffer *out, struct libmq_error *err)
 {
-    static const uint8_t padding[256] = {0};
+    static const uint8_t padding[PADDED_SLOT_BYTES] = {0};
     begin(out, END_MAGIC, &end->identity);
     lmq_put_varint(out, end->sequence);
     put_summary(out, &end->summary);
@@ -144,7 +147,8 @@ static int decode_slot(const uint8_t *data, size_t size, struct lmq_end *end,
                        struct libmq_error *err)
 {
     struct lmq_input in;
-    const int rc = open_file(data, size, END_MAGIC, &in, &end->identity, err);
+    const int rc =
+        open_file(data, lmq_envelope_size(data, size), END_MAGIC, &in, &end->identity, err);
     if (rc != 0)
         return rc;
     end->sequence = lmq_take_varint(&in, 0, INT64_MAX / 2);
@@ -163,6 +167,36 @@ int lmq_end_decode(const uint8_t *data, size_t size, struct lmq_end *end, struct
     if (second_rc == 0 && (rc != 0 || second.sequence > end->sequence))
         *end = second;
     return second_rc == LIBMQ_ECORRUPT ? rc : second_rc;
+}
+
+static bool is_whole_slot(const uint8_t *data, size_t size)
+{
+    struct lmq_end end;
+    for (size_t i = lmq_envelope_size(data, size); i < size; i++)
+        if (data[i] != 0)
+            return false;
+    return decode_slot(data, size, &end, NULL) == 0;
+}
+
+bool lmq_end_is_whole(const uint8_t *data, size_t size)
+{
+    return size == LMQ_END_SLOT_BYTES + PADDED_SLOT_BYTES &&
+           is_whole_slot(data, LMQ_END_SLOT_BYTES) &&
+           is_whole_slot(data + LMQ_END_SLOT_BYTES, PADDED_SLOT_BYTES);
+}
+
+int lmq_end_encode_file(const struct lmq_identity *identity, const struct lmq_summary *summary,
+                        struct lmq_buffer *out, struct libmq_error *err)
+{
+    static const uint8_t zeros[LMQ_END_SLOT_BYTES - PADDED_SLOT_BYTES] = {0};
+    struct lmq_buffer second = {0};
+    int rc = lmq_end_encode(&(struct lmq_end){*identity, 0, *summary}, out, err);
+    if (rc == 0)
+        rc = lmq_end_encode(&(struct lmq_end){*identity, 1, *summary}, &second, err);
+    lmq_put(out, zeros, sizeof zeros);
+    lmq_put(out, second.data, second.size);
+    lmq_buffer_free(&second);
+    return out->failed ? lmq_fail_memory(err) : rc;
 }
 
 int lmq_index_encode(const struct lmq_index_file *index, struct lmq_buffer *out,

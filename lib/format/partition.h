@@ -40,6 +40,7 @@ struct lmq_summary {
 
 struct lmq_manifest {
     struct lmq_identity identity;
+    int32_t partitioner; /* the topic's, so that a lost catalogue does not move its keys */
     int64_t start;
     int64_t *bases; /* rising; at least one. The decoder allocates it */
     size_t count;
@@ -72,6 +73,13 @@ struct lmq_end {
  * its sound slots. */
 int lmq_end_encode(const struct lmq_end *end, struct lmq_buffer *out, struct libmq_error *err);
 int lmq_end_decode(const uint8_t *data, size_t size, struct lmq_end *end, struct libmq_error *err);
+
+/* Both slots, with sequences 0 and 1, so that later saves need no new block on a full disk. */
+int lmq_end_encode_file(const struct lmq_identity *identity, const struct lmq_summary *summary,
+                        struct lmq_buffer *out, struct libmq_error *err);
+
+/* Whether both slots are sound, with nothing but zeros around them. */
+bool lmq_end_is_whole(const uint8_t *data, size_t size);
 
 struct lmq_index_file {
     struct lmq_identity identity;

@@ -223,7 +223,7 @@ int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,
     offsets->snapshot.settled = on_snapshot_settled;
     offsets->trim.run = run_trim;
     if (create)
-        return lmq_log_create(log, err);
+        return lmq_log_create(log, 0, err);
 
     int rc = lmq_log_load(log, err);
     if (rc == 0)

@@ -68,7 +68,7 @@ int lmq_file_write(struct lmq_io *io, const char *path, const struct lmq_buffer 
         return lmq_io_check(fd, "create", path, err);
     int rc =
         lmq_io_check(lmq_write_all(io, fd, contents->data, contents->size, 0), "write", path, err);
-    if (rc == 0 && site != LMQ_NO_SYNC)
+    if (rc == 0)
         rc = lmq_io_check(io->sync(io, fd, site), "sync", path, err);
     io->close(io, fd);
     return rc;

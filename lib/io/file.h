@@ -29,8 +29,6 @@ int lmq_write_all(struct lmq_io *io, int fd, const void *data, size_t size, int6
 int lmq_file_read(struct lmq_io *io, const char *path, size_t limit, struct lmq_buffer *contents,
                   struct libmq_error *err);
 
-#define LMQ_NO_SYNC LMQ_SYNC_SITES
-
 /* Writes in place, and syncs the contents but not the name. */
 int lmq_file_write(struct lmq_io *io, const char *path, const struct lmq_buffer *contents,
                    enum lmq_sync_site site, struct libmq_error *err);

@@ -1,6 +1,6 @@
 /* The one seam between libmq and the machine: files, clocks and chance. The tests put a simulated
- * disk here. Paths are relative to the store's directory. A failure is a negative errno, and is
- * never EINTR or a signal. Any thread may call, except where noted. */
+ * disk here. Paths are relative to the store's directory, once it is attached. A failure is a
+ * negative errno, and is never EINTR or a signal. Any thread may call, except where noted. */
 #ifndef LMQ_IO_IO_H
 #define LMQ_IO_IO_H
 
@@ -34,10 +34,18 @@ enum lmq_sync_site {
     LMQ_SYNC_RECORDS,
     LMQ_SYNC_FAILED_WRITE, /* the cut of its remains */
     LMQ_SYNC_END,
+    LMQ_SYNC_INDEX,
     LMQ_SYNC_TORN_COPY,
     LMQ_SYNC_TORN_COPY_NAME,
-    LMQ_SYNC_RECOVERED, /* a tail that recovery kept or cut */
-    LMQ_SYNC_FOLLOWED,  /* a tail that a read-only store is about to serve */
+    LMQ_SYNC_RECOVERED,      /* a tail that recovery kept or cut */
+    LMQ_SYNC_FOLLOWED,       /* a tail that a read-only store is about to serve */
+    LMQ_SYNC_REWRITTEN,      /* a repair's new segment, */
+    LMQ_SYNC_SET_ASIDE,      /* the damaged bytes, */
+    LMQ_SYNC_UNSEALED,       /* the removal of the old seal, */
+    LMQ_SYNC_REWRITTEN_NAME, /* the rename, */
+    LMQ_SYNC_REPAIRED,       /* and the names of what else it made */
+    LMQ_SYNC_COPIED,         /* a backup's segment */
+    LMQ_SYNC_COPIED_NAMES,   /* and its partitions, before the catalogue */
     LMQ_SYNC_SITES
 };
 

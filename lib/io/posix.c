@@ -325,7 +325,7 @@ struct lmq_io *lmq_posix_new(void)
     struct posix *posix = malloc(sizeof *posix);
     if (!posix)
         return NULL;
-    posix->root = -1;
+    posix->root = AT_FDCWD;
     posix->lock = NULL;
     posix->io = (struct lmq_io){
         .attach = posix_attach,

@@ -5,65 +5,55 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Both slots are written now, so that a checkpoint needs no new block on a full disk. */
-static int encode_first_end(const struct lmq_log *log, struct lmq_buffer *file,
-                            struct libmq_error *err)
+int lmq_log_add_segment(struct lmq_log *log, int64_t base, struct libmq_error *err)
 {
-    static const uint8_t zeros[LMQ_END_SLOT_BYTES] = {0};
-    struct lmq_buffer second = {0};
-    int rc = lmq_end_encode(&(struct lmq_end){log->identity, 0, log->saved}, file, err);
-    if (rc == 0)
-        rc = lmq_end_encode(&(struct lmq_end){log->identity, 1, log->saved}, &second, err);
-    if (rc == 0) {
-        lmq_put(file, zeros, sizeof zeros - file->size);
-        lmq_put(file, second.data, second.size);
-    }
-    lmq_buffer_free(&second);
-    return file->failed ? lmq_fail_memory(err) : rc;
+    if (!lmq_grow(&log->segments, &log->segment_capacity, log->segment_count + 1,
+                  sizeof(struct lmq_segment *)) ||
+        !(log->segments[log->segment_count] = lmq_segment_new(&log->engine->cache, base)))
+        return lmq_fail_memory(err);
+    log->segment_count++;
+    return 0;
 }
 
-static int write_first_files(const struct lmq_log *log, struct libmq_error *err)
+int lmq_log_describe(struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_io *io = log->engine->io;
-    const char *directory = log->directory;
-    int64_t base = 0;
     struct lmq_buffer manifest = {0};
     struct lmq_buffer end = {0};
-    int rc =
-        lmq_manifest_encode(&(struct lmq_manifest){log->identity, 0, &base, 1}, &manifest, err);
+    log->saved = log->synced = lmq_log_last(log)->summary;
+    log->saved_sequence = 1;
+    log->visible = log->synced.end;
+    int rc = lmq_manifest_of(log, 0, NULL, &manifest, err);
     if (rc == 0)
-        rc = encode_first_end(log, &end, err);
+        rc = lmq_end_encode_file(&log->identity, &log->saved, &end, err);
     if (rc == 0)
-        rc = lmq_file_write(io, lmq_segment_path(directory, base, LMQ_SEGMENT_SUFFIX).text,
-                            &(struct lmq_buffer){0}, LMQ_SYNC_FIRST_SEGMENT, err);
-    if (rc == 0)
-        rc = lmq_file_write(io, lmq_path(directory, LMQ_MANIFEST_NAME).text, &manifest,
+        rc = lmq_file_write(io, lmq_path(log->directory, LMQ_MANIFEST_NAME).text, &manifest,
                             LMQ_SYNC_FIRST_MANIFEST, err);
     if (rc == 0)
-        rc = lmq_file_write(io, lmq_path(directory, LMQ_END_NAME).text, &end, LMQ_SYNC_FIRST_END,
-                            err);
+        rc = lmq_file_write(io, lmq_path(log->directory, LMQ_END_NAME).text, &end,
+                            LMQ_SYNC_FIRST_END, err);
     if (rc == 0)
-        rc = lmq_directory_sync(io, directory, LMQ_SYNC_FIRST_NAMES, err);
+        rc = lmq_directory_sync(io, log->directory, LMQ_SYNC_FIRST_NAMES, err);
+    log->names_synced = log->prepared = rc == 0;
     lmq_buffer_free(&manifest);
     lmq_buffer_free(&end);
     return rc;
 }
 
-int lmq_log_create(struct lmq_log *log, struct libmq_error *err)
+int lmq_log_create(struct lmq_log *log, int64_t start, struct libmq_error *err)
 {
     struct lmq_io *io = log->engine->io;
-    if (!lmq_grow(&log->segments, &log->segment_capacity, 1, sizeof(struct lmq_segment *)) ||
-        !(log->segments[0] = lmq_segment_new(&log->engine->cache, 0)))
-        return lmq_fail_memory(err);
-    log->segment_count = 1;
-    log->saved = log->synced = log->segments[0]->summary;
-    log->saved_sequence = 1;
-    log->visible = log->synced.end;
-    log->names_synced = log->prepared = true;
-
-    const int rc =
-        lmq_io_check(io->make_directory(io, log->directory), "create", log->directory, err);
-    return rc != 0 ? rc : write_first_files(log, err);
+    const int made = io->make_directory(io, log->directory);
+    /* A repair may find the directory, with nothing of use in it. */
+    int rc =
+        made == -EEXIST && log->problem ? 0 : lmq_io_check(made, "create", log->directory, err);
+    log->start = start;
+    if (rc == 0)
+        rc = lmq_log_add_segment(log, start, err);
+    if (rc == 0)
+        rc = lmq_file_write(io, lmq_segment_path(log->directory, start, LMQ_SEGMENT_SUFFIX).text,
+                            &(struct lmq_buffer){0}, LMQ_SYNC_FIRST_SEGMENT, err);
+    return rc != 0 ? rc : lmq_log_describe(log, err);
 }
 
 struct visit {
@@ -101,7 +91,7 @@ static int check_ours(struct lmq_io *io, const char *directory, const struct lmq
     free(manifest.bases);
     if (rc == 0)
         return lmq_identity_equal(&manifest.identity, identity) ? 0 : LIBMQ_EEXIST;
-    if (rc == LIBMQ_ECORRUPT && (rc = lmq_end_read(io, directory, &end, err)) == 0)
+    if (rc == LIBMQ_ECORRUPT && (rc = lmq_end_read(io, directory, &end, NULL, err)) == 0)
         return lmq_identity_equal(&end.identity, identity) ? 0 : LIBMQ_EEXIST;
     return rc == LIBMQ_ECORRUPT ? 0 : rc;
 }

@@ -15,10 +15,22 @@
 
 struct lmq_path lmq_partition_directory(const char *topic, int32_t partition);
 
+/* The reverse. `topic` has room for any topic's name. */
+bool lmq_partition_name_parse(const char *name, char *topic, int32_t *partition);
+
+/* A name that is not yet taken, for bytes that are set aside. */
+struct lmq_path lmq_aside_path(const struct lmq_log *log, int64_t offset, const char *suffix);
+
 /* ---- directory.c ---- */
 
 /* Makes the directory of a new, empty log. The caller syncs the store's directory. */
-int lmq_log_create(struct lmq_log *log, struct libmq_error *err);
+int lmq_log_create(struct lmq_log *log, int64_t start, struct libmq_error *err);
+
+/* Its two halves, for a log that is written by other means: the first adds a segment in memory; the
+ * second writes a manifest and durable end for all that the segments hold, and syncs the directory.
+ */
+int lmq_log_add_segment(struct lmq_log *log, int64_t base, struct libmq_error *err);
+int lmq_log_describe(struct lmq_log *log, struct libmq_error *err);
 
 enum lmq_removal {
     LMQ_REMOVE_IF_EMPTY, /* undoing a creation: records there would not be ours */
@@ -38,6 +50,9 @@ int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment
 /* Saves how far the log is synced. A failure costs only a longer scan at the next open. */
 void lmq_log_checkpoint(struct lmq_log *log, bool closing);
 
+/* Rewrites a manifest or durable end that is damaged or out of date, and syncs the directory. */
+int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err);
+
 /* Deletes the segments that hold nothing from `offset` on. */
 int lmq_log_trim(struct lmq_log *log, int64_t offset, struct libmq_error *err);
 
@@ -46,7 +61,7 @@ int lmq_log_trim(struct lmq_log *log, int64_t offset, struct libmq_error *err);
 
 int lmq_manifest_read(struct lmq_io *io, const char *directory, struct lmq_manifest *manifest,
                       uint64_t *stamp, struct libmq_error *err);
-int lmq_end_read(struct lmq_io *io, const char *directory, struct lmq_end *end,
+int lmq_end_read(struct lmq_io *io, const char *directory, struct lmq_end *end, bool *is_whole,
                  struct libmq_error *err);
 int lmq_seal_read(struct lmq_io *io, const char *directory, int64_t base, struct lmq_seal *seal,
                   struct libmq_error *err);
@@ -55,9 +70,13 @@ int lmq_seal_read(struct lmq_io *io, const char *directory, int64_t base, struct
 int lmq_stamp_read(struct lmq_io *io, const char *path, uint64_t *stamp, struct libmq_error *err);
 
 /* Lists the segments from number `first` on, and `extra` if it is not NULL. */
+int lmq_manifest_of(const struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+                    struct lmq_buffer *bytes, struct libmq_error *err);
 int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segment *extra,
                        struct libmq_error *err);
 int lmq_end_write(struct lmq_log *log, const struct lmq_summary *summary, struct libmq_error *err);
+int lmq_end_replace(struct lmq_log *log, const struct lmq_summary *summary,
+                    struct libmq_error *err);
 int lmq_seal_write(const struct lmq_log *log, const struct lmq_summary *summary,
                    struct libmq_error *err);
 

@@ -9,8 +9,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define MANIFEST_DRAFT LMQ_MANIFEST_NAME LMQ_DRAFT_SUFFIX
-
 struct listing {
     int64_t *bases; /* of the segment files */
     size_t count;
@@ -26,12 +24,22 @@ static bool is_of_segment(const char *suffix)
             strcmp(suffix, LMQ_INDEX_SUFFIX) == 0);
 }
 
+static bool is_draft(const char *name)
+{
+    int64_t base;
+    const char *suffix = lmq_segment_name_parse(name, &base);
+    const char *last = strrchr(name, '.');
+    return (suffix && last && strcmp(last, LMQ_DRAFT_SUFFIX) == 0) ||
+           strcmp(name, LMQ_MANIFEST_NAME LMQ_DRAFT_SUFFIX) == 0 ||
+           strcmp(name, LMQ_END_NAME LMQ_DRAFT_SUFFIX) == 0;
+}
+
 static int note_file(void *context, const char *name)
 {
     struct listing *listing = context;
     int64_t base;
     const char *suffix = lmq_segment_name_parse(name, &base);
-    listing->has_draft |= strcmp(name, MANIFEST_DRAFT) == 0;
+    listing->has_draft |= is_draft(name);
     if (!is_of_segment(suffix))
         return 0;
     listing->lowest = LMQ_MIN(listing->lowest, base);
@@ -99,9 +107,13 @@ static int read_files(struct lmq_log *log, struct lmq_layout *layout, struct lis
                       struct faults *faults, struct libmq_error *err)
 {
     struct lmq_io *io = log->engine->io;
-    int rc = faults->end.code = lmq_end_read(io, log->directory, &layout->end, &faults->end);
+    int rc = faults->end.code =
+        lmq_end_read(io, log->directory, &layout->end, &layout->end_is_whole, &faults->end);
     if (rc != 0 && rc != LIBMQ_ECORRUPT)
         return lmq_error_copy(err, &faults->end);
+    /* A reader may have met the writer in the middle of a slot. */
+    if (rc == 0 && !layout->end_is_whole && log->engine->read_only)
+        lmq_end_read(io, log->directory, &(struct lmq_end){0}, &layout->end_is_whole, NULL);
     const bool end_is_foreign =
         rc == 0 && !lmq_identity_equal(&layout->end.identity, &log->identity);
     layout->has_end = rc == 0 && !end_is_foreign;
@@ -129,8 +141,10 @@ static int read_files(struct lmq_log *log, struct lmq_layout *layout, struct lis
 static void report_faults(const struct lmq_log *log, const struct lmq_layout *layout,
                           const struct faults *faults)
 {
-    const struct libmq_finding finding =
+    struct lmq_path path = lmq_path(log->directory, LMQ_MANIFEST_NAME);
+    struct libmq_finding finding =
         lmq_finding(LIBMQ_FOUND_BAD_METADATA, log->topic, log->identity.partition);
+    finding.file = path.text;
     if (faults->manifest.code != 0)
         lmq_report(log->engine, finding, "%s; the segments in the directory are used",
                    faults->manifest.message);
@@ -138,9 +152,13 @@ static void report_faults(const struct lmq_log *log, const struct lmq_layout *la
         lmq_report(log->engine, finding,
                    "%s/" LMQ_MANIFEST_NAME ": it is out of date; the newer segments are used too",
                    log->directory);
+    path = lmq_path(log->directory, LMQ_END_NAME);
     if (faults->end.code != 0)
         lmq_report(log->engine, finding, "%s; the last segment is checked from its start",
                    faults->end.message);
+    else if (!layout->end_is_whole)
+        lmq_report(log->engine, finding, "%s: part of it is damaged; its sound slot is used",
+                   path.text);
 }
 
 int lmq_layout_read(struct lmq_log *log, struct lmq_layout *layout, struct libmq_error *err)
@@ -171,10 +189,9 @@ static int remove_leftover(void *context, const char *name)
     const struct lmq_path path = lmq_path(log->directory, name);
     int64_t base;
     const char *suffix = lmq_segment_name_parse(name, &base);
-    if (strcmp(name, MANIFEST_DRAFT) == 0 ||
-        (is_of_segment(suffix) &&
-         (base < log->segments[0]->summary.base ||
-          (base > lmq_log_last(log)->summary.base && io->size(io, path.text) == 0))))
+    if (is_draft(name) || (is_of_segment(suffix) && (base < log->segments[0]->summary.base ||
+                                                     (base > lmq_log_last(log)->summary.base &&
+                                                      io->size(io, path.text) == 0))))
         io->remove(io, path.text);
     return 0;
 }

@@ -75,7 +75,7 @@ static int check_file(const struct lmq_log *log, struct lmq_segment *segment,
     int result = summary->end.position > 0 ? is_swapped(&scan, summary->head_crc) : 0;
     scan.end.offset = summary->end.offset;
     if (result == 1)
-        segment->cut_short = true;
+        segment->cut_short = segment->swapped = true;
     else if (result == 0 && segment->cut_short)
         result = find_cut(log, segment, &scan);
     lmq_buffer_free(&window);
@@ -110,9 +110,11 @@ static int load_finished(struct draft *draft, struct lmq_segment *segment, int64
     } else if (rc != LIBMQ_ECORRUPT) {
         return lmq_error_copy(err, &fault);
     } else if ((rc = check_current(draft, err)) == 0) {
-        lmq_report(log->engine,
-                   lmq_finding(LIBMQ_FOUND_BAD_METADATA, log->topic, log->identity.partition),
-                   "%s; the segment was read in its place", fault.message);
+        const struct lmq_path path = lmq_segment_path(log->directory, base, LMQ_SEAL_SUFFIX);
+        struct libmq_finding finding =
+            lmq_finding(LIBMQ_FOUND_BAD_METADATA, log->topic, log->identity.partition);
+        finding.file = path.text;
+        lmq_report(log->engine, finding, "%s; the segment was read in its place", fault.message);
         rc = lmq_summary_rebuild(log, segment, next_base, err);
         if (rc == 0 && segment->summary.end.offset == next_base && !log->engine->read_only)
             lmq_seal_write(log, &segment->summary, NULL);
@@ -211,7 +213,7 @@ static void install(struct draft *draft)
     const size_t old_count = log->segment_count;
     log->manifest_stamp = layout->stamp;
     log->manifest_stale = layout->manifest_stale;
-    log->end_stale = !layout->has_end;
+    log->end_stale = !layout->has_end || !layout->end_is_whole;
     log->saved = layout->has_end ? layout->end.summary : (struct lmq_summary){0};
     log->saved_sequence = layout->has_end ? layout->end.sequence : 0;
 

@@ -23,6 +23,7 @@ struct lmq_layout {
     uint64_t stamp;
     bool manifest_stale;
     bool has_end;
+    bool end_is_whole;
     struct lmq_end end;
     bool has_leftovers; /* of a roll or a trim that was cut off */
 };

@@ -39,6 +39,7 @@ struct lmq_log {
     struct lmq_identity identity;
     const char *topic;     /* borrowed */
     const char *directory; /* TOPIC-PARTITION, which is also its name in messages */
+    int32_t partitioner;   /* only passed on to the manifest */
     int64_t vouched;       /* for loading: a stored commit shows that this much was synced */
 
     /* Held for any change to the files around the segments. */

@@ -1,3 +1,4 @@
+#include "format/catalogue.h"
 #include "log/append.h"
 #include "log/files.h"
 
@@ -11,6 +12,30 @@ struct lmq_path lmq_partition_directory(const char *topic, int32_t partition)
     struct lmq_path path;
     snprintf(path.text, sizeof path.text, "%s-%" PRId32, topic, partition);
     return path;
+}
+
+bool lmq_partition_name_parse(const char *name, char *topic, int32_t *partition)
+{
+    const char *dash = strrchr(name, '-');
+    if (!dash || dash - name > LIBMQ_MAX_TOPIC_NAME)
+        return false;
+    *stpncpy(topic, name, (size_t)(dash - name)) = '\0';
+    const long number = strtol(dash + 1, NULL, 10);
+    *partition = (int32_t)LMQ_MIN(number, LIBMQ_MAX_PARTITIONS - 1);
+    return !lmq_topic_name_fault(topic) &&
+           strcmp(lmq_partition_directory(topic, *partition).text, name) == 0;
+}
+
+struct lmq_path lmq_aside_path(const struct lmq_log *log, int64_t offset, const char *suffix)
+{
+    struct lmq_io *io = log->engine->io;
+    for (unsigned number = 1;; number++) {
+        char ending[24];
+        snprintf(ending, sizeof ending, ".%u%s", number, suffix);
+        const struct lmq_path path = lmq_segment_path(log->directory, offset, ending);
+        if (io->size(io, path.text) < 0)
+            return path;
+    }
 }
 
 /* Frees the bytes, and names the file in a decoder's message. */
@@ -45,7 +70,7 @@ int lmq_manifest_read(struct lmq_io *io, const char *directory, struct lmq_manif
     return finish_reading(rc, path.text, &bytes, err);
 }
 
-int lmq_end_read(struct lmq_io *io, const char *directory, struct lmq_end *end,
+int lmq_end_read(struct lmq_io *io, const char *directory, struct lmq_end *end, bool *is_whole,
                  struct libmq_error *err)
 {
     const struct lmq_path path = lmq_path(directory, LMQ_END_NAME);
@@ -53,6 +78,8 @@ int lmq_end_read(struct lmq_io *io, const char *directory, struct lmq_end *end,
     int rc = lmq_file_read(io, path.text, 2 * (size_t)LMQ_END_SLOT_BYTES, &bytes, err);
     if (rc == 0)
         rc = lmq_end_decode(bytes.data, bytes.size, end, err);
+    if (is_whole)
+        *is_whole = rc == 0 && lmq_end_is_whole(bytes.data, bytes.size);
     return finish_reading(rc, path.text, &bytes, err);
 }
 
@@ -67,10 +94,10 @@ int lmq_seal_read(struct lmq_io *io, const char *directory, int64_t base, struct
     return finish_reading(rc, path.text, &bytes, err);
 }
 
-int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segment *extra,
-                       struct libmq_error *err)
+int lmq_manifest_of(const struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+                    struct lmq_buffer *bytes, struct libmq_error *err)
 {
-    struct lmq_manifest manifest = {.identity = log->identity};
+    struct lmq_manifest manifest = {.identity = log->identity, .partitioner = log->partitioner};
     manifest.bases = calloc(log->segment_count + 1, sizeof *manifest.bases);
     if (!manifest.bases)
         return lmq_fail_memory(err);
@@ -79,16 +106,22 @@ int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segme
     if (extra)
         manifest.bases[manifest.count++] = extra->summary.base;
     manifest.start = LMQ_MAX(log->start, manifest.bases[0]);
+    const int rc = lmq_manifest_encode(&manifest, bytes, err);
+    free(manifest.bases);
+    return rc;
+}
 
+int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+                       struct libmq_error *err)
+{
     struct lmq_buffer bytes = {0};
-    int rc = lmq_manifest_encode(&manifest, &bytes, err);
+    int rc = lmq_manifest_of(log, first, extra, &bytes, err);
     if (rc == 0)
         rc = lmq_file_replace(log->engine->io, lmq_path(log->directory, LMQ_MANIFEST_NAME).text,
                               &bytes, LMQ_SYNC_MANIFEST, err);
     if (rc == 0)
         log->names_synced = log->manifest_stale = false;
     lmq_buffer_free(&bytes);
-    free(manifest.bases);
     return rc;
 }
 
@@ -117,11 +150,26 @@ int lmq_end_write(struct lmq_log *log, const struct lmq_summary *summary, struct
                         &slot, err);
     if (rc == 0) {
         log->saved = *summary;
-        log->end_stale = false;
         log->saved_sequence = end.sequence;
     }
     lmq_buffer_free(&slot);
     return rc;
+}
+
+int lmq_end_replace(struct lmq_log *log, const struct lmq_summary *summary, struct libmq_error *err)
+{
+    struct lmq_buffer bytes = {0};
+    int rc = lmq_end_encode_file(&log->identity, summary, &bytes, err);
+    if (rc == 0)
+        rc = lmq_file_replace(log->engine->io, lmq_path(log->directory, LMQ_END_NAME).text, &bytes,
+                              LMQ_SYNC_END, err);
+    lmq_buffer_free(&bytes);
+    if (rc != 0)
+        return rc;
+    log->saved = *summary;
+    log->saved_sequence = 1;
+    log->end_stale = log->names_synced = false;
+    return lmq_log_sync_names(log, LMQ_SYNC_BEFORE_END, err);
 }
 
 int lmq_seal_write(const struct lmq_log *log, const struct lmq_summary *summary,
@@ -198,7 +246,7 @@ void lmq_index_save(const struct lmq_log *log, struct lmq_segment *segment,
 
     const struct lmq_path path = lmq_segment_path(log->directory, synced->base, LMQ_INDEX_SUFFIX);
     if (rc == 0)
-        lmq_file_write(log->engine->io, path.text, &bytes, LMQ_NO_SYNC, NULL);
+        lmq_file_replace(log->engine->io, path.text, &bytes, LMQ_SYNC_INDEX, NULL);
     lmq_buffer_free(&bytes);
     lmq_segment_unpin(segment);
 }

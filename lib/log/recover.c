@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 struct recovery {
     struct lmq_log *log;
@@ -33,6 +32,9 @@ void lmq_report_lost(const struct lmq_log *log, int64_t base, struct lmq_mark fr
 {
     struct libmq_finding finding =
         lmq_finding(LIBMQ_FOUND_LOST_RECORDS, log->topic, log->identity.partition);
+    const struct lmq_path path = lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX);
+    finding.file = path.text;
+    finding.position = from.position;
     finding.first_offset = from.offset;
     finding.end_offset = end_offset;
     lmq_report(log->engine, finding,
@@ -131,19 +133,6 @@ int lmq_summary_rebuild(struct lmq_log *log, struct lmq_segment *segment, int64_
     return rc;
 }
 
-/* A log can tear twice at one offset. */
-static struct lmq_path free_copy_path(const struct lmq_log *log, int64_t offset)
-{
-    struct lmq_io *io = log->engine->io;
-    for (unsigned number = 1;; number++) {
-        char suffix[24];
-        snprintf(suffix, sizeof suffix, ".%u" LMQ_TORN_SUFFIX, number);
-        const struct lmq_path path = lmq_segment_path(log->directory, offset, suffix);
-        if (io->size(io, path.text) < 0)
-            return path;
-    }
-}
-
 static bool copy_tail(struct recovery *r, const char *path)
 {
     struct lmq_io *io = r->scan.io;
@@ -172,6 +161,8 @@ static void report_cut(const struct recovery *r, bool is_padding, const char *co
     struct libmq_finding finding =
         lmq_finding(is_padding ? LIBMQ_FOUND_UNCLEAN_STOP : LIBMQ_FOUND_TORN_TAIL, log->topic,
                     log->identity.partition);
+    finding.file = r->path.text;
+    finding.position = at.position;
     finding.first_offset = finding.end_offset = at.offset;
     finding.bytes = (uint64_t)(r->scan.end.position - at.position);
     if (is_padding)
@@ -190,7 +181,7 @@ static int cut_tail(struct recovery *r, struct libmq_error *err)
     const struct lmq_log *log = r->log;
     struct lmq_io *io = r->scan.io;
     const struct lmq_mark at = r->summary.end;
-    const struct lmq_path copy = free_copy_path(log, at.offset);
+    const struct lmq_path copy = lmq_aside_path(log, at.offset, LMQ_TORN_SUFFIX);
     const int is_padding = lmq_scan_is_at_padding(&r->scan);
     if (is_padding < 0)
         return lmq_io_check(is_padding, "read", r->path.text, err);
@@ -227,6 +218,8 @@ static void report_kept(const struct recovery *r, struct lmq_mark saved)
     const struct lmq_log *log = r->log;
     struct libmq_finding finding =
         lmq_finding(LIBMQ_FOUND_UNCLEAN_STOP, log->topic, log->identity.partition);
+    finding.file = r->path.text;
+    finding.position = saved.position;
     finding.first_offset = saved.offset;
     finding.end_offset = r->summary.end.offset;
     finding.bytes = (uint64_t)(r->summary.end.position - saved.position);

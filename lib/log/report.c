@@ -27,10 +27,16 @@ void lmq_reports_init(struct lmq_reports *reports, libmq_log_fn *log, void *log_
         (struct lmq_reports){.log = log, .log_context = log_context, .delivery.run = run_delivery};
 }
 
-void lmq_reports_free(struct lmq_reports *reports)
+void lmq_notices_drop(struct lmq_reports *reports)
 {
     for (struct notice *notice; (notice = LMQ_LIST_POP(&reports->notices, struct notice, link));)
         free(notice);
+    reports->notice_count = 0;
+}
+
+void lmq_reports_free(struct lmq_reports *reports)
+{
+    lmq_notices_drop(reports);
     libmq_free(reports->findings.first);
 }
 
@@ -77,19 +83,25 @@ struct libmq_finding lmq_finding(enum libmq_finding_kind kind, const char *topic
         .partition = partition,
         .first_offset = LIBMQ_OFFSET_NONE,
         .end_offset = LIBMQ_OFFSET_NONE,
+        .file = "",
+        .position = -1,
+        .damage = kind == LIBMQ_FOUND_LOST_RECORDS || kind == LIBMQ_FOUND_BAD_METADATA ||
+                  kind == LIBMQ_FOUND_UNAVAILABLE || kind == LIBMQ_FOUND_STRAY,
     };
 }
 
 void lmq_findings_add(struct lmq_chain *chain, const struct libmq_finding *finding)
 {
-    struct libmq_finding *copy =
-        lmq_chain_add(chain, sizeof *copy, strlen(finding->topic) + strlen(finding->message) + 2);
+    struct libmq_finding *copy = lmq_chain_add(chain, sizeof *copy,
+                                               strlen(finding->topic) + strlen(finding->message) +
+                                                   strlen(finding->file) + 3);
     if (!copy)
         return;
     *copy = *finding;
     copy->next = NULL;
     copy->topic = lmq_chain_text(chain, finding->topic);
     copy->message = lmq_chain_text(chain, finding->message);
+    copy->file = lmq_chain_text(chain, finding->file);
 }
 
 static enum libmq_log_level level_of(enum libmq_finding_kind kind)

@@ -27,6 +27,7 @@ void lmq_notice(struct lmq_engine *engine, enum libmq_log_level level, const cha
 
 /* Calls the log callback for each notice, releasing the lock meanwhile. */
 void lmq_notices_deliver(struct lmq_engine *engine);
+void lmq_notices_drop(struct lmq_reports *reports);
 
 /* A finding with no offsets. */
 struct libmq_finding lmq_finding(enum libmq_finding_kind kind, const char *topic,

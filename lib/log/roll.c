@@ -157,7 +157,8 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
     /* The durable end must not name a segment that the manifest might yet forget. */
     if (is_due && synced.base != log->saved.base)
         rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_END, &failure);
-    if (is_due && rc == 0)
+    /* A full disk may have no room for a new file, and still take a slot. */
+    if (is_due && rc == 0 && (!log->end_stale || lmq_end_replace(log, &synced, NULL) != 0))
         rc = lmq_end_write(log, &synced, &failure);
     if (usable && index_is_due(lmq_log_last(log), closing))
         lmq_index_save(log, lmq_log_last(log), &synced);
@@ -170,6 +171,19 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
         lmq_notice(engine, LIBMQ_LOG_WARNING, "%s; no record is at risk", failure.message);
         lmq_unlock(engine);
     }
+}
+
+int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err)
+{
+    pthread_mutex_lock(&log->files);
+    int rc = log->manifest_stale ? lmq_manifest_write(log, 0, NULL, err) : 0;
+    /* The durable end must not go on describing a segment that was rewritten. */
+    if (rc == 0 && (log->end_stale || log->saved.base != log->synced.base) &&
+        (rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_END, err)) == 0)
+        rc = lmq_end_replace(log, &log->synced, err);
+    pthread_mutex_unlock(&log->files);
+    return rc != 0 ? rc
+                   : lmq_directory_sync(log->engine->io, log->directory, LMQ_SYNC_REPAIRED, err);
 }
 
 static void remove_segment(const struct lmq_log *log, struct lmq_segment *segment)

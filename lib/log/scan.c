@@ -45,8 +45,9 @@ static int fill(struct lmq_scan *scan, int64_t position, size_t size)
 
 static bool starts_here(const struct lmq_scan *scan, const uint8_t *header, struct lmq_batch *batch)
 {
-    return lmq_batch_parse(header, batch) && batch->base_offset == scan->at.offset &&
-           batch->leader_epoch == 0 && batch->end_offset <= scan->end.offset &&
+    return lmq_batch_parse(header, batch) &&
+           (scan->lenient || (batch->base_offset == scan->at.offset && batch->leader_epoch == 0)) &&
+           batch->end_offset <= scan->end.offset &&
            batch->size <= scan->end.position - scan->at.position;
 }
 
@@ -132,7 +133,7 @@ static int find_header(struct lmq_scan *scan, int64_t from, int64_t to, struct l
             continue;
         }
         from += header - first;
-        if (batch.leader_epoch == 0 && batch.base_offset > scan->at.offset) {
+        if (scan->lenient || (batch.leader_epoch == 0 && batch.base_offset > scan->at.offset)) {
             *found = (struct lmq_mark){batch.base_offset, from, scan->at.max_timestamp};
             return 1;
         }
@@ -187,17 +188,23 @@ int lmq_scan_resume(struct lmq_scan *scan, struct lmq_mark anchor)
     return rc;
 }
 
-int lmq_scan_salvage(struct lmq_scan *scan, int64_t last_offset)
+int lmq_scan_search(struct lmq_scan *scan, int64_t position, int64_t last_offset)
 {
     const struct lmq_mark damage = scan->at;
     struct lmq_mark found = damage;
-    int rc = hop_over_records(scan);
-    while (rc == 0) {
-        if ((rc = find_header(scan, found.position + 1, scan->end.position, &found)) != 1)
+    int rc = 0;
+    for (; rc == 0; position = found.position + 1) {
+        if ((rc = find_header(scan, position, scan->end.position, &found)) != 1)
             return rc;
         scan->at = found;
         rc = found.offset <= last_offset ? lmq_scan_next(scan) : 0;
         scan->at = rc == 1 ? found : damage;
     }
     return rc;
+}
+
+int lmq_scan_salvage(struct lmq_scan *scan, int64_t last_offset)
+{
+    const int rc = hop_over_records(scan);
+    return rc != 0 ? rc : lmq_scan_search(scan, scan->at.position + 1, last_offset);
 }

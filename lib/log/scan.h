@@ -18,6 +18,7 @@ struct lmq_scan {
     struct lmq_mark end; /* no batch goes past its offset or its position */
     struct lmq_buffer *window;
     int64_t window_position;
+    bool lenient; /* for a file that may be Kafka's: any offsets and epochs will do */
 
     /* The batch that was last passed. Its bytes last until the next read. */
     struct lmq_batch batch;
@@ -45,5 +46,8 @@ int lmq_scan_resume(struct lmq_scan *scan, struct lmq_mark anchor);
 
 /* With no anchor to trust: moves to the next intact batch that starts at `last_offset` at most. */
 int lmq_scan_salvage(struct lmq_scan *scan, int64_t last_offset);
+
+/* The same, trusting nothing of the damaged header, and looking from `position` on. */
+int lmq_scan_search(struct lmq_scan *scan, int64_t position, int64_t last_offset);
 
 #endif

@@ -21,6 +21,7 @@ struct lmq_segment {
     /* Under the engine lock. The summary of the last segment grows as whole batches are written. */
     struct lmq_summary summary;
     bool cut_short; /* the file ends at `intact`, before the summary does */
+    bool swapped;   /* or is another segment's altogether */
     struct lmq_mark intact;
 
     /* Under the cache lock. */
@@ -37,6 +38,7 @@ struct lmq_segment {
 #define LMQ_SEAL_SUFFIX ".seal"
 #define LMQ_INDEX_SUFFIX ".index"
 #define LMQ_TORN_SUFFIX ".torn"
+#define LMQ_DAMAGED_SUFFIX ".damaged"
 
 struct lmq_path lmq_segment_path(const char *directory, int64_t base, const char *suffix);
 

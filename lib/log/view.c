@@ -47,7 +47,7 @@ static int fail_lost(const struct lmq_view *view, struct lmq_mark from, int64_t 
     const struct lmq_path path = lmq_segment_path("", view->summary.base, LMQ_SEGMENT_SUFFIX);
     lmq_error_set(err, LIBMQ_ECORRUPT,
                   "%s: offsets %" PRId64 "-%" PRId64 " are %s (%s, byte %" PRId64
-                  "); restore the file, or seek past them to %" PRId64,
+                  "); seek past them to %" PRId64 ", restore the file, or run mqctl repair",
                   view->log->directory, from.offset, end_offset - 1, how, path.text + 1,
                   from.position, end_offset);
     lmq_error_range(err, from.offset, end_offset);

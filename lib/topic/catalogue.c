@@ -61,39 +61,70 @@ void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *t
         lmq_log_retire(topic->logs[i]);
 }
 
-static int read_file(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
-                     uint64_t *stamp, struct libmq_error *err)
+int lmq_catalogue_file_read(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                            uint64_t *stamp, struct libmq_error *err)
 {
     struct lmq_buffer bytes = {0};
     *file = (struct lmq_catalogue_file){0};
     int rc = lmq_file_read(catalogue->engine->io, LMQ_CATALOGUE_NAME, LMQ_MAX_METADATA_BYTES,
                            &bytes, err);
-    if (rc == 0 && (rc = lmq_catalogue_decode(bytes.data, bytes.size, file, err)) == 0)
-        *stamp = lmq_envelope_stamp(bytes.data);
+    *stamp = bytes.size >= LMQ_ENVELOPE_HEADER ? lmq_envelope_stamp(bytes.data) : 0;
+    if (rc == 0)
+        rc = lmq_catalogue_decode(bytes.data, bytes.size, file, err);
     lmq_buffer_free(&bytes);
     for (size_t i = 0; rc == 0 && i < file->count; i++) {
         lmq_settings_apply(&file->entries[i], &(struct libmq_topic_options){0});
         rc = lmq_settings_check(&file->entries[i], err);
     }
-    if (rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED)
-        lmq_error_prefix(err, "cannot use " LMQ_CATALOGUE_NAME);
+    return rc;
+}
+
+int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_catalogue_file *file,
+                          struct libmq_error *err)
+{
+    int rc = 0;
+    catalogue->store = file->store;
+    catalogue->file_mode = file->file_mode;
+    catalogue->revision = file->revision;
+    for (size_t i = 0; rc == 0 && i < file->count; i++) {
+        struct lmq_topic *topic;
+        if ((rc = lmq_catalogue_add(catalogue, &file->entries[i], &topic, err)) == 0 &&
+            (rc = lmq_topic_add_logs(topic, catalogue->engine, topic->stored.partitions, err)) == 0)
+            lmq_catalogue_publish(catalogue, topic);
+    }
     return rc;
 }
 
 int lmq_catalogue_read(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
     struct lmq_catalogue_file file;
-    int rc = read_file(catalogue, &file, &catalogue->stamp, err);
-    catalogue->store = file.store;
-    catalogue->file_mode = file.file_mode;
-    for (size_t i = 0; rc == 0 && i < file.count; i++) {
-        struct lmq_topic *topic;
-        if ((rc = lmq_catalogue_add(catalogue, &file.entries[i], &topic, err)) == 0 &&
-            (rc = lmq_topic_add_logs(topic, catalogue->engine, topic->stored.partitions, err)) == 0)
-            lmq_catalogue_publish(catalogue, topic);
-    }
+    int rc = lmq_catalogue_file_read(catalogue, &file, &catalogue->stamp, err);
+    if (rc == 0)
+        rc = lmq_catalogue_install(catalogue, &file, err);
+    else if (rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED)
+        lmq_error_prefix(err, rc == LIBMQ_ECORRUPT ? "restore or repair " LMQ_CATALOGUE_NAME
+                                                   : "cannot use " LMQ_CATALOGUE_NAME);
     free(file.entries);
     return rc;
+}
+
+bool lmq_catalogue_is_outdated(const struct lmq_catalogue *catalogue)
+{
+    uint64_t stamp;
+    return lmq_stamp_read(catalogue->engine->io, LMQ_CATALOGUE_NAME, &stamp, NULL) == 0 &&
+           stamp != catalogue->stamp;
+}
+
+bool lmq_catalogue_has_dropped(const struct lmq_catalogue *catalogue, const struct lmq_id *id)
+{
+    struct lmq_catalogue_file file = {0};
+    uint64_t stamp;
+    bool dropped = lmq_catalogue_is_outdated(catalogue) &&
+                   lmq_catalogue_file_read(catalogue, &file, &stamp, NULL) == 0;
+    for (size_t i = 0; dropped && i < file.count; i++)
+        dropped = file.entries[i].partitions == 0 || !lmq_id_equal(&file.entries[i].id, id);
+    free(file.entries);
+    return dropped;
 }
 
 static int load_from(const struct lmq_topic *topic, size_t first, struct libmq_error *err)
@@ -112,19 +143,14 @@ int lmq_catalogue_load_logs(struct lmq_catalogue *catalogue, struct libmq_error 
     return rc;
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(((const struct lmq_entry *)a)->name, ((const struct lmq_entry *)b)->name);
-}
-
 static void follow_deletions(struct lmq_catalogue *catalogue, const struct lmq_catalogue_file *file)
 {
     for (size_t i = catalogue->by_name.count; i-- > 0;) {
         struct lmq_topic *topic = catalogue->by_name.rows[i].item;
-        const struct lmq_entry *entry =
-            file->count
-                ? bsearch(&topic->entry, file->entries, file->count, sizeof *entry, compare_entries)
-                : NULL;
+        const struct lmq_entry *entry = file->count
+                                            ? bsearch(&topic->entry, file->entries, file->count,
+                                                      sizeof *entry, lmq_entry_compare)
+                                            : NULL;
         if (!entry || !lmq_id_equal(&entry->id, &topic->entry.id) ||
             entry->partitions < topic->entry.partitions) {
             lmq_catalogue_withdraw(catalogue, topic);
@@ -150,27 +176,44 @@ static int follow_entry(struct lmq_catalogue *catalogue, const struct lmq_entry 
     return 0;
 }
 
-int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *err)
+/* `*stamp` is that of the file which it has tried to follow. */
+static int follow_file(struct lmq_catalogue *catalogue, uint64_t *stamp, struct libmq_error *err)
 {
-    uint64_t stamp;
-    int rc = lmq_stamp_read(catalogue->engine->io, LMQ_CATALOGUE_NAME, &stamp, err);
-    if (rc != 0 || stamp == catalogue->stamp)
-        return rc;
     struct lmq_catalogue_file file;
-    if ((rc = read_file(catalogue, &file, &stamp, err)) == 0)
+    int rc = lmq_catalogue_file_read(catalogue, &file, stamp, err);
+    if (rc == 0)
         follow_deletions(catalogue, &file);
+    else
+        lmq_error_prefix(err, "cannot use " LMQ_CATALOGUE_NAME);
     for (size_t i = 0; rc == 0 && i < file.count; i++)
         rc = follow_entry(catalogue, &file.entries[i], err);
     if (rc == 0)
-        catalogue->stamp = stamp;
+        catalogue->stamp = *stamp;
     free(file.entries);
+    return rc;
+}
+
+int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    struct lmq_io *io = catalogue->engine->io;
+    uint64_t stamp;
+    int rc = lmq_stamp_read(io, LMQ_CATALOGUE_NAME, &stamp, err);
+    if (rc != 0 || stamp == catalogue->stamp)
+        return rc;
+    /* A new topic can fail to load because it is being deleted already. */
+    uint64_t tried;
+    while ((rc = follow_file(catalogue, &tried, err)) != 0 && tried != 0 &&
+           lmq_stamp_read(io, LMQ_CATALOGUE_NAME, &stamp, NULL) == 0 && stamp != tried)
+        continue;
     return rc;
 }
 
 static int encode(const struct lmq_catalogue *catalogue, struct lmq_buffer *bytes,
                   struct libmq_error *err)
 {
-    struct lmq_catalogue_file file = {.store = catalogue->store, .file_mode = catalogue->file_mode};
+    struct lmq_catalogue_file file = {.store = catalogue->store,
+                                      .file_mode = catalogue->file_mode,
+                                      .revision = catalogue->revision};
     if (!(file.entries = calloc(catalogue->by_name.count + 1, sizeof *file.entries)))
         return lmq_fail_memory(err);
     for (size_t i = 0; i < catalogue->by_name.count; i++) {
@@ -201,6 +244,7 @@ int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
             err, catalogue->sync_failure,
             "topics can't change until the store is reopened, since a sync failed");
     struct lmq_buffer bytes = {0};
+    catalogue->revision++;
     int rc = encode(catalogue, &bytes, err);
     if (rc == 0)
         rc = lmq_file_replace(io, LMQ_CATALOGUE_NAME, &bytes, LMQ_SYNC_CATALOGUE, err);

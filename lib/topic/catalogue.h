@@ -14,6 +14,7 @@ struct lmq_catalogue {
     struct lmq_engine *engine;
     struct lmq_id store;
     uint32_t file_mode;
+    int64_t revision;
     uint64_t stamp;
     int sync_failure; /* an errno; after one, nobody knows which version the disk has */
 
@@ -37,6 +38,16 @@ static inline bool lmq_topic_exists(const struct lmq_topic *topic)
 /* Opening takes two steps, so that commits can vouch for the logs in between. */
 int lmq_catalogue_read(struct lmq_catalogue *catalogue, struct libmq_error *err);
 int lmq_catalogue_load_logs(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* The halves of the first. The caller frees file->entries; messages lack the file's name. */
+int lmq_catalogue_file_read(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                            uint64_t *stamp, struct libmq_error *err);
+int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_catalogue_file *file,
+                          struct libmq_error *err);
+
+/* For a read-only catalogue: whether the writer has changed the file; and deleted this topic. */
+bool lmq_catalogue_is_outdated(const struct lmq_catalogue *catalogue);
+bool lmq_catalogue_has_dropped(const struct lmq_catalogue *catalogue, const struct lmq_id *id);
 
 /* Brings a read-only catalogue up to date. */
 int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *err);

@@ -9,7 +9,6 @@
 #include "log/files.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 static int save_as(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
                    const struct lmq_entry *entry, struct libmq_error *err)
@@ -76,7 +75,7 @@ static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *to
     if (rc == 0)
         rc = save_as(catalogue, topic, &intent, err);
     for (int32_t i = intent.partitions; rc == 0 && i < wanted->partitions; i++)
-        rc = lmq_log_create(topic->logs[i], err);
+        rc = lmq_log_create(topic->logs[i], 0, err);
     return rc != 0 ? rc
                    : lmq_directory_sync(catalogue->engine->io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
 }
@@ -173,19 +172,15 @@ int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topi
 static int report_stray(void *context, const char *name)
 {
     struct lmq_catalogue *catalogue = context;
-    const char *dash = strrchr(name, '-');
-    char topic_name[LIBMQ_MAX_TOPIC_NAME + 1] = "";
-    if (!dash || dash - name > LIBMQ_MAX_TOPIC_NAME)
-        return 0;
-    memcpy(topic_name, name, (size_t)(dash - name));
-    const long partition = strtol(dash + 1, NULL, 10);
-    if (lmq_topic_name_fault(topic_name) || partition >= LIBMQ_MAX_PARTITIONS ||
-        strcmp(lmq_partition_directory(topic_name, (int32_t)partition).text, name) != 0)
+    char topic_name[LIBMQ_MAX_TOPIC_NAME + 1];
+    int32_t partition;
+    if (!lmq_partition_name_parse(name, topic_name, &partition))
         return 0;
     const struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, topic_name);
+    struct libmq_finding finding = lmq_finding(LIBMQ_FOUND_STRAY, topic_name, partition);
+    finding.file = name;
     if (!topic || partition >= topic->stored.directories)
-        lmq_report(catalogue->engine,
-                   lmq_finding(LIBMQ_FOUND_STRAY, topic_name, (int32_t)partition),
+        lmq_report(catalogue->engine, finding,
                    "%s is not in the catalogue, which may be an old copy; it was left alone", name);
     return 0;
 }

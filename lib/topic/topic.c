@@ -69,6 +69,8 @@ int lmq_topic_add_logs(struct lmq_topic *topic, struct lmq_engine *engine, int32
         const struct lmq_identity identity = {topic->entry.id, (int32_t)topic->log_count};
         if (!(topic->logs[topic->log_count] = lmq_log_new(engine, topic->entry.name, &identity)))
             return lmq_fail_memory(err);
+        topic->logs[topic->log_count]->partitioner =
+            (int32_t)topic->stored.settings[LMQ_SETTING_PARTITIONER];
     }
     return 0;
 }

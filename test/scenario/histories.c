@@ -47,13 +47,14 @@ static enum lmq_sync_site moment_for(enum lmq_sync_site omitted)
         return LMQ_SYNC_BEFORE_APPEND;
     if (omitted == LMQ_SYNC_BEFORE_TRIM || omitted == LMQ_SYNC_BEFORE_CLEAN_UP)
         return LMQ_SYNC_BEFORE_TRIM;
-    if (omitted == LMQ_SYNC_FAILED_WRITE)
+    if (omitted == LMQ_SYNC_FAILED_WRITE || omitted == LMQ_SYNC_INDEX)
         return LMQ_SYNC_RECORDS;
     return omitted == LMQ_SYNC_ROLLED_NAMES ? LMQ_SYNC_BEFORE_APPEND : LMQ_SYNC_CATALOGUE_NAME;
 }
 
-/* This is what shows that the checker can fail, and that no sync is made for nothing. */
-LOOP_TEST(leaving_out_any_one_sync_is_noticed, LMQ_SYNC_SITES)
+/* This is what shows that the checker can fail, and that no sync is made for nothing. The
+ * later sites belong to repair and backup, which have tests of the same kind. */
+LOOP_TEST(leaving_out_any_one_sync_is_noticed, LMQ_SYNC_REWRITTEN)
 {
     const enum lmq_sync_site site = (enum lmq_sync_site)_i;
     struct history_plan plan = {

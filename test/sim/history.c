@@ -1,5 +1,6 @@
 #include "sim/history.h"
 
+#include "admin/admin.h"
 #include "base/bytes.h"
 #include "support/store.h"
 
@@ -85,13 +86,14 @@ static bool check_findings(struct history *h, bool had_faults)
     bool usable = true;
     OK(libmq_recovery(h->workload.store, &findings, ERR));
     for (const struct libmq_finding *f = findings; f; f = f->next) {
+        const bool is_torn_slot = strstr(f->message, "its sound slot is used");
         if (f->kind == LIBMQ_FOUND_TORN_TAIL)
             note_copy(h, f);
         else if (f->kind == LIBMQ_FOUND_UNAVAILABLE && had_faults &&
                  strstr(f->message, "could not finish"))
             usable = false;
-        else if (f->kind != LIBMQ_FOUND_UNCLEAN_STOP && f->kind != LIBMQ_FOUND_REWOUND &&
-                 f->kind != LIBMQ_FOUND_UNFINISHED_CHANGE)
+        else if (!is_torn_slot && f->kind != LIBMQ_FOUND_UNCLEAN_STOP &&
+                 f->kind != LIBMQ_FOUND_REWOUND && f->kind != LIBMQ_FOUND_UNFINISHED_CHANGE)
             model_violate(&h->model, "recovery found: %s", f->message);
     }
     libmq_free(findings);
@@ -141,7 +143,7 @@ static struct sim_trap random_trap(struct history *h, enum sim_event event, uint
         return (struct sim_trap){.event = event,
                                  .calls = SIM_SYNC,
                                  .at_site = true,
-                                 .site = (enum lmq_sync_site)below(h, LMQ_SYNC_SITES),
+                                 .site = (enum lmq_sync_site)below(h, LMQ_SYNC_REWRITTEN),
                                  .after = (long)below(h, 2)};
     return (struct sim_trap){.event = event, .calls = SIM_ANY, .after = (long)below(h, calls)};
 }
@@ -246,6 +248,14 @@ static void run_trapped(struct history *h, const struct history_plan *plan,
     result->recovery_trap_struck = sim->failures + sim->deaths > mishaps;
 }
 
+static void verify(struct history *h)
+{
+    struct libmq_finding *findings;
+    if (lmq_verify(sim_io(&h->sim, false), true, "store", NULL, &findings, ERR) != 0 || findings)
+        model_violate(&h->model, "verify: %s", findings ? findings->message : test_error.message);
+    libmq_free(findings);
+}
+
 struct history_result history_run(const struct history_plan *plan)
 {
     static struct history history;
@@ -257,8 +267,8 @@ struct history_result history_run(const struct history_plan *plan)
     else
         run_random(h);
     recover_surely(h);
-    if (h->workload.store)
-        workload_end(&h->workload);
+    if (h->workload.store && workload_end(&h->workload) == 0)
+        verify(h);
 
     memcpy(result.violation, h->model.violation, sizeof h->model.violation);
     result.power_cuts = h->sim.power_cuts;

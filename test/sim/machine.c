@@ -32,7 +32,8 @@ int sim_open_path(struct sim *sim, const char *path, const struct libmq_store_op
                   struct libmq_store **store, struct libmq_error *err)
 {
     const bool writes = !options || options->mode != LIBMQ_OPEN_READ_ONLY;
-    return lmq_store_open(sim_io(sim, writes), true, path, options, store, err);
+    return lmq_store_open(&(struct lmq_opening){sim_io(sim, writes), true, lmq_catalogue_read},
+                          path, options, store, err);
 }
 
 int sim_open(struct sim *sim, const struct libmq_store_options *options, struct libmq_store **store,
@@ -49,7 +50,6 @@ static void end_processes(struct sim *sim, bool readers_too)
         sim_queue_abandon(process);
         process->dead = true;
     }
-    sim->lock_holder = NULL;
     sim->deaths++;
 }
 

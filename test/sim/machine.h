@@ -39,8 +39,6 @@ struct sim_trap {
     size_t keep_back;
 };
 
-struct sim_process;
-
 struct sim {
     struct sim_disk disk;
     struct random random;
@@ -73,7 +71,6 @@ struct sim {
     int most_descriptors;
 
     struct lmq_list processes;
-    const struct sim_process *lock_holder;
 };
 
 void sim_init(struct sim *sim, uint64_t seed);

@@ -96,17 +96,17 @@ static int sim_lock(struct lmq_io *io, const char *path, long *holder)
         return fd;
     sim_close(io, fd);
     *holder = 1;
-    if (sim->lock_holder)
-        return -EWOULDBLOCK;
-    sim->lock_holder = process_of(io);
+    LMQ_LIST_EACH (other, &sim->processes, struct sim_process, link)
+        if (other->has_lock && !other->dead && other->root == process_of(io)->root)
+            return -EWOULDBLOCK;
+    process_of(io)->has_lock = true;
     return 0;
 }
 
 static void sim_detach(struct lmq_io *io)
 {
     struct sim_process *process = process_of(io);
-    if (process->sim->lock_holder == process)
-        process->sim->lock_holder = NULL;
+    process->has_lock = false;
     process->root = NULL;
 }
 
@@ -330,7 +330,7 @@ static uint64_t sim_descriptor_limit(struct lmq_io *io)
 struct lmq_io *sim_io(struct sim *sim, bool writes)
 {
     struct sim_process *process = test_realloc(NULL, sizeof *process);
-    *process = (struct sim_process){.sim = sim, .writes = writes};
+    *process = (struct sim_process){.sim = sim, .writes = writes, .root = sim->disk.root};
     process->io = (struct lmq_io){
         .attach = sim_attach,
         .lock = sim_lock,

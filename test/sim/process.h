@@ -19,6 +19,7 @@ struct sim_process {
     struct sim *sim;
     bool writes;
     bool dead;
+    bool has_lock;
     int next_write_fails; /* with this errno */
     struct sim_node *root;
     struct sim_node *files[SIM_MAX_DESCRIPTORS];

@@ -45,7 +45,8 @@ struct libmq_store *rig_open(const struct libmq_store_options *options)
     io->sync = rigged_sync;
     io->open_queue = rigged_open_queue;
     io->date = io->rough_date = rigged_date;
-    OK(lmq_store_open(io, false, "store", options, &store, ERR));
+    OK(lmq_store_open(&(struct lmq_opening){io, false, lmq_catalogue_read}, "store", options,
+                      &store, ERR));
     return store;
 }
 

@@ -1,0 +1,45 @@
+/* What verify, repair and backup share. Each opens a store for itself, and is then its only user,
+ * so it may look at a log's segments without a lock. */
+#ifndef LMQ_ADMIN_ADMIN_H
+#define LMQ_ADMIN_ADMIN_H
+
+#include "client/store.h"
+
+struct lmq_meter {
+    struct libmq_maintenance_options options;
+    uint64_t done;
+    uint64_t total;
+};
+
+int lmq_meter_init(struct lmq_meter *meter, const struct libmq_maintenance_options *options,
+                   struct libmq_error *err);
+
+/* Counts the store's bytes as the work to be done. */
+void lmq_meter_start(struct lmq_meter *meter, struct libmq_store *store);
+void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes);
+
+/* Visits the offsets log, then every partition, until a visit fails. */
+typedef int lmq_log_fn(void *context, struct lmq_log *log, struct libmq_error *err);
+int lmq_logs_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
+                   struct libmq_error *err);
+
+/* The public calls on any io, which they then own. */
+int lmq_verify(struct lmq_io *io, bool stepped, const char *path,
+               const struct libmq_maintenance_options *options, struct libmq_finding **findings,
+               struct libmq_error *err);
+int lmq_repair(struct lmq_io *io, bool stepped, const char *path,
+               const struct libmq_maintenance_options *options, struct libmq_finding **findings,
+               struct libmq_error *err);
+int lmq_backup(struct lmq_io *io, struct lmq_io *destination_io, const char *path,
+               const char *destination, const struct libmq_maintenance_options *options,
+               struct libmq_error *err);
+int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segment **segment,
+                          struct libmq_error *err);
+
+/* ---- salvage.c ---- */
+
+/* lmq_catalogue_read(), but a catalogue that is damaged or old is made good from the directories.
+ */
+int lmq_catalogue_salvage(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+#endif

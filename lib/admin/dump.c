@@ -1,0 +1,128 @@
+/* Any file of Kafka record batches, batch by batch, with no store around it to vouch for anything.
+ */
+#include "admin/admin.h"
+
+#include "format/decoder.h"
+#include "log/scan.h"
+
+#include <stdlib.h>
+
+struct libmq_segment {
+    struct lmq_scan scan;
+    struct lmq_buffer window;
+    struct lmq_decoder decoder;
+    struct libmq_batch_info info;
+    struct libmq_message message;
+    struct lmq_quoted name;
+};
+
+void libmq_segment_close(struct libmq_segment *segment)
+{
+    if (!segment)
+        return;
+    struct lmq_io *io = segment->scan.io;
+    io->close(io, segment->scan.fd);
+    io->destroy(io);
+    lmq_buffer_free(&segment->window);
+    lmq_decoder_free(&segment->decoder);
+    free(segment);
+}
+
+int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segment **segment,
+                          struct libmq_error *err)
+{
+    const int64_t size = path ? io->size(io, path) : 0;
+    const int fd = !path || size < 0 ? (int)size : io->open(io, path, LMQ_OPEN_READ);
+    int rc =
+        path ? lmq_io_check(fd, "open", lmq_quote(path).text, err) : lmq_fail_null(err, "path");
+    /* A directory opens well, and a pipe has no size; neither can be read at a position. */
+    if (rc == 0)
+        rc = lmq_io_check(io->read(io, fd, &(uint8_t){0}, 1, 0), "read", lmq_quote(path).text, err);
+    if (rc != 0 || !(*segment = calloc(1, sizeof **segment))) {
+        if (path && fd >= 0)
+            io->close(io, fd);
+        io->destroy(io);
+        return rc != 0 ? rc : lmq_fail_memory(err);
+    }
+    lmq_scan_start(&(*segment)->scan, io, fd, &(*segment)->window, lmq_first_mark(0),
+                   (struct lmq_mark){INT64_MAX, size, -1});
+    (*segment)->scan.lenient = true;
+    (*segment)->name = lmq_quote(path);
+    (*segment)->message = (struct libmq_message){.topic = "", .partition = -1};
+    return 0;
+}
+
+static void describe(struct libmq_batch_info *info, const struct lmq_batch *batch)
+{
+    info->first_offset = batch->base_offset;
+    info->end_offset = batch->end_offset;
+    info->records = batch->count;
+    info->leader_epoch = batch->leader_epoch;
+    info->first_timestamp = batch->base_timestamp;
+    info->max_timestamp = batch->max_timestamp;
+    info->crc = batch->crc;
+    info->attributes = batch->attributes;
+}
+
+/* Describes what is at the scan, which is no intact batch, and moves to the next that is. */
+static int pass_damage(struct libmq_segment *segment)
+{
+    struct lmq_scan *scan = &segment->scan;
+    struct libmq_batch_info *info = &segment->info;
+    struct lmq_scan trial = *scan;
+    trial.end.position = INT64_MAX;
+    int result = lmq_scan_hop(&trial);
+    info->problem = "it is not a record batch";
+    if (result == 1) {
+        describe(info, &trial.batch);
+        info->problem = trial.at.position > scan->end.position ? "it runs past the end of the file"
+                                                               : "its checksum is wrong";
+    }
+    if (result >= 0 && (result = lmq_scan_salvage(scan, INT64_MAX)) == 0)
+        scan->at = scan->end;
+    return result;
+}
+
+int libmq_segment_next_batch(struct libmq_segment *segment, const struct libmq_batch_info **batch,
+                             struct libmq_error *err)
+{
+    if (batch)
+        *batch = NULL;
+    if (!segment || !batch)
+        return lmq_fail_null(err, segment ? "batch" : "segment");
+    struct lmq_scan *scan = &segment->scan;
+    struct libmq_batch_info *info = &segment->info;
+    lmq_decoder_start(&segment->decoder, NULL, 0, 0);
+    if (scan->at.position >= scan->end.position)
+        return 0;
+
+    *info = (struct libmq_batch_info){.position = scan->at.position,
+                                      .first_offset = LIBMQ_OFFSET_NONE,
+                                      .end_offset = LIBMQ_OFFSET_NONE};
+    int result = lmq_scan_next(scan);
+    if (result == 1) {
+        describe(info, &scan->batch);
+        lmq_decoder_start(&segment->decoder, scan->data, scan->batch.size, 0);
+    } else if (result == 0) {
+        result = pass_damage(segment);
+    }
+    info->bytes = (uint64_t)(scan->at.position - info->position);
+    *batch = result < 0 ? NULL : info;
+    return lmq_io_check(result, "read", segment->name.text, err);
+}
+
+int libmq_segment_next_record(struct libmq_segment *segment, const struct libmq_message **message,
+                              struct libmq_error *err)
+{
+    if (message)
+        *message = NULL;
+    if (!segment || !message)
+        return lmq_fail_null(err, segment ? "message" : "segment");
+    lmq_decoder_forget(&segment->decoder);
+    const enum lmq_decoded result = lmq_decoder_next(&segment->decoder, &segment->message);
+    if (result == LMQ_DECODED_MESSAGE)
+        *message = &segment->message;
+    return result == LMQ_DECODED_MESSAGE || result == LMQ_DECODED_END
+               ? 0
+               : lmq_decoder_fail(&segment->decoder, result, err);
+}

@@ -1,0 +1,270 @@
+/* libmq_verify() and libmq_repair(): one pass over every log, which a repair also mends. */
+#include "admin/survey.h"
+
+#include "log/files.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Nothing says how far a partition that is gone had come, so its successor starts beyond any. */
+#define FRESH_START (INT64_C(1) << 40)
+
+enum task {
+    VERIFY,
+    PLAN,
+    REPAIR
+};
+
+struct exam {
+    enum task task;
+    struct libmq_store *store;
+    struct lmq_meter meter;
+    struct lmq_chain findings;
+};
+
+LMQ_PRINTF(3, 4)
+static void add(struct exam *exam, struct libmq_finding finding, const char *format, ...)
+{
+    char message[1024];
+    va_list ap;
+    va_start(ap, format);
+    vsnprintf(message, sizeof message, format, ap);
+    va_end(ap);
+    finding.message = message;
+    finding.damage &= exam->task != REPAIR;
+    lmq_findings_add(&exam->findings, &finding);
+}
+
+static const char *tense(const struct exam *exam)
+{
+    return exam->task == PLAN ? "would be" : "was";
+}
+
+static struct libmq_finding finding_in(const struct lmq_log *log, enum libmq_finding_kind kind,
+                                       const char *file)
+{
+    struct libmq_finding finding = lmq_finding(kind, log->topic, log->identity.partition);
+    finding.file = file;
+    return finding;
+}
+
+static void report_stretch(struct exam *exam, const struct lmq_survey *survey,
+                           const struct lmq_stretch *stretch, const char *aside)
+{
+    const bool loses =
+        stretch->condition == LMQ_DAMAGED && stretch->to.offset > stretch->from.offset;
+    struct libmq_finding f =
+        finding_in(survey->log, loses ? LIBMQ_FOUND_LOST_RECORDS : LIBMQ_FOUND_BAD_METADATA,
+                   survey->path.text);
+    f.position = stretch->from.position;
+    f.bytes = (uint64_t)LMQ_MAX(LMQ_MIN(stretch->to.position, survey->size) - f.position, 0);
+    f.first_offset = stretch->from.offset;
+    f.end_offset = stretch->to.offset;
+
+    char what[96];
+    char remedy[400] = "";
+    if (f.first_offset == f.end_offset)
+        snprintf(what, sizeof what, "%" PRIu64 " bytes do not belong there", f.bytes);
+    else
+        snprintf(what, sizeof what, "offsets %" PRId64 "-%" PRId64 " %s", f.first_offset,
+                 f.end_offset - 1,
+                 !loses                     ? "have a damaged header"
+                 : survey->segment->swapped ? "are missing, as the file is another segment's"
+                 : f.bytes                  ? "are damaged"
+                                            : "are missing");
+    if (exam->task != VERIFY && stretch->condition == LMQ_BAD_HEADER)
+        snprintf(remedy, sizeof remedy, "; it %s mended, with no loss", tense(exam));
+    else if (exam->task != VERIFY && f.bytes)
+        snprintf(remedy, sizeof remedy, "; a stretch of %" PRIu64 " bytes %s moved to %s", f.bytes,
+                 tense(exam), aside);
+    else if (exam->task != VERIFY)
+        snprintf(remedy, sizeof remedy, "; the gap %s closed", tense(exam));
+    add(exam, f, "%s, byte %" PRId64 ": %s%s", f.file, f.position, what, remedy);
+}
+
+static void report_survey(struct exam *exam, const struct lmq_survey *survey, const char *aside)
+{
+    const struct lmq_log *log = survey->log;
+    for (size_t i = 0; i < survey->count; i++)
+        if (survey->stretches[i].condition != LMQ_INTACT)
+            report_stretch(exam, survey, &survey->stretches[i], aside);
+
+    const struct lmq_path index =
+        lmq_segment_path(log->directory, survey->segment->summary.base, LMQ_INDEX_SUFFIX);
+    if (survey->index_fault)
+        add(exam, finding_in(log, LIBMQ_FOUND_BAD_METADATA, index.text), "%s: %s; it %s rebuilt",
+            index.text, survey->index_fault, exam->task == VERIFY ? "can be" : tense(exam));
+
+    struct libmq_finding tail = finding_in(log, LIBMQ_FOUND_TORN_TAIL, survey->path.text);
+    tail.position = survey->segment->summary.end.position;
+    tail.bytes = (uint64_t)(survey->size - tail.position);
+    tail.first_offset = tail.end_offset = survey->end_offset;
+    if (survey->has_tail)
+        add(exam, tail,
+            "%s, byte %" PRId64 ": %" PRIu64 " bytes of a write that is unfinished or in progress; "
+            "the next writer to open the store cuts them",
+            tail.file, tail.position, tail.bytes);
+}
+
+/* Makes the log's files ready for appends, in a new segment if `roll`. */
+static int prepare(struct lmq_log *log, bool roll, struct libmq_error *err)
+{
+    struct lmq_segment *pinned;
+    int fd;
+    const int rc = lmq_log_prepare(log, roll, &pinned, &fd, err);
+    if (rc == 0)
+        lmq_segment_unpin(pinned);
+    return rc;
+}
+
+static int mend(struct lmq_survey *survey, const char *aside, struct libmq_error *err)
+{
+    struct lmq_log *log = survey->log;
+    struct lmq_io *io = log->engine->io;
+    struct lmq_segment *segment = survey->segment;
+    if (survey->index_fault)
+        io->remove(io,
+                   lmq_segment_path(log->directory, segment->summary.base, LMQ_INDEX_SUFFIX).text);
+    if (survey->has_damage) {
+        /* Once it is finished, the next segment's name keeps its offsets from being used again. */
+        const int rc = prepare(log, survey->is_last, err);
+        return rc != 0 ? rc : lmq_segment_rewrite(survey, aside, err);
+    }
+    pthread_mutex_lock(&log->files);
+    if (survey->index_fault || !survey->has_index)
+        lmq_index_save(log, segment, &segment->summary);
+    pthread_mutex_unlock(&log->files);
+    return 0;
+}
+
+/* Whether a running writer has deleted the segment, or its topic, since we opened the store. */
+static bool was_deleted(const struct exam *exam, const struct lmq_log *log, int64_t base)
+{
+    struct lmq_manifest manifest;
+    uint64_t stamp;
+    if (exam->task == REPAIR)
+        return false;
+    const bool trimmed =
+        lmq_manifest_read(log->engine->io, log->directory, &manifest, &stamp, NULL) == 0 &&
+        stamp != log->manifest_stamp && base < manifest.bases[0];
+    free(manifest.bases);
+    return trimmed || (log != exam->store->offsets.log &&
+                       lmq_catalogue_has_dropped(&exam->store->catalogue, &log->identity.topic));
+}
+
+static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number,
+                           struct libmq_error *err)
+{
+    const int64_t base = log->segments[number]->summary.base;
+    struct lmq_survey survey;
+    int rc = lmq_survey_open(&survey, log, number, &exam->meter, err);
+    if ((rc != 0 || survey.has_damage || survey.index_fault) && was_deleted(exam, log, base)) {
+        lmq_survey_close(&survey);
+        return 0;
+    }
+    if (rc == 0 && exam->task != VERIFY)
+        rc = lmq_survey_refine(&survey, err);
+    const struct lmq_path aside =
+        survey.has_damage ? lmq_aside_path(log, base, LMQ_DAMAGED_SUFFIX) : (struct lmq_path){""};
+    if (rc == 0 && exam->task == REPAIR)
+        rc = mend(&survey, aside.text, err);
+    if (rc == 0)
+        report_survey(exam, &survey, aside.text);
+    lmq_survey_close(&survey);
+    return rc;
+}
+
+static int examine_unavailable(struct exam *exam, struct lmq_log *log, struct libmq_error *err)
+{
+    struct libmq_finding finding = finding_in(log, LIBMQ_FOUND_UNAVAILABLE, log->directory);
+    if (log->problem != LMQ_PROBLEM_MISSING || exam->task == VERIFY) {
+        struct libmq_error failure;
+        lmq_log_fail(log, &failure);
+        finding.message = failure.message;
+        lmq_findings_add(&exam->findings, &finding);
+        return 0;
+    }
+    const int64_t start =
+        log == exam->store->offsets.log
+            ? 0
+            : (LMQ_MIN(log->vouched, INT64_MAX / 2) / FRESH_START + 1) * FRESH_START;
+    struct lmq_io *io = log->engine->io;
+    int rc = exam->task == REPAIR ? lmq_log_create(log, start, err) : 0;
+    if (rc == 0 && exam->task == REPAIR)
+        rc = lmq_directory_sync(io, ".", LMQ_SYNC_REPAIRED, err);
+    add(exam, finding,
+        "%s: its directory is missing or empty; an empty partition %s made, which starts at offset "
+        "%" PRId64,
+        log->directory, tense(exam), start);
+    return rc;
+}
+
+static int examine_log(void *context, struct lmq_log *log, struct libmq_error *err)
+{
+    struct exam *exam = context;
+    if (log->problem)
+        return examine_unavailable(exam, log, err);
+    const size_t count = log->segment_count - log->unborn;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < count; i++)
+        rc = examine_segment(exam, log, i, err);
+    if (rc == 0 && exam->task == REPAIR)
+        rc = lmq_log_finish_repair(log, err);
+    return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
+}
+
+/* The pass itself says more of lost records and unusable partitions than the open could. */
+static void take_open_findings(struct exam *exam)
+{
+    for (const struct libmq_finding *f = exam->store->engine.reports.findings.first; f;
+         f = f->next) {
+        struct libmq_finding copy = *f;
+        copy.damage &= exam->task != REPAIR || f->kind == LIBMQ_FOUND_STRAY;
+        if (f->kind != LIBMQ_FOUND_LOST_RECORDS && f->kind != LIBMQ_FOUND_UNAVAILABLE)
+            lmq_findings_add(&exam->findings, &copy);
+    }
+}
+
+static int examine(struct lmq_io *io, bool stepped, const char *path,
+                   const struct libmq_maintenance_options *options, bool repairs,
+                   struct libmq_finding **findings, struct libmq_error *err)
+{
+    struct exam exam = {0};
+    if (findings)
+        *findings = NULL;
+    int rc = findings ? lmq_meter_init(&exam.meter, options, err) : lmq_fail_null(err, "findings");
+    if (rc != 0) {
+        io->destroy(io);
+        return rc;
+    }
+    exam.task = !repairs ? VERIFY : exam.meter.options.dry_run ? PLAN : REPAIR;
+    const struct libmq_store_options store_options = {
+        .size = sizeof store_options,
+        .mode = exam.task == REPAIR ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY,
+    };
+    const struct lmq_opening opening = {io, stepped, lmq_catalogue_salvage};
+    if ((rc = lmq_store_open(&opening, path, &store_options, &exam.store, err)) != 0)
+        return rc;
+
+    take_open_findings(&exam);
+    lmq_meter_start(&exam.meter, exam.store);
+    rc = lmq_logs_visit(exam.store, examine_log, &exam, err);
+    const int closed = libmq_close(exam.store, rc == 0 ? err : NULL);
+    return lmq_chain_finish(&exam.findings, rc != 0 ? rc : closed, findings, err);
+}
+
+int lmq_verify(struct lmq_io *io, bool stepped, const char *path,
+               const struct libmq_maintenance_options *options, struct libmq_finding **findings,
+               struct libmq_error *err)
+{
+    return examine(io, stepped, path, options, false, findings, err);
+}
+
+int lmq_repair(struct lmq_io *io, bool stepped, const char *path,
+               const struct libmq_maintenance_options *options, struct libmq_finding **findings,
+               struct libmq_error *err)
+{
+    return examine(io, stepped, path, options, true, findings, err);
+}

@@ -1,0 +1,138 @@
+/* The new segment and the damaged bytes are made durable first. Then the seal and index go, since
+ * they describe the old file; the segment is renamed; and they are made anew. A crash in between
+ * leaves either file without a seal, which an open rebuilds. */
+#include "admin/survey.h"
+
+#include "log/files.h"
+#include "log/load.h"
+
+#include <errno.h>
+
+struct output {
+    struct lmq_io *io;
+    const char *path;
+    int fd;
+    int64_t size;
+};
+
+static int put(struct output *output, const void *data, size_t size, struct libmq_error *err)
+{
+    if (output->fd < 0 &&
+        (output->fd = output->io->open(output->io, output->path, LMQ_OPEN_REPLACE)) < 0)
+        return lmq_io_check(output->fd, "create", output->path, err);
+    const int result = lmq_write_all(output->io, output->fd, data, size, output->size);
+    output->size += (int64_t)size;
+    return lmq_io_check(result, "write", output->path, err);
+}
+
+static int finish(const struct output *output, int rc, enum lmq_sync_site site,
+                  struct libmq_error *err)
+{
+    if (output->fd < 0)
+        return rc;
+    if (rc == 0)
+        rc =
+            lmq_io_check(output->io->sync(output->io, output->fd, site), "sync", output->path, err);
+    output->io->close(output->io, output->fd);
+    return rc;
+}
+
+static int copy(struct lmq_survey *survey, const struct lmq_stretch *stretch, struct output *output,
+                struct libmq_error *err)
+{
+    const int64_t end = LMQ_MIN(stretch->to.position, survey->size);
+    int rc = lmq_buffer_reserve(&survey->window, LMQ_SCAN_WINDOW) ? 0 : lmq_fail_memory(err);
+    for (int64_t at = stretch->from.position, got; rc == 0 && at < end; at += got) {
+        uint8_t *data = survey->window.data;
+        const int64_t wanted = LMQ_MIN(LMQ_SCAN_WINDOW, end - at);
+        if ((got = output->io->read(output->io, survey->fd, data, (size_t)wanted, at)) != wanted)
+            return lmq_io_check(got < 0 ? got : -EIO, "read", survey->path.text, err);
+        if (stretch->condition == LMQ_BAD_HEADER && at == stretch->from.position)
+            lmq_batch_reframe(data, (uint32_t)(end - at), stretch->from.offset);
+        rc = put(output, data, (size_t)got, err);
+    }
+    return rc;
+}
+
+static int fill_gap(struct output *output, int64_t offset, int64_t end, struct libmq_error *err)
+{
+    int rc = 0;
+    for (int32_t span; rc == 0 && offset < end; offset += span) {
+        uint8_t batch[LMQ_BATCH_HEADER];
+        span = (int32_t)LMQ_MIN(end - offset, INT32_MAX);
+        lmq_batch_make_empty(batch, offset, span);
+        rc = put(output, batch, sizeof batch, err);
+    }
+    return rc;
+}
+
+static int write_files(struct lmq_survey *survey, const char *draft, const char *aside,
+                       struct libmq_error *err)
+{
+    struct lmq_io *io = survey->log->engine->io;
+    struct output kept = {io, draft, -1, 0};
+    struct output damaged = {io, aside, -1, 0};
+    int rc = 0;
+    for (const struct lmq_stretch *s = survey->stretches;
+         rc == 0 && s < survey->stretches + survey->count; s++) {
+        rc = copy(survey, s, s->condition == LMQ_DAMAGED ? &damaged : &kept, err);
+        if (rc == 0 && s->condition == LMQ_DAMAGED)
+            rc = fill_gap(&kept, s->from.offset, s->to.offset, err);
+    }
+    rc = finish(&kept, rc, LMQ_SYNC_REWRITTEN, err);
+    if ((rc = finish(&damaged, rc, LMQ_SYNC_SET_ASIDE, err)) != 0) {
+        io->remove(io, draft);
+        io->remove(io, aside);
+    }
+    return rc;
+}
+
+static int remove_if_there(const struct lmq_log *log, int64_t base, const char *suffix,
+                           struct libmq_error *err)
+{
+    const struct lmq_path path = lmq_segment_path(log->directory, base, suffix);
+    const int result = log->engine->io->remove(log->engine->io, path.text);
+    return result == -ENOENT ? 0 : lmq_io_check(result, "remove", path.text, err);
+}
+
+static int describe_anew(const struct lmq_survey *survey, struct libmq_error *err)
+{
+    struct lmq_log *log = survey->log;
+    const struct lmq_summary *old = &survey->segment->summary;
+    struct lmq_segment *fresh = lmq_segment_new(&log->engine->cache, old->base);
+    if (!fresh)
+        return lmq_fail_memory(err);
+    int rc = lmq_summary_rebuild(log, fresh, survey->end_offset, err);
+    if (old->first_append_ms) {
+        fresh->summary.first_append_ms = old->first_append_ms;
+        fresh->summary.last_append_ms = old->last_append_ms;
+    }
+    if (rc == 0 && (rc = lmq_seal_write(log, &fresh->summary, err)) == 0)
+        lmq_index_save(log, fresh, &fresh->summary);
+    lmq_segment_drop(fresh);
+    return rc;
+}
+
+int lmq_segment_rewrite(struct lmq_survey *survey, const char *aside, struct libmq_error *err)
+{
+    struct lmq_log *log = survey->log;
+    struct lmq_io *io = log->engine->io;
+    const int64_t base = survey->segment->summary.base;
+    const struct lmq_path draft =
+        lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX LMQ_DRAFT_SUFFIX);
+    int rc = write_files(survey, draft.text, aside, err);
+    pthread_mutex_lock(&log->files);
+    if (rc == 0 && (rc = remove_if_there(log, base, LMQ_SEAL_SUFFIX, err)) == 0)
+        rc = remove_if_there(log, base, LMQ_INDEX_SUFFIX, err);
+    if (rc == 0)
+        rc = lmq_directory_sync(io, log->directory, LMQ_SYNC_UNSEALED, err);
+    if (rc == 0)
+        rc = lmq_io_check(io->rename(io, draft.text, survey->path.text), "replace",
+                          survey->path.text, err);
+    if (rc == 0)
+        rc = lmq_directory_sync(io, log->directory, LMQ_SYNC_REWRITTEN_NAME, err);
+    if (rc == 0)
+        rc = describe_anew(survey, err);
+    pthread_mutex_unlock(&log->files);
+    return rc;
+}

@@ -1,0 +1,186 @@
+/* Makes good a catalogue that is damaged, missing or out of date. Each partition's own files say
+ * which topic it belongs to and how its keys are placed; other settings go back to their defaults.
+ */
+#include "admin/admin.h"
+
+#include "log/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* What the directories with one topic's name say. */
+struct witness {
+    struct lmq_entry entry;
+    bool disagree;
+};
+
+struct search {
+    struct lmq_io *io;
+    struct lmq_table witnesses;
+    struct libmq_error failure;
+};
+
+/* Returns LIBMQ_ECORRUPT if no file in the directory says whose it is. */
+static int ask_directory(struct lmq_io *io, const char *directory, struct lmq_manifest *manifest,
+                         struct libmq_error *err)
+{
+    struct lmq_end end;
+    uint64_t stamp;
+    int rc = lmq_manifest_read(io, directory, manifest, &stamp, err);
+    free(manifest->bases);
+    if (rc == LIBMQ_ECORRUPT && (rc = lmq_end_read(io, directory, &end, NULL, err)) == 0)
+        *manifest = (struct lmq_manifest){.identity = end.identity};
+    return rc;
+}
+
+static int hear(void *context, const char *name)
+{
+    struct search *search = context;
+    struct lmq_entry seen = {0};
+    struct lmq_manifest manifest;
+    int32_t partition;
+    if (!lmq_partition_name_parse(name, seen.name, &partition))
+        return 0;
+    const int rc = ask_directory(search->io, name, &manifest, &search->failure);
+    if (rc != 0)
+        return rc == LIBMQ_ECORRUPT || search->failure.system_error == ENOTDIR ? 0 : -ECANCELED;
+
+    struct witness *witness = lmq_table_find(&search->witnesses, seen.name);
+    if (!witness) {
+        if (!lmq_table_reserve(&search->witnesses, 1) || !(witness = malloc(sizeof *witness)))
+            return -ENOMEM;
+        seen.id = manifest.identity.topic;
+        *witness = (struct witness){.entry = seen};
+        lmq_table_add(&search->witnesses, witness->entry.name, witness);
+    }
+    struct lmq_entry *entry = &witness->entry;
+    witness->disagree |=
+        !lmq_identity_equal(&manifest.identity, &(struct lmq_identity){entry->id, partition});
+    entry->partitions = entry->directories = LMQ_MAX(entry->partitions, partition + 1);
+    if (manifest.partitioner)
+        entry->settings[LMQ_SETTING_PARTITIONER] = manifest.partitioner;
+    return 0;
+}
+
+static void report(const struct lmq_catalogue *catalogue, const char *topic, const char *what,
+                   const char *remedy)
+{
+    struct libmq_finding finding = lmq_finding(LIBMQ_FOUND_BAD_METADATA, topic, -1);
+    finding.file = LMQ_CATALOGUE_NAME;
+    lmq_report(catalogue->engine, finding, LMQ_CATALOGUE_NAME ": %s%s%s%s; %s %s",
+               *topic ? "topic \"" : "", topic, *topic ? "\" " : "", what,
+               catalogue->engine->read_only ? "a repair takes" : "the repair took", remedy);
+}
+
+static struct lmq_entry *find_entry(const struct lmq_catalogue_file *file, size_t count,
+                                    const struct lmq_entry *like)
+{
+    return count ? bsearch(like, file->entries, count, sizeof *like, lmq_entry_compare) : NULL;
+}
+
+static bool has_id(const struct lmq_catalogue_file *file, const struct lmq_id *id)
+{
+    for (size_t i = 0; i < file->count; i++)
+        if (lmq_id_equal(&file->entries[i].id, id))
+            return true;
+    return false;
+}
+
+/* Returns whether the file changed. Its first `sorted` entries are those that it came with. */
+static bool amend(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                  size_t sorted, struct lmq_entry seen)
+{
+    struct lmq_entry *entry = find_entry(file, sorted, &seen);
+    if (entry && lmq_id_equal(&entry->id, &seen.id)) {
+        if (seen.partitions <= entry->directories)
+            return false;
+        entry->partitions = entry->directories = seen.partitions;
+        entry->deleting = false;
+        report(catalogue, seen.name, "has more partitions than it lists", "them in");
+        return true;
+    }
+    if (has_id(file, &seen.id) || (!entry && file->count == LIBMQ_MAX_TOPICS))
+        return false;
+    report(catalogue, seen.name, entry ? "is not the one that it lists" : "is not listed",
+           "it in, with default settings");
+    lmq_settings_apply(&seen, &(struct libmq_topic_options){0});
+    *(entry ? entry : &file->entries[file->count++]) = seen;
+    return true;
+}
+
+static int amend_topics(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                        bool *changed, struct libmq_error *err)
+{
+    struct search search = {.io = catalogue->engine->io};
+    const int result = search.io->list(search.io, ".", hear, &search);
+    int rc = result == -ECANCELED ? lmq_error_copy(err, &search.failure)
+                                  : lmq_io_check(result, "list", "the store", err);
+    const size_t sorted = file->count;
+    size_t capacity = file->count;
+    if (rc == 0 && !lmq_grow(&file->entries, &capacity, sorted + search.witnesses.count,
+                             sizeof *file->entries))
+        rc = lmq_fail_memory(err);
+    for (size_t i = 0; i < search.witnesses.count; i++) {
+        struct witness *witness = search.witnesses.rows[i].item;
+        if (rc == 0 && !witness->disagree)
+            *changed |= amend(catalogue, file, sorted, witness->entry);
+        free(witness);
+    }
+    lmq_table_free(&search.witnesses);
+    return rc;
+}
+
+static int amend_store(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                       bool *changed, struct libmq_error *err)
+{
+    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_manifest manifest;
+    const int rc = ask_directory(io, LMQ_OFFSETS_TOPIC "-0", &manifest, err);
+    if (rc == LIBMQ_ECORRUPT)
+        return *changed ? lmq_io_check(io->random(io, &file->store, sizeof file->store), "make",
+                                       "an id", err)
+                        : 0;
+    if (rc == 0 && !lmq_id_equal(&manifest.identity.topic, &file->store) &&
+        !has_id(file, &manifest.identity.topic)) {
+        if (!*changed)
+            report(catalogue, "", "it is another store's",
+                   "the id that " LMQ_OFFSETS_TOPIC "-0 has");
+        file->store = manifest.identity.topic;
+        *changed = true;
+    }
+    return rc;
+}
+
+static int keep_old_file(struct lmq_io *io, struct libmq_error *err)
+{
+    struct lmq_buffer bytes = {0};
+    int rc = lmq_file_read(io, LMQ_CATALOGUE_NAME, LMQ_MAX_METADATA_BYTES, &bytes, err);
+    if (rc == 0)
+        rc = lmq_file_write(io, LMQ_CATALOGUE_NAME LMQ_DAMAGED_SUFFIX, &bytes, LMQ_SYNC_SET_ASIDE,
+                            err);
+    lmq_buffer_free(&bytes);
+    return rc == LIBMQ_ECORRUPT ? 0 : rc;
+}
+
+int lmq_catalogue_salvage(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    struct lmq_catalogue_file file;
+    struct libmq_error fault;
+    int rc = lmq_catalogue_file_read(catalogue, &file, &catalogue->stamp, &fault);
+    bool changed = rc == LIBMQ_ECORRUPT;
+    if (changed) {
+        file.file_mode = 0600;
+        report(catalogue, "", fault.message, "the topics from their directories");
+    }
+    if (rc != 0 && !changed)
+        rc = lmq_error_copy(err, &fault);
+    else if ((rc = amend_store(catalogue, &file, &changed, err)) == 0)
+        rc = amend_topics(catalogue, &file, &changed, err);
+    if (rc == 0)
+        rc = lmq_catalogue_install(catalogue, &file, err);
+    free(file.entries);
+    if (rc == 0 && changed && !catalogue->engine->read_only &&
+        (rc = keep_old_file(catalogue->engine->io, err)) == 0)
+        rc = lmq_catalogue_save(catalogue, err);
+    return rc;
+}

@@ -1,0 +1,83 @@
+#include "admin/admin.h"
+#include "admin/stage.h"
+#include "format/batch.h"
+
+#define FILE_NAME "t-0/00000000000000000021.log"
+#define BATCHES (PER_SEGMENT / PER_BATCH)
+
+static struct sim sim;
+
+/* Returns the offsets of the records. The stretches must cover the file. */
+static uint64_t dump(size_t *problems, const char **last_problem)
+{
+    struct libmq_segment *segment;
+    const struct libmq_batch_info *batch;
+    const struct libmq_message *message;
+    uint64_t numbers = 0;
+    uint64_t position = 0;
+    *problems = 0;
+    OK(lmq_segment_file_open(sim_io(&sim, false), "store/" FILE_NAME, &segment, ERR));
+    for (OK(libmq_segment_next_batch(segment, &batch, ERR)); batch;
+         OK(libmq_segment_next_batch(segment, &batch, ERR))) {
+        REQUIRE(batch->position == (int64_t)position && batch->bytes > 0);
+        position += batch->bytes;
+        int32_t records = 0;
+        for (OK(libmq_segment_next_record(segment, &message, ERR)); message;
+             OK(libmq_segment_next_record(segment, &message, ERR))) {
+            REQUIRE(message->offset == batch->first_offset + records++ &&
+                    message->timestamp <= batch->max_timestamp);
+            numbers |= UINT64_C(1) << number_of(message->value);
+        }
+        REQUIRE(records == (batch->problem ? 0 : batch->records));
+        *problems += batch->problem != NULL;
+        *last_problem = batch->problem ? batch->problem : *last_problem;
+    }
+    REQUIRE(position == file_bytes(&sim, FILE_NAME)->size);
+    libmq_segment_close(segment);
+    return numbers;
+}
+
+TEST(every_batch_and_record_is_shown_and_damage_is_stepped_over)
+{
+    const uint64_t all = offsets_between(PER_SEGMENT, 2 * PER_SEGMENT);
+    const char *problem = NULL;
+    size_t problems;
+    stage_store(&sim, 1);
+    ck_assert(dump(&problems, &problem) == all && problems == 0);
+    for (size_t at = 0; at < BATCHES * BATCH_BYTES; at++) {
+        test_context("byte %zu", at);
+        const size_t within = at % BATCH_BYTES;
+        const int64_t first = PER_SEGMENT + (int64_t)(at / BATCH_BYTES) * PER_BATCH;
+        /* Kafka's own files have gaps in their offsets, and leader epochs. */
+        const bool is_allowed = within < 8 || (within >= 12 && within < 16);
+        file_flip(&sim, FILE_NAME, 8 * at);
+        REQUIRE(dump(&problems, &problem) ==
+                (is_allowed ? all : all & ~offsets_between(first, first + PER_BATCH)));
+        REQUIRE(problems == !is_allowed);
+        file_flip(&sim, FILE_NAME, 8 * at);
+    }
+    ck_assert_str_eq(problem, "its checksum is wrong");
+    file_cut(&sim, FILE_NAME, 2 * BATCH_BYTES - 1);
+    dump(&problems, &problem);
+    ck_assert_str_eq(problem, "it runs past the end of the file");
+    file_put(&sim, FILE_NAME, "text", 4);
+    ck_assert_uint_eq(dump(&problems, &problem), 0);
+    ck_assert_str_eq(problem, "it is not a record batch");
+    sim_free(&sim);
+}
+
+TEST(a_bad_path_or_argument_is_refused)
+{
+    struct libmq_segment *segment;
+    const struct libmq_batch_info *batch;
+    const struct libmq_message *message;
+    FAILS(LIBMQ_EIO, libmq_segment_open("nothing.log", &segment, ERR));
+    SAYS("\"nothing.log\": No such file");
+    FAILS(LIBMQ_EINVAL, libmq_segment_open(NULL, &segment, ERR));
+    FAILS(LIBMQ_EINVAL, libmq_segment_open("x", NULL, ERR));
+    FAILS(LIBMQ_EINVAL, libmq_segment_next_batch(NULL, &batch, ERR));
+    FAILS(LIBMQ_EINVAL, libmq_segment_next_record(NULL, &message, ERR));
+    FAILS(LIBMQ_EIO, libmq_segment_open(".", &segment, ERR));
+    SAYS("Is a directory");
+    libmq_segment_close(NULL);
+}

@@ -1,0 +1,326 @@
+#include "admin/stage.h"
+#include "base/bytes.h"
+#include "support/shortage.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define ALL offsets_between(0, RECORDS)
+
+static struct sim sim;
+
+static void assert_sound_with(uint64_t offsets)
+{
+    const struct tally tally = run_verify(&sim, "store");
+    if (tally.rc != 0 || tally.findings > 0)
+        test_fail(__FILE__, __LINE__, "%s", tally.rc ? test_error.message : tally.message);
+    REQUIRE(readable_offsets(&sim, true) == offsets);
+}
+
+/* A dry run foretells the repair, which survives a power cut and uses no offset again. */
+static void assert_repair_keeps(uint64_t offsets)
+{
+    const uint64_t digest = disk_digest(&sim);
+    const struct tally plan = run_repair(&sim, true);
+    REQUIRE(plan.rc == 0 && plan.damage > 0 && disk_digest(&sim) == digest);
+    const struct tally done = run_repair(&sim, false);
+    OK(done.rc);
+    REQUIRE(done.damage == 0 && done.findings >= plan.findings && done.lost == plan.lost);
+    REQUIRE(done.lost == RECORDS - __builtin_popcountll(offsets));
+    sim_cut_power(&sim);
+    assert_sound_with(offsets);
+
+    struct libmq_store *store = scene_open(&sim);
+    REQUIRE(count_findings(store, 0) == 0 && end_offset(store, "t", 0) == RECORDS);
+    append_batches(store, 1, PER_BATCH, 16);
+    OK(libmq_close(store, ERR));
+    assert_sound_with(offsets | offsets_between(RECORDS, RECORDS + PER_BATCH));
+    sim_free(&sim);
+}
+
+TEST(a_sound_store_is_left_as_it_is)
+{
+    stage_store(&sim, 1);
+    const uint64_t digest = disk_digest(&sim);
+    const struct tally tally = run_repair(&sim, false);
+    ck_assert(tally.rc == 0 && tally.findings == 0);
+    ck_assert_uint_eq(disk_digest(&sim), digest);
+    sim_free(&sim);
+}
+
+LOOP_TEST(a_flipped_bit_costs_one_batch_or_in_the_bytes_outside_the_crc_none, 3)
+{
+    const int64_t base = _i * PER_SEGMENT;
+    for (size_t at = 0; at < 6 * BATCH_BYTES; at++) {
+        test_context("byte %zu", at);
+        stage_store(&sim, at);
+        file_flip(&sim, SEGMENT(base), 8 * at + at % 7);
+        const int64_t first = base + (int64_t)(at / BATCH_BYTES) * PER_BATCH;
+        assert_repair_keeps(
+            at % BATCH_BYTES < 17 ? ALL : ALL & ~offsets_between(first, first + PER_BATCH));
+    }
+}
+
+TEST(damaged_bytes_are_kept_aside)
+{
+    stage_store(&sim, 1);
+    file_flip(&sim, SEGMENT(0), 8 * (BATCH_BYTES + 100));
+    struct sim_bytes before = file_save(&sim, SEGMENT(0));
+    ck_assert_str_eq(run_repair(&sim, false).message,
+                     "t-0/00000000000000000000.log, byte 130: offsets 3-5 are damaged; a stretch "
+                     "of 130 bytes was moved to t-0/00000000000000000000.1.damaged");
+    ck_assert(file_equals(&sim, segment_file(0, ".1.damaged"),
+                          &(struct sim_bytes){before.data + BATCH_BYTES, BATCH_BYTES, 0}));
+    free(before.data);
+    sim_free(&sim);
+}
+
+TEST(batches_between_two_ruined_headers_are_kept)
+{
+    static const uint8_t zeros[BATCH_BYTES];
+    stage_store(&sim, 1);
+    for (size_t batch = 1; batch <= 5; batch += 2)
+        file_patch(&sim, SEGMENT(0), batch * BATCH_BYTES, zeros, sizeof zeros);
+    const uint64_t lost = offsets_between(3, 6) | offsets_between(9, 12) | offsets_between(15, 18);
+    ck_assert_uint_ne(readable_offsets(&sim, false), ALL & ~lost);
+    assert_repair_keeps(ALL & ~lost);
+}
+
+TEST(a_batch_inside_a_damaged_record_is_not_taken_for_the_logs_own)
+{
+    stage_store(&sim, 1);
+    struct sim_bytes inner = file_save(&sim, SEGMENT(0));
+    sim_free(&sim);
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct libmq_producer *producer = open_producer(store);
+    append_batches(store, 1, PER_BATCH, 16);
+    OK(libmq_produce(producer, "t", 0,
+                     &(struct libmq_record){.value = {inner.data + 2 * BATCH_BYTES, BATCH_BYTES}},
+                     ERR));
+    for (int i = 0; i < 8; i++)
+        OK(libmq_produce(producer, "t", 0, &(struct libmq_record){0}, ERR));
+    OK(libmq_producer_close(producer, ERR));
+    append_batches(store, 16, PER_BATCH, 16);
+    OK(libmq_close(store, ERR));
+    free(inner.data);
+    file_patch(&sim, SEGMENT(0), BATCH_BYTES, "this was a header, and is no more", 33);
+    assert_repair_keeps(ALL & ~offsets_between(3, 12));
+}
+
+LOOP_TEST(a_missing_or_short_segment_leaves_a_gap, 6)
+{
+    const int64_t base = _i / 2 * PER_SEGMENT;
+    stage_store(&sim, 1);
+    if (_i % 2)
+        file_cut(&sim, SEGMENT(base), 2 * BATCH_BYTES + 9);
+    else
+        file_delete(&sim, SEGMENT(base));
+    assert_repair_keeps(ALL & ~offsets_between(base + _i % 2 * 2 * PER_BATCH,
+                                               LMQ_MIN(base + PER_SEGMENT, RECORDS)));
+}
+
+TEST(another_segments_file_is_moved_aside_whole)
+{
+    stage_store(&sim, 1);
+    struct sim_bytes other = file_save(&sim, SEGMENT(PER_SEGMENT));
+    file_put(&sim, SEGMENT(0), other.data, other.size);
+    free(other.data);
+    assert_repair_keeps(offsets_between(PER_SEGMENT, RECORDS));
+}
+
+LOOP_TEST(files_of_ours_are_rebuilt_with_no_loss, 8)
+{
+    const char *path = (const char *[]){"t-0/manifest", "t-0/end", "t-0/00000000000000000000.seal",
+                                        "libmq.catalogue"}[_i / 2];
+    stage_store(&sim, 1);
+    if (_i % 2)
+        file_delete(&sim, path);
+    else
+        file_flip(&sim, path, 8 * 30);
+    assert_repair_keeps(ALL);
+}
+
+TEST(a_damaged_or_missing_index_is_rebuilt)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    append_batches(store, 5, 100, 1000);
+    OK(libmq_close(store, ERR));
+    struct sim_bytes index = file_save(&sim, segment_file(0, ".index"));
+    file_flip(&sim, segment_file(0, ".index"), 300);
+    ck_assert_uint_eq(run_repair(&sim, false).findings, 1);
+    ck_assert(file_equals(&sim, segment_file(0, ".index"), &index));
+    file_delete(&sim, segment_file(0, ".index"));
+    ck_assert_uint_eq(run_repair(&sim, false).findings, 0);
+    ck_assert(file_equals(&sim, segment_file(0, ".index"), &index));
+    free(index.data);
+    sim_free(&sim);
+}
+
+LOOP_TEST(a_rebuilt_catalogue_keeps_topics_commits_and_the_homes_of_keys, 2)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct sim_bytes old = file_save(&sim, "libmq.catalogue");
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 3), ERR));
+    OK(libmq_topic_create(store, "a-1",
+                          TOPIC_OPTIONS(.partitions = 2, .partitioner = LIBMQ_PARTITIONER_MURMUR2),
+                          ERR));
+    append_numbered(store, "t", 2, 0, 5, 16);
+    append_numbered(store, "a-1", 1, 0, 5, 16);
+    struct libmq_consumer *consumer = open_subscriber(store, "g", "a-1");
+    OK(libmq_seek(consumer, "a-1", 1, 4, ERR));
+    OK(libmq_commit(consumer, ERR));
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_close(store, ERR));
+
+    file_put(&sim, "libmq.catalogue", old.data, _i ? old.size : 10);
+    ck_assert_uint_eq(run_repair(&sim, false).damage, 0);
+    ck_assert_uint_eq(file_bytes(&sim, "libmq.catalogue.damaged")->size, _i ? old.size : 10);
+    free(old.data);
+    store = scene_open(&sim);
+    ck_assert_uint_eq(count_findings(store, 0), 0);
+    OK(libmq_topic_ensure(store, "a-1",
+                          TOPIC_OPTIONS(.partitions = 2, .partitioner = LIBMQ_PARTITIONER_MURMUR2),
+                          ERR));
+    assert_numbered(store, "t", 2, 5);
+    assert_numbered(store, "a-1", 1, 5);
+    struct libmq_position *positions;
+    OK(libmq_group_positions(store, "g", &positions, ERR));
+    ck_assert_int_eq(positions->next->offset, 4);
+    libmq_free(positions);
+    scene_end(&sim, store);
+}
+
+TEST(another_stores_catalogue_gives_way_to_the_directories)
+{
+    stage_store(&sim, 2);
+    struct sim_bytes other = file_save(&sim, "libmq.catalogue");
+    sim_free(&sim);
+    stage_store(&sim, 1);
+    file_put(&sim, "libmq.catalogue", other.data, other.size);
+    free(other.data);
+    assert_repair_keeps(ALL);
+}
+
+static void remove_directory(const char *name)
+{
+    struct sim_node *root = sim_find(sim.disk.root, "store");
+    sim_unlink(&sim.disk, root, name);
+    sim_directory_sync(root);
+}
+
+TEST(a_missing_partition_starts_again_past_any_offset_it_can_have_had)
+{
+    stage_store(&sim, 1);
+    remove_directory("t-0");
+    remove_directory("__offsets-0");
+    const struct tally tally = run_repair(&sim, false);
+    ck_assert(tally.rc == 0 && tally.findings == 2 && tally.damage == 0);
+    struct libmq_store *store = scene_open(&sim);
+    ck_assert_int_eq(end_offset(store, "t", 0), INT64_C(1) << 40);
+    OK(libmq_close(store, ERR));
+    assert_sound_with(0);
+    sim_free(&sim);
+}
+
+TEST(swapped_partitions_are_left_to_the_operator)
+{
+    OK(libmq_close(scene_start(&sim, 1, TOPIC_OPTIONS(.partitions = 2)), ERR));
+    struct sim_node *root = sim_find(sim.disk.root, "store");
+    sim_rename(&sim.disk, root, "t-0", "x");
+    sim_rename(&sim.disk, root, "t-1", "t-0");
+    sim_rename(&sim.disk, root, "x", "t-1");
+    const uint64_t digest = disk_digest(&sim);
+    ck_assert_uint_eq(run_repair(&sim, false).damage, 2);
+    ck_assert_uint_eq(disk_digest(&sim), digest);
+    sim_free(&sim);
+}
+
+/* ---- A repair that is cut off ---- */
+
+#define KEPT (ALL & ~offsets_between(0, 3) & ~offsets_between(45, 48))
+
+static void stage_damage(uint64_t seed)
+{
+    stage_store(&sim, seed);
+    file_flip(&sim, SEGMENT(0), 8 * 100);
+    file_flip(&sim, SEGMENT(2 * PER_SEGMENT), 8 * (BATCH_BYTES + 100));
+    file_delete(&sim, segment_file(PER_SEGMENT, ".seal"));
+    remove_directory("__offsets-0");
+}
+
+static bool is_kept_aside(int64_t base)
+{
+    bool found = false;
+    for (const char *const *suffix = (const char *[]){".1.damaged", ".2.damaged", NULL}; *suffix;
+         suffix++) {
+        const char *path = segment_file(base, *suffix);
+        const struct sim_bytes *bytes = file_exists(&sim, path) ? file_bytes(&sim, path) : NULL;
+        found |= bytes && bytes->size == BATCH_BYTES &&
+                 lmq_load64(bytes->data) == (uint64_t)base + (base ? PER_BATCH : 0);
+    }
+    return found;
+}
+
+/* Whether nothing is lost, and a second repair does the rest. */
+static bool survives(struct sim_trap trap, uint64_t seed, bool *struck)
+{
+    sim.trap = trap;
+    const bool finished =
+        run_repair(&sim, false).rc == 0 && (sim.trap.event || trap.event == SIM_NOTHING);
+    *struck = !sim.trap.event;
+    sim_heal(&sim);
+    sim.disk.random.state = seed;
+    sim_cut_power(&sim);
+    const bool is_safe =
+        readable_offsets(&sim, false) == KEPT && (finished || run_repair(&sim, false).rc == 0) &&
+        run_verify(&sim, "store").findings == 0 && readable_offsets(&sim, false) == KEPT &&
+        is_kept_aside(0) && is_kept_aside(2 * PER_SEGMENT);
+    sim_free(&sim);
+    return is_safe;
+}
+
+LOOP_TEST(a_crash_or_failure_at_any_call_of_a_repair_loses_nothing, 6)
+{
+    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
+    long call = 0;
+    for (bool struck = true; struck; call++) {
+        test_context("call %ld", call);
+        stage_damage((uint64_t)(call * 6 + _i));
+        REQUIRE(survives(
+            (struct sim_trap){
+                .event = events[_i % 3], .calls = SIM_ANY, .after = call, .number = ENOSPC},
+            (uint64_t)(call * 6 + _i), &struck));
+    }
+    ck_assert_int_gt(call, 100);
+}
+
+TEST(any_allocation_of_a_repair_may_fail)
+{
+    bool struck = true;
+    for (long successes = 0; struck; successes++) {
+        test_context("allocation %ld", successes);
+        stage_damage(1);
+        file_flip(&sim, "libmq.catalogue", 300);
+        shortage_arm(SHORTAGE_OF_MEMORY, successes);
+        const int rc = run_repair(&sim, false).rc;
+        struck = shortage_disarm(SHORTAGE_OF_MEMORY);
+        REQUIRE(rc == 0 || (struck && rc == LIBMQ_ENOMEM));
+        REQUIRE(survives((struct sim_trap){0}, 1, &(bool){false}));
+    }
+}
+
+LOOP_TEST(leaving_out_any_one_sync_of_a_repair_is_noticed, LMQ_SYNC_COPIED - LMQ_SYNC_REWRITTEN)
+{
+    bool struck;
+    bool noticed = false;
+    for (uint64_t seed = 0; !noticed && seed < 5000; seed++) {
+        stage_damage(seed);
+        sim.omits_site = true;
+        sim.omitted_site = (enum lmq_sync_site)(LMQ_SYNC_REWRITTEN + _i);
+        noticed = !survives((struct sim_trap){.event = SIM_POWER_CUT,
+                                              .calls = SIM_SYNC,
+                                              .after = (long)(seed % 40)},
+                            seed, &struck);
+    }
+    ck_assert(noticed);
+}
