@@ -106,8 +106,7 @@ static bool is_coming(const struct lmq_ahead *ahead, const struct lmq_log *log, 
     if (ahead->reading)
         return ahead->reading->stream.log == log && ahead->reading->offset == offset;
     return turn && turn->log == log && turn->place.mark.offset == offset &&
-           engine->has_chore_thread && !engine->running_chore &&
-           engine->chores.first == &ahead->job.link;
+           lmq_engine_has_spare_thread(engine) && engine->chores.first == &ahead->job.link;
 }
 
 int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_log *log,

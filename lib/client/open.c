@@ -210,6 +210,8 @@ static void drain(struct libmq_store *store)
     while (store->calls > 0)
         lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
     lmq_writers_drain(engine);
+    /* So that many partitions save their ends side by side. */
+    lmq_engine_hurry_chores(engine);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
         if (handle->store_closed)
             handle->store_closed(handle);

@@ -127,6 +127,7 @@ static bool list_tokens(struct lmq_receipt *receipt)
     if (!lmq_grow(&receipt->tokens, &receipt->token_capacity, 2 * count + 16,
                   sizeof *receipt->tokens))
         return false;
+    receipt->append.overhead = sizeof *receipt + receipt->token_capacity * sizeof *receipt->tokens;
     for (size_t i = 0; !were_listed && i < count; i++)
         receipt->tokens[i] = receipt->first_token + i;
     return true;
@@ -171,8 +172,7 @@ INLINE bool add_to_open_batch(struct libmq_producer *producer, const struct parc
     int64_t timestamp = parcel->record->timestamp;
     if (timestamp == 0) {
         struct lmq_io *io = producer->handle.store->engine.io;
-        timestamp = io->rough_date(io);
-        timestamp = LMQ_MAX(timestamp, producer->last_date);
+        timestamp = io->date(io);
     }
     struct lmq_append *append = lmq_lane_borrow(&lane->lane);
     if (!append)
@@ -223,12 +223,12 @@ static struct lmq_receipt *new_receipt(struct libmq_producer *producer,
     *receipt = (struct lmq_receipt){.first_token = parcel->token};
     int64_t timestamp = parcel->record->timestamp;
     if (timestamp == 0)
-        timestamp = producer->last_date = engine->io->date(engine->io);
+        timestamp = engine->io->date(engine->io);
     if (!lmq_append_start(&receipt->append, &lane->lane, capacity, timestamp)) {
         free(receipt);
         return NULL;
     }
-    lmq_budget_charge(&engine->budget, sizeof *receipt);
+    receipt->append.overhead = sizeof *receipt;
     parcel->route->receipts++;
     producer->unsettled++;
     producer->last_lane = lane;

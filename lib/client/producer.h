@@ -57,7 +57,7 @@ struct libmq_producer {
     struct lmq_handle handle;
     struct lmq_route *last_route;
     uint64_t accepted;
-    int64_t last_date;
+
     struct lmq_table routes;
     struct libmq_producer_options options;
     struct libmq_ack ack;

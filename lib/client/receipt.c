@@ -12,11 +12,6 @@ static struct lmq_producer_lane *lane_of(const struct lmq_receipt *receipt)
     return (struct lmq_producer_lane *)receipt->append.lane;
 }
 
-static size_t size_of(const struct lmq_receipt *receipt)
-{
-    return sizeof *receipt + receipt->token_capacity * sizeof *receipt->tokens;
-}
-
 static void free_receipt(struct lmq_receipt *receipt)
 {
     lane_of(receipt)->route->receipts--;
@@ -33,7 +28,7 @@ static void drop_first(struct libmq_producer *producer)
 {
     struct lmq_receipt *receipt =
         LMQ_LIST_POP(&producer->receipts, struct lmq_receipt, append.link);
-    producer->receipt_bytes -= size_of(receipt);
+    producer->receipt_bytes -= receipt->append.overhead;
     producer->unreported -= receipt->status != 0 && !receipt->reported;
     free_receipt(receipt);
 }
@@ -74,7 +69,7 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
     struct lmq_producer_lane *lane = lane_of(receipt);
     struct libmq_producer *producer = lane->route->producer;
     const bool is_awaited = receipt == producer->awaited;
-    lmq_budget_refund(&lane->lane.log->engine->budget, sizeof *receipt);
+
     if (append->batch.size < append->batch.capacity / 4)
         lane->next_capacity /= 2;
     receipt->status = failure ? failure->code : 0;
@@ -96,7 +91,7 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
         return;
     }
     lmq_list_push(&producer->receipts, &append->link);
-    producer->receipt_bytes += size_of(receipt);
+    producer->receipt_bytes += receipt->append.overhead;
 }
 
 /* What is still open on a failed lane fails now, so that what is sent again comes first. */

@@ -32,7 +32,7 @@ enum lmq_sync_site {
     LMQ_SYNC_BEFORE_TRIM,
     LMQ_SYNC_BEFORE_CLEAN_UP,
     LMQ_SYNC_RECORDS,
-    LMQ_SYNC_FAILED_WRITE, /* the cut of its remains */
+    LMQ_SYNC_EXCESS, /* the cut of padding, or of a failed write's remains */
     LMQ_SYNC_END,
     LMQ_SYNC_INDEX,
     LMQ_SYNC_TORN_COPY,
@@ -126,9 +126,8 @@ struct lmq_io {
     /* `backend` is not LIBMQ_BACKEND_AUTO. */
     int (*open_queue)(struct lmq_io *io, enum libmq_backend backend, struct lmq_queue **queue);
 
-    int64_t (*now)(struct lmq_io *io);        /* monotonic nanoseconds */
-    int64_t (*date)(struct lmq_io *io);       /* milliseconds since 1970, not negative */
-    int64_t (*rough_date)(struct lmq_io *io); /* the same, faster, and up to a tick behind */
+    int64_t (*now)(struct lmq_io *io);  /* monotonic nanoseconds */
+    int64_t (*date)(struct lmq_io *io); /* milliseconds since 1970, not negative */
     int (*random)(struct lmq_io *io, void *data, size_t size);
     uint64_t (*descriptor_limit)(struct lmq_io *io);
 };

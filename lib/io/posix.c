@@ -287,23 +287,12 @@ static int64_t posix_now(struct lmq_io *io)
     return time.tv_sec * LMQ_NS_PER_S + time.tv_nsec;
 }
 
-static int64_t date_on(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * INT64_C(1000) + (uint32_t)time.tv_nsec / 1000000U;
-}
-
 static int64_t posix_date(struct lmq_io *io)
 {
     (void)io;
-    return date_on(CLOCK_REALTIME);
-}
-
-static int64_t posix_rough_date(struct lmq_io *io)
-{
-    (void)io;
-    return date_on(CLOCK_REALTIME_COARSE);
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return time.tv_sec * INT64_C(1000) + (uint32_t)time.tv_nsec / 1000000U;
 }
 
 static int posix_random(struct lmq_io *io, void *data, size_t size)
@@ -349,7 +338,6 @@ struct lmq_io *lmq_posix_new(void)
         .open_queue = posix_open_queue,
         .now = posix_now,
         .date = posix_date,
-        .rough_date = posix_rough_date,
         .random = posix_random,
         .descriptor_limit = posix_descriptor_limit,
     };

@@ -26,6 +26,7 @@ void lmq_append_settle(struct lmq_append *append, const struct libmq_error *fail
     struct lmq_lane *lane = append->lane;
     struct lmq_engine *engine = lane->log->engine;
     lmq_append_release(append);
+    lmq_budget_refund(&engine->budget, append->charged);
     lane->unsettled--;
     lane->failed |= failure != NULL;
     if (--engine->appends == 0 && engine->closing)
@@ -53,6 +54,7 @@ void lmq_lane_enqueue(struct lmq_append *append)
     if (!lane->failed && !log->problem) {
         lmq_list_push(&log->queue, &append->link);
         log->queued_bytes += append->batch.size;
+        lmq_budget_charge(&log->engine->budget, append->charged = append->overhead);
         return;
     }
     struct libmq_error cause;

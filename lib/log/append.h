@@ -18,7 +18,9 @@ struct lmq_append {
     struct lmq_lane *lane;
     struct lmq_builder batch; /* its bytes are given back once written */
     struct lmq_mark end;      /* set once written */
-    bool durable;             /* as the topic was when it accepted the batch */
+    size_t overhead;          /* the owner's memory for it, which counts while it is queued */
+    size_t charged;
+    bool durable; /* as the topic was when it accepted the batch */
 };
 
 struct lmq_lane {

@@ -94,14 +94,35 @@ static void await_requests(struct lmq_engine *engine, int64_t deadline)
         r->done(r);
 }
 
+static void *chore_main(void *argument);
+
+/* Has a thread look at the first chore. Another is started for one that is due, if all are busy. If
+ * there is none to be had, the next call tries again. */
+static void call_chore_thread(struct lmq_engine *engine)
+{
+    const uint32_t count = engine->chore_thread_count;
+    if (!engine->chores.first || engine->stepped || engine->stopping)
+        return;
+    if (lmq_engine_has_spare_thread(engine))
+        pthread_cond_signal(&engine->chore_bell);
+    else if (count < LMQ_MAX_CHORE_THREADS &&
+             ((count == 0 && !engine->closing) || has_passed(engine, first_due(&engine->chores))))
+        engine->chore_thread_count += lmq_thread_start(&engine->chore_threads[count],
+                                                       "libmq-chores", chore_main, engine) == 0;
+}
+
 static bool run_chore(struct lmq_engine *engine)
 {
     if (!has_passed(engine, first_due(&engine->chores)))
         return false;
     struct lmq_job *job = LMQ_LIST_POP(&engine->chores, struct lmq_job, link);
-    engine->running_chore = job;
+    job->runs++;
+    engine->busy_chore_threads++;
+    if (has_passed(engine, first_due(&engine->chores)))
+        call_chore_thread(engine);
     job->run(job);
-    engine->running_chore = NULL;
+    engine->busy_chore_threads--;
+    job->runs--;
     pthread_cond_broadcast(&engine->quiet);
     return true;
 }
@@ -196,14 +217,14 @@ void lmq_engine_stop(struct lmq_engine *engine)
     lmq_lock(engine);
     engine->stopping = true;
     wake_io_thread(engine);
-    pthread_cond_signal(&engine->chore_bell);
+    pthread_cond_broadcast(&engine->chore_bell);
     lmq_unlock(engine);
     if (engine->has_io_thread)
         pthread_join(engine->io_thread, NULL);
     else if (engine->queue)
         engine->queue->close(engine->queue);
-    if (engine->has_chore_thread)
-        pthread_join(engine->chore_thread, NULL);
+    for (uint32_t i = 0; i < engine->chore_thread_count; i++)
+        pthread_join(engine->chore_threads[i], NULL);
 }
 
 bool lmq_engine_wait(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline)
@@ -242,7 +263,7 @@ static bool insert_by_due(struct lmq_engine *engine, struct lmq_list *list, stru
 {
     if (job->link.list)
         return false;
-    job->due = lmq_engine_deadline(engine, delay_ms);
+    job->due = engine->io->now(engine->io) + delay_ms * LMQ_NS_PER_MS;
     struct lmq_link *before = job->due < first_due(list) ? NULL : list->last;
     while (before && LMQ_OWNER(before, struct lmq_job, link)->due > job->due)
         before = before->previous;
@@ -258,17 +279,25 @@ void lmq_engine_post_later(struct lmq_engine *engine, struct lmq_job *job, int64
 
 void lmq_engine_post_chore(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms)
 {
-    if (insert_by_due(engine, &engine->chores, job, delay_ms))
-        pthread_cond_signal(&engine->chore_bell);
-    /* No promise rests on a chore, so if there is no thread to be had, the next one tries again. */
-    if (!engine->has_chore_thread && !engine->stepped && !engine->closing)
-        engine->has_chore_thread =
-            lmq_thread_start(&engine->chore_thread, "libmq-chores", chore_main, engine) == 0;
+    const bool is_first = insert_by_due(engine, &engine->chores, job, delay_ms);
+    /* A chore that posts itself is taken up again by the thread that it is on. */
+    if ((is_first && job->runs == 0) || engine->chore_thread_count == 0)
+        call_chore_thread(engine);
+}
+
+void lmq_engine_hurry_chores(struct lmq_engine *engine)
+{
+    LMQ_LIST_EACH (job, &engine->chores, struct lmq_job, link)
+        job->due = 0;
+    if (engine->chore_thread_count > 0)
+        call_chore_thread(engine);
 }
 
 void lmq_engine_cancel_chore(struct lmq_engine *engine, struct lmq_job *job)
 {
-    while (engine->running_chore == job)
-        lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
     lmq_list_remove(&job->link);
+    while (job->runs > 0) {
+        lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+        lmq_list_remove(&job->link);
+    }
 }

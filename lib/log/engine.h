@@ -1,8 +1,9 @@
-/* What the partitions of a store share: one lock, two threads, a memory budget and descriptors.
+/* What the partitions of a store share: one lock, its threads, a memory budget and descriptors.
  *
- * The I/O thread owns the queue and runs jobs. The chore thread, started when first needed, runs
- * slow work that must not delay an append. A stepped engine has neither: whoever waits runs their
- * steps instead, so that a test on one thread replays exactly.
+ * The I/O thread owns the queue and runs jobs. Chore threads, started as they are needed, run
+ * work that waits for the disk, so that it delays no other partition's appends. A stepped engine
+ * has neither: whoever waits runs their steps instead, so that a test on one thread replays
+ * exactly.
  *
  * Locks are taken in this order: a store's `admin`, a log's `files`, the engine's `lock`, the
  * cache's `lock`. The engine lock is never held across a call that waits for the disk. Unless it
@@ -16,6 +17,8 @@
 #include "log/job.h"
 #include "log/report.h"
 #include "log/segment.h"
+
+#define LMQ_MAX_CHORE_THREADS 8
 
 struct lmq_engine {
     struct lmq_io *io;
@@ -34,7 +37,9 @@ struct lmq_engine {
     struct lmq_list starved; /* logs that wait for one */
     uint32_t flights;
     uint32_t max_flights;
-    uint64_t appends; /* accepted and not yet settled */
+    int32_t shortfall;     /* starved logs, less the flights that have been told to give way */
+    int64_t overlap_bytes; /* written behind the syncs that are running */
+    uint64_t appends;      /* accepted and not yet settled */
     uint64_t bytes_written;
     uint64_t writes;
     uint64_t syncs;
@@ -46,12 +51,14 @@ struct lmq_engine {
     struct lmq_list jobs;
     struct lmq_list timers; /* by due time, as are chores */
     struct lmq_list chores;
-    const struct lmq_job *running_chore;
+
     pthread_cond_t chore_bell;
     pthread_t io_thread;
-    pthread_t chore_thread;
+    pthread_t chore_threads[LMQ_MAX_CHORE_THREADS];
+    uint32_t chore_thread_count;
+    uint32_t busy_chore_threads;
     bool has_io_thread;
-    bool has_chore_thread;
+
     bool asleep; /* the I/O thread needs a wake to see a new job */
     bool stopping;
 };
@@ -86,6 +93,15 @@ void lmq_engine_begin_closing(struct lmq_engine *engine);
 void lmq_engine_post(struct lmq_engine *engine, struct lmq_job *job);
 void lmq_engine_post_later(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms);
 void lmq_engine_post_chore(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms);
+
+/* Whether a chore that is due will start without waiting for another to end. */
+static inline bool lmq_engine_has_spare_thread(const struct lmq_engine *engine)
+{
+    return engine->busy_chore_threads < engine->chore_thread_count;
+}
+
+/* Makes every waiting chore due now. */
+void lmq_engine_hurry_chores(struct lmq_engine *engine);
 
 /* Afterwards the chore is neither waiting nor running. May release the lock. */
 void lmq_engine_cancel_chore(struct lmq_engine *engine, struct lmq_job *job);

@@ -9,6 +9,7 @@
 struct lmq_job {
     struct lmq_link link;
     int64_t due;
+    uint32_t runs; /* as a chore, in progress now */
     /* Called with the engine lock, which it may release for a while. */
     void (*run)(struct lmq_job *job);
 };

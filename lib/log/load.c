@@ -267,6 +267,8 @@ static int load_once(struct lmq_log *log, int64_t vouched, struct libmq_error *e
         if (!log->engine->read_only)
             finish_for_writing(&draft);
     }
+    if (rc != 0 && draft.layout.stamp != 0 && check_current(&draft, NULL) == LIBMQ_EAGAIN)
+        rc = LIBMQ_EAGAIN;
     for (size_t i = 0; i < draft.count; i++)
         lmq_segment_drop(draft.segments[i]);
     free(draft.segments);
@@ -297,7 +299,11 @@ static int follow_tail(struct lmq_log *log, struct libmq_error *err)
     const int rc = lmq_tail_recover(log, last, &tail, err);
     if (rc == 0 && tail.summary.end.offset > last->summary.end.offset) {
         lmq_lock(log->engine);
-        last->summary = tail.summary;
+        /* Readers look at its base with no lock. */
+        last->summary.end = tail.summary.end;
+        last->summary.head_crc = tail.summary.head_crc;
+        last->summary.first_append_ms = tail.summary.first_append_ms;
+        last->summary.last_append_ms = tail.summary.last_append_ms;
         publish_end(log);
         lmq_unlock(log->engine);
     }
@@ -306,16 +312,18 @@ static int follow_tail(struct lmq_log *log, struct libmq_error *err)
 
 int lmq_log_follow(struct lmq_log *log, struct libmq_error *err)
 {
-    uint64_t stamp;
+    uint64_t stamp = 0;
     pthread_mutex_lock(&log->files);
     lmq_lock(log->engine);
     const bool readable = lmq_log_readable(log);
     lmq_unlock(log->engine);
     int rc = readable ? read_stamp(log, &stamp, err) : 0;
-    if (readable && rc == 0 && stamp != log->manifest_stamp)
+    /* The tail's file may be gone by the time that we look, and then the manifest has changed. */
+    if (readable && rc == 0 && stamp == log->manifest_stamp && !log->unborn &&
+        (rc = follow_tail(log, err)) != 0)
+        read_stamp(log, &stamp, NULL);
+    if (readable && stamp != log->manifest_stamp && (rc == 0 || stamp != 0))
         rc = load(log, log->visible.offset, err);
-    else if (readable && rc == 0 && !log->unborn)
-        rc = follow_tail(log, err);
     pthread_mutex_unlock(&log->files);
     return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
 }

@@ -48,6 +48,7 @@ void lmq_log_retire(struct lmq_log *log)
     lmq_writer_halt(log, LMQ_PROBLEM_DELETED, 0);
     while (log->flight)
         lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    lmq_engine_cancel_chore(engine, &log->preparation);
     lmq_list_remove(&log->pump.link);
     lmq_list_remove(&log->sync_timer.link);
     lmq_engine_cancel_chore(engine, &log->checkpoint);
@@ -84,6 +85,8 @@ void lmq_log_configure(struct lmq_log *log, struct lmq_log_settings settings)
 {
     /* An open batch has the durability that it was opened with. */
     lmq_log_collect(log);
+    log->sync_due |=
+        log->sync_timer.link.list && settings.sync_interval_ms < log->settings.sync_interval_ms;
     log->settings = settings;
     lmq_writer_kick(log);
 }

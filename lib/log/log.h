@@ -78,6 +78,7 @@ struct lmq_log {
     struct lmq_flight *flight;
     struct lmq_link berth; /* on the engine's `flying` or `starved` */
     struct lmq_job pump;
+    struct lmq_job preparation;
     struct lmq_job sync_timer;
     struct lmq_job checkpoint;
 };

@@ -78,8 +78,10 @@ static int keep_intact(struct recovery *r, struct libmq_error *err)
 {
     struct lmq_scan *scan = &r->scan;
     struct lmq_io *io = scan->io;
-    int result = 0;
-    while (scan->fd >= 0 && (result = lmq_scan_next(scan)) == 1) {
+    /* A follower looks often, and mostly at padding, for which a header's worth is enough. */
+    struct lmq_scan peek = *scan;
+    int result = scan->fd >= 0 ? lmq_scan_hop(&peek) : 0;
+    for (bool more = result == 1; more && (result = lmq_scan_next(scan)) == 1;) {
         const uint8_t *run = scan->data;
         const int64_t position = scan->at.position - scan->batch.size;
         r->summary.last_append_ms = io->date(io);
@@ -187,7 +189,8 @@ static int cut_tail(struct recovery *r, struct libmq_error *err)
         return lmq_io_check(is_padding, "read", r->path.text, err);
     const bool copied = !is_padding && copy_tail(r, copy.text);
 
-    /* Its marks might point into the cut, where other batches will come to lie. */
+    /* Other batches will come to lie in the cut, so only the marks before it are saved again. */
+    lmq_index_load(log, r->segment, &r->summary);
     const struct lmq_path index =
         lmq_segment_path(log->directory, r->summary.base, LMQ_INDEX_SUFFIX);
     const int removed = io->remove(io, index.text);
@@ -249,6 +252,8 @@ static int apply(struct recovery *r, struct lmq_tail *tail, struct libmq_error *
     tail->unrecovered = r->no_room;
     if (r->no_room)
         return 0;
+    if (cuts)
+        lmq_index_save(r->log, r->segment, &r->summary);
     tail->summary = r->summary;
     tail->damaged = verdict == LMQ_VERDICT_CORRUPT;
     if (grew && r->rewrites && !tail->damaged)

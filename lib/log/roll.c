@@ -19,8 +19,9 @@ static int pin(struct lmq_log *log, struct lmq_segment *segment, int *fd, struct
 }
 
 /* Cuts padding, or the remains of a failed write. The cut is synced, or a power cut could mix those
- * remains with the next write. */
-static int cut_junk(struct lmq_log *log, struct libmq_error *err)
+ * remains with the next write. It comes before a first append too, since a killed writer may have
+ * made a cut and not synced it. */
+static int cut_excess(struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_io *io = log->engine->io;
     struct lmq_segment *last = lmq_log_last(log);
@@ -30,7 +31,7 @@ static int cut_junk(struct lmq_log *log, struct libmq_error *err)
         return rc;
     rc = lmq_io_check(io->truncate(io, fd, last->summary.end.position), "trim the last segment of",
                       log->directory, err);
-    const int synced = rc == 0 ? io->sync(io, fd, LMQ_SYNC_FAILED_WRITE) : 0;
+    const int synced = rc == 0 ? io->sync(io, fd, LMQ_SYNC_EXCESS) : 0;
     lmq_segment_unpin(last);
 
     lmq_lock(log->engine);
@@ -112,11 +113,10 @@ int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment
     int rc = 0;
     if (!ready) {
         pthread_mutex_lock(&log->files);
-        /* A killed writer may have made a cut and not synced it. */
         if (log->unborn)
             rc = bear_last(log, err);
         else if (log->junk || !log->prepared || (roll && log->padded_to > 0))
-            rc = cut_junk(log, err);
+            rc = cut_excess(log, err);
         if (rc == 0 && roll)
             rc = roll_over(log, err);
         if (rc == 0 && log->manifest_stale)
@@ -150,7 +150,7 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
     lmq_lock(engine);
     const struct lmq_summary synced = log->synced;
     const bool usable = lmq_log_readable(log) && log->segment_count > 0 && !log->unborn;
-    const bool has_junk = closing && (log->junk || log->padded_to > 0) && !log->problem;
+    const bool has_excess = closing && (log->junk || log->padded_to > 0) && !log->problem;
     lmq_unlock(engine);
 
     const bool is_due = usable && (log->end_stale || synced.end.offset > log->saved.end.offset);
@@ -162,8 +162,8 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
         rc = lmq_end_write(log, &synced, &failure);
     if (usable && index_is_due(lmq_log_last(log), closing))
         lmq_index_save(log, lmq_log_last(log), &synced);
-    if (usable && has_junk && rc == 0)
-        rc = cut_junk(log, &failure);
+    if (usable && has_excess && rc == 0)
+        rc = cut_excess(log, &failure);
     pthread_mutex_unlock(&log->files);
 
     if (rc != 0) {

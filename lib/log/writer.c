@@ -36,12 +36,14 @@ struct lmq_flight {
     struct lmq_request write;
     struct lmq_request sync;
     struct lmq_summary covered; /* by the sync */
+    int64_t overlap_bytes;      /* written behind it */
     int64_t batch_bytes;        /* of the write, without its padding */
     uint32_t partial;           /* bytes of the first queued batch that are written */
     bool preparing;
     bool writing;
     bool syncing;
     bool has_written;
+    bool gives_way;  /* to a starved log */
     bool overlapped; /* the write began during a sync */
     bool sync_turn;  /* a write that began after the last sync has ended */
     struct iovec pieces[MAX_PIECES + PAD_PIECES];
@@ -69,7 +71,7 @@ static bool needs_roll(const struct lmq_log *log)
     struct lmq_io *io = log->engine->io;
     return next && summary->end.position > 0 &&
            (summary->end.position + next->batch.size > log->settings.segment_bytes ||
-            io->rough_date(io) - summary->first_append_ms >= log->settings.segment_ms);
+            io->date(io) - summary->first_append_ms >= log->settings.segment_ms);
 }
 
 /* Whether the flight must end before the next write: to be prepared anew, or to give way. */
@@ -77,7 +79,7 @@ static bool must_land(const struct lmq_log *log)
 {
     const struct lmq_flight *flight = log->flight;
     return flight->segment && flight->partial == 0 && !flight->writing &&
-           (log->junk || needs_roll(log) || (flight->has_written && log->engine->starved.first));
+           (log->junk || needs_roll(log) || (flight->has_written && flight->gives_way));
 }
 
 static enum move next_move(const struct lmq_log *log)
@@ -107,8 +109,7 @@ static enum move next_move(const struct lmq_log *log)
 
     if (flight->syncing && log->settings.durable) {
         /* The limit makes a stalled disk push back, rather than fill the page cache. */
-        const bool has_room =
-            written - flight->covered.end.position < (int64_t)log->engine->budget.limit;
+        const bool has_room = log->engine->overlap_bytes < (int64_t)log->engine->budget.limit;
         return log->queued_bytes >= BULK_BYTES && has_room ? MOVE_WRITE : MOVE_NONE;
     }
     if (log->lanes.first)
@@ -122,10 +123,16 @@ void lmq_writer_kick(struct lmq_log *log)
         lmq_engine_post(log->engine, &log->pump);
 }
 
-static void kick_flying(struct lmq_engine *engine)
+/* Tells one flight to give way for each starved log, those that have written least lately first. */
+static void make_way(struct lmq_engine *engine)
 {
-    LMQ_LIST_EACH (log, &engine->flying, struct lmq_log, berth)
+    for (struct lmq_link *link = engine->flying.first; link && engine->shortfall > 0;
+         link = link->next) {
+        struct lmq_log *log = LMQ_OWNER(link, struct lmq_log, berth);
+        engine->shortfall -= !log->flight->gives_way;
+        log->flight->gives_way = true;
         lmq_writer_kick(log);
+    }
 }
 
 static void board(struct lmq_log *log)
@@ -133,8 +140,8 @@ static void board(struct lmq_log *log)
     struct lmq_engine *engine = log->engine;
     if (engine->flights >= engine->max_flights) {
         lmq_list_push(&engine->starved, &log->berth);
-        if (engine->starved.first == &log->berth)
-            kick_flying(engine);
+        engine->shortfall++;
+        make_way(engine);
         return;
     }
     struct lmq_flight *flight = malloc(sizeof *flight);
@@ -176,6 +183,7 @@ static void land(struct lmq_log *log)
         abandon(log);
     if (log->flight->segment)
         lmq_segment_unpin(log->flight->segment);
+    engine->shortfall += log->flight->gives_way;
     free(log->flight);
     log->flight = NULL;
     lmq_list_remove(&log->berth);
@@ -185,9 +193,11 @@ static void land(struct lmq_log *log)
 
     while (engine->flights < engine->max_flights && engine->starved.first) {
         struct lmq_log *next = LMQ_LIST_POP(&engine->starved, struct lmq_log, berth);
+        engine->shortfall--;
         board(next);
         lmq_writer_kick(next);
     }
+    make_way(engine);
 }
 
 void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number)
@@ -204,6 +214,7 @@ void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number)
     if (log->flight) {
         lmq_writer_kick(log);
     } else {
+        log->engine->shortfall -= log->berth.list != NULL;
         lmq_list_remove(&log->berth);
         abandon(log);
     }
@@ -221,7 +232,6 @@ static void prepare(struct lmq_log *log)
     struct lmq_flight *flight = log->flight;
     struct libmq_error cause;
     const bool roll = needs_roll(log);
-    flight->preparing = true;
     lmq_unlock(log->engine);
     const int rc = lmq_log_prepare(log, roll, &flight->segment, &flight->write.fd, &cause);
     lmq_lock(log->engine);
@@ -229,6 +239,30 @@ static void prepare(struct lmq_log *log)
     flight->sync.fd = flight->write.fd;
     if (rc != 0 && !log->problem)
         reject_queued(log, &cause);
+}
+
+static void run_preparation(struct lmq_job *job)
+{
+    struct lmq_log *log = LMQ_OWNER(job, struct lmq_log, preparation);
+    if (log->problem)
+        log->flight->preparing = false;
+    else
+        prepare(log);
+    lmq_writer_kick(log);
+}
+
+static void start_preparing(struct lmq_log *log, bool by_caller)
+{
+    struct lmq_engine *engine = log->engine;
+    log->flight->preparing = true;
+    /* Its syncs must not hold up the I/O thread, unless there is no other. */
+    if (!by_caller && (!log->prepared || log->junk || needs_roll(log))) {
+        lmq_engine_post_chore(engine, &log->preparation, 0);
+        if (engine->chore_thread_count > 0 || engine->stepped)
+            return;
+        lmq_list_remove(&log->preparation.link);
+    }
+    prepare(log);
 }
 
 /* Acknowledges, in order, the written batches that need wait no longer. */
@@ -303,14 +337,20 @@ static void finish_write(struct lmq_flight *flight)
     flight->has_written = true;
     flight->sync_turn |= !flight->overlapped && !flight->syncing;
     engine->writes++;
+    lmq_list_remove(&log->berth);
+    lmq_list_push(&engine->flying, &log->berth);
     if (result <= 0) {
         fail_write(log, result < 0 ? (int)-result : EIO);
         return;
     }
+    if (flight->syncing) {
+        flight->overlap_bytes += result;
+        engine->overlap_bytes += result;
+    }
     if (result > flight->batch_bytes)
         log->padded_to = LMQ_MAX(log->padded_to, flight->write.position + result);
     engine->bytes_written += (uint64_t)LMQ_MIN(result, flight->batch_bytes);
-    const int64_t date = engine->io->rough_date(engine->io);
+    const int64_t date = engine->io->date(engine->io);
     int64_t left = flight->partial + LMQ_MIN(result, flight->batch_bytes);
     while (left > 0 && (left >= first_queued(log)->batch.size || is_made_whole(log, left))) {
         struct lmq_append *append = LMQ_LIST_POP(&log->queue, struct lmq_append, link);
@@ -326,6 +366,8 @@ static void finish_sync(struct lmq_flight *flight)
     struct lmq_log *log = flight->log;
     flight->syncing = false;
     log->engine->syncs++;
+    log->engine->overlap_bytes -= flight->overlap_bytes;
+    flight->overlap_bytes = 0;
     if (flight->sync.result < 0) {
         lmq_writer_halt(log, LMQ_PROBLEM_SYNC_FAILED, (int)-flight->sync.result);
         return;
@@ -334,8 +376,7 @@ static void finish_sync(struct lmq_flight *flight)
     acknowledge(log);
     lmq_engine_post_chore(log->engine, &log->checkpoint, LMQ_CHECKPOINT_DELAY_MS);
     /* Under a bulk load one sync follows another, and this is the open batches' only chance. */
-    if (lmq_log_last(log)->summary.end.position - log->synced.end.position >= EAGER_SYNC_BYTES)
-        lmq_log_collect(log);
+    lmq_log_collect(log);
 }
 
 static void on_written(struct lmq_request *request)
@@ -450,7 +491,7 @@ static void make(struct lmq_log *log, enum move move, bool by_caller)
         lmq_log_collect(log);
         break;
     case MOVE_PREPARE:
-        prepare(log);
+        start_preparing(log, by_caller);
         break;
     case MOVE_WRITE:
         start_write(log, by_caller);
@@ -497,12 +538,14 @@ static void on_sync_timer(struct lmq_job *job)
 void lmq_writer_init(struct lmq_log *log)
 {
     log->pump.run = pump;
+    log->preparation.run = run_preparation;
     log->sync_timer.run = on_sync_timer;
 }
 
 void lmq_writers_drain(struct lmq_engine *engine)
 {
-    kick_flying(engine);
+    LMQ_LIST_EACH (log, &engine->flying, struct lmq_log, berth)
+        lmq_writer_kick(log);
     while (engine->appends > 0 || engine->flights > 0)
         lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
 }

@@ -54,7 +54,7 @@ static struct {
 static void commit_end(int times)
 {
     for (int i = 0; i < times; i++) {
-        OK(libmq_seek(busy.consumer, "t", 0, i % 2 ? LIBMQ_OFFSET_START : LIBMQ_OFFSET_END, ERR));
+        OK(libmq_seek(busy.consumer, "t", 0, end_offset(busy.store, "t", 0) - i % 2, ERR));
         OK(libmq_commit(busy.consumer, ERR));
     }
 }
@@ -105,7 +105,7 @@ static void race_a_writer(uint64_t seed)
     OK(open_copy(&store));
     const int64_t end = end_offset(store, "t", 0);
     REQUIRE(count_findings(store, 0) == 0 && end >= acknowledged);
-    REQUIRE(committed(store, busy.group) >= commit && committed(store, busy.group) <= end);
+    REQUIRE(committed(store, busy.group) >= commit - 1 && committed(store, busy.group) <= end);
     assert_numbered(store, "t", 0, end);
     scene_end(&sim, store);
 }

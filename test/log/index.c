@@ -128,6 +128,18 @@ TEST(marks_into_a_cut_tail_are_not_used_for_what_replaces_it)
     scene_end(&sim, store);
 }
 
+TEST(marks_before_a_cut_are_kept)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    append(store, 0, RECORDS, VALUE_BYTES);
+    OK(libmq_close(store, ERR));
+    file_patch(&sim, SEGMENT(0), file_bytes(&sim, SEGMENT(0))->size, "\0\0\0", 4);
+    scene_kill(&sim, scene_open(&sim));
+    store = scene_open(&sim);
+    ck_assert_uint_lt(check_answers(store), FEW_READS);
+    scene_end(&sim, store);
+}
+
 TEST(a_time_seek_stops_at_damage_that_may_hide_its_answer)
 {
     struct libmq_store *store = scene_start(&sim, 1, NULL);

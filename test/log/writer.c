@@ -214,6 +214,65 @@ TEST(buffered_records_are_read_at_once_and_synced_after_the_interval)
     scene_end(&sim, store);
 }
 
+TEST(a_shorter_sync_interval_applies_to_what_is_waiting)
+{
+    struct libmq_store *store = scene_start(
+        &sim, 1, TOPIC_OPTIONS(.durability = LIBMQ_BUFFERED, .sync_interval_ms = 3600000));
+    append_batches(store, 1, 3, 16);
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.sync_interval_ms = 10), ERR));
+    append_batches(store, 1, 3, 16);
+    sim_run(store, 30);
+    ck_assert_int_eq(describe(store).synced_offset, 6);
+    scene_end(&sim, store);
+}
+
+TEST(the_numbers_of_records_that_wait_for_a_sync_count_against_the_budget)
+{
+    const uint64_t budget = 1 << 20;
+    sim_init(&sim, 1);
+    struct libmq_store *store;
+    OK(sim_open(&sim, STORE_OPTIONS(.memory_bytes = budget), &store, ERR));
+    OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.partitions = 6), ERR));
+    struct libmq_producer *producer = open_producer(store);
+    sim.syncs_stalled = true;
+    for (uint64_t i = 0; produce(producer, (int32_t)(i % 6), i, 8) == 0; i++) {
+        REQUIRE(i * sizeof i < budget);
+        if (i % 1000 == 0)
+            sim_step(store);
+    }
+    sim_heal(&sim);
+    OK(libmq_producer_close(producer, ERR));
+    scene_end(&sim, store);
+}
+
+TEST(one_partition_too_many_makes_one_other_sync)
+{
+    sim_init(&sim, 1);
+    struct libmq_store *store;
+    OK(sim_open(&sim, STORE_OPTIONS(.max_open_files = 16), &store, ERR));
+    OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.partitions = 9, .durability = LIBMQ_BUFFERED),
+                          ERR));
+    for (int32_t i = 0; i < 9; i++)
+        append_numbered(store, "t", i, 0, 1, 16);
+    sim_run(store, 100);
+    ck_assert_uint_eq(stats_of(store).syncs, 1);
+    ck_assert_int_eq(describe(store).synced_offset, 1);
+    scene_end(&sim, store);
+}
+
+TEST(a_follower_does_not_read_the_padding)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct libmq_store *follower;
+    append_batches(store, 100, 3, 16);
+    OK(sim_open(&sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &follower, ERR));
+    sim.bytes_read = 0;
+    ck_assert_int_eq(end_offset(follower, "t", 0), 300);
+    ck_assert_uint_lt(sim.bytes_read, 1000);
+    OK(libmq_close(follower, ERR));
+    scene_end(&sim, store);
+}
+
 TEST(a_record_accepted_once_the_topic_is_durable_waits_for_its_sync)
 {
     struct libmq_store *store = scene_start(&sim, 1, TOPIC_OPTIONS(.durability = LIBMQ_BUFFERED));

@@ -86,13 +86,13 @@ static bool check_findings(struct history *h, bool had_faults)
     bool usable = true;
     OK(libmq_recovery(h->workload.store, &findings, ERR));
     for (const struct libmq_finding *f = findings; f; f = f->next) {
-        const bool is_torn_slot = strstr(f->message, "its sound slot is used");
+
         if (f->kind == LIBMQ_FOUND_TORN_TAIL)
             note_copy(h, f);
         else if (f->kind == LIBMQ_FOUND_UNAVAILABLE && had_faults &&
                  strstr(f->message, "could not finish"))
             usable = false;
-        else if (!is_torn_slot && f->kind != LIBMQ_FOUND_UNCLEAN_STOP &&
+        else if (!model_is_torn_slot(f) && f->kind != LIBMQ_FOUND_UNCLEAN_STOP &&
                  f->kind != LIBMQ_FOUND_REWOUND && f->kind != LIBMQ_FOUND_UNFINISHED_CHANGE)
             model_violate(&h->model, "recovery found: %s", f->message);
     }

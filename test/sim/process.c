@@ -353,7 +353,6 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .open_queue = sim_open_queue,
         .now = sim_now,
         .date = sim_date,
-        .rough_date = sim_date,
         .random = sim_random,
         .descriptor_limit = sim_descriptor_limit,
     };

@@ -188,8 +188,12 @@ void workload_follow(struct workload *w)
             sim_open(w->sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &w->follower, ERR);
         if (rc != 0 && w->sim->power_cuts == power_cuts)
             model_violate(w->model, "%s", test_error.message);
-        if (rc == 0 && count_findings(w->follower, 0) > 0)
-            model_violate(w->model, "a read-only open found fault with a running store");
+        struct libmq_finding *findings = NULL;
+        libmq_recovery(w->follower, &findings, NULL);
+        for (const struct libmq_finding *f = findings; f; f = f->next)
+            if (!model_is_torn_slot(f))
+                model_violate(w->model, "a read-only open found: %s", f->message);
+        libmq_free(findings);
     }
     if (w->follower)
         follow_partition(w, topic, (int32_t)below(w, (uint64_t)topic->shape.partitions));

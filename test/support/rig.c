@@ -44,7 +44,7 @@ struct libmq_store *rig_open(const struct libmq_store_options *options)
     real_io = *io;
     io->sync = rigged_sync;
     io->open_queue = rigged_open_queue;
-    io->date = io->rough_date = rigged_date;
+    io->date = rigged_date;
     OK(lmq_store_open(&(struct lmq_opening){io, false, lmq_catalogue_read}, "store", options,
                       &store, ERR));
     return store;
