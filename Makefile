@@ -36,7 +36,7 @@ SHARED := $(BUILD)/lib/libmq.so.$(VERSION)
 
 all: $(STATIC) $(SHARED) ## the library and its programs
 
-# Each adds its own targets, and to PROGRAMS those that are installed.
+# Each adds its own targets, and to PROGRAMS those that are installed, or else to LEFT_OUT.
 include $(wildcard examples/*.mk bench/*.mk man/*.mk test/*.mk)
 all: $(PROGRAMS)
 
@@ -74,11 +74,11 @@ $(SHARED): $(LIB_OBJECTS) lib/libmq.map
 	@ln -sf $(@F) $(@D)/$(SONAME) && ln -sf $(SONAME) $(@D)/libmq.so
 
 INSTALLED = $(addprefix $(LIBDIR)/,libmq.a libmq.so $(SONAME) $(notdir $(SHARED)) pkgconfig/libmq.pc) \
-	$(INCLUDEDIR)/libmq.h $(addprefix $(BINDIR)/,$(notdir $(PROGRAMS)))
+	$(INCLUDEDIR)/libmq.h $(addprefix $(BINDIR)/,$(notdir $(PROGRAMS) $(LEFT_OUT)))
 
 install: all install-man ## to PREFIX (/usr/local), under DESTDIR
 	install -d "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(INCLUDEDIR)" "$(DESTDIR)$(LIBDIR)/pkgconfig"
-	install -m 755 $(PROGRAMS) "$(DESTDIR)$(BINDIR)"
+	$(if $(PROGRAMS),install -m 755 $(PROGRAMS) "$(DESTDIR)$(BINDIR)")
 	install -m 644 include/libmq.h "$(DESTDIR)$(INCLUDEDIR)"
 	install -m 644 $(STATIC) $(SHARED) "$(DESTDIR)$(LIBDIR)"
 	ln -sf $(notdir $(SHARED)) "$(DESTDIR)$(LIBDIR)/$(SONAME)"

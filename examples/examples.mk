@@ -3,16 +3,35 @@
 MQCTL := $(BUILD)/bin/mqctl
 HELLO := $(BUILD)/examples/hello
 DEMO := $(BUILD)/examples/demo
-PROGRAMS += $(MQCTL)
+MQCTL_OBJECTS := $(call objects,$(wildcard examples/mqctl/*.c))
+NO_JANSSON := mqctl needs Jansson (libjansson-dev), which the library does not: try `make deps`
 
-$(MQCTL): $(call objects,$(wildcard examples/mqctl/*.c))
+# Without Jansson, `all` leaves mqctl out. With `deps` among the goals it is about to be there.
+ifneq ($(or $(AFTER_DEPS),$(shell $(PKG_CONFIG) --exists jansson 2>/dev/null && echo found)),)
+PROGRAMS += $(MQCTL)
+else
+LEFT_OUT += $(MQCTL)
+all: skip-mqctl
+endif
+
+.PHONY: skip-mqctl need-jansson
+skip-mqctl: $(STATIC) $(SHARED)
+	@echo 'Built the library without mqctl. $(NO_JANSSON)' >&2
+need-jansson: | $(AFTER_DEPS)
+	@$(PKG_CONFIG) --exists jansson || { echo '$(NO_JANSSON)' >&2; exit 1; }
+
+$(MQCTL_OBJECTS): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags jansson)
+$(MQCTL_OBJECTS): | need-jansson
+$(MQCTL): OWN_LIBS = $$($(PKG_CONFIG) --libs jansson)
+
+$(MQCTL): $(MQCTL_OBJECTS)
 $(HELLO): $(call objects,examples/hello.c)
 $(DEMO): $(call objects,examples/demo.c)
 
 $(MQCTL) $(HELLO) $(DEMO): $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
-	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS)
+	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS) $(OWN_LIBS)
 
 all: $(HELLO) $(DEMO)
 

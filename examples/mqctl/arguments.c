@@ -15,7 +15,8 @@ enum {
 static enum status take_operand(struct arguments *arguments, const char *text)
 {
     const struct command *command = arguments->command;
-    if (arguments->operand_count == MAX_OPERANDS || !command->operands[arguments->operand_count])
+    if (!command->last_operand_repeats &&
+        (arguments->operand_count == MAX_OPERANDS || !command->operands[arguments->operand_count]))
         return MISUSE("unexpected argument \"%s\"; see mqctl %s --help", text, command->name);
     arguments->operands[arguments->operand_count++] = text;
     return STATUS_OK;
@@ -75,7 +76,8 @@ enum status arguments_parse(struct arguments *arguments, const struct command *c
 {
     *arguments = (struct arguments){.command = command};
     arguments->given = calloc((size_t)argc, sizeof *arguments->given);
-    if (!arguments->given)
+    arguments->operands = calloc((size_t)argc + MAX_OPERANDS, sizeof *arguments->operands);
+    if (!arguments->given || !arguments->operands)
         return FAIL("out of memory");
 
     enum status status = take_options(arguments, argc, argv);
@@ -91,6 +93,7 @@ enum status arguments_parse(struct arguments *arguments, const struct command *c
 
 void arguments_free(struct arguments *arguments)
 {
+    free(arguments->operands);
     free(arguments->given);
 }
 

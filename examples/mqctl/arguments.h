@@ -11,7 +11,7 @@ struct given_flag {
 
 struct arguments {
     const struct command *command;
-    const char *operands[MAX_OPERANDS]; /* NULL where an optional one is left out */
+    const char **operands; /* NULL where an optional one is left out */
     size_t operand_count;
     struct given_flag *given; /* in the order given */
     size_t given_count;

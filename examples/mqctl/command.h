@@ -25,6 +25,7 @@ struct command {
     const char *details;
     const char *operands[MAX_OPERANDS]; /* placeholders */
     size_t required_operands;
+    bool last_operand_repeats;
     struct flag flags[MAX_FLAGS];
     enum status (*run)(const struct arguments *arguments);
 };
@@ -35,5 +36,9 @@ extern const struct command consume_command;
 extern const struct command topics_command;
 extern const struct command describe_command;
 extern const struct command groups_command;
+extern const struct command verify_command;
+extern const struct command repair_command;
+extern const struct command backup_command;
+extern const struct command dump_command;
 
 #endif

@@ -11,10 +11,13 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A signal handler may not call libmq_wakeup(), so an idle follower looks up this often. */
 #define IDLE_SLICE_MS 100
 #define COMMIT_INTERVAL_MS 1000
+/* In place of a partition's end, once that is reached: whatever comes is newer. */
+#define FINISHED (-1)
 
 enum {
     FLAG_GROUP,
@@ -42,11 +45,13 @@ struct reading {
     struct request request;
     struct libmq_consumer *consumer;
     struct ledger *ledger;
-    int64_t *ends; /* by partition, as they were at the start; NULL when following */
+    int64_t *ends;     /* by partition, as they were at the start; NULL when following */
+    size_t unfinished; /* of those; the others are FINISHED */
     int64_t printed;
     int64_t commit_due_ms;
     bool is_done;
     bool met_damage;
+    bool has_advised;
     struct output output;
 };
 
@@ -136,50 +141,71 @@ static enum status begin(struct reading *reading, struct libmq_store *store)
         !(reading->ends = calloc(LIBMQ_MAX_PARTITIONS, sizeof *reading->ends)))
         return FAIL("out of memory");
     enum status status = open_consumer(reading, store);
-    if (status != STATUS_OK || !reading->request.group)
+    if (status != STATUS_OK)
         return status;
 
     struct libmq_position *positions;
     struct libmq_error err;
     status = check(libmq_consumer_positions(reading->consumer, &positions, &err), &err);
-    if (status == STATUS_OK)
+    for (const struct libmq_position *each = positions; each && reading->ends; each = each->next) {
+        if (each->offset < reading->ends[each->partition])
+            reading->unfinished++;
+        else
+            reading->ends[each->partition] = FINISHED;
+    }
+    if (status == STATUS_OK && reading->request.group)
         status = ledger_open(store, reading->request.group, positions, &reading->output,
                              &reading->ledger);
     libmq_free(positions);
     return status;
 }
 
-/* Passes over what a writer has added since the start, and sees whether anything older is left. */
-static enum status pass_newer(struct reading *reading, int32_t partition)
+/* Notes that the partition has been read up to `offset`. */
+static void reach(struct reading *reading, int32_t partition, int64_t offset)
 {
-    struct libmq_position *positions = NULL;
+    if (reading->ends && reading->ends[partition] != FINISHED &&
+        offset >= reading->ends[partition]) {
+        reading->ends[partition] = FINISHED;
+        reading->unfinished--;
+    }
+}
+
+/* Passes over what a writer has added since the start, and sees whether anything older is left. */
+static enum status pass_newer(struct reading *reading, const struct libmq_message *message)
+{
+    reach(reading, message->partition, message->offset);
+    reading->is_done = reading->unfinished == 0;
     struct libmq_error err;
-    int rc =
-        libmq_seek(reading->consumer, reading->request.topic, partition, LIBMQ_OFFSET_END, &err);
-    if (rc == 0)
-        rc = libmq_consumer_positions(reading->consumer, &positions, &err);
-    reading->is_done = true;
-    for (const struct libmq_position *each = positions; each; each = each->next)
-        if (each->offset < reading->ends[each->partition])
-            reading->is_done = false;
-    libmq_free(positions);
-    return check(rc, &err);
+    return check(libmq_seek(reading->consumer, reading->request.topic, message->partition,
+                            LIBMQ_OFFSET_END, &err),
+                 &err);
+}
+
+static void report_damage(struct reading *reading, const struct libmq_error *damage)
+{
+    /* So that, on a terminal, the message stands where the records are missing. */
+    output_flush(&reading->output);
+    /* After its semicolon the message advises a program, and would do so for each stretch. */
+    report("%.*s", (int)strcspn(damage->message, ";"), damage->message);
+    if (reading->has_advised)
+        return;
+    reading->has_advised = true;
+    report("restore the file, or run mqctl repair to keep what is intact and give up the rest");
+    if (reading->request.group && !reading->request.skips_damage)
+        report("the group's commit stays before the damage, so what follows will be printed again; "
+               "--skip-damaged accepts the loss");
 }
 
 static enum status pass_damage(struct reading *reading, const struct libmq_error *damage)
 {
     const struct request *request = &reading->request;
-    /* So that, on a terminal, the message stands where the records are missing. */
-    output_flush(&reading->output);
-    report("%s", damage->message);
+    report_damage(reading, damage);
     reading->met_damage = true;
-    if (request->skips_damage) {
+    reach(reading, damage->partition, damage->end_offset);
+    if (request->skips_damage)
         ledger_advance(reading->ledger, damage->partition, damage->end_offset);
-    } else if (request->group) {
+    else if (request->group)
         ledger_hold(reading->ledger, damage->partition);
-        report("the group's commit stays before the damage, so what follows will be printed again; "
-               "--skip-damaged accepts the loss");
-    }
     struct libmq_error err;
     return check(
         libmq_seek(reading->consumer, request->topic, damage->partition, damage->end_offset, &err),
@@ -189,9 +215,10 @@ static enum status pass_damage(struct reading *reading, const struct libmq_error
 static enum status take_message(struct reading *reading, const struct libmq_message *message)
 {
     if (reading->ends && message->offset >= reading->ends[message->partition])
-        return pass_newer(reading, message->partition);
+        return pass_newer(reading, message);
     format_message(&reading->output, reading->request.format, message);
     ledger_advance(reading->ledger, message->partition, message->offset + 1);
+    reach(reading, message->partition, message->offset + 1);
     reading->printed++;
     return STATUS_OK;
 }

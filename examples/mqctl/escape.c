@@ -11,14 +11,25 @@ static bool sets_direction(wchar_t character)
            (character >= 0x2066 && character <= 0x2069);
 }
 
+static bool is_reserved(char byte, enum escaping escaping)
+{
+    return byte == '\0' || (byte == '\\' && escaping != ESCAPE_CONTROLS) ||
+           (byte == '"' && escaping == ESCAPE_QUOTED);
+}
+
 size_t escape(FILE *stream, const char *text, enum escaping escaping)
 {
+    return escape_bytes(stream, text, strlen(text), escaping);
+}
+
+size_t escape_bytes(FILE *stream, const char *text, size_t left, enum escaping escaping)
+{
     size_t columns = 0;
-    for (size_t left = strlen(text); left > 0;) {
+    while (left > 0) {
         wchar_t character;
         size_t size = mbrtowc(&character, text, left, &(mbstate_t){0});
         const int width = size <= left && !sets_direction(character) ? wcwidth(character) : -1;
-        if (width >= 0 && (*text != '\\' || escaping == ESCAPE_CONTROLS)) {
+        if (width >= 0 && !is_reserved(*text, escaping)) {
             if (stream)
                 fwrite(text, 1, size, stream);
             columns += (size_t)width;

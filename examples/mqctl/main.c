@@ -18,12 +18,17 @@ static const struct command *const commands[] = {
     &topics_command,
     &describe_command,
     &groups_command,
+    &verify_command,
+    &repair_command,
+    &backup_command,
+    &dump_command,
     NULL,
 };
 
 static enum status print_overview(void)
 {
     puts("usage: mqctl COMMAND STORE [ARGUMENT]...\n"
+         "       mqctl dump FILE...\n"
          "       mqctl [COMMAND] --help\n"
          "       mqctl --version\n\n"
          "Works on a libmq store, which is a directory of topics.\n\n"
@@ -39,8 +44,8 @@ static enum status print_help(const struct command *command)
     printf("usage: mqctl %s", command->name);
     for (size_t i = 0; i < MAX_OPERANDS && command->operands[i]; i++)
         printf(i < command->required_operands ? " %s" : " [%s]", command->operands[i]);
-    printf("%s\n\n%s\n\nOptions:\n", command->flags[0].name ? " [OPTION]..." : "",
-           command->details);
+    printf("%s%s\n\n%s\n\nOptions:\n", command->last_operand_repeats ? "..." : "",
+           command->flags[0].name ? " [OPTION]..." : "", command->details);
     for (size_t i = 0; i < MAX_FLAGS && command->flags[i].name; i++) {
         const struct flag *flag = &command->flags[i];
         const int used = printf("  --%s %s", flag->name, flag->value ? flag->value : "");

@@ -7,6 +7,11 @@ static void on_log(void *context, enum libmq_log_level level, const char *messag
         report("%s: %s", level == LIBMQ_LOG_ERROR ? "error" : "warning", message);
 }
 
+void store_explain_lock(void)
+{
+    report("this command changes the store, so it needs the lock; stop the other writer first");
+}
+
 enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store)
 {
     const struct libmq_store_options options = {
@@ -15,7 +20,7 @@ enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq
     const int rc = libmq_open(path, &options, store, &err);
     const enum status status = check(rc, &err);
     if (rc == LIBMQ_ELOCKED)
-        report("this command changes the store, so it needs the lock; stop the other writer first");
+        store_explain_lock();
     else if (rc == LIBMQ_ENOSTORE && mode != LIBMQ_OPEN_CREATE)
         report("check the path, or make a store with mqctl create");
     return status;

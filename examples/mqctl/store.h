@@ -6,6 +6,9 @@
 
 enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store);
 
+/* Says what to do about LIBMQ_ELOCKED. */
+void store_explain_lock(void);
+
 /* Takes the command's status so far, and returns its final one. `store` may be NULL. */
 enum status store_close(struct libmq_store *store, enum status status);
 

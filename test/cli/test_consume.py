@@ -146,6 +146,20 @@ class BesideAWriter(StoreTest):
             self.assertGreater(seen.count(b"\n"), acked)
             self.assertTrue(seen == lines(range(seen.count(b"\n"))))
 
+    def test_newer_records_neither_show_nor_cut_other_partitions_short(self) -> None:
+        self.create("--partitions", "3")
+        self.produce(b"only\n", "--partition", "1")
+        self.produce(lines(range(200_000)), "--partition", "2")
+        reader = self.start("consume")
+        # It has seen the ends by now, and can't finish until the pipe is emptied.
+        first = reader.read_line()
+        for partition in "012":
+            self.produce(b"newer\n", "--partition", partition)
+        status, rest, _ = reader.finish()
+        self.assertEqual(status, 0)
+        self.assertTrue((first + rest).replace(b"only\n", b"", 1) == lines(range(200_000)))
+        self.assertIn(b"only\n", first + rest)
+
 
 class Follow(StoreTest):
     def test_it_prints_new_records_until_a_signal(self) -> None:

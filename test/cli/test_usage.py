@@ -3,15 +3,17 @@ import os
 from harness import MQCTL, TOPIC, StoreTest
 
 COMMANDS = ("create", "produce", "consume", "topics", "describe", "groups")
+MAINTENANCE = ("verify", "repair", "backup", "dump")
 
 
 class Usage(StoreTest):
     def test_help_lists_every_command_and_each_has_its_own(self) -> None:
         overview = self.run_program(MQCTL, "--help").stdout.decode()
-        for command in COMMANDS:
+        for command in COMMANDS + MAINTENANCE:
             self.assertIn(f"\n  {command} ", overview)
             text = self.run_program(MQCTL, command, "--help").stdout.decode()
-            self.assertTrue(text.startswith(f"usage: mqctl {command} STORE"), text)
+            operand = "FILE..." if command == "dump" else "STORE"
+            self.assertTrue(text.startswith(f"usage: mqctl {command} {operand}"), text)
             self.assertLessEqual(max(map(len, text.splitlines())), 80)
 
     def test_version(self) -> None:
@@ -46,6 +48,9 @@ class Usage(StoreTest):
             ("--format can't be empty", "consume", TOPIC, "--format", ""),
             ("needs --group", "consume", TOPIC, "--skip-damaged"),
             ("group name", "groups", ""),
+            ("DESTINATION is missing", "backup"),
+            ('"--dry-run"', "verify", "--dry-run"),
+            ('unexpected argument "extra"', "repair", "extra"),
         ):
             with self.subTest(argv):
                 self.fails(2, cause, *argv, data=b"line\n")

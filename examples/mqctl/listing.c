@@ -1,0 +1,145 @@
+#include "listing.h"
+
+#include "escape.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void print_bytes(const char *label, struct libmq_bytes bytes)
+{
+    fputs(label, stdout);
+    if (bytes.data) {
+        putchar('"');
+        escape_bytes(stdout, bytes.data, bytes.size, ESCAPE_QUOTED);
+        putchar('"');
+    } else {
+        fputs("null", stdout);
+    }
+}
+
+static void print_record(const struct libmq_message *record)
+{
+    printf("    offset %" PRId64 " timestamp %" PRId64, record->offset, record->timestamp);
+    print_bytes(" key ", record->key);
+    print_bytes(" value ", record->value);
+    for (size_t i = 0; i < record->header_count; i++) {
+        print_bytes(" header ", record->headers[i].name);
+        print_bytes("=", record->headers[i].value);
+    }
+    putchar('\n');
+}
+
+static void print_batch(const struct libmq_batch_info *batch)
+{
+    printf("  byte %" PRId64 " size %" PRIu64, batch->position, batch->bytes);
+    if (batch->first_offset != LIBMQ_OFFSET_NONE)
+        printf(" offsets %" PRId64 "-%" PRId64 " records %" PRId32 " first-timestamp %" PRId64
+               " max-timestamp %" PRId64 " leader-epoch %" PRId32 " attributes 0x%04" PRIx32
+               " crc 0x%08" PRIx32,
+               batch->first_offset, batch->end_offset - 1, batch->records, batch->first_timestamp,
+               batch->max_timestamp, batch->leader_epoch, batch->attributes, batch->crc);
+    putchar('\n');
+}
+
+/* clang-format off */
+static json_t *describe_record(const struct libmq_message *record)
+{
+    json_t *headers = json_array();
+    for (size_t i = 0; i < record->header_count; i++)
+        headers = document_append(headers,
+                                  json_pack("{s:o, s:o}",
+                                            "name", document_bytes(record->headers[i].name),
+                                            "value", document_bytes(record->headers[i].value)));
+    return json_pack("{s:I, s:I, s:o, s:o, s:o}",
+                     "offset", (json_int_t)record->offset,
+                     "timestamp", (json_int_t)record->timestamp,
+                     "key", document_bytes(record->key),
+                     "value", document_bytes(record->value),
+                     "headers", headers);
+}
+
+static json_t *describe_header(const struct libmq_batch_info *batch)
+{
+    if (batch->first_offset == LIBMQ_OFFSET_NONE)
+        return json_null();
+    return json_pack("{s:I, s:I, s:i, s:I, s:I, s:i, s:I, s:I}",
+                     "first_offset", (json_int_t)batch->first_offset,
+                     "end_offset", (json_int_t)batch->end_offset,
+                     "records", batch->records,
+                     "first_timestamp", (json_int_t)batch->first_timestamp,
+                     "max_timestamp", (json_int_t)batch->max_timestamp,
+                     "leader_epoch", batch->leader_epoch,
+                     "attributes", (json_int_t)batch->attributes,
+                     "crc", (json_int_t)batch->crc);
+}
+
+static json_t *describe_batch(const struct listing *listing, const struct libmq_batch_info *batch,
+                              const char *problem, bool is_damage)
+{
+    return json_pack("{s:o, s:I, s:I, s:b, s:o, s:o, s:o}",
+                     "file", document_path(listing->path),
+                     "position", (json_int_t)batch->position,
+                     "bytes", (json_int_t)batch->bytes,
+                     "damage", is_damage,
+                     "problem", problem ? document_message(problem) : json_null(),
+                     "header", describe_header(batch),
+                     "records", listing->records);
+}
+/* clang-format on */
+
+/* The array is written as it grows, so that memory holds one batch at a time. */
+static enum status print_item(struct listing *listing, json_t *item)
+{
+    const enum status status = document_print(listing->has_items ? ",\n" : "[\n", item, "");
+    listing->has_items |= status == STATUS_OK;
+    return status;
+}
+
+void listing_begin_file(struct listing *listing, const char *path)
+{
+    listing->path = path;
+    if (!listing->is_json) {
+        print_bytes("file ", (struct libmq_bytes){path, strlen(path)});
+        putchar('\n');
+    }
+}
+
+enum status listing_fail_file(struct listing *listing, const char *message)
+{
+    if (listing->is_json)
+        print_item(listing, json_pack("{s:o, s:o}", "file", document_path(listing->path), "error",
+                                      document_message(message)));
+    return FAIL("%s", message);
+}
+
+void listing_begin_batch(struct listing *listing, const struct libmq_batch_info *batch)
+{
+    if (listing->is_json)
+        listing->records = json_array();
+    else
+        print_batch(batch);
+}
+
+void listing_add_record(struct listing *listing, const struct libmq_message *record)
+{
+    if (listing->is_json)
+        listing->records = document_append(listing->records, describe_record(record));
+    else
+        print_record(record);
+}
+
+enum status listing_end_batch(struct listing *listing, const struct libmq_batch_info *batch,
+                              const char *problem, bool is_damage)
+{
+    if (listing->is_json)
+        return print_item(listing, describe_batch(listing, batch, problem, is_damage));
+    if (problem)
+        printf("    %s: %s\n", is_damage ? "damage" : "note", problem);
+    return STATUS_OK;
+}
+
+void listing_end(const struct listing *listing)
+{
+    if (listing->is_json)
+        puts(listing->has_items ? "\n]" : "[]");
+}
