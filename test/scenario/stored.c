@@ -1,0 +1,233 @@
+/* Stored data lasts: every release must read the stores under test/stored as they were written.
+ * What they hold is written out here, apart from the recipes that made them. */
+#include "base/bytes.h"
+#include "support/host.h"
+#include "support/query.h"
+#include "support/tree.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define EPOCH INT64_C(1600000000000)
+
+static char top[PATH_MAX];
+
+/* Before the runner leaves the directory that it was started in. */
+__attribute__((constructor)) static void remember_top(void)
+{
+    if (!getcwd(top, sizeof top))
+        abort();
+}
+
+static void copy_store(const char *name)
+{
+    char from[sizeof top + 64];
+    char *const argv[] = {(char[]){"cp"}, (char[]){"-R"},    (char[]){"--no-preserve=mode"},
+                          from,           (char[]){"store"}, NULL};
+    pid_t child;
+    snprintf(from, sizeof from, "%s/test/stored/%s", top, name);
+    ck_assert_msg(tree_has(from), "there is no %s; run the suites from the top of the tree", from);
+    REQUIRE(posix_spawnp(&child, "cp", NULL, NULL, argv, environ) == 0);
+    join_child(child);
+}
+
+static void verify_finds_no_damage(void)
+{
+    struct libmq_finding *findings;
+    OK(libmq_verify("store", NULL, &findings, ERR));
+    for (const struct libmq_finding *f = findings; f; f = f->next)
+        ck_assert_msg(!f->damage, "%s", f->message);
+    libmq_free(findings);
+}
+
+static void assert_v1_topics(struct libmq_store *store)
+{
+    static const struct {
+        const char *name;
+        struct libmq_topic_options options;
+    } expected[] = {
+        {"long", {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 81920, 604800000, 1000}},
+        {"shapes",
+         {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 256 << 20, 604800000, 1000}},
+        {"tuned", {0, 2, LIBMQ_BUFFERED, LIBMQ_PARTITIONER_MURMUR2, 500, 1024, 3600000, 250}},
+    };
+    struct libmq_topic_info *topics;
+    OK(libmq_topic_list(store, &topics, ERR));
+    const struct libmq_topic_info *topic = topics;
+    for (size_t i = 0; i < LMQ_COUNT(expected); i++, topic = topic->next) {
+        REQUIRE(topic);
+        const struct libmq_topic_options *got = topic->options;
+        const struct libmq_topic_options *want = &expected[i].options;
+        ck_assert_str_eq(topic->name, expected[i].name);
+        ck_assert_int_eq(got->partitions, want->partitions);
+        ck_assert_int_eq(got->durability, want->durability);
+        ck_assert_int_eq(got->partitioner, want->partitioner);
+        ck_assert_int_eq(got->max_message_bytes, want->max_message_bytes);
+        ck_assert_int_eq(got->segment_bytes, want->segment_bytes);
+        ck_assert_int_eq(got->segment_ms, want->segment_ms);
+        ck_assert_int_eq(got->sync_interval_ms, want->sync_interval_ms);
+    }
+    REQUIRE(!topic);
+    libmq_free(topics);
+}
+
+static void assert_v1_shapes(struct libmq_store *store)
+{
+    static const struct {
+        const char *key;
+        const char *value;
+        int64_t timestamp;
+        size_t header_count;
+    } expected[] = {{"key", "value", EPOCH, 0},
+                    {NULL, "one\r\ntwo\n", EPOCH + 5, 0},
+                    {"no value", NULL, 1, 0},
+                    {"", "", INT64_MAX, 0},
+                    {NULL, NULL, EPOCH, 3}};
+    static const char *const headers[][2] = {{"trace", "abc"}, {"trace", ""}, {"größe", NULL}};
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "shapes");
+    for (size_t i = 0; i < LMQ_COUNT(expected); i++) {
+        const struct libmq_message *m = next_message(consumer);
+        REQUIRE(m->offset == (int64_t)i && m->timestamp == expected[i].timestamp);
+        REQUIRE(bytes_are(m->key, expected[i].key) && bytes_are(m->value, expected[i].value));
+        REQUIRE(m->header_count == expected[i].header_count);
+        for (size_t k = 0; k < m->header_count; k++)
+            REQUIRE(bytes_are(m->headers[k].name, headers[k][0]) &&
+                    bytes_are(m->headers[k].value, headers[k][1]));
+    }
+    OK(libmq_consumer_close(consumer, ERR));
+}
+
+static void take_counted(struct libmq_consumer *consumer, int64_t offset, int64_t end, int digits)
+{
+    for (; offset < end; offset++) {
+        char value[1024];
+        const struct libmq_message *m = next_message(consumer);
+        snprintf(value, sizeof value, "%0*" PRId64, digits, offset);
+        REQUIRE(m->partition == 0 && m->offset == offset && m->timestamp == EPOCH + 1000 * offset);
+        REQUIRE(bytes_are(m->key, NULL) && bytes_are(m->value, value) && m->header_count == 0);
+    }
+}
+
+static void assert_v1_counted(struct libmq_store *store)
+{
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "long");
+    /* Seeks come first, while only the stored index can guide them. */
+    OK(libmq_seek_time(consumer, "long", 0, EPOCH + 71500, ERR));
+    take_counted(consumer, 72, 73, 1000);
+    OK(libmq_seek(consumer, "long", 0, 65, ERR));
+    take_counted(consumer, 65, 66, 1000);
+    OK(libmq_seek(consumer, "long", 0, LIBMQ_OFFSET_START, ERR));
+    take_counted(consumer, 0, 95, 1000);
+    OK(libmq_unsubscribe(consumer, "long", ERR));
+
+    OK(libmq_assign(consumer, "tuned", 0, ERR));
+    take_counted(consumer, 0, 3, 16);
+    take_counted(consumer, 6, 60, 16); /* a repair closed the gap */
+    OK(libmq_consumer_close(consumer, ERR));
+}
+
+static void assert_v1_commits(struct libmq_store *store)
+{
+    struct libmq_group_info *groups;
+    struct libmq_position *p;
+    OK(libmq_group_list(store, &groups, ERR));
+    REQUIRE(groups && groups->next && !groups->next->next);
+    libmq_free(groups);
+
+    OK(libmq_group_positions(store, "first", &p, ERR));
+    REQUIRE(p && strcmp(p->topic, "tuned") == 0 && p->partition == 0 && p->offset == 30);
+    REQUIRE(p->next && p->next->partition == 1 && p->next->offset == 0 && !p->next->next);
+    libmq_free(p);
+    OK(libmq_group_positions(store, "zweite Größe", &p, ERR));
+    REQUIRE(p && strcmp(p->topic, "long") == 0 && p->offset == 92 && !p->next);
+    libmq_free(p);
+}
+
+static void assert_v1(struct libmq_store *store)
+{
+    assert_v1_topics(store);
+    assert_v1_shapes(store);
+    assert_v1_counted(store);
+    assert_v1_commits(store);
+}
+
+static const struct {
+    const char *topic;
+    int32_t partition;
+    uint32_t segments;
+    int64_t end;
+} v1_partitions[] = {
+    {"long", 0, 2, 95}, {"shapes", 0, 1, 5}, {"tuned", 0, 3, 60}, {"tuned", 1, 1, 0}};
+
+TEST(v1_has_every_kind_of_file)
+{
+    copy_store("v1");
+    ck_assert_uint_eq(tree_count("store/*/manifest"), 5);
+    ck_assert_uint_eq(tree_count("store/*/end"), 5);
+    ck_assert_uint_eq(tree_count("store/*/*.log"), 8);
+    ck_assert_uint_eq(tree_count("store/*/*.seal"), 3);
+    ck_assert_uint_eq(tree_count("store/long-0/*.index"), 1);
+    ck_assert_uint_eq(tree_count("store/tuned-0/*.damaged"), 1);
+    ck_assert_uint_eq(tree_count("store/shapes-0/*.torn"), 1);
+}
+
+TEST(v1_is_read_and_verified_without_a_change)
+{
+    copy_store("v1");
+    const uint64_t stamp = tree_stamp("store");
+    struct libmq_store *store = open_read_only();
+    ck_assert_uint_eq(count_findings(store, 0), 0);
+    assert_v1(store);
+    for (size_t i = 0; i < LMQ_COUNT(v1_partitions); i++) {
+        const struct libmq_partition_info info =
+            partition_of(store, v1_partitions[i].topic, v1_partitions[i].partition);
+        REQUIRE(info.start_offset == 0 && info.end_offset == v1_partitions[i].end &&
+                info.segments == v1_partitions[i].segments);
+    }
+    OK(libmq_close(store, ERR));
+    verify_finds_no_damage();
+    ck_assert_uint_eq(tree_stamp("store"), stamp);
+}
+
+static void assert_tail_was_kept(struct libmq_store *store)
+{
+    struct libmq_finding *findings;
+    bool kept = false;
+    OK(libmq_recovery(store, &findings, ERR));
+    for (const struct libmq_finding *f = findings; f; f = f->next) {
+        ck_assert_msg(f->kind == LIBMQ_FOUND_UNCLEAN_STOP, "%s", f->message);
+        kept |= strcmp(f->topic, "long") == 0 && f->first_offset == 90 && f->end_offset == 95;
+    }
+    REQUIRE(kept);
+    libmq_free(findings);
+}
+
+BACKEND_TEST(v1_is_recovered_and_takes_more_records)
+{
+    copy_store("v1");
+    struct libmq_store *store = open_store(BACKEND);
+    assert_tail_was_kept(store);
+    assert_v1(store);
+    for (size_t i = 0; i < LMQ_COUNT(v1_partitions); i++)
+        append_numbered(store, v1_partitions[i].topic, v1_partitions[i].partition, i, 1, 8);
+    OK(libmq_close(store, ERR));
+
+    verify_finds_no_damage();
+    store = open_store(BACKEND);
+    ck_assert_uint_eq(count_findings(store, 0), 0);
+    assert_v1(store);
+    for (size_t i = 0; i < LMQ_COUNT(v1_partitions); i++) {
+        const char *topic = v1_partitions[i].topic;
+        struct libmq_consumer *consumer;
+        OK(libmq_consumer_open(store, NULL, &consumer, ERR));
+        OK(libmq_assign(consumer, topic, v1_partitions[i].partition, ERR));
+        OK(libmq_seek(consumer, topic, v1_partitions[i].partition, v1_partitions[i].end, ERR));
+        ck_assert_uint_eq(number_of(next_message(consumer)->value), i);
+        ck_assert_int_eq(drain(consumer), 0);
+        OK(libmq_consumer_close(consumer, ERR));
+    }
+    OK(libmq_close(store, ERR));
+}

@@ -1,0 +1,10 @@
+/* Each recipe leaves a store on a new simulated machine, whose clock and ids come from a seed. So
+ * the same library always makes the same bytes. */
+#ifndef TEST_STORED_RECIPES_H
+#define TEST_STORED_RECIPES_H
+
+#include "sim/scene.h"
+
+void make_v1(struct sim *sim);
+
+#endif

@@ -1,0 +1,100 @@
+/* Format version 1, as libmq 0.1 writes it. Once that is released, its store is never made again.
+ */
+#include "stored/recipes.h"
+
+#include "admin/admin.h"
+#include "log/segment.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define EPOCH INT64_C(1600000000000)
+
+/* Each value is its offset, in `digits` digits; the timestamps are a second apart. */
+static void append_counted(struct libmq_store *store, const char *topic, int batches, int records,
+                           int digits)
+{
+    struct libmq_producer *producer = open_producer(store);
+    int64_t offset = end_offset(store, topic, 0);
+    for (int i = 1; i <= batches * records; i++, offset++) {
+        char value[1024];
+        snprintf(value, sizeof value, "%0*" PRId64, digits, offset);
+        const struct libmq_record record = {.value = bytes_of(value),
+                                            .timestamp = EPOCH + 1000 * offset};
+        OK(libmq_produce(producer, topic, 0, &record, ERR));
+        if (i % records == 0)
+            OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+    }
+    OK(libmq_producer_close(producer, ERR));
+}
+
+static void append_shapes(struct libmq_store *store)
+{
+    const struct libmq_header headers[] = {{bytes_of("trace"), bytes_of("abc")},
+                                           {bytes_of("trace"), bytes_of("")},
+                                           {bytes_of("größe"), bytes_of(NULL)}};
+    const struct libmq_record records[] = {
+        {.key = bytes_of("key"), .value = bytes_of("value"), .timestamp = EPOCH},
+        {.value = bytes_of("one\r\ntwo\n"), .timestamp = EPOCH + 5},
+        {.key = bytes_of("no value"), .timestamp = 1},
+        {.key = bytes_of(""), .value = bytes_of(""), .timestamp = INT64_MAX},
+        {.headers = headers, .header_count = 3, .timestamp = EPOCH},
+    };
+    struct libmq_producer *producer = open_producer(store);
+    for (size_t i = 0; i < sizeof records / sizeof *records; i++)
+        OK(libmq_produce(producer, "shapes", 0, &records[i], ERR));
+    OK(libmq_producer_close(producer, ERR));
+}
+
+static void commit(struct libmq_store *store, const char *group, const char *topic, int64_t offset)
+{
+    struct libmq_consumer *consumer = open_subscriber(store, group, topic);
+    OK(libmq_seek(consumer, topic, 0, offset, ERR));
+    OK(libmq_commit(consumer, ERR));
+    OK(libmq_consumer_close(consumer, ERR));
+}
+
+static void fill(struct sim *sim)
+{
+    struct libmq_store *store = scene_open(sim);
+    OK(libmq_topic_create(store, "shapes", NULL, ERR));
+    OK(libmq_topic_create(store, "long", TOPIC_OPTIONS(.segment_bytes = 81920), ERR));
+    OK(libmq_topic_create(store, "tuned",
+                          TOPIC_OPTIONS(.partitions = 2, .durability = LIBMQ_BUFFERED,
+                                        .partitioner = LIBMQ_PARTITIONER_MURMUR2,
+                                        .max_message_bytes = 500, .segment_bytes = 1024,
+                                        .segment_ms = 3600000, .sync_interval_ms = 250),
+                          ERR));
+    OK(libmq_topic_create(store, "deleted", NULL, ERR));
+    append_shapes(store);
+    append_counted(store, "long", 9, 10, 1000);
+    append_counted(store, "tuned", 20, 3, 16);
+    commit(store, "first", "tuned", 9);
+    commit(store, "first", "tuned", 30);
+    commit(store, "first", "deleted", 0);
+    OK(libmq_topic_delete(store, "deleted", ERR));
+    OK(libmq_close(store, ERR));
+}
+
+/* Loses the second batch of tuned-0, and tears a write to shapes-0. */
+static void damage_and_repair(struct sim *sim)
+{
+    const struct lmq_path torn = lmq_segment_path("shapes-0", 0, LMQ_SEGMENT_SUFFIX);
+    struct libmq_finding *findings;
+    file_flip(sim, lmq_segment_path("tuned-0", 0, LMQ_SEGMENT_SUFFIX).text, 8 * 220);
+    file_patch(sim, torn.text, file_bytes(sim, torn.text)->size, "torn", 4);
+    OK(lmq_repair(sim_io(sim, true), true, "store", NULL, &findings, ERR));
+    libmq_free(findings);
+}
+
+void make_v1(struct sim *sim)
+{
+    sim_init(sim, 1);
+    fill(sim);
+    damage_and_repair(sim);
+
+    struct libmq_store *store = scene_open(sim);
+    append_counted(store, "long", 1, 5, 1000);
+    commit(store, "zweite Größe", "long", 92);
+    scene_kill(sim, store);
+}
