@@ -24,6 +24,15 @@ static int64_t skip_records(const struct lmq_scan *scan)
     }
 }
 
+/* A good CRC does not make a batch's records well formed. */
+static int is_well_formed(const uint8_t *data, size_t size)
+{
+    struct lmq_decoder decoder = {0};
+    const enum lmq_decoded decoded = lmq_decoder_check(&decoder, data, size);
+    lmq_decoder_free(&decoder);
+    return decoded == LMQ_DECODED_NO_MEMORY ? -ENOMEM : decoded != LMQ_DECODED_MALFORMED;
+}
+
 static int has_only_a_bad_header(struct lmq_survey *survey, const struct lmq_stretch *stretch)
 {
     struct lmq_io *io = survey->log->engine->io;
@@ -41,10 +50,7 @@ static int has_only_a_bad_header(struct lmq_survey *survey, const struct lmq_str
     if (!lmq_batch_parse(data, &batch) || batch.end_offset != stretch->to.offset ||
         !lmq_batch_intact(data, &batch))
         return 0;
-    struct lmq_decoder decoder = {0};
-    const enum lmq_decoded decoded = lmq_decoder_check(&decoder, data, batch.size);
-    lmq_decoder_free(&decoder);
-    return decoded == LMQ_DECODED_NO_MEMORY ? -ENOMEM : decoded != LMQ_DECODED_MALFORMED;
+    return is_well_formed(data, batch.size);
 }
 
 static int add_damaged(struct lmq_survey *survey, struct lmq_mark from, struct lmq_mark to)
@@ -55,20 +61,35 @@ static int add_damaged(struct lmq_survey *survey, struct lmq_mark from, struct l
     return lmq_survey_add(survey, result ? LMQ_BAD_HEADER : LMQ_DAMAGED, from, to) ? 0 : -ENOMEM;
 }
 
+/* Moves the scan past batches that are intact and well formed. */
+static int pass_sound(struct lmq_scan *scan)
+{
+    for (;;) {
+        const struct lmq_mark before = scan->at;
+        int result = lmq_scan_next(scan);
+        if (result == 1 && (result = is_well_formed(scan->data, scan->batch.size)) == 1)
+            continue;
+        scan->at = before;
+        return result;
+    }
+}
+
 /* Finds the next run of intact batches after the damage at scan->at, and leaves the scan past it.
  */
 static int find_run(struct lmq_scan *scan, bool ends_at_boundary, struct lmq_mark *start)
 {
     const struct lmq_mark damage = scan->at;
-    const int64_t after = skip_records(scan);
+    int64_t after = skip_records(scan);
     if (after < 0)
         return (int)after;
-    int result = lmq_scan_search(scan, after, scan->end.offset);
-    if (result != 1)
-        return result;
-    *start = scan->at;
-    while ((result = lmq_scan_next(scan)) == 1)
-        continue;
+    int result;
+    do {
+        scan->at = damage;
+        if ((result = lmq_scan_search(scan, after, scan->end.offset)) != 1)
+            return result;
+        *start = scan->at;
+        after = start->position + scan->batch.size;
+    } while ((result = pass_sound(scan)) == 0 && scan->at.position == start->position);
     /* Its own first offset may be what is damaged. */
     if (scan->at.position == scan->end.position && scan->at.offset != scan->end.offset &&
         ends_at_boundary)

@@ -7,6 +7,11 @@
 #include "log/load.h"
 
 #include <errno.h>
+#include <inttypes.h>
+
+/* No real loss comes near this. An empty batch takes up 2^31 offsets at most, so a stray file with
+ * a wild number for a name could otherwise make a repair fill the disk. */
+#define MAX_GAP (INT64_C(1) << 44)
 
 struct output {
     struct lmq_io *io;
@@ -66,13 +71,27 @@ static int fill_gap(struct output *output, int64_t offset, int64_t end, struct l
     return rc;
 }
 
+static int check_gaps(const struct lmq_survey *survey, struct libmq_error *err)
+{
+    for (const struct lmq_stretch *s = survey->stretches; s < survey->stretches + survey->count;
+         s++)
+        if (s->condition == LMQ_DAMAGED && s->to.offset - s->from.offset > MAX_GAP)
+            return lmq_fail(err, LIBMQ_ECORRUPT,
+                            "%s: offsets %" PRId64 "-%" PRId64 " are too many to have been lost; "
+                            "if the segments after it are strays, move them away with the "
+                            "partition's " LMQ_MANIFEST_NAME " and " LMQ_END_NAME
+                            ", and repair again",
+                            survey->path.text, s->from.offset, s->to.offset - 1);
+    return 0;
+}
+
 static int write_files(struct lmq_survey *survey, const char *draft, const char *aside,
                        struct libmq_error *err)
 {
     struct lmq_io *io = survey->log->engine->io;
     struct output kept = {io, draft, -1, 0};
     struct output damaged = {io, aside, -1, 0};
-    int rc = 0;
+    int rc = check_gaps(survey, err);
     for (const struct lmq_stretch *s = survey->stretches;
          rc == 0 && s < survey->stretches + survey->count; s++) {
         rc = copy(survey, s, s->condition == LMQ_DAMAGED ? &damaged : &kept, err);

@@ -1,5 +1,6 @@
 #include "admin/stage.h"
 #include "base/bytes.h"
+#include "format/batch.h"
 #include "support/shortage.h"
 
 #include <errno.h>
@@ -36,6 +37,45 @@ static void assert_repair_keeps(uint64_t offsets)
     OK(libmq_close(store, ERR));
     assert_sound_with(offsets | offsets_between(RECORDS, RECORDS + PER_BATCH));
     sim_free(&sim);
+}
+
+static void spoil_records_but_not_checksum(int number)
+{
+    uint8_t batch[BATCH_BYTES];
+    const size_t position = (size_t)number * BATCH_BYTES;
+    memcpy(batch, file_bytes(&sim, SEGMENT(0))->data + position, sizeof batch);
+    batch[LMQ_BATCH_HEADER] = 0x7e;
+    lmq_builder_finish(&(struct lmq_builder){batch, sizeof batch, sizeof batch, PER_BATCH, 1, 1});
+    lmq_batch_set_base_offset(batch, number * PER_BATCH);
+    file_patch(&sim, SEGMENT(0), position, batch, sizeof batch);
+}
+
+TEST(malformed_records_inside_a_damaged_stretch_are_not_taken_back)
+{
+    stage_store(&sim, 1);
+    file_flip(&sim, SEGMENT(0), 8 * (BATCH_BYTES + 16));
+    spoil_records_but_not_checksum(2);
+    spoil_records_but_not_checksum(4);
+    file_flip(&sim, SEGMENT(0), 8 * (5 * BATCH_BYTES + 16));
+    file_flip(&sim, SEGMENT(0), 8 * (BATCH_BYTES + 100));
+    file_flip(&sim, SEGMENT(0), 8 * (5 * BATCH_BYTES + 100));
+    assert_repair_keeps(ALL & ~offsets_between(PER_BATCH, 3 * PER_BATCH) &
+                        ~offsets_between(4 * PER_BATCH, 6 * PER_BATCH));
+}
+
+TEST(a_stray_segment_with_a_wild_name_does_not_fill_the_disk)
+{
+    const int64_t wild = INT64_C(1) << 62;
+    stage_store(&sim, 1);
+    file_put(&sim, SEGMENT(wild), "stray", 5);
+    sim.disk.capacity = 1 << 20;
+    FAILS(LIBMQ_ECORRUPT, run_repair(&sim, false).rc);
+    SAYS("too many to have been lost");
+
+    file_delete(&sim, SEGMENT(wild));
+    file_delete(&sim, "t-0/manifest");
+    file_delete(&sim, "t-0/end");
+    assert_repair_keeps(ALL);
 }
 
 TEST(a_sound_store_is_left_as_it_is)
