@@ -1,0 +1,34 @@
+# libFuzzer targets for every parser. `make fuzz-store SECONDS=600` runs one. Inputs are kept under
+# $(BUILD)/fuzz/corpus from run to run; to replay a failure, give its file to the target's program.
+
+FUZZ_TARGETS := decoder reader segment metadata commit settings mqctl store
+FUZZED := $(BUILD)/fuzz
+FUZZ_LIMITS := -max_len=8192 -timeout=10 -malloc_limit_mb=64 -rss_limit_mb=2048
+
+$(call objects,$(wildcard test/fuzz/*.c)): OWN_CFLAGS = $(TEST_CFLAGS)
+
+# Made only by fuzzers, below, which chooses the compiler. test.mk has yet to set SIM_OBJECTS.
+.SECONDEXPANSION:
+$(FUZZ_TARGETS:%=$(BUILD)/targets/%): $(BUILD)/targets/%: $(call objects,test/fuzz/%.c) \
+		$(call objects,test/fuzz/fuzz.c test/fuzz/batches.c) $$(SIM_OBJECTS) $(STATIC)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK_TEST) $(STATIC) -fsanitize=fuzzer
+
+$(BUILD)/targets/mqctl: $(call objects,$(addprefix examples/mqctl/,arguments.c format.c moment.c))
+$(BUILD)/targets/store: $(call objects,test/fuzz/edits.c)
+
+.PHONY: fuzz fuzzers $(FUZZ_TARGETS:%=fuzz-%)
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%) ## fuzz each parser for SECONDS (5), under sanitizers
+
+fuzzers: | $(AFTER_DEPS)
+	@$(MAKE) -s BUILD=$(FUZZED) CC=clang CFLAGS='$(SANITIZE)address,undefined,fuzzer-no-link' \
+		$(FUZZ_TARGETS:%=$(FUZZED)/targets/%)
+
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzzers
+	@mkdir -p $(FUZZED)/corpus/$*
+	@FUZZ_SEEDS=$(FUZZED)/corpus/$* $(FUZZED)/targets/$* $(FUZZ_LIMITS) \
+		-max_total_time=$(or $(SECONDS),5) -artifact_prefix=$(FUZZED)/$*- $(FUZZED)/corpus/$* \
+		> $(FUZZED)/$*.log 2>&1 || { grep -v '^#[0-9]' $(FUZZED)/$*.log; exit 1; }
+	@echo "fuzz $*: $$(tail -n 1 $(FUZZED)/$*.log)"

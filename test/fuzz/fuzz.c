@@ -1,0 +1,92 @@
+/* The side that libFuzzer calls. Seeds are written to the directory that FUZZ_SEEDS names. */
+#include "fuzz/fuzz.h"
+
+#include "base/checksum.h"
+#include "format/batch.h"
+#include "format/partition.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define BATCH_CRC_AT 17
+#define BATCH_CRC_END 21
+
+int LLVMFuzzerInitialize(const int *argc, char **const *argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerInitialize(const int *argc, char **const *argv)
+{
+    (void)argc;
+    (void)argv;
+    if (getenv("FUZZ_SEEDS"))
+        fuzz_make_seeds();
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    fuzz_run(data, size);
+    return 0;
+}
+
+void test_abort(const char *report)
+{
+    fprintf(stderr, "%s\n", report);
+    abort();
+}
+
+void fuzz_seed(const void *data, size_t size)
+{
+    static int count;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/seed-%d", getenv("FUZZ_SEEDS"), count++);
+    FILE *file = fopen(path, "wb");
+    REQUIRE(file && fwrite(data, 1, size, file) == size && fclose(file) == 0);
+}
+
+uint8_t *fuzz_copy(const void *data, size_t size)
+{
+    uint8_t *copy = malloc(size);
+    REQUIRE(copy);
+    return memcpy(copy, data, size);
+}
+
+char *fuzz_text(const void *data, size_t size)
+{
+    char *text = strndup(data, size);
+    REQUIRE(text);
+    return text;
+}
+
+static void sign_slot(uint8_t *data, size_t size)
+{
+    if (size >= LMQ_ENVELOPE_HEADER)
+        lmq_envelope_sign(data, lmq_envelope_size(data, size));
+}
+
+void fuzz_sign_metadata(uint8_t *data, size_t size)
+{
+    if (size < LMQ_ENVELOPE_HEADER)
+        return;
+    if (memcmp(data, "LMQDUEND", 8) != 0) {
+        lmq_envelope_sign(data, size);
+        return;
+    }
+    sign_slot(data, LMQ_MIN(size, (size_t)LMQ_END_SLOT_BYTES));
+    if (size > LMQ_END_SLOT_BYTES)
+        sign_slot(data + LMQ_END_SLOT_BYTES, size - LMQ_END_SLOT_BYTES);
+}
+
+void fuzz_sign_batches(uint8_t *data, size_t size)
+{
+    struct lmq_batch batch;
+    const uint8_t *end = data + size;
+    for (const uint8_t *at = data; (at = lmq_batch_search(at, end, &batch));) {
+        const bool fits = batch.size <= end - at;
+        if (fits)
+            lmq_store32(data + (at - data) + BATCH_CRC_AT,
+                        lmq_crc32c(at + BATCH_CRC_END, batch.size - BATCH_CRC_END));
+        at += fits ? batch.size : 1;
+    }
+}

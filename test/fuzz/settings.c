@@ -1,0 +1,64 @@
+/* The input is NAME=VALUE. A setting that is refused changes nothing; one that is accepted is
+ * valid, and is shown as text that means the same. */
+#include "fuzz/fuzz.h"
+
+#include "topic/settings.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct lmq_entry entry_of(const struct libmq_topic_options *options)
+{
+    struct lmq_entry entry = {0};
+    lmq_settings_apply(&entry, options);
+    return entry;
+}
+
+static bool are_same(const struct libmq_topic_options *a, const struct libmq_topic_options *b)
+{
+    const struct lmq_entry first = entry_of(a);
+    const struct lmq_entry second = entry_of(b);
+    return memcmp(first.settings, second.settings, sizeof first.settings) == 0;
+}
+
+void fuzz_make_seeds(void)
+{
+    const struct lmq_entry defaults = entry_of(TOPIC_OPTIONS());
+    for (enum lmq_setting_id id = 0; id < LMQ_SETTING_COUNT; id++) {
+        char text[128];
+        snprintf(text, sizeof text, "%s=%s", lmq_setting_name(id),
+                 lmq_setting_text(id, defaults.settings[id]).text);
+        fuzz_seed(text, strlen(text));
+    }
+    fuzz_seed("segment.bytes=1.5 MB", strlen("segment.bytes=1.5 MB"));
+}
+
+static void check_shown(const struct libmq_topic_options *options)
+{
+    const struct lmq_entry entry = entry_of(options);
+    struct libmq_topic_options again = {.size = sizeof again};
+    OK(libmq_topic_check("t", options, ERR));
+    for (enum lmq_setting_id id = 0; id < LMQ_SETTING_COUNT; id++)
+        OK(libmq_topic_options_set(&again, lmq_setting_name(id),
+                                   lmq_setting_text(id, entry.settings[id]).text, ERR));
+    REQUIRE(are_same(options, &again));
+}
+
+void fuzz_run(const uint8_t *data, size_t size)
+{
+    const uint8_t *equals = memchr(data, '=', size);
+    if (!equals)
+        return;
+    char *name = fuzz_text(data, (size_t)(equals - data));
+    char *value = fuzz_text(equals + 1, (size_t)(data + size - equals - 1));
+    struct libmq_topic_options options = {.size = sizeof options};
+    const int rc = libmq_topic_options_set(&options, name, value, ERR);
+    if (rc == 0)
+        check_shown(&options);
+    else
+        REQUIRE(rc == LIBMQ_EINVAL && are_same(&options, TOPIC_OPTIONS()));
+    if (libmq_topic_check(name, NULL, ERR) == 0)
+        REQUIRE(!strchr(name, '/') && strlen(name) <= LIBMQ_MAX_TOPIC_NAME);
+    free(name);
+    free(value);
+}
