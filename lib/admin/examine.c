@@ -210,6 +210,9 @@ static int examine_log(void *context, struct lmq_log *log, struct libmq_error *e
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < count; i++)
         rc = examine_segment(exam, log, i, err);
+    /* The durable end is about to name the last segment, so that must exist. */
+    if (rc == 0 && exam->task == REPAIR && log->unborn)
+        rc = prepare(log, false, err);
     if (rc == 0 && exam->task == REPAIR)
         rc = lmq_log_finish_repair(log, err);
     return rc == 0 ? 0 : lmq_log_blame(log, rc, err);

@@ -11,6 +11,7 @@
 /* What the directories with one topic's name say. */
 struct witness {
     struct lmq_entry entry;
+    int32_t used; /* one past the last partition that has had records */
     bool disagree;
 };
 
@@ -57,6 +58,9 @@ static int hear(void *context, const char *name)
     witness->disagree |=
         !lmq_identity_equal(&manifest.identity, &(struct lmq_identity){entry->id, partition});
     entry->partitions = entry->directories = LMQ_MAX(entry->partitions, partition + 1);
+    if (manifest.count > 1 || manifest.start > 0 ||
+        search->io->size(search->io, lmq_segment_path(name, 0, LMQ_SEGMENT_SUFFIX).text) > 0)
+        witness->used = LMQ_MAX(witness->used, partition + 1);
     if (manifest.partitioner)
         entry->settings[LMQ_SETTING_PARTITIONER] = manifest.partitioner;
     return 0;
@@ -88,11 +92,14 @@ static bool has_id(const struct lmq_catalogue_file *file, const struct lmq_id *i
 
 /* Returns whether the file changed. Its first `sorted` entries are those that it came with. */
 static bool amend(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
-                  size_t sorted, struct lmq_entry seen)
+                  size_t sorted, const struct witness *witness)
 {
+    struct lmq_entry seen = witness->entry;
     struct lmq_entry *entry = find_entry(file, sorted, &seen);
     if (entry && lmq_id_equal(&entry->id, &seen.id)) {
-        if (seen.partitions <= entry->directories)
+        /* Records show that a creation which the file calls unfinished was finished. */
+        if (seen.partitions <= entry->directories &&
+            (entry->deleting || witness->used <= entry->partitions))
             return false;
         entry->partitions = entry->directories = seen.partitions;
         entry->deleting = false;
@@ -123,7 +130,7 @@ static int amend_topics(const struct lmq_catalogue *catalogue, struct lmq_catalo
     for (size_t i = 0; i < search.witnesses.count; i++) {
         struct witness *witness = search.witnesses.rows[i].item;
         if (rc == 0 && !witness->disagree)
-            *changed |= amend(catalogue, file, sorted, witness->entry);
+            *changed |= amend(catalogue, file, sorted, witness);
         free(witness);
     }
     lmq_table_free(&search.witnesses);

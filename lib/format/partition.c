@@ -70,6 +70,9 @@ static void take_summary(struct lmq_input *in, struct lmq_summary *summary)
 {
     summary->base = lmq_take_varint(in, 0, INT64_MAX);
     summary->end = take_mark(in, lmq_first_mark(summary->base), 0);
+    /* Every batch takes up both offsets and bytes. */
+    if ((summary->end.offset == summary->base) != (summary->end.position == 0))
+        in->failed = true;
     summary->first_append_ms = lmq_take_varint(in, 0, INT64_MAX);
     summary->last_append_ms = lmq_take_varint(in, 0, INT64_MAX);
     summary->head_crc = (uint32_t)lmq_take_varint(in, 0, UINT32_MAX);

@@ -1,6 +1,8 @@
 #include "admin/stage.h"
 #include "base/bytes.h"
 #include "format/batch.h"
+#include "format/catalogue.h"
+#include "format/partition.h"
 #include "support/shortage.h"
 
 #include <errno.h>
@@ -228,6 +230,40 @@ LOOP_TEST(a_rebuilt_catalogue_keeps_topics_commits_and_the_homes_of_keys, 2)
     ck_assert_int_eq(positions->next->offset, 4);
     libmq_free(positions);
     scene_end(&sim, store);
+}
+
+TEST(a_catalogue_from_the_middle_of_a_creation_gives_way_to_records)
+{
+    struct lmq_catalogue_file file;
+    struct lmq_buffer old = {0};
+    stage_store(&sim, 1);
+    const struct sim_bytes *bytes = file_bytes(&sim, "libmq.catalogue");
+    OK(lmq_catalogue_decode(bytes->data, bytes->size, &file, ERR));
+    file.entries[0].partitions = 0;
+    OK(lmq_catalogue_encode(&file, &old, ERR));
+    file_put(&sim, "libmq.catalogue", old.data, old.size);
+    lmq_buffer_free(&old);
+    free(file.entries);
+    assert_repair_keeps(ALL);
+}
+
+LOOP_TEST(a_durable_end_with_a_good_checksum_and_wrong_numbers_costs_no_record, 3)
+{
+    struct lmq_end end;
+    struct lmq_buffer wrong = {0};
+    stage_store(&sim, 1);
+    const struct sim_bytes *bytes = file_bytes(&sim, "t-0/end");
+    OK(lmq_end_decode(bytes->data, bytes->size, &end, ERR));
+    if (_i == 0)
+        end.summary.end.offset = end.summary.base;
+    else
+        end.summary.end.position = _i == 1 ? 0 : end.summary.end.position + 1;
+    OK(lmq_end_encode_file(&end.identity, &end.summary, &wrong, ERR));
+    file_put(&sim, "t-0/end", wrong.data, wrong.size);
+    lmq_buffer_free(&wrong);
+    OK(run_repair(&sim, false).rc);
+    assert_sound_with(ALL);
+    sim_free(&sim);
 }
 
 TEST(another_stores_catalogue_gives_way_to_the_directories)
