@@ -30,5 +30,5 @@ $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: fuzzers
 	@mkdir -p $(FUZZED)/corpus/$*
 	@FUZZ_SEEDS=$(FUZZED)/corpus/$* $(FUZZED)/targets/$* $(FUZZ_LIMITS) \
 		-max_total_time=$(or $(SECONDS),5) -artifact_prefix=$(FUZZED)/$*- $(FUZZED)/corpus/$* \
-		> $(FUZZED)/$*.log 2>&1 || { grep -v '^#[0-9]' $(FUZZED)/$*.log; exit 1; }
+		> $(FUZZED)/$*.log 2>&1 || { grep -v '^#[0-9]\|NEW_FUNC' $(FUZZED)/$*.log; exit 1; }
 	@echo "fuzz $*: $$(tail -n 1 $(FUZZED)/$*.log)"

@@ -101,6 +101,7 @@ static void check(recode_fn *recode, const uint8_t *data, size_t size)
         return;
     }
     OK(recode(first.data, first.size, &second));
+    REQUIRE(first.data && second.data);
     REQUIRE(first.size == second.size && memcmp(first.data, second.data, first.size) == 0);
     lmq_buffer_free(&first);
     lmq_buffer_free(&second);
