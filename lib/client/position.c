@@ -75,6 +75,9 @@ static int seek(struct libmq_consumer *consumer, const char *topic, int32_t part
     rc = claim_for_seek(consumer, topic, partition, &moves, err);
     for (size_t i = 0; rc == 0 && i < moves.count; i++)
         rc = locate(moves.items[i].cursor->log, goal, &moves.items[i].offset, err);
+    if (moves.count > 0)
+        rc = lmq_store_confirm(consumer->handle.store, moves.items[0].cursor->subscription->topic,
+                               rc, err);
     for (size_t i = 0; rc == 0 && i < moves.count; i++) {
         struct lmq_cursor *cursor = moves.items[i].cursor;
         if (cursor == consumer->current)
