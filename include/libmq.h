@@ -32,6 +32,8 @@ extern "C" {
 
 #define LIBMQ_MAX_TOPIC_NAME 249
 #define LIBMQ_MAX_GROUP_NAME 1024
+#define LIBMQ_MAX_MEMBER_NAME 255
+#define LIBMQ_MAX_METADATA 4096 /* of one commit */
 #define LIBMQ_MAX_TOPICS 100000
 #define LIBMQ_MAX_PARTITIONS 100000 /* of one topic */
 #define LIBMQ_MAX_HEADERS 65535     /* of one record */
@@ -42,6 +44,8 @@ struct libmq_consumer;
 struct libmq_slice;
 struct libmq_reader;
 struct libmq_segment;
+struct libmq_events;
+struct libmq_request;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -69,7 +73,11 @@ enum libmq_code {
     LIBMQ_ECORRUPT = -21,     /* damaged data; for records, [first_offset, end_offset) */
     LIBMQ_ENOTWRITTEN = -22,  /* the records were not stored, and never will be */
     LIBMQ_EUNKNOWN = -23,     /* the disk failed: they may or may not be stored */
-    LIBMQ_ENOTOWNER = -24     /* this consumer does not hold the partition */
+    LIBMQ_ENOTOWNER = -24,    /* this consumer does not hold the partition */
+    LIBMQ_ELOST = -25,        /* [first_offset, end_offset) went before this consumer read it */
+    LIBMQ_EBUSY = -26,        /* the group has members */
+    LIBMQ_ESTALE = -27,       /* the group has changed since that generation */
+    LIBMQ_ECANCELED = -28     /* the request was cancelled */
 };
 
 struct libmq_error {
@@ -126,7 +134,8 @@ struct libmq_store_options {
     void *log_context;
 };
 
-/* Opens the store in the directory `path`, and recovers it if it was not closed. */
+/* Opens the store in the directory `path`, and recovers it if it was not closed. A NULL path
+ * opens a store with no directory, which has only LIBMQ_MEMORY topics. */
 int libmq_open(const char *path, const struct libmq_store_options *options,
                struct libmq_store **store, struct libmq_error *err);
 
@@ -177,11 +186,39 @@ struct libmq_stats {
 int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats,
                       struct libmq_error *err);
 
+enum libmq_metric_kind {
+    LIBMQ_COUNTER = 1, /* since the store was opened */
+    LIBMQ_GAUGE
+};
+
+struct libmq_metric {
+    struct libmq_metric *next;
+    const char *name; /* starts with its scope: "store_", "topic_", "partition_" or "group_" */
+    const char *help;
+    enum libmq_metric_kind kind;
+    int32_t partition; /* or -1 */
+    const char *topic; /* or "" */
+    const char *group; /* or "" */
+    int64_t value;
+    bool known; /* false on a read-only store for what only the writer can see */
+};
+
+/* Lists every metric, with those of one name together. */
+int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics,
+                  struct libmq_error *err);
+
 /* ---- Topics ---------------------------------------------------------------------------------- */
 
 enum libmq_durability {
     LIBMQ_DURABLE = 1, /* acknowledged once synced: survives a power cut */
-    LIBMQ_BUFFERED     /* acknowledged once in the page cache: survives a crash of the process */
+    LIBMQ_BUFFERED,    /* acknowledged once in the page cache: survives a crash of the process */
+    LIBMQ_MEMORY       /* never on disk: a record goes once every open subscriber has polled it */
+};
+
+enum libmq_when_full {
+    LIBMQ_FULL_BLOCK = 1,  /* the producer waits, up to its timeout */
+    LIBMQ_FULL_REJECT,     /* it gets LIBMQ_EFULL at once */
+    LIBMQ_FULL_DROP_OLDEST /* subscribers get LIBMQ_ELOST for what they miss */
 };
 
 enum libmq_partitioner {
@@ -199,6 +236,8 @@ struct libmq_topic_options {
     int64_t segment_bytes;              /* segment.bytes: 256MiB */
     int64_t segment_ms;                 /* segment.ms: 7d */
     int64_t sync_interval_ms;           /* sync.interval.ms: 1s, for buffered topics */
+    enum libmq_when_full when_full;     /* when.full: block, for memory topics */
+    int64_t memory_bytes;               /* memory.bytes: 16MiB, for memory topics */
 };
 
 /* Sets one field from its text form, such as "segment.bytes" and "64MiB". */
@@ -313,7 +352,9 @@ struct libmq_message {
 struct libmq_producer_options {
     size_t size;
     bool acks;          /* libmq_poll_ack() reports every record, not only those that failed */
-    int64_t timeout_ms; /* to wait for room in the memory budget: 30,000 */
+    int64_t timeout_ms; /* to wait for room in the memory budget: 30,000; with `events`, none */
+    struct libmq_events *events; /* takes every ack, and says when there is room again */
+    void *context;               /* comes back in those events */
 };
 
 int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_options *options,
@@ -328,6 +369,11 @@ int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *er
 int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t partition,
                   const struct libmq_record *record, struct libmq_error *err);
 
+/* Accepts one ready-made Kafka record batch, magic 2, which is checked in full and stored as it is
+ * but for its offsets. `token` is as in a record's options, and there is one ack for the batch. */
+int libmq_produce_batch(struct libmq_producer *producer, const char *topic, int32_t partition,
+                        const void *batch, size_t size, uint64_t token, struct libmq_error *err);
+
 /* Waits until every accepted record is acknowledged or has failed. After LIBMQ_ETIMEDOUT they are
  * still on their way. */
 int libmq_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err);
@@ -336,8 +382,9 @@ struct libmq_ack {
     uint64_t token; /* the record's, or else its number: a producer counts from 0 what it accepts */
     const char *topic;
     int32_t partition;
-    int status;     /* 0, LIBMQ_ENOTWRITTEN or LIBMQ_EUNKNOWN */
-    int64_t offset; /* LIBMQ_OFFSET_NONE unless `status` is 0 */
+    int status;      /* 0, LIBMQ_ENOTWRITTEN or LIBMQ_EUNKNOWN */
+    int64_t offset;  /* LIBMQ_OFFSET_NONE unless `status` is 0 */
+    int32_t records; /* 1, or all those of a ready-made batch */
 };
 
 /* Produces one record and waits for it. `ack` may be NULL; *ack is valid until the producer's
@@ -353,28 +400,107 @@ int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
 
 /* ---- Consuming ------------------------------------------------------------------------------- */
 
+struct libmq_position {
+    struct libmq_position *next;
+    const char *topic;
+    int32_t partition;
+    int64_t offset; /* the next to read; LIBMQ_OFFSET_NONE where a group has not committed */
+    int64_t end_offset;
+    int64_t lag;          /* records from there, or from the start, to the end */
+    int64_t lag_bytes;    /* these two come from libmq_group_positions(); else they are -1 */
+    int64_t lag_ms;       /* since the timestamp of the first of those records */
+    const char *metadata; /* of the group's commit, or "" */
+};
+
+enum libmq_assignor {
+    LIBMQ_ASSIGN_STICKY,      /* evenly, moving as few partitions as it can */
+    LIBMQ_ASSIGN_RANGE,       /* each topic in consecutive runs, so that like numbers go together */
+    LIBMQ_ASSIGN_ROUND_ROBIN, /* the partitions of all topics, dealt in turn */
+    LIBMQ_ASSIGN_CALLBACK,    /* by the `assign` function */
+    LIBMQ_ASSIGN_HOST         /* only by libmq_group_assign() */
+};
+
+struct libmq_member {
+    struct libmq_member *next;
+    uint64_t id;
+    const char *name;
+    const char *const *topics; /* that it subscribes to */
+    size_t topic_count;
+};
+
+struct libmq_placement {
+    struct libmq_placement *next;
+    const char *topic;
+    int32_t partition;
+    uint64_t member; /* who should have it, or 0 for nobody */
+    uint64_t owner;  /* who has it now, or 0 */
+};
+
+struct libmq_group_state {
+    struct libmq_group_state *next; /* NULL */
+    const char *name;
+    uint64_t generation; /* rises as members, their topics or those topics' partitions change */
+    enum libmq_assignor assignor;
+    struct libmq_member *members;       /* by id */
+    struct libmq_placement *placements; /* of every partition that has a subscriber */
+};
+
+/* Sets `member` in each placement. It runs inside a member's subscribe or poll. */
+typedef void libmq_assign_fn(void *context, struct libmq_group_state *group);
+
+enum libmq_rebalance {
+    LIBMQ_ASSIGNED = 1, /* before the first message from these partitions */
+    LIBMQ_REVOKED,      /* they pass on when this returns: finish, and commit */
+    LIBMQ_LOST          /* they are gone already: the member stalled, or the topic was deleted */
+};
+
+/* Runs inside the consumer's poll, unsubscribe or close. It may commit, seek and pause. */
+typedef void libmq_rebalance_fn(void *context, struct libmq_consumer *consumer,
+                                enum libmq_rebalance change,
+                                const struct libmq_position *partitions);
+
 struct libmq_consumer_options {
     size_t size;
     bool start_at_end; /* where nothing is committed, skip the records that are there already */
     const char *group; /* any text of 1 to 1,024 bytes; NULL reads alone and can't commit */
+    const char *name;  /* of this member, for whoever describes the group */
+    enum libmq_assignor assignor; /* the same for every member */
+    libmq_assign_fn *assign;
+    libmq_rebalance_fn *rebalance;
+    struct libmq_events *events; /* hears when to poll, and of commits and assignments */
+    void *context;               /* for those three */
+    int64_t auto_commit_ms;      /* commit this often what later polls have moved past: never */
+    int64_t stall_timeout_ms;    /* give up its share if it has work and makes no call: never */
+    int64_t spin_us;             /* a poll spins this long before it sleeps: not at all */
 };
 
 int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_options *options,
                         struct libmq_consumer **consumer, struct libmq_error *err);
 
-/* Leaves the group and releases the consumer. It never commits. */
+/* Leaves the group and releases the consumer. It waits for commits that are on their way, and
+ * itself commits only with `auto_commit_ms`. */
 int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *err);
 
+/* The consumer's id as a member of its group; 0 without one. */
+uint64_t libmq_consumer_id(const struct libmq_consumer *consumer);
+
 /* Adds a topic, with partitions that it gains later. A group's subscribers share its partitions;
- * one moves to another member once its owner has committed all that it polled from it. */
+ * one moves to another member once its owner has committed all that it polled from it, or, with
+ * `rebalance` or `auto_commit_ms`, in the owner's next poll. */
 int libmq_subscribe(struct libmq_consumer *consumer, const char *topic, struct libmq_error *err);
+
+/* Subscribes to every topic, now and later, whose whole name matches a POSIX extended regular
+ * expression. It replaces an earlier pattern and the topics that only that brought; NULL ends it.
+ */
+int libmq_subscribe_pattern(struct libmq_consumer *consumer, const char *pattern,
+                            struct libmq_error *err);
 
 /* Adds one partition, or LIBMQ_ALL_PARTITIONS as they are now, without sharing. A topic is either
  * subscribed to or assigned. */
 int libmq_assign(struct libmq_consumer *consumer, const char *topic, int32_t partition,
                  struct libmq_error *err);
 
-/* Stops reading a topic, whether subscribed to or assigned. It never commits. */
+/* Stops reading a topic, whether subscribed to or assigned. */
 int libmq_unsubscribe(struct libmq_consumer *consumer, const char *topic, struct libmq_error *err);
 
 /* Takes the next message, valid until the consumer's next poll, unsubscribe or close. The timeout
@@ -401,8 +527,32 @@ int libmq_seek(struct libmq_consumer *consumer, const char *topic, int32_t parti
 int libmq_seek_time(struct libmq_consumer *consumer, const char *topic, int32_t partition,
                     int64_t timestamp, struct libmq_error *err);
 
+/* Stops or restarts the reading of one held partition, or of LIBMQ_ALL_PARTITIONS held of the
+ * topic. A partition that is newly assigned is not paused. */
+int libmq_pause(struct libmq_consumer *consumer, const char *topic, int32_t partition,
+                struct libmq_error *err);
+int libmq_resume(struct libmq_consumer *consumer, const char *topic, int32_t partition,
+                 struct libmq_error *err);
+
 /* Stores, durably, the next offset to read on each held partition. */
 int libmq_commit(struct libmq_consumer *consumer, struct libmq_error *err);
+
+struct libmq_offset {
+    const char *topic;
+    int32_t partition;
+    int64_t offset;       /* the next to read */
+    const char *metadata; /* any text, kept with the commit; may be NULL */
+};
+
+/* Stores chosen offsets of held partitions. If one is refused, none is stored. */
+int libmq_commit_offsets(struct libmq_consumer *consumer, const struct libmq_offset *offsets,
+                         size_t count, struct libmq_error *err);
+
+/* The same without waiting; NULL `offsets` means as libmq_commit(). The outcome is an event with
+ * this token; without `events`, a failure is returned by the consumer's next commit or its close.
+ */
+int libmq_commit_async(struct libmq_consumer *consumer, const struct libmq_offset *offsets,
+                       size_t count, uint64_t token, struct libmq_error *err);
 
 enum libmq_progress {
     LIBMQ_CAUGHT_UP,         /* it has polled everything in its share */
@@ -412,15 +562,6 @@ enum libmq_progress {
 
 int libmq_consumer_progress(struct libmq_consumer *consumer, enum libmq_progress *progress,
                             struct libmq_error *err);
-
-struct libmq_position {
-    struct libmq_position *next;
-    const char *topic;
-    int32_t partition;
-    int64_t offset; /* the next to read; LIBMQ_OFFSET_NONE where a group has not committed */
-    int64_t end_offset;
-    int64_t lag; /* records from there, or from the start, to the end */
-};
 
 /* Lists the partitions that the consumer holds, and where it is in each. */
 int libmq_consumer_positions(struct libmq_consumer *consumer, struct libmq_position **positions,
@@ -442,11 +583,37 @@ int libmq_group_list(struct libmq_store *store, struct libmq_group_info **groups
 int libmq_group_positions(struct libmq_store *store, const char *group,
                           struct libmq_position **positions, struct libmq_error *err);
 
+/* Gives the group's members and who has which partition, for libmq_free(). */
+int libmq_group_describe(struct libmq_store *store, const char *group,
+                         struct libmq_group_state **state, struct libmq_error *err);
+
+/* Gives each listed partition to its `member`, and the rest to nobody. The group's assignor must be
+ * LIBMQ_ASSIGN_HOST, and `generation` its current one. */
+int libmq_group_assign(struct libmq_store *store, const char *group, uint64_t generation,
+                       const struct libmq_placement *placements, struct libmq_error *err);
+
+struct libmq_reset {
+    size_t size;
+    bool dry_run; /* change nothing; works on a read-only store too */
+    bool by_time; /* `to` is a timestamp, as for libmq_offset_at_time() */
+    int64_t to;   /* else an offset, LIBMQ_OFFSET_START or LIBMQ_OFFSET_END */
+};
+
+/* Sets the commits of a group that has no members, on one partition, on LIBMQ_ALL_PARTITIONS, or
+ * with a NULL topic on all its topics. Lists the new positions, unless `positions` is NULL. */
+int libmq_group_reset(struct libmq_store *store, const char *group, const char *topic,
+                      int32_t partition, const struct libmq_reset *reset,
+                      struct libmq_position **positions, struct libmq_error *err);
+
+/* Deletes every commit of a group that has no members. */
+int libmq_group_delete(struct libmq_store *store, const char *group, struct libmq_error *err);
+
 /* ---- Slices: stored bytes, straight to a descriptor ------------------------------------------ */
 
 struct libmq_slice_options {
     size_t size;
-    bool verify;        /* read the bytes and check them first */
+    bool verify;     /* read the bytes and check them first */
+    bool read_ahead; /* bring them into the page cache, so that a send never waits for the disk */
     uint64_t max_bytes; /* 1 MiB; a slice holds one batch even if that is larger */
 };
 
@@ -501,6 +668,63 @@ int libmq_reader_next(struct libmq_reader *reader, const struct libmq_message **
 
 /* Bytes fed and not yet decoded. After LIBMQ_EAGAIN, anything but 0 is part of a batch. */
 size_t libmq_reader_pending(const struct libmq_reader *reader);
+
+/* ---- Events: one descriptor for a host's event loop ------------------------------------------ */
+
+enum libmq_event_kind {
+    LIBMQ_EVENT_ACK = 1,    /* of a producer's record or batch: token, topic, partition, offsets */
+    LIBMQ_EVENT_ROOM,       /* a producer that got LIBMQ_EFULL can try again */
+    LIBMQ_EVENT_POLL,       /* a consumer should poll, with a timeout of 0 */
+    LIBMQ_EVENT_ASSIGNMENT, /* its group, or its share of the partitions, has changed */
+    LIBMQ_EVENT_COMMIT,     /* the outcome of libmq_commit_async(): token */
+    LIBMQ_EVENT_READABLE,   /* of libmq_request_readable(): token, topic, partition, offsets */
+    LIBMQ_EVENT_SLICE,      /* of libmq_request_slice(): the same, and the slice */
+    LIBMQ_EVENT_CLOSED      /* the store has closed, and no more will come */
+};
+
+struct libmq_event {
+    enum libmq_event_kind kind;
+    int status;                      /* 0, or why it failed */
+    const struct libmq_error *error; /* NULL unless it did */
+    void *context;                   /* from the producer's or consumer's options */
+    uint64_t token;
+    const char *topic;    /* or "" */
+    int32_t partition;    /* or -1 */
+    int64_t first_offset; /* these two may be LIBMQ_OFFSET_NONE */
+    int64_t end_offset;
+    struct libmq_slice *slice; /* now yours to close */
+};
+
+/* A queue of events. It serves any number of the store's producers and consumers, on any threads.
+ */
+int libmq_events_open(struct libmq_store *store, struct libmq_events **events,
+                      struct libmq_error *err);
+
+/* Cancels its requests. It fails if it drops an event that says that records or a commit failed. */
+int libmq_events_close(struct libmq_events *events, struct libmq_error *err);
+
+/* Readable just while there is an event. Poll it, but never read or close it. -1 for NULL. */
+int libmq_events_fd(const struct libmq_events *events);
+
+/* Takes the next event, valid until the next is taken; LIBMQ_EAGAIN if there is none. */
+int libmq_events_next(struct libmq_events *events, const struct libmq_event **event,
+                      struct libmq_error *err);
+
+/* Each of these two ends in just one event, and never waits for the disk. `request` may be NULL; it
+ * is valid until that event is taken. */
+
+/* Asks to hear when the partition has a record at `offset`. */
+int libmq_request_readable(struct libmq_events *events, const char *topic, int32_t partition,
+                           int64_t offset, uint64_t token, struct libmq_request **request,
+                           struct libmq_error *err);
+
+/* Asks for what libmq_slice_open() would give with no time limit. */
+int libmq_request_slice(struct libmq_events *events, const char *topic, int32_t partition,
+                        int64_t offset, const struct libmq_slice_options *options, uint64_t token,
+                        struct libmq_request **request, struct libmq_error *err);
+
+/* Ends a request that still waits for a record, with LIBMQ_ECANCELED. */
+void libmq_request_cancel(struct libmq_request *request);
 
 /* ---- Maintenance: these take a store's path, not a handle ------------------------------------ */
 

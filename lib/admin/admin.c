@@ -36,7 +36,8 @@ int lmq_logs_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
     int rc = visit(context, store->offsets.log, err);
     for (size_t i = 0; rc == 0 && i < topics->count; i++) {
         const struct lmq_topic *topic = topics->rows[i].item;
-        for (int32_t k = 0; rc == 0 && k < topic->entry.partitions; k++)
+        for (int32_t k = 0;
+             rc == 0 && k < topic->entry.partitions && !lmq_entry_is_in_memory(&topic->entry); k++)
             rc = visit(context, topic->logs[k], err);
     }
     return rc;

@@ -122,7 +122,7 @@ static int copy_topic(struct backup *backup, const struct lmq_topic *topic, stru
     struct lmq_entry entry = topic->entry;
     struct lmq_topic *listed;
     int rc = 0;
-    for (int32_t i = 0; rc == 0 && i < entry.partitions; i++)
+    for (int32_t i = 0; rc == 0 && i < entry.partitions && !lmq_entry_is_in_memory(&entry); i++)
         rc = copy_log(backup, topic->logs[i], err);
     entry.directories = entry.partitions;
     const bool was_deleted = lmq_catalogue_has_dropped(&backup->source->catalogue, &entry.id);

@@ -132,6 +132,10 @@ const char *libmq_strerror(int code)
         [-LIBMQ_ENOTWRITTEN] = "records were not written",
         [-LIBMQ_EUNKNOWN] = "records may or may not be stored",
         [-LIBMQ_ENOTOWNER] = "the consumer does not hold the partition",
+        [-LIBMQ_ELOST] = "records went before they were read",
+        [-LIBMQ_EBUSY] = "the group has members",
+        [-LIBMQ_ESTALE] = "the group has changed",
+        [-LIBMQ_ECANCELED] = "cancelled",
     };
     const int count = (int)(sizeof texts / sizeof *texts);
     return code <= 0 && code > -count ? texts[-code] : "unknown error code";

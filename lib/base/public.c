@@ -70,6 +70,15 @@ const char *lmq_chain_text(struct lmq_chain *chain, const char *text)
     return copy;
 }
 
+void lmq_chain_join(struct lmq_chain *chain, const struct lmq_chain *more)
+{
+    chain->failed |= more->failed;
+    if (!more->first)
+        return;
+    memcpy(chain->last ? chain->last : (void *)&chain->first, &more->first, sizeof more->first);
+    chain->last = more->last;
+}
+
 int lmq_chain_finish(struct lmq_chain *chain, int rc, void *list, struct libmq_error *err)
 {
     if (rc == 0 && chain->failed)

@@ -27,6 +27,9 @@ void *lmq_chain_add(struct lmq_chain *chain, size_t size, size_t spare);
 /* Copies text into the last item's spare bytes. */
 const char *lmq_chain_text(struct lmq_chain *chain, const char *text);
 
+/* Moves the items of `more` to the end. */
+void lmq_chain_join(struct lmq_chain *chain, const struct lmq_chain *more);
+
 /* Stores the list in `*list` if `rc` is 0 and nothing failed, else frees it. Returns the code. */
 int lmq_chain_finish(struct lmq_chain *chain, int rc, void *list, struct libmq_error *err);
 

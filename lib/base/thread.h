@@ -17,6 +17,16 @@ int lmq_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
 void lmq_cond_init(pthread_cond_t *cond);
 void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
 
+/* For the body of a loop that spins. */
+static inline void lmq_spin_pause(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 /* A flag that reads true here and false in a forked child. NULL, with errno, on failure. */
 bool *lmq_parent_flag_new(void);
 void lmq_parent_flag_free(bool *flag);

@@ -26,29 +26,64 @@ int libmq_group_list(struct libmq_store *store, struct libmq_group_info **groups
     return lmq_leave(store, lmq_chain_finish(&chain, rc, groups, err));
 }
 
-void lmq_list_position(struct lmq_chain *chain, const struct lmq_log *log, int64_t offset)
+struct libmq_position *lmq_list_position(struct lmq_chain *chain, const struct lmq_log *log,
+                                         int64_t offset, const char *metadata)
 {
+    metadata = metadata ? metadata : "";
     struct libmq_position *position =
-        lmq_chain_add(chain, sizeof *position, strlen(log->topic) + 1);
-    const int64_t end = log->visible.offset;
-    if (position)
-        *position = (struct libmq_position){
-            .topic = lmq_chain_text(chain, log->topic),
-            .partition = log->identity.partition,
-            .offset = offset,
-            .end_offset = end,
-            .lag = end - LMQ_MIN(LMQ_MAX(offset, log->start), end),
-        };
+        lmq_chain_add(chain, sizeof *position, strlen(log->topic) + strlen(metadata) + 2);
+    if (!position)
+        return NULL;
+    position->topic = lmq_chain_text(chain, log->topic);
+    position->metadata = lmq_chain_text(chain, metadata);
+    position->partition = log->identity.partition;
+    position->offset = offset;
+    position->end_offset = log->visible.offset;
+    position->lag = lmq_log_records_from(log, offset);
+    position->lag_bytes = position->lag_ms = -1;
+    return position;
 }
 
-/* Gathers the group's topics by name, each with a reference. */
-static int hold_topics(struct libmq_store *store, const char *name, struct lmq_table *topics,
+/* Where the next record can't be read, both stay unknown. */
+static int measure_lag(struct lmq_log *log, struct libmq_position *position,
                        struct libmq_error *err)
 {
-    const struct lmq_group *group = lmq_table_find(&store->offsets.groups.by_name, name);
-    if (!group)
-        return lmq_fail(err, LIBMQ_ENOGROUP, "there is no group %s: none has a member or a commit",
-                        lmq_quote(name).text);
+    struct lmq_io *io = log->engine->io;
+    const int64_t offset = position->end_offset - position->lag;
+    int64_t bytes = 0;
+    int64_t timestamp = -1;
+    int rc = 0;
+    if (position->lag > 0 && log->memory) {
+        lmq_memory_lag(log, offset, &bytes, &timestamp);
+    } else if (position->lag > 0) {
+        lmq_unlock(log->engine);
+        rc = lmq_log_lag(log, offset, &bytes, &timestamp, NULL);
+        lmq_lock(log->engine);
+    }
+    if (rc == 0) {
+        const int64_t date = io->date(io);
+        position->lag_bytes = bytes;
+        position->lag_ms = timestamp < 0 ? 0 : LMQ_MAX(date - timestamp, 0);
+    }
+    return rc == LIBMQ_ENOMEM ? lmq_fail_memory(err) : 0;
+}
+
+int lmq_group_find(const struct libmq_store *store, const char *name, struct lmq_group **group,
+                   struct libmq_error *err)
+{
+    if ((*group = lmq_table_find(&store->offsets.groups.by_name, name)))
+        return 0;
+    return lmq_fail(err, LIBMQ_ENOGROUP, "there is no group %s: none has a member or a commit",
+                    lmq_quote(name).text);
+}
+
+int lmq_group_topics(struct libmq_store *store, const char *name, struct lmq_table *topics,
+                     struct libmq_error *err)
+{
+    struct lmq_group *group;
+    const int rc = lmq_group_find(store, name, &group, err);
+    if (rc != 0)
+        return rc;
     if (!lmq_table_reserve(topics, group->shares.count))
         return lmq_fail_memory(err);
     for (size_t i = 0; i < group->shares.count; i++) {
@@ -66,15 +101,20 @@ static int list_topic(struct libmq_store *store, const char *name, const struct 
                       struct lmq_chain *chain, struct libmq_error *err)
 {
     int rc = 0;
-    for (int32_t i = 0; rc == 0 && i < topic->entry.partitions; i++)
-        rc = lmq_follow_log(topic->logs[i], err);
-    /* Looked up again, since following releases the lock. */
-    const struct lmq_group *group = lmq_table_find(&store->offsets.groups.by_name, name);
-    const struct lmq_share *share =
-        group ? lmq_table_find(&group->shares, topic->id_text.text) : NULL;
-    for (size_t i = 0; share && i < (size_t)topic->entry.partitions; i++)
-        lmq_list_position(chain, topic->logs[i],
-                          i < share->seat_count ? share->seats[i].committed : LIBMQ_OFFSET_NONE);
+    for (int32_t i = 0; rc == 0 && i < topic->entry.partitions; i++) {
+        if ((rc = lmq_follow_log(topic->logs[i], err)) != 0)
+            break;
+        /* Looked up each time, since the lock has been released. */
+        const struct lmq_group *group = lmq_table_find(&store->offsets.groups.by_name, name);
+        const struct lmq_share *share =
+            group ? lmq_table_find(&group->shares, topic->id_text.text) : NULL;
+        const struct lmq_seat *seat =
+            share && (size_t)i < share->seat_count ? &share->seats[i] : NULL;
+        struct libmq_position *position =
+            lmq_list_position(chain, topic->logs[i], seat ? seat->committed : LIBMQ_OFFSET_NONE,
+                              seat ? seat->metadata : NULL);
+        rc = position ? measure_lag(topic->logs[i], position, err) : lmq_fail_memory(err);
+    }
     return rc;
 }
 
@@ -90,7 +130,7 @@ int libmq_group_positions(struct libmq_store *store, const char *group,
     struct lmq_chain chain = {0};
     struct lmq_table topics = {0};
     if ((rc = lmq_follow_offsets(store, err)) == 0)
-        rc = hold_topics(store, group, &topics, err);
+        rc = lmq_group_topics(store, group, &topics, err);
     for (size_t i = 0; i < topics.count; i++) {
         if (rc == 0)
             rc = list_topic(store, group, topics.rows[i].item, &chain, err);

@@ -1,6 +1,7 @@
 /* A store's life cycle. */
 #include "client/store.h"
 
+#include "client/events.h"
 #include "client/home.h"
 #include "log/files.h"
 
@@ -94,9 +95,10 @@ static int start(struct libmq_store *store, const struct lmq_opening *opening, c
     bool is_store = false;
     io->file_mode = options->file_mode ? options->file_mode : PRIVATE_MODE;
     int rc = lmq_engine_start(&store->engine, err);
-    if (rc == 0)
-        rc = lmq_home_enter(io, path, options->mode, opening->read_catalogue != lmq_catalogue_read,
-                            &is_store, err);
+    if (rc != 0 || !path)
+        return rc;
+    rc = lmq_home_enter(io, path, options->mode, opening->read_catalogue != lmq_catalogue_read,
+                        &is_store, err);
     if (rc == 0)
         rc = is_store ? load(store, opening, options->file_mode, err) : create(store, err);
     return rc == 0 && store->engine.reports.findings.failed ? lmq_fail_memory(err) : rc;
@@ -113,8 +115,12 @@ static bool was_overtaken(const struct libmq_store *store, int rc)
 static void on_topic_changed(struct lmq_catalogue *catalogue, const struct lmq_topic *topic)
 {
     struct libmq_store *store = LMQ_OWNER(catalogue, struct libmq_store, catalogue);
+    for (int32_t i = 0; topic->deleted && i < topic->entry.partitions; i++)
+        lmq_counters_add(&store->of_deleted_topics, &topic->logs[i]->counters);
     if (topic->deleted)
         lmq_groups_forget_topic(&store->offsets.groups, &topic->entry.id);
+    else if (store->handles.first)
+        lmq_groups_grow_topic(&store->offsets.groups, &topic->entry.id, topic->entry.partitions);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link) {
         handle->topics_changed = true;
         lmq_handle_alert(handle);
@@ -152,6 +158,7 @@ static int try_open(const struct lmq_opening *opening, const char *path,
     if (rc != 0)
         return rc;
     struct lmq_engine *engine = &store->engine;
+    engine->diskless = !path;
     rc = start(store, opening, path, options, err);
     if (may_retry && was_overtaken(store, rc))
         rc = LIBMQ_EAGAIN;
@@ -164,7 +171,8 @@ static int try_open(const struct lmq_opening *opening, const char *path,
     lmq_unlock(engine);
     if (rc != 0) {
         libmq_close(store, NULL);
-        lmq_error_prefix(err, "cannot open the store %s", lmq_quote(path).text);
+        lmq_error_prefix(err, "cannot open the store %s",
+                         path ? lmq_quote(path).text : "in memory");
         return rc;
     }
     store->owns_io = true;
@@ -178,8 +186,10 @@ int lmq_store_open(const struct lmq_opening *opening, const char *path,
 {
     struct libmq_store_options ours;
     *store = NULL;
-    int rc = path ? read_options(opening->io, &ours, options, err) : lmq_fail_null(err, "path");
-    if (rc == 0 && !*path)
+    int rc = read_options(opening->io, &ours, options, err);
+    if (rc == 0 && !path && ours.mode != LIBMQ_OPEN_CREATE)
+        rc = lmq_fail_null(err, "path");
+    if (rc == 0 && path && !*path)
         rc = lmq_fail(err, LIBMQ_EINVAL, "the path of the store is empty");
     for (int tries = 1; rc == 0 && !*store; tries++)
         if ((rc = try_open(opening, path, &ours, tries < MAX_TRIES, store, err)) == LIBMQ_EAGAIN)
@@ -209,12 +219,16 @@ static void drain(struct libmq_store *store)
         lmq_handle_alert(handle);
     while (store->calls > 0)
         lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
+        if (handle->store_closing)
+            handle->store_closing(handle);
     lmq_writers_drain(engine);
     /* So that many partitions save their ends side by side. */
     lmq_engine_hurry_chores(engine);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
         if (handle->store_closed)
             handle->store_closed(handle);
+    lmq_requests_end(store);
     lmq_unlock(engine);
 }
 
@@ -232,6 +246,8 @@ int libmq_close(struct libmq_store *store, struct libmq_error *err)
     engine->io->detach(engine->io);
 
     lmq_lock(engine);
+    lmq_groups_clear(&store->offsets.groups);
+    lmq_events_farewell(store);
     lmq_notices_deliver(engine);
     lmq_budget_release_spares(&engine->budget);
     if (rc == 0 && store->unheard.code != 0)

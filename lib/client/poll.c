@@ -1,100 +1,25 @@
-/* A consumer's life cycle, and its reading. Partitions with records take turns of one run each. */
+/* A consumer's reading. Partitions with records take turns of one run each. */
 #include "client/consumer.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 
 /* More at once would only push the first ones out of the cache. */
 #define MAX_MESSAGES_AT_ONCE 1024
 
-static void on_reassigned(struct lmq_member *member)
-{
-    struct libmq_consumer *consumer = LMQ_OWNER(member, struct libmq_consumer, member);
-    consumer->reassigned = true;
-    lmq_handle_alert(&consumer->handle);
-}
-
-int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_options *options,
-                        struct libmq_consumer **consumer, struct libmq_error *err)
-{
-    if (!consumer)
-        return lmq_fail_null(err, "consumer");
-    *consumer = NULL;
-    struct libmq_consumer_options ours;
-    int rc = lmq_sized_read(&ours, sizeof ours, options, "libmq_consumer_options", err);
-    if (rc != 0 || (ours.group && (rc = lmq_group_name_check(ours.group, err)) != 0) ||
-        (rc = lmq_enter(store, err)) != 0)
-        return rc;
-
-    struct libmq_consumer *made = calloc(1, sizeof *made);
-    if (!made ||
-        (ours.group && !(made->member.group = lmq_group_get(&store->offsets.groups, ours.group)))) {
-        free(made);
-        return lmq_leave(store, lmq_fail_memory(err));
-    }
-    if (made->member.group)
-        made->member.group->members++;
-    made->member.changed = on_reassigned;
-    made->start_at_end = ours.start_at_end;
-    lmq_handle_attach(&made->handle, store);
-    lmq_ahead_init(&made->ahead, &store->engine, &made->handle.cond);
-    *consumer = made;
-    return lmq_leave(store, 0);
-}
-
-static void name_topic(struct libmq_consumer *consumer, struct lmq_topic *topic)
-{
-    if (topic)
-        topic->references++;
-    if (consumer->named)
-        lmq_topic_drop(consumer->named);
-    consumer->named = topic;
-}
-
-int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *err)
-{
-    const int rc = consumer ? lmq_check_process(consumer->handle.store, err) : 0;
-    if (!consumer || rc != 0)
-        return rc;
-    struct lmq_table *subscriptions = &consumer->subscriptions;
-    lmq_lock(&consumer->handle.store->engine);
-    while (subscriptions->count > 0)
-        lmq_subscription_drop(subscriptions->rows[subscriptions->count - 1].item);
-    if (consumer->member.group) {
-        consumer->member.group->members--;
-        lmq_group_release(consumer->member.group);
-    }
-    name_topic(consumer, NULL);
-    lmq_ahead_close(&consumer->ahead);
-    lmq_handle_detach(&consumer->handle);
-
-    lmq_table_free(subscriptions);
-    lmq_decoder_free(&consumer->decoder);
-    lmq_buffer_free(&consumer->window);
-    free(consumer->messages);
-    free(consumer);
-    return 0;
-}
-
-int libmq_wakeup(struct libmq_consumer *consumer, struct libmq_error *err)
-{
-    const int rc =
-        consumer ? lmq_enter(consumer->handle.store, err) : lmq_fail_null(err, "consumer");
-    if (rc != 0)
-        return rc;
-    consumer->woken = true;
-    lmq_handle_alert(&consumer->handle);
-    return lmq_leave(consumer->handle.store, 0);
-}
-
 /* Says once of each deleted topic that it is gone, and stops reading it. */
 static int report_deletion(struct libmq_consumer *consumer, struct libmq_error *err)
 {
-    for (size_t i = 0; i < consumer->subscriptions.count; i++) {
+    for (size_t i = consumer->subscriptions.count; i-- > 0;) {
         struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
         if (subscription->topic->deleted) {
-            const int rc = lmq_store_confirm(consumer->handle.store, subscription->topic, 0, err);
+            /* Topics come and go under a pattern. */
+            const int rc =
+                subscription->by_pattern
+                    ? 0
+                    : lmq_store_confirm(consumer->handle.store, subscription->topic, 0, err);
             lmq_subscription_drop(subscription);
-            return rc;
+            if (rc != 0)
+                return rc;
         }
     }
     consumer->has_deleted_topic = false;
@@ -109,25 +34,37 @@ static int attend(struct libmq_consumer *consumer, struct libmq_error *err)
         consumer->woken = false;
         return lmq_fail(err, LIBMQ_EWOKEN, "libmq_wakeup() ended the poll");
     }
-    int rc = lmq_consumer_refresh(consumer, err);
+    atomic_store_explicit(&consumer->handle.attention, false, memory_order_relaxed);
+    int rc = lmq_consumer_rebalance(consumer, err);
+    if (rc == 0 && consumer->commit_due &&
+        (rc = lmq_consumer_auto_commit(consumer, false, err)) == 0)
+        consumer->commit_due = false;
     if (rc == 0 && consumer->has_deleted_topic)
         rc = report_deletion(consumer, err);
-    if (rc == 0 && consumer->subscriptions.count == 0)
+    if (rc == 0 && consumer->subscriptions.count == 0 && !consumer->has_pattern)
         rc = lmq_fail(err, LIBMQ_EINVAL, "the consumer has no topic; subscribe or assign first");
-    if (rc == 0)
-        atomic_store_explicit(&consumer->handle.attention, false, memory_order_relaxed);
     return rc;
+}
+
+/* Whether attend() has more to do: its own work may have raised some. */
+static bool needs_attending(const struct libmq_consumer *consumer)
+{
+    return consumer->reassigned || consumer->handle.topics_changed || consumer->woken ||
+           consumer->has_news || consumer->handle.store->engine.closing;
 }
 
 /* Returns 1 with a message; 0 once the run has ended. */
 static int continue_run(struct libmq_consumer *consumer, struct libmq_error *err)
 {
-    const struct lmq_cursor *cursor = consumer->current;
+    struct lmq_cursor *cursor = consumer->current;
     lmq_cursor_claim(cursor);
     lmq_decoder_forget(&consumer->decoder);
     const enum lmq_decoded result = lmq_decoder_next(&consumer->decoder, &consumer->message);
-    if (result == LMQ_DECODED_MESSAGE)
+    if (result == LMQ_DECODED_MESSAGE) {
+        consumer->handed = cursor;
+        lmq_consumer_plan_commit(consumer);
         return 1;
+    }
     int rc = 0;
     if (result != LMQ_DECODED_END) {
         rc = lmq_log_blame(cursor->log, lmq_decoder_fail(&consumer->decoder, result, err), err);
@@ -138,25 +75,59 @@ static int continue_run(struct libmq_consumer *consumer, struct libmq_error *err
     return rc;
 }
 
+/* Says once what went before the cursor got there, and moves it on. */
+static int report_loss(struct lmq_cursor *cursor, struct libmq_error *err)
+{
+    const struct lmq_log *log = cursor->log;
+    lmq_error_set(err, LIBMQ_ELOST,
+                  "%s: %" PRId64 " records, offsets %" PRId64 "-%" PRId64
+                  ", went before they were read",
+                  log->directory, log->start - cursor->offset, cursor->offset, log->start - 1);
+    lmq_error_range(err, cursor->offset, log->start);
+    lmq_cursor_claim(cursor);
+    lmq_cursor_move(cursor, log->start);
+    lmq_cursor_relax(cursor);
+    return lmq_log_blame(log, LIBMQ_ELOST, err);
+}
+
+static int read_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor, struct lmq_run *run,
+                    struct libmq_error *err)
+{
+    struct lmq_log *log = cursor->log;
+    if (log->memory && lmq_log_readable(log)) {
+        lmq_consumer_lend(consumer, cursor->topic, lmq_memory_read(log, cursor->offset));
+        *run = (struct lmq_run){consumer->block->data, consumer->block->size};
+        return 0;
+    }
+    lmq_consumer_lend(consumer, cursor->topic, NULL);
+    const int rc = log->memory
+                       ? lmq_log_fail(log, err)
+                       : lmq_ahead_read(&consumer->ahead, cursor->topic, log, cursor->offset,
+                                        &cursor->place, &consumer->window, run, err);
+    return lmq_store_confirm(consumer->handle.store, cursor->topic, rc, err);
+}
+
 static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
                      struct libmq_error *err)
 {
     struct lmq_log *log = cursor->log;
-    struct lmq_topic *topic = cursor->subscription->topic;
+    if (log->memory && cursor->offset == log->visible.offset)
+        lmq_log_collect(log);
+    if (lmq_log_readable(log) && cursor->offset < log->start)
+        return report_loss(cursor, err);
     if (lmq_log_readable(log) && cursor->offset >= log->visible.offset) {
         lmq_list_push(&log->watches, &cursor->watch.link);
         return 0;
     }
-    struct lmq_run run;
+    struct lmq_run run = {0};
     lmq_cursor_claim(cursor);
-    int rc = lmq_ahead_read(&consumer->ahead, topic, log, cursor->offset, &cursor->place,
-                            &consumer->window, &run, err);
-    if ((rc = lmq_store_confirm(consumer->handle.store, topic, rc, err)) != 0) {
+    const int rc = read_run(consumer, cursor, &run, err);
+    if (rc != 0) {
         lmq_cursor_requeue(cursor);
         lmq_cursor_relax(cursor);
-        return topic->deleted ? 0 : rc;
+        return cursor->topic->deleted ? 0 : rc;
     }
-    name_topic(consumer, topic);
+    log->counters.bytes_read += (int64_t)run.size;
     consumer->current = cursor;
     consumer->message.topic = log->topic;
     consumer->message.partition = log->identity.partition;
@@ -164,29 +135,54 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
     return 0;
 }
 
+/* Returns whether something happened meanwhile. */
+static bool spin(struct libmq_consumer *consumer, int64_t deadline)
+{
+    struct lmq_engine *engine = &consumer->handle.store->engine;
+    if (consumer->options.spin_us == 0 || engine->stepped || deadline == 0)
+        return false;
+    const int64_t until = engine->io->now(engine->io) + consumer->options.spin_us * 1000;
+    atomic_store_explicit(&consumer->nudged, false, memory_order_relaxed);
+    lmq_unlock(engine);
+    while (!atomic_load_explicit(&consumer->nudged, memory_order_relaxed) &&
+           engine->io->now(engine->io) < LMQ_MIN(until, deadline))
+        lmq_spin_pause();
+    lmq_lock(engine);
+    return atomic_load_explicit(&consumer->nudged, memory_order_relaxed);
+}
+
 static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
                         struct libmq_error *err)
 {
     struct libmq_store *store = consumer->handle.store;
     const int64_t deadline = lmq_engine_deadline(&store->engine, timeout_ms);
-    bool has_looked = false;
+    bool has_looked = !store->engine.read_only;
     int rc = 0;
+    consumer->handed = NULL;
     while (rc == 0 && (rc = attend(consumer, err)) == 0) {
+        if (needs_attending(consumer))
+            continue;
         if (consumer->current) {
             rc = continue_run(consumer, err);
         } else if (consumer->ready.first) {
             rc = start_run(consumer, LMQ_LIST_POP(&consumer->ready, struct lmq_cursor, watch.link),
                            err);
         } else if (!has_looked) {
-            lmq_ahead_rest(&consumer->ahead);
             rc = lmq_consumer_follow(consumer, err);
             has_looked = true;
-        } else if (lmq_store_wait(store, &consumer->handle.cond, deadline)) {
-            has_looked = false;
         } else {
-            rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "no record arrived in time");
+            lmq_ahead_rest(&consumer->ahead);
+            lmq_consumer_lend(consumer, consumer->named, NULL);
+            has_looked = !store->engine.read_only;
+            if (!spin(consumer, deadline) &&
+                !lmq_store_wait(store, &consumer->handle.cond, deadline))
+                rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "no record arrived in time");
         }
     }
+    consumer->owes_poll =
+        rc != LIBMQ_ETIMEDOUT && !(rc == LIBMQ_EINVAL && consumer->subscriptions.count == 0);
+    if (rc < 0)
+        atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
     return rc == 1 ? 0 : rc;
 }
 
@@ -197,11 +193,11 @@ static int poll_with_lock(struct libmq_consumer *consumer, int64_t timeout_ms,
         return lmq_fail_null(err, "message");
     *message = NULL;
     int rc = lmq_check_timeout(timeout_ms, err);
-    if (rc != 0 || (rc = lmq_consumer_enter(consumer, err)) != 0)
+    if (rc != 0 || (rc = lmq_consumer_enter_alone(consumer, err)) != 0)
         return rc;
     if ((rc = find_message(consumer, timeout_ms, err)) == 0)
         *message = &consumer->message;
-    return lmq_leave(consumer->handle.store, rc);
+    return lmq_consumer_leave(consumer, rc);
 }
 
 int libmq_poll(struct libmq_consumer *consumer, int64_t timeout_ms,

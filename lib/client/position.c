@@ -37,11 +37,11 @@ static int relax_and_leave(struct libmq_consumer *consumer, struct moves *moves,
     free(moves->items);
     /* The next poll must claim the current partition again before it goes on with its run. */
     atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
-    return lmq_leave(consumer->handle.store, rc);
+    return lmq_consumer_leave(consumer, rc);
 }
 
-static int claim_for_seek(struct libmq_consumer *consumer, const char *topic, int32_t partition,
-                          struct moves *moves, struct libmq_error *err)
+static int claim_chosen(struct libmq_consumer *consumer, const char *topic, int32_t partition,
+                        struct moves *moves, struct libmq_error *err)
 {
     struct lmq_subscription *subscription;
     int rc = lmq_subscription_find(consumer, topic, &subscription, err);
@@ -72,7 +72,7 @@ static int seek(struct libmq_consumer *consumer, const char *topic, int32_t part
     int rc = lmq_consumer_enter(consumer, err);
     if (rc != 0)
         return rc;
-    rc = claim_for_seek(consumer, topic, partition, &moves, err);
+    rc = claim_chosen(consumer, topic, partition, &moves, err);
     for (size_t i = 0; rc == 0 && i < moves.count; i++)
         rc = locate(moves.items[i].cursor->log, goal, &moves.items[i].offset, err);
     if (moves.count > 0)
@@ -83,8 +83,10 @@ static int seek(struct libmq_consumer *consumer, const char *topic, int32_t part
         if (cursor == consumer->current)
             lmq_consumer_park(consumer);
         lmq_ahead_forget(&consumer->ahead, cursor->log);
-        cursor->offset = moves.items[i].offset;
-        lmq_cursor_requeue(cursor);
+        if (cursor == consumer->handed)
+            consumer->handed = NULL;
+        lmq_cursor_move(cursor, moves.items[i].offset);
+        lmq_consumer_plan_commit(consumer);
     }
     return relax_and_leave(consumer, &moves, rc);
 }
@@ -109,68 +111,37 @@ int libmq_seek_time(struct libmq_consumer *consumer, const char *topic, int32_t 
     return seek(consumer, topic, partition, lmq_find_time, timestamp, err);
 }
 
-/* Adds the cursor to `commits`, unless the group has its offset already. */
-static int plan_commit(const struct lmq_cursor *cursor, struct lmq_new_commit *commits,
-                       size_t *count, struct libmq_error *err)
-{
-    const struct lmq_seat *seat = lmq_cursor_seat(cursor);
-    const struct lmq_log *log = cursor->log;
-    if (seat->committed == cursor->offset || !lmq_log_readable(log))
-        return 0;
-    if (seat->owner && seat->owner != &cursor->subscription->subscriber) {
-        lmq_error_set(err, LIBMQ_ENOTOWNER,
-                      "%s is held by a subscriber of the group; nothing was committed",
-                      log->directory);
-        return lmq_log_blame(log, LIBMQ_ENOTOWNER, err);
-    }
-    commits[(*count)++] = (struct lmq_new_commit){
-        .share = cursor->subscription->share,
-        .partition = log->identity.partition,
-        .offset = cursor->offset,
-        .vouches = cursor->offset <= log->synced.end.offset,
-    };
-    return 0;
-}
-
-static int commit_cursors(struct libmq_consumer *consumer, const struct moves *moves,
-                          struct libmq_error *err)
-{
-    struct lmq_new_commit *commits = calloc(moves->count + 1, sizeof *commits);
-    size_t count = 0;
-    int rc = commits ? 0 : lmq_fail_memory(err);
-    for (size_t i = 0; rc == 0 && i < moves->count; i++)
-        rc = plan_commit(moves->items[i].cursor, commits, &count, err);
-    if (rc == 0 && count > 0 &&
-        (rc = lmq_offsets_commit(&consumer->handle.store->offsets, commits, count,
-                                 &consumer->handle.cond, err)) != 0)
-        lmq_error_prefix(err, "cannot commit");
-    for (size_t i = 0; i < moves->count; i++) {
-        struct lmq_cursor *cursor = moves->items[i].cursor;
-        if (rc == 0 || lmq_cursor_seat(cursor)->committed == cursor->offset)
-            cursor->resume_offset = cursor->offset;
-    }
-    free(commits);
-    return rc;
-}
-
-int libmq_commit(struct libmq_consumer *consumer, struct libmq_error *err)
+static int set_paused(struct libmq_consumer *consumer, const char *topic, int32_t partition,
+                      bool paused, struct libmq_error *err)
 {
     struct moves moves = {0};
     int rc = lmq_consumer_enter(consumer, err);
     if (rc != 0)
         return rc;
-    if (!consumer->member.group)
-        rc = lmq_fail(err, LIBMQ_EINVAL, "a consumer needs a `group` in its options to commit");
-    else
-        rc = lmq_check_writable(consumer->handle.store, err);
-    for (size_t i = 0; rc == 0 && i < consumer->subscriptions.count; i++) {
-        const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
-        if (!claim_cursors(subscription, 0, subscription->partitions, &moves))
-            rc = lmq_fail_memory(err);
+    rc = claim_chosen(consumer, topic, partition, &moves, err);
+    for (size_t i = 0; rc == 0 && i < moves.count; i++) {
+        struct lmq_cursor *cursor = moves.items[i].cursor;
+        if (cursor->paused == paused)
+            continue;
+        cursor->paused = paused;
+        if (cursor == consumer->current)
+            lmq_consumer_park(consumer);
+        lmq_ahead_forget(&consumer->ahead, cursor->log);
+        lmq_cursor_requeue(cursor);
     }
-    if (rc == 0)
-        rc = commit_cursors(consumer, &moves, err);
     return relax_and_leave(consumer, &moves, rc);
+}
+
+int libmq_pause(struct libmq_consumer *consumer, const char *topic, int32_t partition,
+                struct libmq_error *err)
+{
+    return set_paused(consumer, topic, partition, true, err);
+}
+
+int libmq_resume(struct libmq_consumer *consumer, const char *topic, int32_t partition,
+                 struct libmq_error *err)
+{
+    return set_paused(consumer, topic, partition, false, err);
 }
 
 static enum libmq_progress progress_of(const struct libmq_consumer *consumer)
@@ -178,14 +149,14 @@ static enum libmq_progress progress_of(const struct libmq_consumer *consumer)
     enum libmq_progress progress = LIBMQ_CAUGHT_UP;
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
         const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
-        if (subscription->topic->deleted)
+        if (subscription->topic->deleted && !subscription->by_pattern)
             return LIBMQ_BEHIND;
         for (int32_t k = 0; k < subscription->partitions; k++) {
             const struct lmq_cursor *cursor = subscription->cursors[k];
-            if (cursor &&
+            if (cursor && !cursor->paused &&
                 (cursor->offset < cursor->log->visible.offset || !lmq_log_readable(cursor->log)))
                 return LIBMQ_BEHIND;
-            if (!cursor && subscription->share &&
+            if (!cursor && subscription->share && !subscription->topic->deleted &&
                 subscription->share->seats[k].target == &subscription->subscriber)
                 progress = LIBMQ_AWAITING_PARTITION;
         }
@@ -201,7 +172,7 @@ int libmq_consumer_progress(struct libmq_consumer *consumer, enum libmq_progress
         return rc;
     if ((rc = lmq_consumer_follow(consumer, err)) == 0)
         *progress = progress_of(consumer);
-    return lmq_leave(consumer->handle.store, rc);
+    return lmq_consumer_leave(consumer, rc);
 }
 
 int libmq_consumer_positions(struct libmq_consumer *consumer, struct libmq_position **positions,
@@ -215,12 +186,10 @@ int libmq_consumer_positions(struct libmq_consumer *consumer, struct libmq_posit
         return rc;
     struct lmq_chain chain = {0};
     rc = lmq_consumer_follow(consumer, err);
-    for (size_t i = 0; rc == 0 && i < consumer->subscriptions.count; i++) {
-        const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
-        for (int32_t k = 0; k < subscription->partitions; k++)
-            if (subscription->cursors[k])
-                lmq_list_position(&chain, subscription->cursors[k]->log,
-                                  subscription->cursors[k]->offset);
+    struct lmq_walk walk = {0};
+    for (const struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));) {
+        const struct lmq_seat *seat = lmq_cursor_seat(cursor);
+        lmq_list_position(&chain, cursor->log, cursor->offset, seat ? seat->metadata : NULL);
     }
-    return lmq_leave(consumer->handle.store, lmq_chain_finish(&chain, rc, positions, err));
+    return lmq_consumer_leave(consumer, lmq_chain_finish(&chain, rc, positions, err));
 }

@@ -3,9 +3,7 @@
 #include "topic/partitioner.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-#define RESERVED_PREFIX "libmq."
 #define MIN_BATCH_BYTES 1024
 #define INLINE static inline __attribute__((always_inline))
 
@@ -26,16 +24,16 @@ INLINE bool is_sound(struct libmq_bytes bytes, size_t limit)
 
 static int check_header(const struct libmq_header *header, size_t number, struct libmq_error *err)
 {
-    const size_t prefix = strlen(RESERVED_PREFIX);
+
     if (!header->name.data)
         return lmq_fail(err, LIBMQ_EINVAL, "header %zu has no name", number);
     if (!is_sound(header->value, SIZE_MAX))
         return lmq_fail(err, LIBMQ_EINVAL, "the value of header %zu has a size but no data",
                         number);
-    if (header->name.size >= prefix && memcmp(header->name.data, RESERVED_PREFIX, prefix) == 0)
-        return lmq_fail(err, LIBMQ_EINVAL,
-                        "header %zu: names that start with \"" RESERVED_PREFIX "\" are reserved",
-                        number);
+    if (lmq_is_reserved_name(header->name))
+        return lmq_fail(
+            err, LIBMQ_EINVAL,
+            "header %zu: names that start with \"" LMQ_RESERVED_PREFIX "\" are reserved", number);
     return 0;
 }
 
@@ -185,56 +183,6 @@ INLINE bool add_to_open_batch(struct libmq_producer *producer, const struct parc
     return added;
 }
 
-static int fail_full(const struct libmq_producer *producer, const struct lmq_log *log,
-                     int64_t timeout_ms, struct libmq_error *err)
-{
-    lmq_error_set(err, LIBMQ_EFULL,
-                  "%s: the record was not accepted: the store's %" PRIu64
-                  " bytes of memory stayed full for %" PRId64 " ms, as the disk is not keeping up",
-                  log->directory, producer->handle.store->engine.budget.limit, timeout_ms);
-    return lmq_log_blame(log, LIBMQ_EFULL, err);
-}
-
-/* Waits for room, then checks that nothing has gone wrong meanwhile. */
-static int admit(struct libmq_producer *producer, struct lmq_log *log, size_t capacity,
-                 int64_t timeout_ms, struct libmq_error *err)
-{
-    if (producer->options.acks && producer->receipt_bytes > log->engine->budget.limit / 4)
-        return lmq_fail(err, LIBMQ_EFULL,
-                        "the record was not accepted: too many acks wait for libmq_poll_ack()");
-    int rc = lmq_budget_await(log->engine, capacity, &producer->handle.cond, timeout_ms);
-    if (rc == LIBMQ_ECLOSED)
-        return lmq_fail_closed(err);
-    if (producer->refusing)
-        return lmq_producer_report(producer, err);
-    if (log->problem)
-        return lmq_log_fail(log, err);
-    return rc == LIBMQ_EFULL ? fail_full(producer, log, timeout_ms, err) : rc;
-}
-
-static struct lmq_receipt *new_receipt(struct libmq_producer *producer,
-                                       struct lmq_producer_lane *lane, const struct parcel *parcel,
-                                       size_t capacity)
-{
-    struct lmq_engine *engine = lane->lane.log->engine;
-    struct lmq_receipt *receipt = malloc(sizeof *receipt);
-    if (!receipt)
-        return NULL;
-    *receipt = (struct lmq_receipt){.first_token = parcel->token};
-    int64_t timestamp = parcel->record->timestamp;
-    if (timestamp == 0)
-        timestamp = engine->io->date(engine->io);
-    if (!lmq_append_start(&receipt->append, &lane->lane, capacity, timestamp)) {
-        free(receipt);
-        return NULL;
-    }
-    receipt->append.overhead = sizeof *receipt;
-    parcel->route->receipts++;
-    producer->unsettled++;
-    producer->last_lane = lane;
-    return receipt;
-}
-
 /* Puts the record into a new batch, which stays open unless the record is large or `awaited`. */
 static int start_batch(struct libmq_producer *producer, struct parcel *parcel, bool awaited,
                        int64_t timeout_ms, struct libmq_error *err)
@@ -249,30 +197,35 @@ static int start_batch(struct libmq_producer *producer, struct parcel *parcel, b
         return lmq_fail_memory(err);
     struct lmq_log *log = lane->lane.log;
     lmq_lane_collect(&lane->lane);
+    /* Nobody would come for an open batch in memory, and its acks are wanted now. */
+    const bool is_alone = awaited || (log->memory && producer->options.events);
 
     const size_t size = lmq_batch_size_of_one(parcel->fields_size);
     const bool is_large = size > route->max_batch_bytes / 4;
     const size_t wanted = LMQ_MAX(LMQ_MAX(lane->next_capacity, MIN_BATCH_BYTES), 4 * size);
-    const size_t capacity = is_large || awaited ? size : LMQ_MIN(wanted, route->max_batch_bytes);
-    const int rc = admit(producer, log, capacity, timeout_ms, err);
-    struct lmq_receipt *receipt = rc == 0 ? new_receipt(producer, lane, parcel, capacity) : NULL;
-    if (!receipt)
-        return rc != 0 ? rc : lmq_fail_memory(err);
+    const size_t capacity = is_large || is_alone ? size : LMQ_MIN(wanted, route->max_batch_bytes);
+    struct lmq_receipt *receipt;
+    const int rc = lmq_receipt_new(lane, capacity, parcel->token, parcel->record->timestamp,
+                                   timeout_ms, &receipt, err);
+    if (rc != 0)
+        return rc;
 
     struct lmq_builder *batch = &receipt->append.batch;
     if (is_large)
         lmq_unlock(log->engine);
     lmq_builder_add(batch, parcel->record, parcel->fields_size, batch->base_timestamp);
-    if (is_large || awaited)
+    if (is_large || is_alone)
         lmq_builder_finish(batch);
     if (is_large)
         lmq_lock(log->engine);
     producer->awaited = awaited ? receipt : NULL;
     count_accepted(producer, parcel);
-    if (is_large || awaited)
+    if (is_large || is_alone)
         lmq_lane_enqueue(&receipt->append);
     else
         lmq_lane_offer(&receipt->append);
+    if (log->memory && !lane->open_link.list)
+        lmq_list_push(&producer->open_lanes, &lane->open_link);
     return 0;
 }
 
@@ -303,7 +256,7 @@ int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t pa
 static int await_record(struct libmq_producer *producer, int64_t deadline, struct libmq_error *err)
 {
     struct lmq_lane *lane = &producer->last_lane->lane;
-    if (deadline == LMQ_NEVER)
+    if (deadline == LMQ_NEVER && producer->awaited)
         lmq_writer_drive(lane);
     else
         lmq_writer_kick(lane->log);

@@ -2,12 +2,13 @@
  *
  *   route.c     which lane a record takes
  *   produce.c   putting it into a batch; no lock is taken while that has room
+ *   admit.c     finding room for a batch, ours or ready-made
  *   receipt.c   what became of the batches
  */
 #ifndef LMQ_CLIENT_PRODUCER_H
 #define LMQ_CLIENT_PRODUCER_H
 
-#include "client/store.h"
+#include "client/events.h"
 
 struct lmq_route;
 
@@ -15,6 +16,7 @@ struct lmq_producer_lane {
     struct lmq_lane lane;
     struct lmq_route *route;
     struct lmq_link failed_link;
+    struct lmq_link open_link; /* on a memory topic, whose open batches a flush must collect */
     uint32_t next_capacity; /* follows the traffic, so that many quiet lanes take little memory */
 };
 
@@ -37,6 +39,8 @@ struct lmq_route {
     size_t max_message_bytes;
     size_t max_batch_bytes;
 
+    struct lmq_room_waiter room_waiter;
+
     int32_t sticky; /* where keyless records go for now */
     size_t sticky_bytes;
     int64_t keyless_bytes;
@@ -50,7 +54,15 @@ struct lmq_receipt {
     size_t token_capacity;
     int status;
     int32_t taken;
-    bool reported; /* a call has returned its failure */
+    bool reported;       /* a call has returned its failure */
+    bool is_one_request; /* a ready-made batch, with one token */
+
+    /* Once it has gone to a queue of events, where it may outlast the producer. */
+    struct lmq_post post;
+    struct lmq_topic *topic;
+    int32_t partition;
+    int system_error;
+    void *context;
 };
 
 struct libmq_producer {
@@ -76,6 +88,9 @@ struct libmq_producer {
     bool refusing; /* there is a failure that the caller has not heard of */
     size_t unreported;
     struct lmq_list failed_lanes;
+    struct lmq_list open_lanes;
+
+    struct lmq_post room;
     struct libmq_error failure;
 };
 
@@ -91,6 +106,16 @@ void lmq_route_unstick(struct lmq_route *route);
 /* These need the lock. */
 struct lmq_producer_lane *lmq_route_lane(struct lmq_route *route, int32_t partition);
 void lmq_routes_free(struct libmq_producer *producer);
+
+/* ---- admit.c; these need the lock ---- */
+
+/* Waits for room, and gives a receipt whose batch has a buffer of `capacity`. */
+int lmq_receipt_new(struct lmq_producer_lane *lane, size_t capacity, uint64_t token,
+                    int64_t timestamp, int64_t timeout_ms, struct lmq_receipt **receipt,
+                    struct libmq_error *err);
+
+/* Tells the producer's events that there is room, if the route has been waiting for some. */
+void lmq_route_stop_waiting(struct lmq_route *route);
 
 /* ---- receipt.c; these need the lock ---- */
 

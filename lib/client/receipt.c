@@ -33,24 +33,79 @@ static void drop_first(struct libmq_producer *producer)
     free_receipt(receipt);
 }
 
-static void fill_ack(struct libmq_ack *ack, const struct lmq_receipt *receipt, int32_t index)
+/* Takes the receipt's next ack. Returns whether that was its last. */
+static bool next_ack(struct libmq_ack *ack, struct lmq_receipt *receipt)
 {
     const struct lmq_append *append = &receipt->append;
+    const int32_t index = receipt->taken;
     *ack = (struct libmq_ack){
         .token = receipt->tokens ? receipt->tokens[index] : receipt->first_token + (uint64_t)index,
-        .topic = append->lane->log->topic,
-        .partition = append->lane->log->identity.partition,
+        .topic = receipt->topic->entry.name,
+        .partition = receipt->partition,
         .status = receipt->status,
         .offset = receipt->status == 0 ? append->end.offset - append->batch.count + index
                                        : LIBMQ_OFFSET_NONE,
+        .records = receipt->is_one_request ? append->batch.count : 1,
     };
+    receipt->taken += ack->records;
+    return receipt->taken == append->batch.count;
+}
+
+static void discard_post(struct lmq_post *post, struct libmq_events *events)
+{
+    struct lmq_receipt *receipt = LMQ_OWNER(post, struct lmq_receipt, post);
+    events->ack_bytes -= receipt->append.overhead;
+    lmq_topic_drop(receipt->topic);
+    free(receipt->tokens);
+    free(receipt);
+}
+
+static bool take_post(struct lmq_post *post, struct libmq_events *events)
+{
+    struct lmq_receipt *receipt = LMQ_OWNER(post, struct lmq_receipt, post);
+    struct libmq_event *event = &events->event;
+    struct libmq_ack ack;
+    const bool is_last = next_ack(&ack, receipt);
+    lmq_events_name(events, receipt->topic, ack.partition);
+    event->context = receipt->context;
+    event->token = ack.token;
+    event->first_offset = ack.offset;
+    event->end_offset = ack.status == 0 ? ack.offset + ack.records : LIBMQ_OFFSET_NONE;
+    if ((event->status = ack.status) != 0) {
+        lmq_error_set(&events->error, ack.status, "%s-%" PRId32 ": %s: %s", ack.topic,
+                      ack.partition, libmq_strerror(ack.status),
+                      receipt->system_error ? strerror(receipt->system_error)
+                                            : "earlier ones failed, or the topic is gone");
+        lmq_error_place(&events->error, ack.topic, ack.partition);
+        events->error.system_error = receipt->system_error;
+    }
+    return is_last;
+}
+
+static void post_receipt(struct libmq_producer *producer, struct lmq_receipt *receipt)
+{
+    struct libmq_events *events = producer->options.events;
+    lane_of(receipt)->route->receipts--;
+    receipt->topic->references++;
+    receipt->context = producer->options.context;
+    receipt->post =
+        (struct lmq_post){.kind = LIBMQ_EVENT_ACK, .take = take_post, .discard = discard_post};
+    events->ack_bytes += receipt->append.overhead;
+    lmq_events_post(events, &receipt->post);
+}
+
+/* Whether its acks go to a queue of events. */
+static bool has_events(const struct libmq_producer *producer)
+{
+    return producer->options.events && !producer->options.events->closed;
 }
 
 static void note_failure(struct libmq_producer *producer, struct lmq_producer_lane *lane,
                          const struct libmq_error *failure)
 {
-    if (producer->unreported++ == 0 || failure->code == LIBMQ_EUNKNOWN)
+    if ((producer->unreported == 0 && !producer->refusing) || failure->code == LIBMQ_EUNKNOWN)
         producer->failure = *failure;
+    producer->unreported += !has_events(producer);
     if (!lane->failed_link.list)
         lmq_list_push(&producer->failed_lanes, &lane->failed_link);
     producer->refusing = true;
@@ -73,18 +128,23 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
     if (append->batch.size < append->batch.capacity / 4)
         lane->next_capacity /= 2;
     receipt->status = failure ? failure->code : 0;
+    receipt->system_error = failure ? failure->system_error : 0;
     if (--producer->unsettled == 0 || is_awaited || producer->wants_each)
         pthread_cond_signal(&producer->handle.cond);
 
     if (is_awaited) {
         producer->awaited = NULL;
-        fill_ack(&producer->ack, receipt, 0);
+        next_ack(&producer->ack, receipt);
         if (failure)
             lmq_error_copy(producer->awaited_err, failure);
         /* It was the lane's last record, and the waiting call returns its failure. */
         lane->lane.failed = lane->failed_link.list != NULL;
     } else if (failure) {
         note_failure(producer, lane, failure);
+    }
+    if (!is_awaited && has_events(producer)) {
+        post_receipt(producer, receipt);
+        return;
     }
     if (is_awaited || (!failure && !producer->options.acks)) {
         free_receipt(receipt);
@@ -119,8 +179,17 @@ int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err
     return lmq_error_copy(err, &producer->failure);
 }
 
+static void collect_open_lanes(struct lmq_handle *handle)
+{
+    struct lmq_list *lanes = &((struct libmq_producer *)handle)->open_lanes;
+    for (struct lmq_producer_lane *lane;
+         (lane = LMQ_LIST_POP(lanes, struct lmq_producer_lane, open_link));)
+        lmq_lane_collect(&lane->lane);
+}
+
 static int flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
 {
+    collect_open_lanes(&producer->handle);
     struct lmq_engine *engine = &producer->handle.store->engine;
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
     struct lmq_lane *lane = producer->last_lane ? &producer->last_lane->lane : NULL;
@@ -156,6 +225,10 @@ int libmq_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libm
     if (rc != 0)
         return rc;
     rc = flush(producer, timeout_ms, err);
+    /* With events, a failure is counted as heard once it is posted; but a flush must not hide it.
+     */
+    if (rc == 0 && producer->refusing)
+        rc = lmq_producer_report(producer, err);
     lmq_unlock(&producer->handle.store->engine);
     return rc;
 }
@@ -163,10 +236,10 @@ int libmq_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libm
 static void take_ack(struct libmq_producer *producer)
 {
     struct lmq_receipt *receipt = first_receipt(producer);
-    fill_ack(&producer->ack, receipt, receipt->taken++);
+    const bool is_last = next_ack(&producer->ack, receipt);
     if (receipt->status != 0 && !receipt->reported && producer->refusing)
         stop_refusing(producer);
-    if (receipt->taken == receipt->append.batch.count)
+    if (is_last)
         drop_first(producer);
 }
 
@@ -181,6 +254,7 @@ int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
         return rc;
     struct lmq_engine *engine = &producer->handle.store->engine;
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
+    collect_open_lanes(&producer->handle);
     producer->wants_each = true;
     while (!producer->receipts.first && producer->unsettled > 0 &&
            lmq_engine_wait(engine, &producer->handle.cond, deadline))
@@ -215,7 +289,7 @@ static int read_options(struct libmq_producer_options *ours,
                         ": use milliseconds, LIBMQ_NO_WAIT or LIBMQ_FOREVER",
                         ours->timeout_ms);
     if (ours->timeout_ms == 0 || ours->timeout_ms == LIBMQ_NO_WAIT)
-        ours->timeout_ms = ours->timeout_ms == 0 ? DEFAULT_TIMEOUT_MS : 0;
+        ours->timeout_ms = ours->timeout_ms == 0 && !ours->events ? DEFAULT_TIMEOUT_MS : 0;
     return rc;
 }
 
@@ -229,12 +303,15 @@ int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_o
     int rc = read_options(&ours, options, err);
     if (rc != 0 || (rc = lmq_enter(store, err)) != 0)
         return rc;
-    if ((rc = lmq_check_writable(store, err)) != 0)
+    if ((rc = lmq_check_writable(store, err)) != 0 ||
+        (rc = lmq_events_check(ours.events, store, err)) != 0)
         return lmq_leave(store, rc);
     if (!(*producer = calloc(1, sizeof **producer)))
         return lmq_leave(store, lmq_fail_memory(err));
     (*producer)->options = ours;
     (*producer)->handle.store_closed = on_store_closed;
+    (*producer)->handle.store_closing = collect_open_lanes;
+    lmq_events_hold(ours.events);
     lmq_handle_attach(&(*producer)->handle, store);
     return lmq_leave(store, 0);
 }
@@ -249,6 +326,8 @@ int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *er
     while (producer->receipts.first)
         drop_first(producer);
     lmq_routes_free(producer);
+    lmq_events_withdraw(producer->options.events, &producer->room);
+    lmq_events_drop(producer->options.events);
     lmq_handle_detach(&producer->handle);
     free(producer);
     return rc;

@@ -16,7 +16,8 @@ static void vouch(void *context, struct lmq_share *share)
         return;
     }
     /* Only an old copy of the catalogue has fewer partitions than were committed. */
-    share->seat_count = LMQ_MIN(share->seat_count, (size_t)topic->entry.partitions);
+    while (share->seat_count > (size_t)topic->entry.partitions)
+        free(share->seats[--share->seat_count].metadata);
     for (size_t i = 0; i < share->seat_count; i++)
         if (share->seats[i].vouches)
             topic->logs[i]->vouched = LMQ_MAX(topic->logs[i]->vouched, share->seats[i].committed);
@@ -48,7 +49,7 @@ static void find_rewinds(void *context, struct lmq_share *share)
         if (lmq_grow(&rewinds->commits, &rewinds->capacity, rewinds->count + 1,
                      sizeof *rewinds->commits))
             rewinds->commits[rewinds->count++] =
-                (struct lmq_new_commit){share, (int32_t)i, log->visible.offset, true};
+                (struct lmq_new_commit){share, (int32_t)i, log->visible.offset, true, NULL};
         else
             rewinds->failed = true;
     }

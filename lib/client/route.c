@@ -8,10 +8,13 @@ static void free_route(struct lmq_route *route)
     if (producer->last_lane && producer->last_lane->route == route)
         producer->last_lane = NULL;
     for (int32_t i = 0; i < route->partitions; i++) {
-        if (route->stops[i].lane)
+        if (route->stops[i].lane) {
             lmq_list_remove(&route->stops[i].lane->failed_link);
+            lmq_list_remove(&route->stops[i].lane->open_link);
+        }
         free(route->stops[i].lane);
     }
+    lmq_route_stop_waiting(route);
     lmq_list_remove(&route->link);
     lmq_topic_drop(route->topic);
     free(route->stops);
@@ -42,8 +45,12 @@ static bool copy_topic(struct lmq_route *route)
     route->partitions = entry->partitions;
     route->partitioner = (enum libmq_partitioner)entry->settings[LMQ_SETTING_PARTITIONER];
     route->max_message_bytes = (size_t)entry->settings[LMQ_SETTING_MAX_MESSAGE_BYTES];
-    route->max_batch_bytes =
-        (size_t)LMQ_MIN(LMQ_BLOCK_BYTES, entry->settings[LMQ_SETTING_SEGMENT_BYTES]);
+    /* A memory topic makes room a batch at a time, so each is a small part of it. */
+    const int64_t part =
+        lmq_entry_is_in_memory(entry)
+            ? LMQ_MAX(entry->settings[LMQ_SETTING_MEMORY_BYTES] / 8 / entry->partitions, LMQ_KIB)
+            : entry->settings[LMQ_SETTING_SEGMENT_BYTES];
+    route->max_batch_bytes = (size_t)LMQ_MIN(LMQ_BLOCK_BYTES, part);
     return true;
 }
 

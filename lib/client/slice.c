@@ -1,6 +1,6 @@
 /* Slices. One holds its file open, so it outlasts the deletion of its topic and the store's close.
  */
-#include "client/store.h"
+#include "client/events.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -12,7 +12,8 @@ struct libmq_slice {
     struct libmq_store *store;
     struct lmq_topic *topic;
     const struct lmq_log *log;
-    struct lmq_span span;
+    struct lmq_span span; /* on a memory topic, the block stands in for its file */
+    struct lmq_block *block;
     struct libmq_slice_info info;
 };
 
@@ -26,10 +27,11 @@ static void on_readable(struct lmq_watch *watch)
     pthread_cond_signal(&((struct waiter *)watch)->cond);
 }
 
-static int await_offset(const struct libmq_slice *slice, struct lmq_log *log, int64_t offset,
-                        int64_t timeout_ms, struct libmq_error *err)
+static int await_offset(struct libmq_store *store, const struct lmq_topic *topic,
+                        struct lmq_log *log, int64_t offset, int64_t timeout_ms,
+                        struct libmq_error *err)
 {
-    struct libmq_store *store = slice->store;
+
     const int64_t deadline = lmq_engine_deadline(&store->engine, timeout_ms);
     struct waiter waiter = {.watch.wake = on_readable};
     int rc = 0;
@@ -45,32 +47,94 @@ static int await_offset(const struct libmq_slice *slice, struct lmq_log *log, in
         else if (!in_time)
             rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "%s: no record arrived in time", log->directory);
         else
-            rc = lmq_store_confirm(store, slice->topic, lmq_follow_log(log, err), err);
+            rc = lmq_store_confirm(store, topic, lmq_follow_log(log, err), err);
     }
     pthread_cond_destroy(&waiter.cond);
     return rc;
 }
 
-static int locate(struct libmq_slice *slice, int32_t partition, int64_t offset, int64_t timeout_ms,
-                  const struct libmq_slice_options *options, struct libmq_error *err)
+/* Reading is the one way to know that the bytes have arrived in the page cache. */
+static int read_ahead(const struct libmq_slice *slice, struct libmq_error *err)
 {
-    int rc = lmq_topic_check_partition(slice->topic, partition, err);
-    if (rc != 0)
-        return rc;
-    struct lmq_log *log = slice->topic->logs[partition];
-    slice->log = log;
-    if (offset < 0 || offset >= log->visible.offset)
-        rc = lmq_follow_log(log, err);
-    if (rc != 0 || (rc = lmq_log_resolve(log, &offset, err)) != 0 ||
-        (rc = await_offset(slice, log, offset, timeout_ms, err)) != 0)
-        return rc;
+    struct lmq_io *io = slice->store->engine.io;
+    const struct lmq_span *span = &slice->span;
+    uint8_t *scratch = malloc(LMQ_BLOCK_BYTES);
+    int64_t got = scratch ? 1 : -ENOMEM;
+    for (int64_t at = span->from.position; got > 0 && at < span->to.position; at += got)
+        got = io->read(io, span->fd, scratch,
+                       (size_t)LMQ_MIN(LMQ_BLOCK_BYTES, span->to.position - at), at);
+    free(scratch);
+    return lmq_io_check(got, "read", slice->log->directory, err);
+}
+
+static int find_bytes(struct libmq_slice *slice, struct lmq_log *log, int64_t offset,
+                      const struct libmq_slice_options *options, struct libmq_error *err)
+{
+    if (log->memory) {
+        const struct lmq_block *block = slice->block = lmq_memory_read(log, offset);
+        slice->span.from.offset = block->base_offset;
+        slice->span.to = (struct lmq_mark){block->end_offset, block->size, block->max_timestamp};
+        return 0;
+    }
     const int64_t max_bytes = options->max_bytes
                                   ? (int64_t)LMQ_MIN(options->max_bytes, (uint64_t)LMQ_MAX_POSITION)
                                   : DEFAULT_MAX_BYTES;
     lmq_unlock(log->engine);
-    rc = lmq_log_span(log, offset, max_bytes, options->verify, &slice->span, err);
+    int rc = lmq_log_span(log, offset, max_bytes, options->verify, &slice->span, err);
+    if (rc == 0 && options->read_ahead && !options->verify)
+        rc = read_ahead(slice, err);
     lmq_lock(log->engine);
     return rc;
+}
+
+/* Lets go of all but the store. */
+static void release(struct libmq_slice *slice)
+{
+    if (slice->span.segment)
+        lmq_span_release(&slice->span);
+    lmq_block_drop(&slice->store->engine, slice->block);
+    lmq_topic_drop(slice->topic);
+    free(slice);
+}
+
+int lmq_slice_make(struct libmq_store *store, struct lmq_topic *topic, struct lmq_log *log,
+                   int64_t offset, const struct libmq_slice_options *options,
+                   struct libmq_slice **slice, struct libmq_error *err)
+{
+    struct libmq_slice *made = malloc(sizeof *made);
+    if (!made)
+        return lmq_fail_memory(err);
+    *made = (struct libmq_slice){.store = store, .topic = topic, .log = log};
+    topic->references++;
+    const int rc =
+        lmq_store_confirm(store, topic, find_bytes(made, log, offset, options, err), err);
+    if (rc != 0) {
+        release(made);
+        return rc;
+    }
+    const uint64_t bytes = (uint64_t)(made->span.to.position - made->span.from.position);
+    made->info =
+        (struct libmq_slice_info){made->span.from.offset, made->span.to.offset, bytes, bytes};
+    log->counters.bytes_read += (int64_t)bytes;
+    store->references++;
+    *slice = made;
+    return 0;
+}
+
+static int open_on(struct libmq_store *store, struct lmq_topic *topic, int32_t partition,
+                   int64_t offset, int64_t timeout_ms, const struct libmq_slice_options *options,
+                   struct libmq_slice **slice, struct libmq_error *err)
+{
+    int rc = lmq_topic_check_partition(topic, partition, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_log *log = topic->logs[partition];
+    if (offset < 0 || offset >= log->visible.offset)
+        rc = lmq_follow_log(log, err);
+    if (rc == 0 && (rc = lmq_log_resolve(log, &offset, err)) == 0)
+        rc = await_offset(store, topic, log, offset, timeout_ms, err);
+    return rc != 0 ? lmq_store_confirm(store, topic, rc, err)
+                   : lmq_slice_make(store, topic, log, offset, options, slice, err);
 }
 
 int libmq_slice_open(struct libmq_store *store, const char *topic, int32_t partition,
@@ -81,41 +145,38 @@ int libmq_slice_open(struct libmq_store *store, const char *topic, int32_t parti
         return lmq_fail_null(err, "slice");
     *slice = NULL;
     struct libmq_slice_options ours;
-    struct libmq_slice found = {.store = store};
+    struct lmq_topic *found;
     int rc = lmq_sized_read(&ours, sizeof ours, options, "libmq_slice_options", err);
     if (rc != 0 || (rc = lmq_check_timeout(timeout_ms, err)) != 0 ||
         (rc = lmq_enter(store, err)) != 0)
         return rc;
-    if ((rc = lmq_store_topic(store, topic, &found.topic, err)) != 0)
-        return lmq_leave(store, rc);
-
-    rc = lmq_store_confirm(store, found.topic,
-                           locate(&found, partition, offset, timeout_ms, &ours, err), err);
-    if (rc == 0 && !(*slice = malloc(sizeof **slice)))
-        rc = lmq_fail_memory(err);
-    if (rc != 0) {
-        if (found.span.segment)
-            lmq_span_release(&found.span);
-        lmq_topic_drop(found.topic);
-        return lmq_leave(store, rc);
+    if ((rc = lmq_store_topic(store, topic, &found, err)) == 0) {
+        rc = open_on(store, found, partition, offset, timeout_ms, &ours, slice, err);
+        lmq_topic_drop(found);
     }
-    const uint64_t bytes = (uint64_t)(found.span.to.position - found.span.from.position);
-    found.info =
-        (struct libmq_slice_info){found.span.from.offset, found.span.to.offset, bytes, bytes};
-    **slice = found;
-    store->references++;
-    return lmq_leave(store, 0);
+    return lmq_leave(store, rc);
+}
+
+void lmq_slice_free(struct libmq_slice *slice)
+{
+    if (slice) {
+        slice->store->references--;
+        release(slice);
+    }
 }
 
 void libmq_slice_close(struct libmq_slice *slice)
 {
     if (!slice || lmq_check_process(slice->store, NULL) != 0)
         return;
-    lmq_span_release(&slice->span);
-    lmq_lock(&slice->store->engine);
-    lmq_topic_drop(slice->topic);
-    lmq_store_drop(slice->store);
-    free(slice);
+    struct libmq_store *store = slice->store;
+    /* The last close of a deleted file frees its blocks, which takes a while. */
+    if (slice->span.segment)
+        lmq_span_release(&slice->span);
+    slice->span.segment = NULL;
+    lmq_lock(&store->engine);
+    release(slice);
+    lmq_store_drop(store);
 }
 
 const struct libmq_slice_info *libmq_slice_describe(const struct libmq_slice *slice)
@@ -146,8 +207,10 @@ int libmq_slice_send(struct libmq_slice *slice, int fd, struct libmq_error *err)
         return rc;
     struct lmq_io *io = slice->store->engine.io;
     while (slice->info.remaining > 0) {
+        const size_t size = (size_t)slice->info.remaining;
         const int64_t sent =
-            io->send(io, fd, slice->span.fd, (size_t)slice->info.remaining, position_of(slice));
+            slice->block ? io->send_bytes(io, fd, slice->block->data + position_of(slice), size)
+                         : io->send(io, fd, slice->span.fd, size, position_of(slice));
         if (sent == -EAGAIN)
             return lmq_fail(err, LIBMQ_EAGAIN,
                             "descriptor %d is full; call again when it is writable", fd);
@@ -179,9 +242,12 @@ int libmq_slice_copy(struct libmq_slice *slice, void *buffer, size_t capacity, s
     if (rc != 0 || slice->info.remaining == 0)
         return rc;
     struct lmq_io *io = slice->store->engine.io;
-    const int64_t got =
-        io->read(io, slice->span.fd, buffer, (size_t)LMQ_MIN(capacity, slice->info.remaining),
-                 position_of(slice));
+    const size_t size = (size_t)LMQ_MIN(capacity, slice->info.remaining);
+    if (slice->block)
+        memcpy(buffer, slice->block->data + position_of(slice), size);
+    const int64_t got = slice->block
+                            ? (int64_t)size
+                            : io->read(io, slice->span.fd, buffer, size, position_of(slice));
     if (got <= 0)
         return got == 0 ? fail_short(slice, err)
                         : lmq_io_check(got, "read", slice->log->directory, err);

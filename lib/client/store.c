@@ -50,12 +50,19 @@ int lmq_enter(struct libmq_store *store, struct libmq_error *err)
 int lmq_leave(struct libmq_store *store, int rc)
 {
     /* It has no I/O thread to do this. */
-    if (store->engine.read_only)
+    if (store->engine.read_only || store->engine.diskless)
         lmq_notices_deliver(&store->engine);
     if (--store->calls == 0 && store->engine.closing)
         pthread_cond_broadcast(&store->engine.quiet);
     lmq_unlock(&store->engine);
     return rc;
+}
+
+int lmq_step_in(struct libmq_store *store, struct libmq_error *err)
+{
+    lmq_lock(&store->engine);
+    store->calls++;
+    return store->engine.closing ? lmq_fail_closed(err) : 0;
 }
 
 void lmq_store_drop(struct libmq_store *store)
@@ -93,6 +100,8 @@ void lmq_handle_alert(struct lmq_handle *handle)
 {
     atomic_store_explicit(&handle->attention, true, memory_order_relaxed);
     pthread_cond_signal(&handle->cond);
+    if (handle->alerted)
+        handle->alerted(handle);
 }
 
 void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure)
@@ -129,6 +138,8 @@ int lmq_follow_offsets(struct libmq_store *store, struct libmq_error *err)
 
 int lmq_follow_log(struct lmq_log *log, struct libmq_error *err)
 {
+    if (log->memory)
+        lmq_log_collect(log);
     if (!log->engine->read_only)
         return 0;
     lmq_unlock(log->engine);

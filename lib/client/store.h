@@ -21,8 +21,10 @@ struct libmq_store {
 
     /* Under the engine lock. */
     struct lmq_list handles;
+    struct lmq_list queues; /* of events */
     uint32_t references;
     uint32_t calls;
+    struct lmq_log_counters of_deleted_topics; /* so that the store's counters never fall */
     struct libmq_error unheard; /* a failure that only a close has returned; else `code` is 0 */
 };
 
@@ -34,7 +36,10 @@ struct lmq_handle {
     struct lmq_link link;
     pthread_cond_t cond;
     bool topics_changed;
-    /* Called with the engine lock once a closing store has settled every record. May be NULL. */
+    /* These are called with the engine lock, and may be NULL: on each alert; and twice by a closing
+     * store, once every call has left it and once every record is settled. */
+    void (*alerted)(struct lmq_handle *handle);
+    void (*store_closing)(struct lmq_handle *handle);
     void (*store_closed)(struct lmq_handle *handle);
 };
 
@@ -62,8 +67,14 @@ int lmq_fail_closed(struct libmq_error *err);
 int lmq_enter(struct libmq_store *store, struct libmq_error *err);
 int lmq_leave(struct libmq_store *store, int rc);
 
-/* The rest are called between those two. On a read-only store they release the lock to see what the
- * writer has done; on another the three that follow do nothing. */
+/* Comes back after a call has left to run the host's own code, which must neither hold the lock nor
+ * delay a close. It fails if the store has closed meanwhile; the call must then only leave. */
+
+int lmq_step_in(struct libmq_store *store, struct libmq_error *err);
+
+/* The rest are called between lmq_enter() and lmq_leave(). On a read-only store they release the
+ * lock to see what the writer has done; on another they do nothing, but that a memory log shows its
+ * open batches. */
 int lmq_follow_topics(struct libmq_store *store, struct libmq_error *err);
 int lmq_follow_offsets(struct libmq_store *store, struct libmq_error *err);
 int lmq_follow_log(struct lmq_log *log, struct libmq_error *err);
@@ -101,7 +112,24 @@ int lmq_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset, struc
 /* ---- groups.c ---- */
 
 /* Adds a position to a list; `offset` may be LIBMQ_OFFSET_NONE. */
-void lmq_list_position(struct lmq_chain *chain, const struct lmq_log *log, int64_t offset);
+struct libmq_position *lmq_list_position(struct lmq_chain *chain, const struct lmq_log *log,
+                                         int64_t offset, const char *metadata);
+
+/* Returns LIBMQ_ENOGROUP if it has neither members nor commits. */
+int lmq_group_find(const struct libmq_store *store, const char *name, struct lmq_group **group,
+                   struct libmq_error *err);
+
+/* Gathers the group's topics by name, each with a reference. */
+int lmq_group_topics(struct libmq_store *store, const char *name, struct lmq_table *topics,
+                     struct libmq_error *err);
+
+/* ---- placement.c ---- */
+
+/* libmq_group_describe() and libmq_group_assign(), inside a call. */
+int lmq_group_state(const struct libmq_store *store, const struct lmq_group *group,
+                    struct libmq_group_state **state, struct libmq_error *err);
+int lmq_group_place(const struct libmq_store *store, struct lmq_group *group, uint64_t generation,
+                    const struct libmq_placement *placements, struct libmq_error *err);
 
 /* ---- rewind.c ---- */
 

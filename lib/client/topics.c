@@ -183,7 +183,9 @@ int lmq_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset, struc
         return lmq_fail(err, LIBMQ_EINVAL, "a timestamp can't be %" PRId64 ": it counts from 1970",
                         timestamp);
     int rc = lmq_follow_log(log, err);
-    if (rc == 0) {
+    if (rc == 0 && log->memory) {
+        *offset = lmq_memory_find_time(log, timestamp);
+    } else if (rc == 0) {
         lmq_unlock(log->engine);
         rc = lmq_log_find_time(log, timestamp, offset, err);
         lmq_lock(log->engine);

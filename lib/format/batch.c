@@ -20,10 +20,20 @@ enum header_field {
 
 #define MAGIC 2
 
+int64_t lmq_batch_claimed_size(const uint8_t *data)
+{
+    return (int64_t)lmq_load32(data + AT_LENGTH) + AT_LEADER_EPOCH;
+}
+
+int lmq_batch_magic(const uint8_t *data)
+{
+    return data[AT_MAGIC];
+}
+
 bool lmq_batch_parse(const uint8_t *data, struct lmq_batch *batch)
 {
     const int64_t base = (int64_t)lmq_load64(data + AT_BASE_OFFSET);
-    const int64_t size = (int64_t)lmq_load32(data + AT_LENGTH) + AT_LEADER_EPOCH;
+    const int64_t size = lmq_batch_claimed_size(data);
     const int64_t span = (int64_t)(int32_t)lmq_load32(data + AT_LAST_OFFSET_DELTA) + 1;
     const int32_t count = (int32_t)lmq_load32(data + AT_COUNT);
     if (data[AT_MAGIC] != MAGIC || size < LMQ_BATCH_HEADER || size > LMQ_MAX_BATCH_BYTES ||
@@ -37,6 +47,7 @@ bool lmq_batch_parse(const uint8_t *data, struct lmq_batch *batch)
         .max_timestamp = (int64_t)lmq_load64(data + AT_MAX_TIMESTAMP),
         .size = (uint32_t)size,
         .crc = lmq_load32(data + AT_CRC),
+        .producer_id = (int64_t)lmq_load64(data + AT_PRODUCER_ID),
         .leader_epoch = (int32_t)lmq_load32(data + AT_LEADER_EPOCH),
         .count = count,
         .attributes = lmq_load16(data + AT_ATTRIBUTES),
@@ -70,6 +81,12 @@ void lmq_batch_reframe(uint8_t *data, uint32_t size, int64_t base_offset)
     data[AT_MAGIC] = MAGIC;
 }
 
+void lmq_batch_set_max_timestamp(uint8_t *data, uint32_t size, int64_t timestamp)
+{
+    lmq_store64(data + AT_MAX_TIMESTAMP, (uint64_t)timestamp);
+    lmq_store32(data + AT_CRC, lmq_crc32c(data + AT_ATTRIBUTES, size - AT_ATTRIBUTES));
+}
+
 static void write_header(const struct lmq_builder *builder, int64_t base_offset, int32_t span)
 {
     uint8_t *data = builder->data;
@@ -77,12 +94,12 @@ static void write_header(const struct lmq_builder *builder, int64_t base_offset,
     lmq_store16(data + AT_ATTRIBUTES, 0);
     lmq_store32(data + AT_LAST_OFFSET_DELTA, (uint32_t)(span - 1));
     lmq_store64(data + AT_BASE_TIMESTAMP, (uint64_t)builder->base_timestamp);
-    lmq_store64(data + AT_MAX_TIMESTAMP, (uint64_t)builder->max_timestamp);
+
     lmq_store64(data + AT_PRODUCER_ID, UINT64_MAX);
     lmq_store16(data + AT_PRODUCER_EPOCH, UINT16_MAX);
     lmq_store32(data + AT_BASE_SEQUENCE, UINT32_MAX);
     lmq_store32(data + AT_COUNT, (uint32_t)builder->count);
-    lmq_store32(data + AT_CRC, lmq_crc32c(data + AT_ATTRIBUTES, builder->size - AT_ATTRIBUTES));
+    lmq_batch_set_max_timestamp(data, builder->size, builder->max_timestamp);
 }
 
 void lmq_builder_finish(const struct lmq_builder *builder)

@@ -15,6 +15,8 @@
 #define LMQ_BATCH_APPEND_TIME 0x08
 #define LMQ_BATCH_CONTROL 0x20
 
+#define LMQ_RESERVED_PREFIX "libmq."
+
 struct lmq_batch {
     int64_t base_offset;
     int64_t end_offset;
@@ -22,6 +24,7 @@ struct lmq_batch {
     int64_t max_timestamp;
     uint32_t size; /* with the header */
     uint32_t crc;
+    int64_t producer_id;
     int32_t leader_epoch;
     int32_t count;
     uint16_t attributes;
@@ -40,6 +43,19 @@ void lmq_batch_set_base_offset(uint8_t *data, int64_t base_offset);
 
 /* Sets the bytes that the CRC leaves out, for a batch of `size`. */
 void lmq_batch_reframe(uint8_t *data, uint32_t size, int64_t base_offset);
+
+/* The size and the magic that the first 17 bytes claim. */
+int64_t lmq_batch_claimed_size(const uint8_t *data);
+int lmq_batch_magic(const uint8_t *data);
+
+/* Changes one field, and the CRC with it. */
+void lmq_batch_set_max_timestamp(uint8_t *data, uint32_t size, int64_t timestamp);
+
+static inline bool lmq_is_reserved_name(struct libmq_bytes name)
+{
+    const size_t length = sizeof LMQ_RESERVED_PREFIX - 1;
+    return name.size >= length && memcmp(name.data, LMQ_RESERVED_PREFIX, length) == 0;
+}
 
 /* A batch of LMQ_BATCH_HEADER bytes that takes up `span` offsets and holds no record. */
 void lmq_batch_make_empty(uint8_t *data, int64_t base_offset, int32_t span);

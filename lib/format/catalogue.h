@@ -13,6 +13,8 @@ enum lmq_setting_id {
     LMQ_SETTING_SEGMENT_BYTES,
     LMQ_SETTING_SEGMENT_MS,
     LMQ_SETTING_SYNC_INTERVAL_MS,
+    LMQ_SETTING_WHEN_FULL,
+    LMQ_SETTING_MEMORY_BYTES,
     LMQ_SETTING_COUNT
 };
 
@@ -37,6 +39,11 @@ struct lmq_catalogue_file {
 
 /* Why `name` can't be a topic's, or NULL if it can. */
 const char *lmq_topic_name_fault(const char *name);
+
+static inline bool lmq_entry_is_in_memory(const struct lmq_entry *entry)
+{
+    return entry->settings[LMQ_SETTING_DURABILITY] == LIBMQ_MEMORY;
+}
 
 /* Compares entries by name, for bsearch(). */
 int lmq_entry_compare(const void *a, const void *b);

@@ -25,10 +25,14 @@ void lmq_commit_encode(const char *group, const struct lmq_commit *commit,
     memcpy(out->key + AT_GROUP, group, length);
     lmq_store64(out->value, (uint64_t)commit->offset);
     out->value[AT_FLAGS] = commit->vouches ? FLAG_VOUCHES : 0;
+    if (commit->metadata.size > 0)
+        memcpy(out->value + VALUE_BYTES, commit->metadata.data, commit->metadata.size);
     out->record = (struct libmq_record){
         .key = {out->key, AT_GROUP + length},
-        .value = {out->value, VALUE_BYTES},
+        .value = {out->value, VALUE_BYTES + commit->metadata.size},
     };
+    if (commit->offset == LIBMQ_OFFSET_NONE)
+        out->record.value = (struct libmq_bytes){NULL, 0};
 }
 
 int lmq_commit_decode(const struct libmq_message *message, char group[LIBMQ_MAX_GROUP_NAME + 1],
@@ -39,7 +43,8 @@ int lmq_commit_decode(const struct libmq_message *message, char group[LIBMQ_MAX_
     if (message->key.size > 0 && key[0] != KIND_COMMIT)
         return LIBMQ_EUNSUPPORTED;
     if (message->key.size <= AT_GROUP || message->key.size > AT_GROUP + LIBMQ_MAX_GROUP_NAME ||
-        message->value.size < VALUE_BYTES)
+        (value && (message->value.size < VALUE_BYTES ||
+                   message->value.size > VALUE_BYTES + LIBMQ_MAX_METADATA)))
         return LIBMQ_ECORRUPT;
 
     const size_t length = message->key.size - AT_GROUP;
@@ -47,9 +52,11 @@ int lmq_commit_decode(const struct libmq_message *message, char group[LIBMQ_MAX_
     group[length] = '\0';
     memcpy(&commit->topic, key + AT_TOPIC, sizeof commit->topic);
     commit->partition = (int32_t)lmq_load32(key + AT_PARTITION);
-    commit->offset = (int64_t)lmq_load64(value);
-    commit->vouches = value[AT_FLAGS] & FLAG_VOUCHES;
+    commit->offset = value ? (int64_t)lmq_load64(value) : LIBMQ_OFFSET_NONE;
+    commit->vouches = value && value[AT_FLAGS] & FLAG_VOUCHES;
+    commit->metadata = (struct libmq_bytes){value ? value + VALUE_BYTES : NULL,
+                                            value ? message->value.size - VALUE_BYTES : 0};
     const bool sound = strlen(group) == length && commit->partition >= 0 &&
-                       commit->partition < LIBMQ_MAX_PARTITIONS && commit->offset >= 0;
+                       commit->partition < LIBMQ_MAX_PARTITIONS && (!value || commit->offset >= 0);
     return sound ? 0 : LIBMQ_ECORRUPT;
 }

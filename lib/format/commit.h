@@ -10,14 +10,15 @@
 struct lmq_commit {
     struct lmq_id topic;
     int32_t partition;
-    int64_t offset;
-    bool vouches; /* the records before `offset` were synced, so they can't be a torn tail */
+    int64_t offset; /* LIBMQ_OFFSET_NONE deletes the commit */
+    bool vouches;   /* the records before `offset` were synced, so they can't be a torn tail */
+    struct libmq_bytes metadata;
 };
 
 struct lmq_commit_record {
     struct libmq_record record; /* points into the two below */
     uint8_t key[1 + sizeof(struct lmq_id) + 4 + LIBMQ_MAX_GROUP_NAME];
-    uint8_t value[8 + 1];
+    uint8_t value[8 + 1 + LIBMQ_MAX_METADATA];
 };
 
 void lmq_commit_encode(const char *group, const struct lmq_commit *commit,

@@ -1,111 +1,89 @@
+/* Membership, and the passing of seats from their owners to their targets. */
 #include "group/group.h"
 
-static void hand_over(struct lmq_seat *seat)
+#include "base/error.h"
+
+void lmq_seat_hand_over(struct lmq_seat *seat)
 {
-    if (seat->owner == seat->target || seat->busy)
+    if (seat->owner == seat->target)
         return;
-    if (seat->owner)
+    if (seat->owner) {
         seat->owner->member->changed(seat->owner->member);
+        if (seat->busy || seat->told)
+            return;
+        seat->owner = NULL;
+    }
+    if (seat->committing > 0 || !seat->target)
+        return;
     seat->owner = seat->target;
     seat->tenure++;
-    if (seat->owner)
-        seat->owner->member->changed(seat->owner->member);
+    seat->owner->member->changed(seat->owner->member);
+}
+
+void lmq_share_hand_over(struct lmq_share *share)
+{
+    for (size_t i = 0; i < share->seat_count; i++)
+        lmq_seat_hand_over(&share->seats[i]);
 }
 
 void lmq_seat_yield(struct lmq_seat *seat)
 {
     seat->busy = false;
-    hand_over(seat);
+    if (!seat->told)
+        lmq_seat_hand_over(seat);
 }
 
-static void weigh(struct lmq_subscriber *subscriber, int32_t change)
+void lmq_seat_release(struct lmq_seat *seat)
 {
-    if (subscriber) {
-        subscriber->load += change;
-        subscriber->member->load += change;
+    seat->owner = NULL;
+    seat->busy = seat->told = false;
+    lmq_seat_hand_over(seat);
+}
+
+static void deal_all(const struct lmq_group *group)
+{
+    uint64_t last = 0;
+    for (size_t i = 0; i < group->shares.count; i++) {
+        struct lmq_share *share = group->shares.rows[i].item;
+        if (share->subscribers.first && !share->forgotten) {
+            lmq_assign_round_robin(share, &last);
+            lmq_share_hand_over(share);
+        }
     }
 }
 
-static void retarget(struct lmq_seat *seat, struct lmq_subscriber *target)
+static void start_generation(struct lmq_group *group)
 {
-    weigh(seat->target, -1);
-    weigh(target, 1);
-    seat->target = target;
-}
-
-/* The load on this topic comes first; the load on all breaks a tie, so that many small topics
- * don't all go to one member. */
-static bool is_lighter(const struct lmq_subscriber *a, const struct lmq_subscriber *b)
-{
-    return a->load < b->load || (a->load == b->load && a->member->load < b->member->load);
-}
-
-static struct lmq_subscriber *least_loaded(const struct lmq_share *share)
-{
-    struct lmq_subscriber *least = LMQ_LIST_FIRST(&share->subscribers, struct lmq_subscriber, link);
-    LMQ_LIST_EACH (other, &share->subscribers, struct lmq_subscriber, link)
-        if (is_lighter(other, least))
-            least = other;
-    return least;
-}
-
-static bool evens_out(const struct lmq_subscriber *from, const struct lmq_subscriber *to)
-{
-    return from->load > to->load + 1 ||
-           (from->load > to->load && from->member->load > to->member->load + 1);
-}
-
-/* Says how many seats each subscriber gives up: one at a time, from the most loaded. */
-static void plan_moves(const struct lmq_share *share)
-{
-    for (;;) {
-        struct lmq_subscriber *least = least_loaded(share);
-        struct lmq_subscriber *most = least;
-        LMQ_LIST_EACH (other, &share->subscribers, struct lmq_subscriber, link)
-            if (is_lighter(most, other))
-                most = other;
-        if (!evens_out(most, least))
-            return;
-        weigh(most, -1);
-        weigh(least, 1);
-        most->surplus++;
-        least->surplus--;
-    }
-}
-
-static void carry_out_moves(struct lmq_share *share, bool busy_too)
-{
-    struct lmq_link *taker = share->subscribers.first;
-    for (size_t i = share->seat_count; i-- > 0;) {
-        struct lmq_seat *seat = &share->seats[i];
-        if (seat->target->surplus <= 0 || (seat->busy && seat->owner == seat->target && !busy_too))
-            continue;
-        while (LMQ_OWNER(taker, struct lmq_subscriber, link)->surplus >= 0)
-            taker = taker->next;
-        seat->target->surplus--;
-        seat->target = LMQ_OWNER(taker, struct lmq_subscriber, link);
-        seat->target->surplus++;
-    }
+    group->generation = ++group->groups->last_number;
+    group->awaits_callback = group->assignor == LIBMQ_ASSIGN_CALLBACK;
+    /* Any member may be the one to run the callback, or to tell its host. */
+    if (group->assignor >= LIBMQ_ASSIGN_CALLBACK)
+        LMQ_LIST_EACH (member, &group->roll, struct lmq_member, link)
+            member->changed(member);
 }
 
 void lmq_share_balance(struct lmq_share *share)
 {
-    if (!share->subscribers.first)
-        return;
-    for (size_t i = 0; i < share->seat_count; i++)
-        if (!share->seats[i].target)
-            retarget(&share->seats[i], least_loaded(share));
-    plan_moves(share);
-    /* Idle seats go first, since they can move at once. */
-    carry_out_moves(share, false);
-    carry_out_moves(share, true);
-    for (size_t i = 0; i < share->seat_count; i++)
-        hand_over(&share->seats[i]);
+    struct lmq_group *group = share->group;
+    share->balanced_count = share->seat_count;
+    group->rebalances++;
+    start_generation(group);
+    if (group->assignor == LIBMQ_ASSIGN_ROUND_ROBIN)
+        deal_all(group);
+    else if (group->assignor == LIBMQ_ASSIGN_STICKY && share->subscribers.first)
+        lmq_assign_sticky(share);
+    else if (group->assignor == LIBMQ_ASSIGN_RANGE && share->subscribers.first)
+        lmq_assign_range(share);
+    lmq_share_hand_over(share);
 }
 
 void lmq_share_join(struct lmq_share *share, struct lmq_subscriber *subscriber)
 {
-    lmq_list_push(&share->subscribers, &subscriber->link);
+    struct lmq_link *before = share->subscribers.last;
+    while (before &&
+           LMQ_OWNER(before, struct lmq_subscriber, link)->member->id > subscriber->member->id)
+        before = before->previous;
+    lmq_list_insert(&share->subscribers, before, &subscriber->link);
     lmq_share_balance(share);
 }
 
@@ -116,13 +94,36 @@ void lmq_share_leave(struct lmq_share *share, struct lmq_subscriber *subscriber)
         struct lmq_seat *seat = &share->seats[i];
         if (seat->owner == subscriber) {
             seat->owner = NULL;
-            seat->busy = false;
+            seat->busy = seat->told = false;
         }
         /* A seat that was on its way to the leaver can stay where it is. */
         if (seat->target == subscriber)
-            retarget(seat, seat->owner);
+            lmq_seat_retarget(seat, seat->owner);
         if (!share->subscribers.first)
             seat->initial = LIBMQ_OFFSET_NONE;
     }
     lmq_share_balance(share);
+}
+
+int lmq_group_join(struct lmq_group *group, struct lmq_member *member, enum libmq_assignor assignor,
+                   struct libmq_error *err)
+{
+    if (group->members > 0 && group->assignor != assignor)
+        return lmq_fail(err, LIBMQ_EINVAL, "the members of group %s use another assignor",
+                        lmq_quote(group->name).text);
+    group->assignor = assignor;
+    start_generation(group);
+    group->members++;
+    member->group = group;
+    member->id = ++group->groups->last_number;
+    lmq_list_push(&group->roll, &member->link);
+    return 0;
+}
+
+void lmq_group_leave(struct lmq_member *member)
+{
+    lmq_list_remove(&member->link);
+    member->group->members--;
+    start_generation(member->group);
+    lmq_group_release(member->group);
 }

@@ -74,11 +74,33 @@ void lmq_share_release(struct lmq_share *share)
     lmq_group_release(group);
 }
 
+void lmq_seat_commit(struct lmq_seat *seat, int64_t offset, bool vouches, char *metadata)
+{
+    free(seat->metadata);
+    seat->committed = offset;
+    seat->vouches = vouches;
+    seat->metadata = metadata;
+}
+
+void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic,
+                           int32_t partitions)
+{
+    const struct lmq_id_text id_text = lmq_id_text(topic);
+    for (size_t i = 0; i < groups->by_name.count; i++) {
+        const struct lmq_group *group = groups->by_name.rows[i].item;
+        struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
+        /* Without memory now, a subscriber's next call tries again. */
+        if (share && share->subscribers.first && lmq_share_reserve(share, partitions) &&
+            share->seat_count > share->balanced_count)
+            lmq_share_balance(share);
+    }
+}
+
 void lmq_share_forget(struct lmq_share *share)
 {
     share->forgotten = true;
     for (size_t i = 0; i < share->seat_count; i++)
-        share->seats[i].committed = LIBMQ_OFFSET_NONE;
+        lmq_seat_commit(&share->seats[i], LIBMQ_OFFSET_NONE, false, NULL);
     lmq_share_release(share);
 }
 
@@ -91,6 +113,19 @@ void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *top
         if (share)
             lmq_share_forget(share);
     }
+}
+
+static void clear_share(void *context, struct lmq_share *share)
+{
+    (void)context;
+    for (size_t i = 0; i < share->seat_count; i++)
+        lmq_seat_commit(&share->seats[i], LIBMQ_OFFSET_NONE, false, NULL);
+    lmq_share_release(share);
+}
+
+void lmq_groups_clear(struct lmq_groups *groups)
+{
+    lmq_groups_visit(groups, clear_share, NULL);
 }
 
 void lmq_groups_visit(struct lmq_groups *groups, lmq_share_fn *visit, void *context)

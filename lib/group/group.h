@@ -2,7 +2,8 @@
  * by id alone. Everything here needs the engine lock.
  *
  * The assignor gives each partition a `target`. It passes from its `owner` to the target as soon as
- * the owner has nothing of it uncommitted, and keeps flowing to the owner until then. */
+ * the owner has nothing of it uncommitted, or lets it go, and keeps flowing to the owner until
+ * then. The target gets it only once the owner's commits are durable. */
 #ifndef LMQ_GROUP_GROUP_H
 #define LMQ_GROUP_GROUP_H
 
@@ -14,20 +15,31 @@
 
 struct lmq_groups {
     struct lmq_table by_name;
+    uint64_t last_number; /* of ids and generations, which are never used twice */
 };
 
 /* It lasts while it has a member or a commit. */
 struct lmq_group {
     struct lmq_groups *groups;
     struct lmq_table shares; /* by topic id */
+    struct lmq_list roll;    /* of members, by id */
     uint32_t members;
+    enum libmq_assignor assignor;
+    uint64_t generation;
+    bool awaits_callback;
+    int64_t rebalances;
+    int64_t commits;
     char name[];
 };
 
 struct lmq_member {
+    struct lmq_link link;
     struct lmq_group *group;
-    int64_t load;                               /* partitions that it is the target of */
-    void (*changed)(struct lmq_member *member); /* it has gained or lost a partition */
+    uint64_t id;
+    char name[LIBMQ_MAX_MEMBER_NAME + 1];
+    int64_t load; /* partitions that it is the target of */
+    void (*changed)(
+        struct lmq_member *member); /* it has gained, lost or is asked for a partition */
 };
 
 /* A member's subscription to one topic. */
@@ -47,7 +59,9 @@ struct lmq_seat {
     struct lmq_subscriber *owner;
     struct lmq_subscriber *target;
     bool busy; /* the owner has moved on from the commit */
+    bool told; /* the owner's host knows that it has the seat, and must be told before it goes */
     bool vouches;
+    char *metadata; /* or NULL */
 };
 
 /* A group's state for one topic. It lasts while it has a user or a commit. */
@@ -58,8 +72,10 @@ struct lmq_share {
     struct lmq_seat *seats;
     size_t seat_count;
     size_t seat_capacity;
+    size_t balanced_count; /* of seats, when it was last balanced */
     struct lmq_list subscribers;
     uint32_t users;
+    bool transient; /* the topic is in memory, and so are its commits */
     bool forgotten; /* the topic is deleted */
 };
 
@@ -72,9 +88,19 @@ bool lmq_share_reserve(struct lmq_share *share, int32_t partitions);
 void lmq_group_release(struct lmq_group *group);
 void lmq_share_release(struct lmq_share *share);
 
+/* `metadata` becomes the seat's. */
+void lmq_seat_commit(struct lmq_seat *seat, int64_t offset, bool vouches, char *metadata);
+
+/* Gives the subscribers of a topic its new partitions. */
+void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic,
+                           int32_t partitions);
+
 /* Drops the commits of a share, and releases it. */
 void lmq_share_forget(struct lmq_share *share);
 void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *topic);
+
+/* Drops every commit. */
+void lmq_groups_clear(struct lmq_groups *groups);
 
 /* Visits every share. The visitor may forget the one that it is given. */
 typedef void lmq_share_fn(void *context, struct lmq_share *share);
@@ -82,13 +108,33 @@ void lmq_groups_visit(struct lmq_groups *groups, lmq_share_fn *visit, void *cont
 
 /* ---- assign.c ---- */
 
+/* The first member chooses the assignor. Returns LIBMQ_EINVAL for a later one that wants another.
+ */
+int lmq_group_join(struct lmq_group *group, struct lmq_member *member, enum libmq_assignor assignor,
+                   struct libmq_error *err);
+void lmq_group_leave(struct lmq_member *member);
+
 void lmq_share_join(struct lmq_share *share, struct lmq_subscriber *subscriber);
 void lmq_share_leave(struct lmq_share *share, struct lmq_subscriber *subscriber);
 
-/* Spreads the seats evenly, moving as few as it can. */
+/* Starts a generation, and has the assignor give out the seats. */
 void lmq_share_balance(struct lmq_share *share);
 
-/* Says that the owner has nothing uncommitted, which lets the seat pass to its target. */
+/* For assignors: sets who should have a seat; then moves those that can move. */
+void lmq_seat_retarget(struct lmq_seat *seat, struct lmq_subscriber *target);
+void lmq_share_hand_over(struct lmq_share *share);
+void lmq_seat_hand_over(struct lmq_seat *seat);
+
+/* The first says that the owner has nothing uncommitted; the second that it lets the seat go. */
 void lmq_seat_yield(struct lmq_seat *seat);
+void lmq_seat_release(struct lmq_seat *seat);
+
+/* ---- assignor.c: each needs the share to have a subscriber ---- */
+
+void lmq_assign_sticky(struct lmq_share *share);
+void lmq_assign_range(struct lmq_share *share);
+
+/* `*last` is the id of the member who was dealt the last seat, of any topic. */
+void lmq_assign_round_robin(struct lmq_share *share, uint64_t *last);
 
 #endif

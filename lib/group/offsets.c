@@ -24,18 +24,15 @@ struct packed {
     size_t first; /* the number of its first commit */
 };
 
-/* A call that waits for its commits. */
-struct call {
-    struct lmq_lane lane;
-    const struct lmq_new_commit *commits;
+struct waited_call {
+    struct lmq_commit_call call;
     pthread_cond_t *cond;
-    struct libmq_error *err;
-    int rc;
+    bool is_done;
 };
 
-static size_t bytes_of(const struct lmq_share *share)
+static size_t bytes_of(const struct lmq_share *share, const char *metadata)
 {
-    return COMMIT_BYTES + strlen(share->group->name);
+    return COMMIT_BYTES + strlen(share->group->name) + (metadata ? strlen(metadata) : 0);
 }
 
 static void close_batch(struct packer *packer)
@@ -74,7 +71,11 @@ static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
     struct lmq_commit_record encoded;
     lmq_commit_encode(
         share->group->name,
-        &(struct lmq_commit){share->topic, commit->partition, commit->offset, commit->vouches},
+        &(struct lmq_commit){share->topic,
+                             commit->partition,
+                             commit->offset,
+                             commit->vouches,
+                             {commit->metadata, commit->metadata ? strlen(commit->metadata) : 0}},
         &encoded);
     if (!add_record(packer, &encoded.record)) {
         close_batch(packer);
@@ -82,30 +83,31 @@ static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
             packer->failed || !open_batch(packer) || !add_record(packer, &encoded.record);
     }
     packer->count++;
-    packer->expected_bytes -= bytes_of(share);
+    packer->expected_bytes -= bytes_of(share, commit->metadata);
     return !packer->failed;
 }
 
 /* A seat with a commit on its way is left out: that commit lies past the trim, and if it fails, so
  * does the snapshot that is queued behind it. */
-static bool is_live(const struct lmq_seat *seat)
+static bool is_live(const struct lmq_share *share, const struct lmq_seat *seat)
 {
-    return seat->committed != LIBMQ_OFFSET_NONE && seat->committing == 0;
+    return !share->transient && seat->committed != LIBMQ_OFFSET_NONE && seat->committing == 0;
 }
 
 static void measure_share(void *context, struct lmq_share *share)
 {
     for (size_t i = 0; i < share->seat_count; i++)
-        *(size_t *)context += is_live(&share->seats[i]) ? bytes_of(share) : 0;
+        *(size_t *)context +=
+            is_live(share, &share->seats[i]) ? bytes_of(share, share->seats[i].metadata) : 0;
 }
 
 static void pack_share(void *context, struct lmq_share *share)
 {
     for (size_t i = 0; i < share->seat_count; i++) {
         const struct lmq_seat *seat = &share->seats[i];
-        if (is_live(seat))
-            pack(context,
-                 &(struct lmq_new_commit){share, (int32_t)i, seat->committed, seat->vouches});
+        if (is_live(share, seat))
+            pack(context, &(struct lmq_new_commit){share, (int32_t)i, seat->committed,
+                                                   seat->vouches, seat->metadata});
     }
 }
 
@@ -165,50 +167,107 @@ static void shrink_if_due(struct lmq_offsets *offsets)
     lmq_writer_kick(offsets->log);
 }
 
-static void on_commit_settled(struct lmq_append *append, const struct libmq_error *failure)
+static void apply(struct lmq_new_commit *commit)
 {
-    struct call *call = LMQ_OWNER(append->lane, struct call, lane);
-    const struct lmq_new_commit *commits = call->commits + ((struct packed *)append)->first;
-    for (int32_t i = 0; i < append->batch.count; i++) {
-        struct lmq_seat *seat = &commits[i].share->seats[commits[i].partition];
-        seat->committing--;
-        if (!failure && !commits[i].share->forgotten) {
-            seat->committed = commits[i].offset;
-            seat->vouches = commits[i].vouches;
-        }
-    }
-    if (failure && call->rc != LIBMQ_EUNKNOWN)
-        call->rc = lmq_error_copy(call->err, failure);
-    free(append);
-    pthread_cond_signal(call->cond);
+    if (commit->share->forgotten)
+        return;
+    lmq_seat_commit(&commit->share->seats[commit->partition], commit->offset, commit->vouches,
+                    commit->metadata);
+    commit->metadata = NULL;
+    commit->share->group->commits++;
 }
 
-int lmq_offsets_commit(struct lmq_offsets *offsets, const struct lmq_new_commit *commits,
-                       size_t count, pthread_cond_t *cond, struct libmq_error *err)
+static void end_call(struct lmq_commit_call *call)
 {
-    if (offsets->log->problem)
-        return lmq_log_fail(offsets->log, err);
-    struct call call = {
-        .lane = {.log = offsets->log, .settled = on_commit_settled},
-        .commits = commits,
-        .cond = cond,
-        .err = err,
-    };
-    struct packer packer = {.lane = &call.lane};
-    for (size_t i = 0; i < count; i++)
-        packer.expected_bytes += bytes_of(commits[i].share);
-    for (size_t i = 0; i < count && pack(&packer, &commits[i]); i++)
-        commits[i].share->seats[commits[i].partition].committing++;
-    close_batch(&packer);
+    if (!call->is_packed || call->lane.unsettled > 0)
+        return;
+    if (call->failure.code == 0 && call->lane.log)
+        shrink_if_due(call->offsets);
+    for (size_t i = 0; i < call->count; i++) {
+        struct lmq_new_commit *commit = &call->commits[i];
+        if (commit->share->transient && call->failure.code == 0)
+            apply(commit);
+        free(commit->metadata);
+        if (--commit->share->users == 0)
+            lmq_share_release(commit->share);
+    }
+    call->done(call);
+}
 
-    lmq_writer_drive(&call.lane);
-    while (call.lane.unsettled > 0)
+static void on_commit_settled(struct lmq_append *append, const struct libmq_error *failure)
+{
+    struct lmq_commit_call *call = (struct lmq_commit_call *)append->lane;
+    struct lmq_new_commit *commit = call->commits + ((struct packed *)append)->first;
+    for (int32_t left = append->batch.count; left > 0; commit++) {
+        struct lmq_seat *seat = &commit->share->seats[commit->partition];
+        if (commit->share->transient)
+            continue;
+        left--;
+        if (!failure)
+            apply(commit);
+        if (--seat->committing == 0 && !seat->owner)
+            lmq_seat_hand_over(seat);
+    }
+    if (failure && call->failure.code != LIBMQ_EUNKNOWN)
+        call->failure = *failure;
+    free(append);
+    end_call(call);
+}
+
+static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
+{
+    struct packer packer = {.lane = &call->lane};
+    call->offsets = offsets;
+    call->failure.code = 0;
+    for (size_t i = 0; i < call->count; i++) {
+        struct lmq_share *share = call->commits[i].share;
+        share->users++;
+        packer.expected_bytes += share->transient ? 0 : bytes_of(share, call->commits[i].metadata);
+    }
+    call->lane = (struct lmq_lane){.log = packer.expected_bytes ? offsets->log : NULL,
+                                   .settled = on_commit_settled};
+    if (call->lane.log && offsets->log->problem)
+        lmq_log_fail(offsets->log, &call->failure);
+    for (size_t i = 0; i < call->count && call->failure.code == 0; i++) {
+        const struct lmq_new_commit *commit = &call->commits[i];
+        if (commit->share->transient)
+            packer.count++;
+        else if (pack(&packer, commit))
+            commit->share->seats[commit->partition].committing++;
+        else
+            lmq_error_set(&call->failure, LIBMQ_ENOMEM, "out of memory");
+    }
+    close_batch(&packer);
+    call->is_packed = true;
+}
+
+void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call)
+{
+    pack_call(offsets, call);
+    if (call->lane.log)
+        lmq_writer_kick(offsets->log);
+    end_call(call);
+}
+
+static void on_waited_call_done(struct lmq_commit_call *call)
+{
+    struct waited_call *waited = (struct waited_call *)call;
+    waited->is_done = true;
+    pthread_cond_signal(waited->cond);
+}
+
+int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
+                       pthread_cond_t *cond, struct libmq_error *err)
+{
+    struct waited_call waited = {
+        .call = {.commits = commits, .count = count, .done = on_waited_call_done}, .cond = cond};
+    pack_call(offsets, &waited.call);
+    end_call(&waited.call);
+    if (!waited.is_done)
+        lmq_writer_drive(&waited.call.lane);
+    while (!waited.is_done)
         lmq_engine_wait(offsets->log->engine, cond, LMQ_NEVER);
-    if (call.rc == 0 && packer.failed)
-        return lmq_fail_memory(err);
-    if (call.rc == 0)
-        shrink_if_due(offsets);
-    return call.rc;
+    return waited.call.failure.code == 0 ? 0 : lmq_error_copy(err, &waited.call.failure);
 }
 
 int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,
@@ -238,12 +297,6 @@ int lmq_offsets_follow(struct lmq_offsets *offsets, struct libmq_error *err)
     return rc != 0 ? rc : lmq_offsets_replay(offsets, err);
 }
 
-static void forget_share(void *context, struct lmq_share *share)
-{
-    (void)context;
-    lmq_share_forget(share);
-}
-
 int lmq_offsets_close(struct lmq_offsets *offsets, struct libmq_error *err)
 {
     if (!offsets->log)
@@ -254,7 +307,7 @@ int lmq_offsets_close(struct lmq_offsets *offsets, struct libmq_error *err)
     /* Else a series of short-lived processes would add snapshots, and never trim. */
     if (offsets->shrinking)
         run_trim(&offsets->trim);
-    lmq_groups_visit(&offsets->groups, forget_share, NULL);
+
     lmq_unlock(engine);
     const int rc = lmq_log_close(offsets->log, err);
     lmq_log_free(offsets->log);

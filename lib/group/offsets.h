@@ -27,8 +27,20 @@ struct lmq_offsets {
 struct lmq_new_commit {
     struct lmq_share *share;
     int32_t partition;
-    int64_t offset;
+    int64_t offset; /* LIBMQ_OFFSET_NONE deletes the commit */
     bool vouches;
+    char *metadata; /* or NULL. The commit frees it, unless it passes to the seat */
+};
+
+/* Commits on their way to disk. Each takes effect in its seat once it is durable. */
+struct lmq_commit_call {
+    struct lmq_lane lane;
+    struct lmq_offsets *offsets;
+    struct lmq_new_commit *commits;
+    size_t count;
+    bool is_packed;
+    struct libmq_error failure; /* `code` is 0 if there is none */
+    void (*done)(struct lmq_commit_call *call);
 };
 
 /* These are called without the engine lock. `create` makes the log; otherwise it is replayed. */
@@ -37,10 +49,12 @@ int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,
 int lmq_offsets_follow(struct lmq_offsets *offsets, struct libmq_error *err);
 int lmq_offsets_close(struct lmq_offsets *offsets, struct libmq_error *err);
 
-/* Stores the commits and waits, releasing the engine lock meanwhile. Their shares must have a user.
- * Each takes effect in its seat once it is durable. */
-int lmq_offsets_commit(struct lmq_offsets *offsets, const struct lmq_new_commit *commits,
-                       size_t count, pthread_cond_t *cond, struct libmq_error *err);
+/* Starts a call whose commits, count and `done` are set. It may be done before this returns. */
+void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call);
+
+/* The same, but it waits, releasing the engine lock meanwhile. */
+int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
+                       pthread_cond_t *cond, struct libmq_error *err);
 
 /* ---- replay.c ---- */
 

@@ -6,6 +6,7 @@
 #include "log/load.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 static int apply(struct lmq_groups *groups, const struct libmq_message *message,
                  struct libmq_error *err)
@@ -21,16 +22,24 @@ static int apply(struct lmq_groups *groups, const struct libmq_message *message,
     }
     struct lmq_group *group = lmq_group_get(groups, name);
     struct lmq_share *share = group ? lmq_share_get(group, &commit.topic) : NULL;
-    if (share && lmq_share_reserve(share, commit.partition + 1)) {
-        share->seats[commit.partition].committed = commit.offset;
-        share->seats[commit.partition].vouches = commit.vouches;
-        return 0;
-    }
-    if (share)
-        lmq_share_release(share);
-    else if (group)
+    char *metadata = commit.metadata.size ? calloc(1, commit.metadata.size + 1) : NULL;
+    const bool has_room = share && lmq_share_reserve(share, commit.partition + 1) &&
+                          (metadata || !commit.metadata.size);
+    if (metadata)
+        memcpy(metadata, commit.metadata.data, commit.metadata.size);
+    if (has_room)
+        lmq_seat_commit(&share->seats[commit.partition], commit.offset, commit.vouches, metadata);
+    else
+        free(metadata);
+    if (!share && group)
         lmq_group_release(group);
-    return lmq_fail_memory(err);
+    return has_room ? 0 : lmq_fail_memory(err);
+}
+
+static void release_share(void *context, struct lmq_share *share)
+{
+    (void)context;
+    lmq_share_release(share);
 }
 
 static int replay_run(struct lmq_offsets *offsets, struct lmq_buffer *window,
@@ -63,6 +72,9 @@ static bool catch_up(struct lmq_offsets *offsets)
 {
     const struct lmq_log *log = offsets->log;
     lmq_lock(log->engine);
+    /* A deletion may be among what was skipped, and all that still holds will come again. */
+    if (offsets->replayed < log->start)
+        lmq_groups_clear(&offsets->groups);
     offsets->replayed = LMQ_MAX(offsets->replayed, log->start);
     const bool more = lmq_log_readable(log) && offsets->replayed < log->visible.offset;
     lmq_unlock(log->engine);
@@ -98,5 +110,8 @@ int lmq_offsets_replay(struct lmq_offsets *offsets, struct libmq_error *err)
         if ((rc = replay_run(offsets, &window, &failure)) == LIBMQ_ECORRUPT)
             rc = pass_damage(offsets, &failure);
     lmq_buffer_free(&window);
+    lmq_lock(offsets->log->engine);
+    lmq_groups_visit(&offsets->groups, release_share, NULL);
+    lmq_unlock(offsets->log->engine);
     return rc == 0 ? 0 : lmq_error_copy(err, &failure);
 }

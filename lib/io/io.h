@@ -114,6 +114,8 @@ struct lmq_io {
     /* Sends up to `size` bytes to the host's descriptor `to`. */
     int64_t (*send)(struct lmq_io *io, int to, int fd, size_t size, int64_t position);
 
+    int64_t (*send_bytes)(struct lmq_io *io, int to, const void *data, size_t size);
+
     int64_t (*size)(struct lmq_io *io, const char *path);
     int (*rename)(struct lmq_io *io, const char *from, const char *to);
     int (*remove)(struct lmq_io *io, const char *path);
@@ -138,6 +140,12 @@ struct lmq_io *lmq_posix_new(void);
 /* Moves a new descriptor off 0, 1 and 2. If the host has closed a standard stream, its stray printf
  * or dup2 must not hit a file of ours. Passes a negative errno through. */
 int lmq_above_standard_streams(int fd);
+
+/* A descriptor that is readable from a ring until the next hush. */
+int lmq_bell_open(void);
+void lmq_bell_ring(int bell);
+void lmq_bell_hush(int bell);
+void lmq_bell_close(int bell);
 
 int lmq_uring_open(struct lmq_queue **queue);
 

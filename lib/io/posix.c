@@ -200,6 +200,17 @@ static int64_t posix_send(struct lmq_io *io, int to, int fd, size_t size, int64_
     return sent;
 }
 
+static int64_t posix_send_bytes(struct lmq_io *io, int to, const void *data, size_t size)
+{
+    (void)io;
+    struct lmq_signal_guard guard;
+    ssize_t sent;
+    lmq_signals_hold(&guard);
+    SYSTEM(sent, write(to, data, size));
+    lmq_signals_release(&guard, sent != (ssize_t)size && sent != -EAGAIN);
+    return sent;
+}
+
 static int64_t posix_size(struct lmq_io *io, const char *path)
 {
     struct stat status;
@@ -328,6 +339,7 @@ struct lmq_io *lmq_posix_new(void)
         .truncate = posix_truncate,
         .sync = posix_sync,
         .send = posix_send,
+        .send_bytes = posix_send_bytes,
         .size = posix_size,
         .rename = posix_rename,
         .remove = posix_remove,

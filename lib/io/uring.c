@@ -7,7 +7,6 @@
 #include <liburing.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -51,8 +50,7 @@ static void reap(struct uring *uring, struct lmq_list *done)
     while (io_uring_peek_cqe(&uring->ring, &cqe) == 0) {
         struct lmq_request *request = io_uring_cqe_get_data(cqe);
         if (!request) {
-            eventfd_t rings;
-            eventfd_read(uring->bell, &rings);
+            lmq_bell_hush(uring->bell);
             uring->listening = false;
         } else if (cqe->res == -EINTR || cqe->res == -EAGAIN || cqe->res == -ECANCELED) {
             /* It never ran, as when the kernel could not start a worker for it. */
@@ -98,7 +96,7 @@ static void uring_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_lis
 
 static void uring_wake(struct lmq_queue *queue)
 {
-    eventfd_write(((struct uring *)queue)->bell, 1);
+    lmq_bell_ring(((struct uring *)queue)->bell);
 }
 
 static void uring_close(struct lmq_queue *queue)
@@ -106,7 +104,7 @@ static void uring_close(struct lmq_queue *queue)
     struct uring *uring = (struct uring *)queue;
     io_uring_queue_exit(&uring->ring);
     if (uring->bell >= 0)
-        close(uring->bell);
+        lmq_bell_close(uring->bell);
     free(uring);
 }
 
@@ -122,8 +120,7 @@ static int prepare(struct uring *uring)
     uring->ring.ring_fd = uring->ring.enter_ring_fd = ring;
     if (ring < 0)
         return ring;
-    const int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if ((uring->bell = lmq_above_standard_streams(bell < 0 ? -errno : bell)) < 0)
+    if ((uring->bell = lmq_bell_open()) < 0)
         return uring->bell;
     /* A sandbox may allow the set-up and still refuse the first submission. */
     fill_ring(uring);

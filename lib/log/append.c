@@ -1,12 +1,15 @@
 #include "log/append.h"
 
+#include "log/memory.h"
+
 bool lmq_append_start(struct lmq_append *append, struct lmq_lane *lane, size_t capacity,
                       int64_t timestamp)
 {
     struct lmq_engine *engine = lane->log->engine;
-    uint8_t *data = lmq_budget_take(engine, capacity);
+    uint8_t *data = lmq_spare_take(engine, capacity);
     if (!data)
         return false;
+    lmq_budget_charge(lane->log->budget, capacity);
     *append = (struct lmq_append){.lane = lane, .durable = lane->log->settings.durable};
     lmq_builder_start(&append->batch, data, capacity, timestamp);
     lane->unsettled++;
@@ -16,9 +19,19 @@ bool lmq_append_start(struct lmq_append *append, struct lmq_lane *lane, size_t c
 
 void lmq_append_release(struct lmq_append *append)
 {
-    if (append->batch.data)
-        lmq_budget_give(append->lane->log->engine, append->batch.data, append->batch.capacity);
+    const struct lmq_log *log = append->lane->log;
+    if (!append->batch.data)
+        return;
+    lmq_budget_refund(log->budget, append->batch.capacity);
+    lmq_spare_give(log->engine, append->batch.data, append->batch.capacity);
     append->batch.data = NULL;
+}
+
+void lmq_append_cancel(struct lmq_append *append)
+{
+    lmq_append_release(append);
+    append->lane->unsettled--;
+    append->lane->log->engine->appends--;
 }
 
 void lmq_append_settle(struct lmq_append *append, const struct libmq_error *failure)
@@ -26,7 +39,10 @@ void lmq_append_settle(struct lmq_append *append, const struct libmq_error *fail
     struct lmq_lane *lane = append->lane;
     struct lmq_engine *engine = lane->log->engine;
     lmq_append_release(append);
-    lmq_budget_refund(&engine->budget, append->charged);
+    lmq_budget_refund(lane->log->budget, append->charged);
+    struct lmq_log_counters *counters = &lane->log->counters;
+    *(failure ? &counters->failed_records : &counters->records) += append->batch.count;
+    counters->bytes += failure ? 0 : append->batch.size;
     lane->unsettled--;
     lane->failed |= failure != NULL;
     if (--engine->appends == 0 && engine->closing)
@@ -51,17 +67,22 @@ void lmq_lane_enqueue(struct lmq_append *append)
     struct lmq_log *log = lane->log;
     lmq_list_remove(&lane->link);
     atomic_store_explicit(&lane->open, NULL, memory_order_relaxed);
-    if (!lane->failed && !log->problem) {
+    struct libmq_error cause;
+    if (log->problem) {
+        lmq_log_fail(log, &cause);
+    } else if (lane->failed) {
+        lmq_error_set(&cause, LIBMQ_ENOTWRITTEN, "earlier ones failed");
+    } else if (!log->memory) {
         lmq_list_push(&log->queue, &append->link);
         log->queued_bytes += append->batch.size;
-        lmq_budget_charge(&log->engine->budget, append->charged = append->overhead);
+        append->charged = append->overhead;
+        lmq_budget_charge(log->budget, append->charged);
+        return;
+    } else if (lmq_memory_append(log, append, &cause) == 0) {
+        lmq_append_settle(append, NULL);
+        lmq_log_wake_watches(log);
         return;
     }
-    struct libmq_error cause;
-    if (log->problem)
-        lmq_log_fail(log, &cause);
-    else
-        lmq_error_set(&cause, LIBMQ_ENOTWRITTEN, "earlier ones failed");
     reject(append, &cause);
 }
 

@@ -38,6 +38,9 @@ struct lmq_lane {
 bool lmq_append_start(struct lmq_append *append, struct lmq_lane *lane, size_t capacity,
                       int64_t timestamp);
 
+/* Undoes that, for a call that holds off the store's close. */
+void lmq_append_cancel(struct lmq_append *append);
+
 /* Makes `append` the lane's open batch. */
 void lmq_lane_offer(struct lmq_append *append);
 

@@ -6,12 +6,6 @@
 
 #define TIDY_DELAY_MS 500
 
-struct waiter {
-    struct lmq_link link;
-    pthread_cond_t *cond;
-    size_t size;
-};
-
 static void *pop_spare(struct lmq_budget *budget)
 {
     void *block = budget->spares;
@@ -30,7 +24,7 @@ void lmq_budget_release_spares(struct lmq_budget *budget)
 static void tidy(struct lmq_job *job)
 {
     struct lmq_engine *engine = LMQ_OWNER(job, struct lmq_engine, budget.tidy);
-    if (engine->appends > 0)
+    if (engine->flights > 0)
         lmq_engine_post_chore(engine, job, TIDY_DELAY_MS);
     else
         lmq_budget_release_spares(&engine->budget);
@@ -41,30 +35,37 @@ void lmq_budget_init(struct lmq_budget *budget, uint64_t limit)
     *budget = (struct lmq_budget){.limit = limit, .tidy.run = tidy};
 }
 
-static bool fits(const struct lmq_budget *budget, size_t size)
+static void wake_first(struct lmq_budget *budget)
 {
-    return budget->used == 0 || budget->used + size <= budget->limit;
+    struct lmq_room_waiter *first;
+    while ((first = LMQ_LIST_FIRST(&budget->waiters, struct lmq_room_waiter, link)) &&
+           lmq_budget_fits(budget, first->size)) {
+        if (first->cond) {
+            pthread_cond_signal(first->cond);
+            return;
+        }
+        lmq_list_pop(&budget->waiters);
+        first->notify(first);
+    }
 }
 
-static void wake_first(const struct lmq_budget *budget)
+void lmq_budget_watch(struct lmq_budget *budget, struct lmq_room_waiter *waiter)
 {
-    const struct waiter *first = LMQ_LIST_FIRST(&budget->waiters, struct waiter, link);
-    if (first && fits(budget, first->size))
-        pthread_cond_signal(first->cond);
+    lmq_list_push(&budget->waiters, &waiter->link);
+    wake_first(budget);
 }
 
-int lmq_budget_await(struct lmq_engine *engine, size_t size, pthread_cond_t *cond,
-                     int64_t timeout_ms)
+int lmq_budget_await(struct lmq_engine *engine, struct lmq_budget *budget, size_t size,
+                     pthread_cond_t *cond, int64_t timeout_ms)
 {
-    struct lmq_budget *budget = &engine->budget;
-    if (!budget->waiters.first && fits(budget, size))
+    if (!budget->waiters.first && lmq_budget_fits(budget, size))
         return 0;
 
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
-    struct waiter waiter = {.cond = cond, .size = size};
+    struct lmq_room_waiter waiter = {.cond = cond, .size = size};
     int rc = 0;
-    lmq_list_push(&budget->waiters, &waiter.link);
-    while (rc == 0 && !(budget->waiters.first == &waiter.link && fits(budget, size))) {
+    lmq_budget_watch(budget, &waiter);
+    while (rc == 0 && !(budget->waiters.first == &waiter.link && lmq_budget_fits(budget, size))) {
         if (!lmq_engine_wait(engine, cond, deadline))
             rc = LIBMQ_EFULL;
         else if (engine->closing)
@@ -88,20 +89,17 @@ void lmq_budget_refund(struct lmq_budget *budget, size_t size)
     wake_first(budget);
 }
 
-void *lmq_budget_take(struct lmq_engine *engine, size_t size)
+void *lmq_spare_take(struct lmq_engine *engine, size_t size)
 {
-    struct lmq_budget *budget = &engine->budget;
-    void *buffer = size == LMQ_BLOCK_BYTES && budget->spares ? pop_spare(budget) : malloc(size);
-    if (buffer)
-        lmq_budget_charge(budget, size);
-    return buffer;
+    return size == LMQ_BLOCK_BYTES && engine->budget.spares ? pop_spare(&engine->budget)
+                                                            : malloc(size);
 }
 
-void lmq_budget_give(struct lmq_engine *engine, void *buffer, size_t size)
+void lmq_spare_give(struct lmq_engine *engine, void *buffer, size_t size)
 {
     struct lmq_budget *budget = &engine->budget;
-    lmq_budget_refund(budget, size);
-    if (size != LMQ_BLOCK_BYTES || engine->closing) {
+    if (size != LMQ_BLOCK_BYTES || engine->closing ||
+        budget->used + budget->spare_bytes + size > budget->limit) {
         free(buffer);
         return;
     }

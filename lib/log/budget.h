@@ -11,6 +11,14 @@
 
 struct lmq_engine;
 
+struct lmq_room_waiter {
+    struct lmq_link link;
+    size_t size;
+    pthread_cond_t *cond; /* of a call that waits; else it is taken off the list, and */
+    void (*notify)(struct lmq_room_waiter *waiter); /* this is called */
+};
+
+/* The engine has one for all that goes to disk, and each memory topic one of its own. */
 struct lmq_budget {
     uint64_t limit;
     uint64_t used;
@@ -22,18 +30,27 @@ struct lmq_budget {
 
 void lmq_budget_init(struct lmq_budget *budget, uint64_t limit);
 
-/* Waits until `size` bytes fit; a size past the limit fits once nothing else is in use. Returns
- * 0, LIBMQ_EFULL or LIBMQ_ECLOSED. The room lasts until the lock is released. */
-int lmq_budget_await(struct lmq_engine *engine, size_t size, pthread_cond_t *cond,
-                     int64_t timeout_ms);
+/* A size past the limit fits once nothing else is in use. */
+static inline bool lmq_budget_fits(const struct lmq_budget *budget, size_t size)
+{
+    return budget->used == 0 || budget->used + size <= budget->limit;
+}
 
-/* A buffer, counted against the budget whether or not it fits. NULL if there is no memory. */
-void *lmq_budget_take(struct lmq_engine *engine, size_t size);
-void lmq_budget_give(struct lmq_engine *engine, void *buffer, size_t size);
+/* Waits until `size` bytes fit. Returns 0, LIBMQ_EFULL or LIBMQ_ECLOSED. The room lasts until the
+ * lock is released. */
+int lmq_budget_await(struct lmq_engine *engine, struct lmq_budget *budget, size_t size,
+                     pthread_cond_t *cond, int64_t timeout_ms);
 
-/* The same for memory that is allocated elsewhere. */
+/* Has the waiter notified, once, when its size fits. */
+void lmq_budget_watch(struct lmq_budget *budget, struct lmq_room_waiter *waiter);
+
+/* Counts memory against the budget, whether or not it fits. */
 void lmq_budget_charge(struct lmq_budget *budget, size_t size);
 void lmq_budget_refund(struct lmq_budget *budget, size_t size);
+
+/* malloc() and free(), through the engine's spares. */
+void *lmq_spare_take(struct lmq_engine *engine, size_t size);
+void lmq_spare_give(struct lmq_engine *engine, void *buffer, size_t size);
 
 void lmq_budget_release_spares(struct lmq_budget *budget);
 

@@ -5,6 +5,8 @@
 
 #include <stdio.h>
 
+#define LOCK_SPINS 100
+
 struct sleeper {
     struct lmq_link link;
     pthread_cond_t *cond;
@@ -37,6 +39,17 @@ void lmq_engine_destroy(struct lmq_engine *engine)
     pthread_cond_destroy(&engine->chore_bell);
     pthread_cond_destroy(&engine->quiet);
     pthread_mutex_destroy(&engine->lock);
+}
+
+/* The lock is mostly held for far less time than a sleep and a wake-up take. */
+void lmq_lock_contended(struct lmq_engine *engine)
+{
+    for (int i = 0; i < LOCK_SPINS; i++) {
+        lmq_spin_pause();
+        if (pthread_mutex_trylock(&engine->lock) == 0)
+            return;
+    }
+    pthread_mutex_lock(&engine->lock);
 }
 
 int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms)
@@ -199,9 +212,10 @@ int lmq_engine_start(struct lmq_engine *engine, struct libmq_error *err)
     lmq_lock(engine);
     if (engine->stepped) {
         engine->start_result = open_queue(engine);
-    } else if (engine->read_only) {
+    } else if (engine->read_only || engine->diskless) {
         engine->backend = LIBMQ_BACKEND_PLAIN;
-        snprintf(engine->backend_reason, sizeof engine->backend_reason, "the store is read-only");
+        snprintf(engine->backend_reason, sizeof engine->backend_reason, "the store %s",
+                 engine->diskless ? "has no directory" : "is read-only");
     } else {
         rc = start_io_thread(engine, err);
     }
@@ -283,6 +297,14 @@ void lmq_engine_post_chore(struct lmq_engine *engine, struct lmq_job *job, int64
     /* A chore that posts itself is taken up again by the thread that it is on. */
     if ((is_first && job->runs == 0) || engine->chore_thread_count == 0)
         call_chore_thread(engine);
+}
+
+bool lmq_engine_run_chore(struct lmq_engine *engine, struct lmq_job *job)
+{
+    lmq_engine_post_chore(engine, job, 0);
+    if (engine->chore_thread_count == 0 && !engine->stepped)
+        lmq_list_remove(&job->link);
+    return job->link.list;
 }
 
 void lmq_engine_hurry_chores(struct lmq_engine *engine)

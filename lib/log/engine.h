@@ -23,6 +23,7 @@
 struct lmq_engine {
     struct lmq_io *io;
     bool read_only;
+    bool diskless;
     bool stepped;
 
     pthread_mutex_t lock;
@@ -70,9 +71,12 @@ int lmq_engine_start(struct lmq_engine *engine, struct libmq_error *err);
 void lmq_engine_stop(struct lmq_engine *engine);
 void lmq_engine_destroy(struct lmq_engine *engine);
 
+void lmq_lock_contended(struct lmq_engine *engine);
+
 static inline void lmq_lock(struct lmq_engine *engine)
 {
-    pthread_mutex_lock(&engine->lock);
+    if (pthread_mutex_trylock(&engine->lock) != 0)
+        lmq_lock_contended(engine);
 }
 
 static inline void lmq_unlock(struct lmq_engine *engine)
@@ -93,6 +97,9 @@ void lmq_engine_begin_closing(struct lmq_engine *engine);
 void lmq_engine_post(struct lmq_engine *engine, struct lmq_job *job);
 void lmq_engine_post_later(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms);
 void lmq_engine_post_chore(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms);
+
+/* Posts a chore that is due now. False, with nothing posted, if there is no thread to run it. */
+bool lmq_engine_run_chore(struct lmq_engine *engine, struct lmq_job *job);
 
 /* Whether a chore that is due will start without waiting for another to end. */
 static inline bool lmq_engine_has_spare_thread(const struct lmq_engine *engine)

@@ -286,6 +286,8 @@ static int load(struct lmq_log *log, int64_t vouched, struct libmq_error *err)
 
 int lmq_log_load(struct lmq_log *log, struct libmq_error *err)
 {
+    if (log->memory)
+        return 0;
     pthread_mutex_lock(&log->files);
     const int rc = load(log, log->vouched, err);
     pthread_mutex_unlock(&log->files);
@@ -315,7 +317,7 @@ int lmq_log_follow(struct lmq_log *log, struct libmq_error *err)
     uint64_t stamp = 0;
     pthread_mutex_lock(&log->files);
     lmq_lock(log->engine);
-    const bool readable = lmq_log_readable(log);
+    const bool readable = lmq_log_readable(log) && !log->memory;
     lmq_unlock(log->engine);
     int rc = readable ? read_stamp(log, &stamp, err) : 0;
     /* The tail's file may be gone by the time that we look, and then the manifest has changed. */

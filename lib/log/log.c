@@ -2,6 +2,7 @@
 
 #include "log/append.h"
 #include "log/files.h"
+#include "log/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,6 +27,7 @@ struct lmq_log *lmq_log_new(struct lmq_engine *engine, const char *topic,
     *log = (struct lmq_log){
         .engine = engine,
         .identity = *identity,
+        .budget = &engine->budget,
         .topic = topic,
         .directory = memcpy(log + 1, directory.text, size),
         .checkpoint.run = run_checkpoint,
@@ -53,6 +55,7 @@ void lmq_log_retire(struct lmq_log *log)
     lmq_list_remove(&log->sync_timer.link);
     lmq_engine_cancel_chore(engine, &log->checkpoint);
     lmq_log_wake_watches(log);
+    lmq_memory_clear(log);
     lmq_unlock(engine);
 
     pthread_mutex_lock(&log->files);
@@ -162,10 +165,22 @@ int lmq_log_resolve(const struct lmq_log *log, int64_t *offset, struct libmq_err
 
 int64_t lmq_log_bytes(const struct lmq_log *log)
 {
-    int64_t bytes = log->visible.position;
+    int64_t bytes = log->visible.position + log->block_bytes;
     for (size_t i = 0; i + 1 < log->segment_count; i++)
         bytes += lmq_segment_end(log->segments[i]).position;
     return bytes;
+}
+
+void lmq_counters_add(struct lmq_log_counters *sum, const struct lmq_log_counters *more)
+{
+    sum->records += more->records;
+    sum->bytes += more->bytes;
+    sum->failed_records += more->failed_records;
+    sum->dropped_records += more->dropped_records;
+    sum->bytes_read += more->bytes_read;
+    sum->writes += more->writes;
+    sum->syncs += more->syncs;
+    lmq_histogram_merge(&sum->sync_us, &more->sync_us);
 }
 
 void lmq_log_wake_watches(struct lmq_log *log)

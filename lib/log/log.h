@@ -2,11 +2,12 @@
  *
  *   append.h    how batches get in          read.h      how they get out
  *   writer.c    when they are written       files.h     the files around the segments
- *   load.h      opening and recovery
+ *   load.h      opening and recovery        memory.h    a log with no files
  */
 #ifndef LMQ_LOG_LOG_H
 #define LMQ_LOG_LOG_H
 
+#include "base/histogram.h"
 #include "log/engine.h"
 
 struct lmq_log_settings {
@@ -32,11 +33,30 @@ struct lmq_watch {
     void (*wake)(struct lmq_watch *watch); /* called with the engine lock */
 };
 
+/* Since the store was opened. */
+struct lmq_log_counters {
+    int64_t records;
+    int64_t bytes;
+    int64_t failed_records;
+    int64_t dropped_records;
+    int64_t bytes_read;
+    int64_t writes;
+    int64_t syncs;
+    struct lmq_histogram sync_us;
+};
+
+void lmq_counters_add(struct lmq_log_counters *sum, const struct lmq_log_counters *more);
+
 struct lmq_flight;
+struct lmq_block;
+struct lmq_memory;
 
 struct lmq_log {
     struct lmq_engine *engine;
     struct lmq_identity identity;
+    struct lmq_budget *budget;
+    struct lmq_memory
+        *memory; /* NULL unless it is a memory topic's, which has blocks in place of segments */
     const char *topic;     /* borrowed */
     const char *directory; /* TOPIC-PARTITION, which is also its name in messages */
     int32_t partitioner;   /* only passed on to the manifest */
@@ -65,6 +85,14 @@ struct lmq_log {
     enum lmq_problem problem;
     int problem_number; /* the errno behind it */
     struct lmq_list watches;
+    struct lmq_log_counters counters;
+
+    struct lmq_block **blocks; /* those from `first_block` up to `block_end` are in use */
+    size_t first_block;
+    size_t block_end;
+    size_t block_capacity;
+    int64_t block_bytes;
+    int64_t released; /* what went before this offset had been polled by all who were there */
 
     struct lmq_list lanes;    /* those with an open batch */
     struct lmq_list queue;    /* appends to be written */
@@ -122,6 +150,13 @@ int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq
 int lmq_log_resolve(const struct lmq_log *log, int64_t *offset, struct libmq_error *err);
 
 int64_t lmq_log_bytes(const struct lmq_log *log);
+
+/* How many offsets there are from `offset`, or from the start if that is later, to the end. */
+static inline int64_t lmq_log_records_from(const struct lmq_log *log, int64_t offset)
+{
+    const int64_t first = offset > log->start ? offset : log->start;
+    return first < log->visible.offset ? log->visible.offset - first : 0;
+}
 
 /* Names the partition in `err`, and returns `code`. Needs no lock. */
 int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err);

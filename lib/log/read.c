@@ -114,3 +114,23 @@ int lmq_log_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset,
         *offset = LMQ_MAX(*offset, failure.first_offset);
     return rc == 0 || rc == LIBMQ_ECORRUPT ? 0 : lmq_error_copy(err, &failure);
 }
+
+int lmq_log_lag(struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *timestamp,
+                struct libmq_error *err)
+{
+    struct lmq_buffer window = {0};
+    struct lmq_place place = {0};
+    struct lmq_run run;
+    const int rc = lmq_log_read(log, offset, &place, &window, &run, err);
+    *timestamp = lmq_first_record(run.data, run.size, &offset, INT64_MIN);
+    lmq_buffer_free(&window);
+
+    lmq_lock(log->engine);
+    *bytes = run.size ? lmq_log_bytes(log) - place.mark.position + (int64_t)run.size : 0;
+    for (size_t i = 0; run.size && i + 1 < log->segment_count &&
+                       log->segments[i]->summary.base < place.segment_base;
+         i++)
+        *bytes -= lmq_segment_end(log->segments[i]).position;
+    lmq_unlock(log->engine);
+    return rc;
+}

@@ -36,9 +36,10 @@ struct lmq_flight {
     struct lmq_request write;
     struct lmq_request sync;
     struct lmq_summary covered; /* by the sync */
-    int64_t overlap_bytes;      /* written behind it */
-    int64_t batch_bytes;        /* of the write, without its padding */
-    uint32_t partial;           /* bytes of the first queued batch that are written */
+    int64_t sync_began;
+    int64_t overlap_bytes; /* written behind the sync */
+    int64_t batch_bytes;   /* of the write, without its padding */
+    uint32_t partial;      /* bytes of the first queued batch that are written */
     bool preparing;
     bool writing;
     bool syncing;
@@ -87,7 +88,7 @@ static enum move next_move(const struct lmq_log *log)
     const struct lmq_flight *flight = log->flight;
     const bool pending = log->queue.first || log->lanes.first;
     if (!flight)
-        return pending && !log->berth.list ? MOVE_BOARD : MOVE_NONE;
+        return pending && !log->memory && !log->berth.list ? MOVE_BOARD : MOVE_NONE;
     if (flight->preparing)
         return MOVE_NONE;
     if (log->problem)
@@ -119,7 +120,10 @@ static enum move next_move(const struct lmq_log *log)
 
 void lmq_writer_kick(struct lmq_log *log)
 {
-    if (!log->pump.link.list && next_move(log) != MOVE_NONE)
+    /* A memory log's readers collect its open batches themselves, once they are awake. */
+    if (log->memory && log->lanes.first)
+        lmq_log_wake_watches(log);
+    else if (!log->pump.link.list && next_move(log) != MOVE_NONE)
         lmq_engine_post(log->engine, &log->pump);
 }
 
@@ -256,13 +260,9 @@ static void start_preparing(struct lmq_log *log, bool by_caller)
     struct lmq_engine *engine = log->engine;
     log->flight->preparing = true;
     /* Its syncs must not hold up the I/O thread, unless there is no other. */
-    if (!by_caller && (!log->prepared || log->junk || needs_roll(log))) {
-        lmq_engine_post_chore(engine, &log->preparation, 0);
-        if (engine->chore_thread_count > 0 || engine->stepped)
-            return;
-        lmq_list_remove(&log->preparation.link);
-    }
-    prepare(log);
+    if (by_caller || (log->prepared && !log->junk && !needs_roll(log)) ||
+        !lmq_engine_run_chore(engine, &log->preparation))
+        prepare(log);
 }
 
 /* Acknowledges, in order, the written batches that need wait no longer. */
@@ -337,6 +337,7 @@ static void finish_write(struct lmq_flight *flight)
     flight->has_written = true;
     flight->sync_turn |= !flight->overlapped && !flight->syncing;
     engine->writes++;
+    log->counters.writes++;
     lmq_list_remove(&log->berth);
     lmq_list_push(&engine->flying, &log->berth);
     if (result <= 0) {
@@ -366,6 +367,9 @@ static void finish_sync(struct lmq_flight *flight)
     struct lmq_log *log = flight->log;
     flight->syncing = false;
     log->engine->syncs++;
+    log->counters.syncs++;
+    lmq_histogram_add(&log->counters.sync_us,
+                      (log->engine->io->now(log->engine->io) - flight->sync_began) / 1000);
     log->engine->overlap_bytes -= flight->overlap_bytes;
     flight->overlap_bytes = 0;
     if (flight->sync.result < 0) {
@@ -465,6 +469,7 @@ static void start_sync(struct lmq_log *log, bool by_caller)
     struct lmq_flight *flight = log->flight;
     flight->covered = flight->segment->summary;
     flight->syncing = true;
+    flight->sync_began = engine->io->now(engine->io);
     flight->sync_turn = false;
     log->sync_due = false;
     lmq_list_remove(&log->sync_timer.link);

@@ -239,6 +239,8 @@ static int fail_unknown(const struct lmq_catalogue *catalogue, struct libmq_erro
 int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
     struct lmq_io *io = catalogue->engine->io;
+    if (catalogue->engine->diskless)
+        return 0;
     if (catalogue->sync_failure)
         return lmq_fail_system(
             err, catalogue->sync_failure,

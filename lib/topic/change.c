@@ -27,7 +27,10 @@ static int sweep(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struc
     struct lmq_io *io = catalogue->engine->io;
     struct lmq_entry entry = topic->stored;
     int rc = 0;
-    if (entry.directories > entry.partitions) {
+    if (entry.directories > entry.partitions && lmq_entry_is_in_memory(&entry)) {
+        entry.directories = entry.partitions;
+        rc = save_as(catalogue, topic, &entry, err);
+    } else if (entry.directories > entry.partitions) {
         /* The disk may hold a newer catalogue than we think, in which these directories count. */
         if (catalogue->sync_failure)
             return lmq_catalogue_save(catalogue, err);
@@ -67,6 +70,8 @@ static int check_directories_are_free(const struct lmq_catalogue *catalogue,
 static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
                            const struct lmq_entry *wanted, struct libmq_error *err)
 {
+    if (lmq_entry_is_in_memory(wanted))
+        return lmq_topic_add_logs(topic, catalogue->engine, wanted->partitions, err);
     struct lmq_entry intent = topic->stored;
     intent.directories = wanted->partitions;
     int rc = check_directories_are_free(catalogue, wanted, intent.partitions, err);
@@ -109,7 +114,10 @@ int lmq_catalogue_create(struct lmq_catalogue *catalogue, const char *name,
 
     struct lmq_entry entry = {0};
     memcpy(entry.name, name, strlen(name) + 1);
+    entry.settings[LMQ_SETTING_DURABILITY] = catalogue->engine->diskless ? LIBMQ_MEMORY : 0;
     lmq_settings_apply(&entry, options);
+    if (rc == 0 && catalogue->engine->diskless && !lmq_entry_is_in_memory(&entry))
+        rc = lmq_fail(err, LIBMQ_EINVAL, "a store with no directory has only memory topics");
     if (rc == 0)
         rc = lmq_io_check(io->random(io, &entry.id, sizeof entry.id), "make", "an id", err);
     if (rc == 0)
@@ -135,6 +143,8 @@ int lmq_catalogue_alter(struct lmq_catalogue *catalogue, struct lmq_topic *topic
     else if (wanted.settings[LMQ_SETTING_PARTITIONER] !=
              topic->entry.settings[LMQ_SETTING_PARTITIONER])
         rc = lmq_fail(err, LIBMQ_EINVAL, "its partitioner is fixed, so that a key keeps its home");
+    else if (lmq_entry_is_in_memory(&wanted) != lmq_entry_is_in_memory(&topic->entry))
+        rc = lmq_fail(err, LIBMQ_EINVAL, "its records can't move between memory and the disk");
     else if ((rc = sweep(catalogue, topic, err)) == 0)
         rc = change(catalogue, topic, wanted, err);
     if (rc != 0)
@@ -179,7 +189,7 @@ static int report_stray(void *context, const char *name)
     const struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, topic_name);
     struct libmq_finding finding = lmq_finding(LIBMQ_FOUND_STRAY, topic_name, partition);
     finding.file = name;
-    if (!topic || partition >= topic->stored.directories)
+    if (!topic || partition >= topic->stored.directories || lmq_entry_is_in_memory(&topic->stored))
         lmq_report(catalogue->engine, finding,
                    "%s is not in the catalogue, which may be an old copy; it was left alone", name);
     return 0;

@@ -23,8 +23,8 @@ struct setting {
 };
 
 static const struct setting settings[LMQ_SETTING_COUNT] = {
-    [LMQ_SETTING_DURABILITY] = {"durability", FIELD(durability), 1, 2, LIBMQ_DURABLE,
-                                .words = {"durable", "buffered"}},
+    [LMQ_SETTING_DURABILITY] = {"durability", FIELD(durability), 1, 3, LIBMQ_DURABLE,
+                                .words = {"durable", "buffered", "memory"}},
     [LMQ_SETTING_PARTITIONER] = {"partitioner", FIELD(partitioner), 1, 2, LIBMQ_PARTITIONER_XXH3,
                                  .words = {"xxh3", "murmur2"}},
     [LMQ_SETTING_MAX_MESSAGE_BYTES] = {"max.message.bytes", FIELD(max_message_bytes), 1,
@@ -35,6 +35,10 @@ static const struct setting settings[LMQ_SETTING_COUNT] = {
                                 LMQ_MILLISECONDS},
     [LMQ_SETTING_SYNC_INTERVAL_MS] = {"sync.interval.ms", FIELD(sync_interval_ms), 1, DAY_MS, 1000,
                                       LMQ_MILLISECONDS},
+    [LMQ_SETTING_WHEN_FULL] = {"when.full", FIELD(when_full), 1, 3, LIBMQ_FULL_BLOCK,
+                               .words = {"block", "reject", "drop-oldest"}},
+    [LMQ_SETTING_MEMORY_BYTES] = {"memory.bytes", FIELD(memory_bytes), 16 * LMQ_KIB, LMQ_GIB << 10,
+                                  16 * LMQ_MIB, LMQ_BYTES},
 };
 
 static int64_t get(const struct libmq_topic_options *options, const struct setting *setting)

@@ -2,6 +2,7 @@
 #ifndef LMQ_TOPIC_TOPIC_H
 #define LMQ_TOPIC_TOPIC_H
 
+#include "log/memory.h"
 #include "topic/settings.h"
 
 struct lmq_topic {
@@ -11,6 +12,9 @@ struct lmq_topic {
     size_t log_count; /* runs ahead of entry.partitions while partitions are added */
     size_t log_capacity;
     bool deleted;
+
+    struct lmq_memory memory; /* these two are under the engine lock, for memory topics */
+    struct lmq_list subscriptions;
 
     struct lmq_id_text id_text;
     struct lmq_entry stored; /* under `admin`: what the catalogue file says, intents included */

@@ -198,12 +198,18 @@ static int sim_sync(struct lmq_io *io, int fd, enum lmq_sync_site site)
                             sim_file_cover(&process->sim->disk, file_of(io, fd)));
 }
 
+static int64_t sim_send_bytes(struct lmq_io *io, int to, const void *data, size_t size)
+{
+    (void)io;
+    const int64_t sent = write(to, data, size);
+    return sent < 0 ? -errno : sent;
+}
+
 static int64_t sim_send(struct lmq_io *io, int to, int fd, size_t size, int64_t position)
 {
     uint8_t bytes[4096];
     const int64_t got = sim_read(io, fd, bytes, LMQ_MIN(size, sizeof bytes), position);
-    const int64_t sent = got > 0 ? write(to, bytes, (size_t)got) : got;
-    return got > 0 && sent < 0 ? -errno : sent;
+    return got > 0 ? sim_send_bytes(io, to, bytes, (size_t)got) : got;
 }
 
 static int64_t sim_size(struct lmq_io *io, const char *path)
@@ -343,6 +349,7 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .truncate = sim_truncate,
         .sync = sim_sync,
         .send = sim_send,
+        .send_bytes = sim_send_bytes,
         .size = sim_size,
         .rename = sim_rename_file,
         .remove = sim_remove,

@@ -79,7 +79,7 @@ static void produce_one(struct workload *w, const struct workload_producer *prod
         workload_succeeded(w, rc);
     if (!waits || (rc != LIBMQ_EUNKNOWN && !sim_is_dead(w->store)))
         model_ack(w->model,
-                  &(struct libmq_ack){number, topic->name, partition, LIBMQ_ENOTWRITTEN, -1}, true);
+                  &(struct libmq_ack){number, topic->name, partition, LIBMQ_ENOTWRITTEN, -1, 1}, true);
     take_acks(w, producer, 0);
 }
 

@@ -1,0 +1,41 @@
+#include "base/histogram.h"
+
+#include "base/bytes.h"
+
+/* The top three bits of a value pick its bucket: four for each power of two. */
+static size_t bucket_of(uint64_t value)
+{
+    const unsigned shift = 61U - (unsigned)__builtin_clzll(value | 4);
+    return LMQ_MIN(4 * shift + (size_t)(value >> shift), LMQ_HISTOGRAM_BUCKETS - 1);
+}
+
+static int64_t top_of(size_t bucket)
+{
+    if (bucket == LMQ_HISTOGRAM_BUCKETS - 1)
+        return INT64_MAX;
+    return bucket < 4 ? (int64_t)bucket : (int64_t)((bucket % 4 + 5) << (bucket / 4 - 1)) - 1;
+}
+
+void lmq_histogram_add(struct lmq_histogram *histogram, int64_t value)
+{
+    histogram->counts[bucket_of((uint64_t)value)]++;
+    histogram->max = LMQ_MAX(histogram->max, value);
+}
+
+void lmq_histogram_merge(struct lmq_histogram *into, const struct lmq_histogram *from)
+{
+    for (size_t i = 0; i < LMQ_HISTOGRAM_BUCKETS; i++)
+        into->counts[i] += from->counts[i];
+    into->max = LMQ_MAX(into->max, from->max);
+}
+
+int64_t lmq_histogram_quantile(const struct lmq_histogram *histogram, unsigned thousandths)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < LMQ_HISTOGRAM_BUCKETS; i++)
+        total += histogram->counts[i];
+    size_t bucket = 0;
+    for (uint64_t seen = histogram->counts[0]; seen * 1000 < total * thousandths;)
+        seen += histogram->counts[++bucket];
+    return LMQ_MIN(top_of(bucket), histogram->max);
+}

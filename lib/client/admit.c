@@ -1,0 +1,167 @@
+/* Finding room for a batch; and batches that come ready-made. */
+#include "client/producer.h"
+
+#include "format/admit.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void signal_room(struct libmq_producer *producer)
+{
+    lmq_events_signal(producer->options.events, &producer->room, LIBMQ_EVENT_ROOM,
+                      producer->options.context);
+}
+
+static void on_room(struct lmq_room_waiter *waiter)
+{
+    signal_room(LMQ_OWNER(waiter, struct lmq_route, room_waiter)->producer);
+}
+
+void lmq_route_stop_waiting(struct lmq_route *route)
+{
+    struct lmq_list *waiters = route->room_waiter.link.list;
+    if (!waiters)
+        return;
+    lmq_list_remove(&route->room_waiter.link);
+    lmq_budget_refund(LMQ_OWNER(waiters, struct lmq_budget, waiters), 0);
+    signal_room(route->producer);
+}
+
+static int fail_full(struct lmq_producer_lane *lane, size_t capacity, int64_t timeout_ms,
+                     struct libmq_error *err)
+{
+    struct lmq_route *route = lane->route;
+    const struct lmq_log *log = lane->lane.log;
+    if (route->producer->options.events && !route->room_waiter.link.list) {
+        route->room_waiter = (struct lmq_room_waiter){.size = capacity, .notify = on_room};
+        lmq_budget_watch(log->budget, &route->room_waiter);
+    }
+    lmq_error_set(
+        err, LIBMQ_EFULL,
+        "%s: the record was not accepted: the %s %" PRIu64
+        " bytes of memory stayed full for %" PRId64 " ms, as %s",
+        log->directory, log->memory ? "topic's" : "store's", log->budget->limit, timeout_ms,
+        log->memory ? "it has no subscriber, or one is behind" : "the disk is not keeping up");
+    return lmq_log_blame(log, LIBMQ_EFULL, err);
+}
+
+static int check_backlog(struct libmq_producer *producer, struct libmq_error *err)
+{
+    const struct libmq_events *events = producer->options.events;
+    const size_t bytes =
+        (producer->options.acks ? producer->receipt_bytes : 0) + (events ? events->ack_bytes : 0);
+    if (bytes <= producer->handle.store->engine.budget.limit / 4)
+        return 0;
+    /* It comes behind those acks. */
+    signal_room(producer);
+    return lmq_fail(err, LIBMQ_EFULL, "the record was not accepted: too many acks wait for %s",
+                    events ? "libmq_events_next()" : "libmq_poll_ack()");
+}
+
+static int await_room(struct lmq_producer_lane *lane, size_t capacity, int64_t timeout_ms,
+                      struct libmq_error *err)
+{
+    struct libmq_producer *producer = lane->route->producer;
+    struct lmq_log *log = lane->lane.log;
+    const enum libmq_when_full when_full = log->memory ? log->memory->when_full : LIBMQ_FULL_BLOCK;
+    int rc = check_backlog(producer, err);
+    if (rc != 0)
+        return rc;
+    timeout_ms = when_full == LIBMQ_FULL_REJECT ? 0 : timeout_ms;
+    if (when_full == LIBMQ_FULL_DROP_OLDEST)
+        lmq_memory_make_room(log->memory, capacity);
+    else
+        rc = lmq_budget_await(log->engine, log->budget, capacity, &producer->handle.cond,
+                              timeout_ms);
+
+    if (rc == LIBMQ_ECLOSED)
+        return lmq_fail_closed(err);
+    if (producer->refusing)
+        return lmq_producer_report(producer, err);
+    if (log->problem)
+        return lmq_log_fail(log, err);
+    return rc == LIBMQ_EFULL ? fail_full(lane, capacity, timeout_ms, err) : rc;
+}
+
+int lmq_receipt_new(struct lmq_producer_lane *lane, size_t capacity, uint64_t token,
+                    int64_t timestamp, int64_t timeout_ms, struct lmq_receipt **receipt,
+                    struct libmq_error *err)
+{
+    struct lmq_route *route = lane->route;
+    struct lmq_io *io = lane->lane.log->engine->io;
+    const int rc = await_room(lane, capacity, timeout_ms, err);
+    if (rc != 0)
+        return rc;
+    if (!(*receipt = malloc(sizeof **receipt)))
+        return lmq_fail_memory(err);
+    **receipt = (struct lmq_receipt){.first_token = token,
+                                     .topic = route->topic,
+                                     .partition = lane->lane.log->identity.partition};
+    if (!lmq_append_start(&(*receipt)->append, &lane->lane, capacity,
+                          timestamp ? timestamp : io->date(io))) {
+        free(*receipt);
+        return lmq_fail_memory(err);
+    }
+    (*receipt)->append.overhead = sizeof **receipt;
+    route->receipts++;
+    route->producer->unsettled++;
+    route->producer->last_lane = lane;
+    return 0;
+}
+
+static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t size,
+                      uint64_t token, struct libmq_error *err)
+{
+    struct libmq_producer *producer = lane->route->producer;
+    struct lmq_log *log = lane->lane.log;
+    struct lmq_receipt *receipt;
+    lmq_lane_collect(&lane->lane);
+    int rc = lmq_receipt_new(lane, size, token ? token : producer->accepted, 1,
+                             producer->options.timeout_ms, &receipt, err);
+    if (rc != 0)
+        return rc;
+
+    /* It is the copy that is checked, so the sender can't change it afterwards. */
+    struct lmq_builder *copy = &receipt->append.batch;
+    lmq_unlock(log->engine);
+    memcpy(copy->data, batch, size);
+    copy->size = (uint32_t)size;
+    rc = lmq_batch_admit(copy, lane->route->max_message_bytes, err);
+    lmq_lock(log->engine);
+    if (rc != 0) {
+        lmq_append_cancel(&receipt->append);
+        lane->route->receipts--;
+        producer->unsettled--;
+        free(receipt);
+        return lmq_log_blame(log, rc, err);
+    }
+    receipt->is_one_request = true;
+    producer->accepted++;
+    lmq_lane_enqueue(&receipt->append);
+    lmq_writer_kick(log);
+    return 0;
+}
+
+int libmq_produce_batch(struct libmq_producer *producer, const char *topic, int32_t partition,
+                        const void *batch, size_t size, uint64_t token, struct libmq_error *err)
+{
+    if (!producer || !topic || !batch)
+        return lmq_fail_null(err, !producer ? "producer" : !topic ? "topic" : "batch");
+    struct lmq_route *route;
+    int rc = lmq_route_find(producer, topic, &route, err);
+    if (rc != 0)
+        return rc;
+    if (partition < 0 || partition >= route->partitions)
+        return lmq_fail_partition(topic, route->partitions, partition, err);
+    if (size > route->max_message_bytes + LMQ_MIB)
+        return lmq_fail(err, LIBMQ_ETOOBIG,
+                        "a batch of %zu bytes is more than 1 MiB past the max.message.bytes of "
+                        "topic \"%s\", %zu",
+                        size, topic, route->max_message_bytes);
+    if ((rc = lmq_batch_check_frame(batch, size, err)) != 0 ||
+        (rc = lmq_enter(producer->handle.store, err)) != 0)
+        return rc;
+    struct lmq_producer_lane *lane = lmq_route_lane(route, partition);
+    return lmq_leave(producer->handle.store,
+                     lane ? take_batch(lane, batch, size, token, err) : lmq_fail_memory(err));
+}

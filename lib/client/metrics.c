@@ -1,0 +1,260 @@
+/* libmq_metrics(). A partition's figures are summed for its topic, and for the store. */
+#include "client/store.h"
+
+#include <stdio.h>
+
+enum figure {
+    RECORDS,
+    BYTES,
+    SEGMENTS,
+    UNSYNCED,
+    HALTED,
+    APPENDED_RECORDS,
+    APPENDED_BYTES,
+    FAILED_RECORDS,
+    DROPPED_RECORDS,
+    READ_BYTES,
+    WRITES,
+    SYNCS,
+    SYNC_P50,
+    SYNC_P99,
+    SYNC_P999,
+    SYNC_MAX,
+    FIGURES
+};
+
+struct meaning {
+    const char *name;
+    enum libmq_metric_kind kind;
+    bool needs_writer;
+    const char *help;
+};
+
+static const struct meaning meanings[FIGURES] = {
+    [RECORDS] = {"records", LIBMQ_GAUGE, false, "Offsets from the start to the end"},
+    [BYTES] = {"bytes", LIBMQ_GAUGE, false, "Bytes of batches held"},
+    [SEGMENTS] = {"segments", LIBMQ_GAUGE, false, "Segment files"},
+    [UNSYNCED] = {"unsynced_records", LIBMQ_GAUGE, true,
+                  "Buffered records that a power cut would take"},
+    [HALTED] = {"halted_partitions", LIBMQ_GAUGE, true, "Partitions that take no records"},
+    [APPENDED_RECORDS] = {"appended_records", LIBMQ_COUNTER, true, "Records acknowledged"},
+    [APPENDED_BYTES] = {"appended_bytes", LIBMQ_COUNTER, true, "Bytes of batches acknowledged"},
+    [FAILED_RECORDS] = {"failed_records", LIBMQ_COUNTER, true, "Records accepted that then failed"},
+    [DROPPED_RECORDS] = {"dropped_records", LIBMQ_COUNTER, true, "Records dropped to make room"},
+    [READ_BYTES] = {"read_bytes", LIBMQ_COUNTER, true, "Bytes given to consumers and slices"},
+    [WRITES] = {"writes", LIBMQ_COUNTER, true, "Writes to segments"},
+    [SYNCS] = {"syncs", LIBMQ_COUNTER, true, "Syncs of segments"},
+    [SYNC_P50] = {"sync_p50_microseconds", LIBMQ_GAUGE, true, "Median time of those syncs"},
+    [SYNC_P99] = {"sync_p99_microseconds", LIBMQ_GAUGE, true, "Their 99th percentile"},
+    [SYNC_P999] = {"sync_p999_microseconds", LIBMQ_GAUGE, true, "Their 99.9th percentile"},
+    [SYNC_MAX] = {"sync_max_microseconds", LIBMQ_GAUGE, true, "The longest of them"},
+};
+
+struct sum {
+    int64_t figures[FIGURES];
+    struct lmq_histogram sync_us;
+};
+
+struct labels {
+    const char *scope;
+    const char *topic;
+    int32_t partition;
+    const char *group;
+};
+
+/* Metrics are made by subject, and listed by name. */
+#define MAX_NAMES 80
+
+struct listing {
+    const struct libmq_store *store;
+    struct lmq_chain chains[MAX_NAMES];
+    size_t next; /* the chain of the next metric */
+};
+
+static void add(struct listing *listing, const struct labels *labels, const struct meaning *meaning,
+                int64_t value)
+{
+    struct lmq_chain *chain = &listing->chains[listing->next++];
+    char name[64];
+    snprintf(name, sizeof name, "%s_%s", labels->scope, meaning->name);
+    struct libmq_metric *metric = lmq_chain_add(
+        chain, sizeof *metric, strlen(name) + strlen(labels->topic) + strlen(labels->group) + 3);
+    if (!metric)
+        return;
+    metric->name = lmq_chain_text(chain, name);
+    metric->topic = lmq_chain_text(chain, labels->topic);
+    metric->group = lmq_chain_text(chain, labels->group);
+    metric->partition = labels->partition;
+    metric->help = meaning->help;
+    metric->kind = meaning->kind;
+    metric->known = !meaning->needs_writer || !listing->store->engine.read_only;
+    metric->value = metric->known ? value : 0;
+}
+
+static void add_gauge(struct listing *listing, const struct labels *labels, const char *name,
+                      bool needs_writer, int64_t value, const char *help)
+{
+    add(listing, labels, &(struct meaning){name, LIBMQ_GAUGE, needs_writer, help}, value);
+}
+
+static void add_sum(struct listing *listing, const struct labels *labels, struct sum *sum,
+                    bool in_memory)
+{
+    sum->figures[SYNC_P50] = lmq_histogram_quantile(&sum->sync_us, 500);
+    sum->figures[SYNC_P99] = lmq_histogram_quantile(&sum->sync_us, 990);
+    sum->figures[SYNC_P999] = lmq_histogram_quantile(&sum->sync_us, 999);
+    sum->figures[SYNC_MAX] = sum->sync_us.max;
+    for (size_t i = 0; i < FIGURES; i++) {
+        struct meaning meaning = meanings[i];
+        meaning.needs_writer |= in_memory;
+        add(listing, labels, &meaning, sum->figures[i]);
+    }
+}
+
+static void count_counters(struct sum *sum, const struct lmq_log_counters *counters)
+{
+    sum->figures[APPENDED_RECORDS] += counters->records;
+    sum->figures[APPENDED_BYTES] += counters->bytes;
+    sum->figures[FAILED_RECORDS] += counters->failed_records;
+    sum->figures[DROPPED_RECORDS] += counters->dropped_records;
+    sum->figures[READ_BYTES] += counters->bytes_read;
+    sum->figures[WRITES] += counters->writes;
+    sum->figures[SYNCS] += counters->syncs;
+    lmq_histogram_merge(&sum->sync_us, &counters->sync_us);
+}
+
+static void count_log(struct sum *sum, const struct lmq_log *log)
+{
+    sum->figures[RECORDS] += lmq_log_records_from(log, 0);
+    sum->figures[BYTES] += lmq_log_bytes(log);
+    sum->figures[SEGMENTS] += (int64_t)log->segment_count - log->unborn;
+    sum->figures[UNSYNCED] += log->memory ? 0 : lmq_log_records_from(log, log->synced.end.offset);
+    sum->figures[HALTED] += log->problem != LMQ_PROBLEM_NONE;
+    count_counters(sum, &log->counters);
+}
+
+/* Where each scope's chains start. */
+enum {
+    AT_STORE = 0,
+    AT_TOPIC = FIGURES + 6,
+    AT_PARTITION = AT_TOPIC + FIGURES + 2,
+    AT_GROUP = AT_PARTITION + FIGURES + 2
+};
+
+static void list_topic(struct listing *listing, const struct lmq_topic *topic, struct sum *of_store)
+{
+    const bool in_memory = lmq_entry_is_in_memory(&topic->entry);
+    struct sum of_topic = {0};
+    for (int32_t i = 0; i < topic->entry.partitions; i++) {
+        const struct lmq_log *log = topic->logs[i];
+        const struct labels labels = {"partition", topic->entry.name, i, ""};
+        struct sum own = {0};
+        count_log(&own, log);
+        count_log(&of_topic, log);
+        count_log(of_store, log);
+        listing->next = AT_PARTITION;
+        add_gauge(listing, &labels, "start_offset", in_memory, log->start,
+                  "Offset of the earliest record held");
+        add_gauge(listing, &labels, "end_offset", in_memory, log->visible.offset,
+                  "Offset of the next record");
+        add_sum(listing, &labels, &own, in_memory);
+    }
+    const struct labels labels = {"topic", topic->entry.name, -1, ""};
+    listing->next = AT_TOPIC;
+    add_gauge(listing, &labels, "partitions", false, topic->entry.partitions, "Partitions");
+    add_gauge(listing, &labels, "memory_bytes", true, (int64_t)topic->memory.budget.used,
+              "Of a memory topic's bound, in use");
+    add_sum(listing, &labels, &of_topic, in_memory);
+}
+
+static void list_group(struct listing *listing, const struct lmq_group *group)
+{
+    int64_t total_lag = 0;
+    for (size_t i = 0; i < group->shares.count; i++) {
+        const struct lmq_share *share = group->shares.rows[i].item;
+        const struct lmq_topic *topic =
+            lmq_catalogue_find_id(&listing->store->catalogue, &share->topic);
+        for (int32_t k = 0; topic && k < topic->entry.partitions; k++) {
+            const int64_t lag = lmq_log_records_from(
+                topic->logs[k], (size_t)k < share->seat_count ? share->seats[k].committed : 0);
+            listing->next = AT_GROUP + 4;
+            add_gauge(listing, &(struct labels){"group", topic->entry.name, k, group->name},
+                      "partition_lag_records", false, lag,
+                      "Records after the group's commit on one partition");
+            total_lag += lag;
+        }
+    }
+    const struct labels labels = {"group", "", -1, group->name};
+    listing->next = AT_GROUP;
+    add_gauge(listing, &labels, "members", true, group->members, "Consumers open in the group");
+    add(listing, &labels,
+        &(struct meaning){"rebalances", LIBMQ_COUNTER, true,
+                          "Changes to the subscribers or partitions of a topic"},
+        group->rebalances);
+    add(listing, &labels, &(struct meaning){"commits", LIBMQ_COUNTER, true, "Offsets committed"},
+        group->commits);
+    add_gauge(listing, &labels, "lag_records", false, total_lag,
+              "Records after the group's commits");
+}
+
+static void list_store(struct listing *listing, struct libmq_store *store)
+{
+    const struct lmq_table *topics = &store->catalogue.by_name;
+    const struct lmq_table *groups = &store->offsets.groups.by_name;
+    const struct labels labels = {"store", "", -1, ""};
+    struct sum sum = {0};
+    int64_t topic_count = 0;
+    count_counters(&sum, &store->of_deleted_topics);
+    for (size_t i = 0; i < topics->count; i++) {
+        if (lmq_topic_exists(topics->rows[i].item)) {
+            list_topic(listing, topics->rows[i].item, &sum);
+            topic_count++;
+        }
+    }
+    for (size_t i = 0; i < groups->count; i++)
+        list_group(listing, groups->rows[i].item);
+    listing->next = AT_STORE;
+    add_gauge(listing, &labels, "topics", false, topic_count, "Topics");
+    add_gauge(listing, &labels, "groups", false, (int64_t)groups->count,
+              "Groups with a member or a commit");
+    add_gauge(listing, &labels, "memory_bytes", true, (int64_t)store->engine.budget.used,
+              "Of the memory budget, in use");
+    add_gauge(listing, &labels, "memory_limit_bytes", true, (int64_t)store->engine.budget.limit,
+              "The memory budget");
+    add_gauge(listing, &labels, "open_files", true, lmq_cache_open_count(&store->engine.cache),
+              "Descriptors on segments");
+    add_gauge(listing, &labels, "io_uring", true, store->engine.backend == LIBMQ_BACKEND_URING,
+              "1 if io_uring is in use");
+    add_sum(listing, &labels, &sum, false);
+}
+
+static int follow_everything(struct libmq_store *store, struct libmq_error *err)
+{
+    const struct lmq_table *topics = &store->catalogue.by_name;
+    int rc = lmq_follow_offsets(store, err);
+    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
+        struct lmq_topic *topic = topics->rows[i].item;
+        topic->references++;
+        for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < topic->entry.partitions; k++)
+            rc = lmq_follow_log(topic->logs[k], err);
+        lmq_topic_drop(topic);
+    }
+    return rc;
+}
+
+int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, struct libmq_error *err)
+{
+    if (!metrics)
+        return lmq_fail_null(err, "metrics");
+    *metrics = NULL;
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct listing listing = {.store = store};
+    struct lmq_chain all = {0};
+    if ((rc = follow_everything(store, err)) == 0)
+        list_store(&listing, store);
+    for (size_t i = 0; i < MAX_NAMES; i++)
+        lmq_chain_join(&all, &listing.chains[i]);
+    return lmq_leave(store, lmq_chain_finish(&all, rc, metrics, err));
+}

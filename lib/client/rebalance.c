@@ -1,0 +1,181 @@
+/* What a consumer does, on its host's thread, when its partitions change. A callback may use the
+ * consumer, and other threads go on meanwhile, so nothing but flags is carried across one. */
+#include "client/consumer.h"
+
+#include <stdlib.h>
+
+static void step_out(struct libmq_consumer *consumer)
+{
+    consumer->in_callback = true;
+    /* So that a poll from the callback is refused, and does not go on with the run. */
+    atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
+    lmq_consumer_leave(consumer, 0);
+}
+
+static int step_in(struct libmq_consumer *consumer, struct libmq_error *err)
+{
+    const int rc = lmq_step_in(consumer->handle.store, err);
+    consumer->in_callback = false;
+    consumer->in_call = true;
+    return rc != 0 ? rc : lmq_consumer_refresh(consumer, err);
+}
+
+static int tell(struct libmq_consumer *consumer, enum libmq_rebalance change,
+                const struct lmq_chain *chain, struct libmq_error *err)
+{
+    if (!chain->first)
+        return 0;
+    step_out(consumer);
+    consumer->options.rebalance(consumer->options.context, consumer, change, chain->first);
+    libmq_free(chain->first);
+    return step_in(consumer, err);
+}
+
+static bool is_whole(const struct lmq_chain *chain)
+{
+    if (chain->failed)
+        libmq_free(chain->first);
+    return !chain->failed;
+}
+
+static int tell_lost(struct libmq_consumer *consumer, struct libmq_error *err)
+{
+    struct lmq_chain chain = {0};
+    LMQ_LIST_EACH (cursor, &consumer->lost, struct lmq_cursor, watch.link)
+        lmq_list_position(&chain, cursor->log, cursor->offset, NULL);
+    if (!is_whole(&chain))
+        return lmq_fail_memory(err);
+    for (struct lmq_cursor *cursor;
+         (cursor = LMQ_LIST_POP(&consumer->lost, struct lmq_cursor, watch.link));) {
+        lmq_topic_drop(cursor->topic);
+        free(cursor);
+    }
+    return tell(consumer, LIBMQ_LOST, &chain, err);
+}
+
+static int tell_assigned(struct libmq_consumer *consumer, struct libmq_error *err)
+{
+    struct lmq_chain chain = {0};
+    struct lmq_walk walk = {0};
+    for (const struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));)
+        if (!cursor->told)
+            lmq_list_position(&chain, cursor->log, cursor->offset, NULL);
+    if (!is_whole(&chain))
+        return lmq_fail_memory(err);
+    walk = (struct lmq_walk){0};
+    for (struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
+        struct lmq_seat *seat = lmq_cursor_owned_seat(cursor);
+        cursor->told = true;
+        if (seat)
+            seat->told = true;
+    }
+    return tell(consumer, LIBMQ_ASSIGNED, &chain, err);
+}
+
+int lmq_consumer_revoke(struct libmq_consumer *consumer, struct libmq_error *err)
+{
+    struct lmq_chain chain = {0};
+    struct lmq_walk walk = {0};
+    int rc = tell_lost(consumer, err);
+    for (const struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));)
+        if (cursor->leaving && cursor->told)
+            lmq_list_position(&chain, cursor->log, cursor->offset, NULL);
+    if (rc == 0)
+        rc = is_whole(&chain) ? tell(consumer, LIBMQ_REVOKED, &chain, err) : lmq_fail_memory(err);
+    if (rc == 0 && consumer->options.auto_commit_ms)
+        rc = lmq_consumer_auto_commit(consumer, true, err);
+
+    walk = (struct lmq_walk){0};
+    for (struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));) {
+        if (!cursor->leaving)
+            continue;
+        struct lmq_seat *seat = lmq_cursor_owned_seat(cursor);
+        lmq_cursor_drop(cursor->subscription, cursor->log->identity.partition);
+        if (seat)
+            lmq_seat_release(seat);
+    }
+    return rc;
+}
+
+int lmq_consumer_assign(struct libmq_consumer *consumer, struct libmq_error *err)
+{
+    struct libmq_store *store = consumer->handle.store;
+    struct lmq_group *group = consumer->member.group;
+    int rc = 0;
+    while (rc == 0 && group && group->awaits_callback) {
+        struct libmq_group_state *state;
+        const uint64_t generation = group->generation;
+        if ((rc = lmq_group_state(store, group, &state, err)) != 0)
+            break;
+        group->awaits_callback = false;
+        step_out(consumer);
+        consumer->options.assign(consumer->options.context, state);
+        if ((rc = step_in(consumer, err)) == 0)
+            rc = lmq_group_place(store, group, generation, state->placements, err);
+        libmq_free(state);
+        /* After a change meanwhile, the next generation's answer is on its way. */
+        if (rc == LIBMQ_ESTALE)
+            rc = 0;
+        else if (rc != 0)
+            group->awaits_callback = true;
+    }
+    return rc != 0 ? rc : lmq_consumer_refresh(consumer, err);
+}
+
+void lmq_consumer_expire(struct libmq_consumer *consumer)
+{
+    struct lmq_engine *engine = &consumer->handle.store->engine;
+    consumer->expired = true;
+    for (size_t i = 0; i < consumer->subscriptions.count; i++) {
+        struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        if (subscription->subscriber.link.list)
+            lmq_share_leave(subscription->share, &subscription->subscriber);
+        lmq_topic_reclaim(subscription->topic);
+    }
+    consumer->member.changed(&consumer->member);
+    lmq_notice(engine, LIBMQ_LOG_WARNING,
+               "member %s of group %s has stalled, and has lost its partitions",
+               lmq_quote(consumer->member.name).text, lmq_quote(consumer->member.group->name).text);
+}
+
+void lmq_consumer_rejoin(struct libmq_consumer *consumer)
+{
+    if (!consumer->expired)
+        return;
+    consumer->expired = false;
+    consumer->reassigned = true;
+    for (size_t i = 0; i < consumer->subscriptions.count; i++) {
+        struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        if (lmq_subscription_is_shared(subscription))
+            lmq_share_join(subscription->share, &subscription->subscriber);
+    }
+}
+
+/* A consumer with neither a callback nor auto-commit keeps a partition until it commits. */
+static void mark_what_must_go(struct libmq_consumer *consumer)
+{
+    const bool lets_go = consumer->options.rebalance || consumer->options.auto_commit_ms;
+    struct lmq_walk walk = {0};
+    for (struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
+        const struct lmq_seat *seat = lmq_cursor_owned_seat(cursor);
+        cursor->leaving |= seat && seat->target != seat->owner && (lets_go || cursor->log->memory);
+    }
+}
+
+int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *err)
+{
+    int rc;
+    do {
+        lmq_consumer_rejoin(consumer);
+        if ((rc = lmq_consumer_assign(consumer, err)) != 0 || !consumer->has_news)
+            return rc;
+        consumer->has_news = false;
+        mark_what_must_go(consumer);
+        if ((rc = lmq_consumer_revoke(consumer, err)) == 0 &&
+            (rc = lmq_consumer_refresh(consumer, err)) == 0 && consumer->options.rebalance &&
+            !consumer->lost.first)
+            rc = tell_assigned(consumer, err);
+    } while (rc == 0);
+    consumer->has_news = true;
+    return rc;
+}

@@ -1,0 +1,193 @@
+/* Requests that end in an event. One first waits for a record; for a slice, a chore then finds it.
+ */
+#include "client/events.h"
+
+#include <stdlib.h>
+
+struct libmq_request {
+    struct lmq_post post;
+    struct lmq_link link;
+    struct lmq_watch watch;
+    struct lmq_job search;
+    struct libmq_events *events;
+    struct lmq_topic *topic;
+    struct lmq_log *log;
+    int64_t offset;
+    int64_t end_offset;
+    uint64_t token;
+    struct libmq_slice_options options;
+    struct libmq_slice *slice;
+    struct libmq_error failure; /* `code` is 0 if there is none */
+};
+
+static bool take_request(struct lmq_post *post, struct libmq_events *events)
+{
+    const struct libmq_request *request = (struct libmq_request *)post;
+    const struct libmq_slice_info *info = libmq_slice_describe(request->slice);
+    struct libmq_event *event = &events->event;
+    lmq_events_name(events, request->topic, request->log->identity.partition);
+    event->token = request->token;
+    event->slice = request->slice;
+    event->first_offset = info ? info->first_offset : request->offset;
+    event->end_offset = info ? info->next_offset : request->end_offset;
+    if ((event->status = request->failure.code) != 0)
+        events->error = request->failure;
+    return true;
+}
+
+static void discard_request(struct lmq_post *post, struct libmq_events *events)
+{
+    (void)events;
+    struct libmq_request *request = (struct libmq_request *)post;
+    lmq_topic_drop(request->topic);
+    free(request);
+}
+
+static void finish(struct libmq_request *request)
+{
+    request->end_offset = request->log->visible.offset;
+    lmq_list_remove(&request->link);
+    lmq_list_remove(&request->watch.link);
+    lmq_events_post(request->events, &request->post);
+}
+
+static void abort_request(struct libmq_request *request, int status)
+{
+    lmq_error_set(&request->failure, status, "%s: %s", request->log->directory,
+                  libmq_strerror(status));
+    lmq_log_blame(request->log, status, &request->failure);
+    finish(request);
+}
+
+static void search(struct lmq_job *job)
+{
+    struct libmq_request *request = LMQ_OWNER(job, struct libmq_request, search);
+    if (lmq_slice_make(request->events->store, request->topic, request->log, request->offset,
+                       &request->options, &request->slice, &request->failure) == 0)
+        request->failure.code = 0;
+    finish(request);
+}
+
+static void look(struct lmq_watch *watch)
+{
+    struct libmq_request *request = LMQ_OWNER(watch, struct libmq_request, watch);
+    struct lmq_log *log = request->log;
+    struct lmq_engine *engine = log->engine;
+    if (log->memory)
+        lmq_log_collect(log);
+    if (lmq_log_check_offset(log, request->offset, &request->failure) == 0 &&
+        request->offset == log->visible.offset) {
+        lmq_list_push(&log->watches, &watch->link);
+    } else if (request->failure.code != 0 || request->post.kind == LIBMQ_EVENT_READABLE) {
+        finish(request);
+    } else if (log->memory) {
+        search(&request->search);
+    } else if (!lmq_engine_run_chore(engine, &request->search)) {
+        abort_request(request, LIBMQ_ENOMEM);
+    }
+}
+
+static int place(struct libmq_request *request, const char *topic, int32_t partition,
+                 struct libmq_error *err)
+{
+    int rc = lmq_store_topic(request->events->store, topic, &request->topic, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = lmq_topic_check_partition(request->topic, partition, err)) == 0) {
+        request->log = request->topic->logs[partition];
+        lmq_follow_log(request->log, NULL);
+        rc = lmq_log_resolve(request->log, &request->offset, err);
+    }
+    if (rc != 0)
+        lmq_topic_drop(request->topic);
+    return rc;
+}
+
+static int submit(struct libmq_events *events, enum libmq_event_kind kind, const char *topic,
+                  int32_t partition, int64_t offset, const struct libmq_slice_options *options,
+                  uint64_t token, struct libmq_request **out, struct libmq_error *err)
+{
+    struct libmq_slice_options ours;
+    if (out)
+        *out = NULL;
+    int rc = events ? lmq_sized_read(&ours, sizeof ours, options, "libmq_slice_options", err)
+                    : lmq_fail_null(err, "events");
+    if (rc != 0 || (rc = lmq_enter(events->store, err)) != 0)
+        return rc;
+    struct libmq_request *request = malloc(sizeof *request);
+    if (!request)
+        return lmq_leave(events->store, lmq_fail_memory(err));
+    *request = (struct libmq_request){
+        .post = {.kind = kind, .take = take_request, .discard = discard_request},
+        .watch.wake = look,
+        .search.run = search,
+        .events = events,
+        .offset = offset,
+        .token = token,
+        .options = ours,
+    };
+    if ((rc = place(request, topic, partition, err)) != 0) {
+        free(request);
+        return lmq_leave(events->store, rc);
+    }
+    lmq_list_push(&events->requests, &request->link);
+    look(&request->watch);
+    if (out)
+        *out = request;
+    return lmq_leave(events->store, 0);
+}
+
+int libmq_request_readable(struct libmq_events *events, const char *topic, int32_t partition,
+                           int64_t offset, uint64_t token, struct libmq_request **request,
+                           struct libmq_error *err)
+{
+    return submit(events, LIBMQ_EVENT_READABLE, topic, partition, offset, NULL, token, request,
+                  err);
+}
+
+int libmq_request_slice(struct libmq_events *events, const char *topic, int32_t partition,
+                        int64_t offset, const struct libmq_slice_options *options, uint64_t token,
+                        struct libmq_request **request, struct libmq_error *err)
+{
+    return submit(events, LIBMQ_EVENT_SLICE, topic, partition, offset, options, token, request,
+                  err);
+}
+
+void libmq_request_cancel(struct libmq_request *request)
+{
+    if (!request || lmq_check_process(request->events->store, NULL) != 0)
+        return;
+    struct lmq_engine *engine = &request->events->store->engine;
+    lmq_lock(engine);
+    if (request->watch.link.list)
+        abort_request(request, LIBMQ_ECANCELED);
+    lmq_unlock(engine);
+}
+
+static bool abort_or_await_one(struct libmq_events *events, int status)
+{
+    struct lmq_engine *engine = &events->store->engine;
+    struct libmq_request *request = LMQ_LIST_FIRST(&events->requests, struct libmq_request, link);
+    if (request && request->search.runs > 0) {
+        lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    } else if (request) {
+        lmq_list_remove(&request->search.link);
+        abort_request(request, status);
+    }
+    return request;
+}
+
+void lmq_requests_abort(struct libmq_events *events, int status)
+{
+    while (abort_or_await_one(events, status))
+        continue;
+}
+
+void lmq_requests_end(struct libmq_store *store)
+{
+    /* From the start each time, since a queue may close while the lock is released. */
+    for (struct lmq_link *link = store->queues.first; link;)
+        link = abort_or_await_one(LMQ_OWNER(link, struct libmq_events, link), LIBMQ_ECLOSED)
+                   ? store->queues.first
+                   : link->next;
+}

@@ -1,0 +1,96 @@
+#include "format/admit.h"
+
+#include "base/error.h"
+#include "format/decoder.h"
+
+#include <inttypes.h>
+
+#define FRAME_BYTES 17
+
+int lmq_batch_check_frame(const uint8_t *data, size_t size, struct libmq_error *err)
+{
+    if (size >= FRAME_BYTES && lmq_batch_magic(data) < 2)
+        return lmq_fail(err, LIBMQ_EUNSUPPORTED,
+                        "the batch has Kafka's old message format, magic %d; send magic 2",
+                        lmq_batch_magic(data));
+    if (size < LMQ_BATCH_HEADER || lmq_batch_magic(data) != 2)
+        return lmq_fail(err, LIBMQ_ECORRUPT, "the bytes are not a Kafka record batch");
+    if (lmq_batch_claimed_size(data) != (int64_t)size)
+        return lmq_fail(err, LIBMQ_ECORRUPT,
+                        "the batch claims %" PRId64
+                        " bytes, but %zu were given; send one whole batch",
+                        lmq_batch_claimed_size(data), size);
+    return 0;
+}
+
+static int check_header(const uint8_t *data, struct lmq_batch *batch, struct libmq_error *err)
+{
+    if (!lmq_batch_parse(data, batch) || batch->count != batch->end_offset)
+        return lmq_fail(err, LIBMQ_ECORRUPT,
+                        "the batch's count of records does not match its offsets");
+    if (!lmq_batch_intact(data, batch))
+        return lmq_fail(err, LIBMQ_ECORRUPT, "the batch fails its checksum");
+    if (batch->attributes & ~LMQ_BATCH_CODEC)
+        return lmq_fail(err, LIBMQ_EUNSUPPORTED,
+                        "the batch has attributes %#x: it is transactional, or of a kind that only "
+                        "a broker may write",
+                        batch->attributes);
+    if (batch->producer_id >= 0)
+        return lmq_fail(err, LIBMQ_EUNSUPPORTED,
+                        "the batch is from an idempotent producer; turn idempotence off");
+    return 0;
+}
+
+static int check_record(const struct libmq_message *message, size_t max_message_bytes,
+                        struct libmq_error *err)
+{
+    size_t size = message->key.size + message->value.size;
+    for (size_t i = 0; i < message->header_count; i++) {
+        size += message->headers[i].name.size + message->headers[i].value.size;
+        if (lmq_is_reserved_name(message->headers[i].name))
+            return lmq_fail(
+                err, LIBMQ_EINVAL,
+                "record %" PRId64
+                " of the batch has a header whose name starts with \"" LMQ_RESERVED_PREFIX "\"",
+                message->offset);
+    }
+    if (message->timestamp < 0)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "record %" PRId64 " of the batch has a negative timestamp",
+                        message->offset);
+    if (size > max_message_bytes)
+        return lmq_fail(err, LIBMQ_ETOOBIG,
+                        "record %" PRId64
+                        " of the batch has %zu bytes, and max.message.bytes is %zu",
+                        message->offset, size, max_message_bytes);
+    return 0;
+}
+
+int lmq_batch_admit(struct lmq_builder *builder, size_t max_message_bytes, struct libmq_error *err)
+{
+    struct lmq_batch batch;
+    lmq_batch_reframe(builder->data, builder->size, 0);
+    int rc = check_header(builder->data, &batch, err);
+    if (rc != 0)
+        return rc;
+
+    struct lmq_decoder decoder = {0};
+    struct libmq_message message;
+    enum lmq_decoded result = LMQ_DECODED_END;
+    builder->count = batch.count;
+    builder->max_timestamp = -1;
+    lmq_decoder_start(&decoder, builder->data, builder->size, 0);
+    while (rc == 0 && (result = lmq_decoder_next(&decoder, &message)) == LMQ_DECODED_MESSAGE) {
+        rc = check_record(&message, max_message_bytes, err);
+        builder->max_timestamp = LMQ_MAX(builder->max_timestamp, message.timestamp);
+        lmq_decoder_forget(&decoder);
+    }
+    if (rc == 0 && result != LMQ_DECODED_END) {
+        rc = lmq_decoder_fail(&decoder, result, err);
+        lmq_error_prefix(err, "in the batch");
+    }
+    lmq_decoder_free(&decoder);
+    if (rc == 0 && builder->max_timestamp != batch.max_timestamp)
+        lmq_batch_set_max_timestamp(builder->data, builder->size, builder->max_timestamp);
+    return rc;
+}
