@@ -31,7 +31,6 @@ TEST(store_and_group_calls_refuse_bad_arguments)
     struct libmq_group_info *groups;
     struct libmq_position *positions;
     struct libmq_stats stats = {0};
-    INVALID_OUT(store, libmq_open(NULL, NULL, &store, err), "`path`");
     INVALID(libmq_open("store", NULL, NULL, err), "`store`");
     store = open_store(LIBMQ_BACKEND_AUTO);
     INVALID_OUT(findings, libmq_recovery(NULL, &findings, err), "`store`");

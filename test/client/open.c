@@ -55,7 +55,7 @@ TEST(a_bad_path_is_refused)
 {
     char long_path[5000] = {0};
     tree_write("file", "text");
-    assert_refused(LIBMQ_EINVAL, NULL, NULL, "`path` is NULL");
+    assert_refused(LIBMQ_EINVAL, NULL, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), "`path`");
     assert_refused(LIBMQ_EINVAL, "", NULL, "empty");
     assert_refused(LIBMQ_ENOSTORE, "file", NULL, "not a directory");
     assert_refused(LIBMQ_ENOSTORE, "file/store", NULL, "not a directory");

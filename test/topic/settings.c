@@ -141,7 +141,7 @@ TEST(a_field_out_of_range_is_refused_by_name)
 {
     assert_refused(TOPIC_OPTIONS(.partitions = -1), "-1 partitions");
     assert_refused(TOPIC_OPTIONS(.partitions = LIBMQ_MAX_PARTITIONS + 1), "100001 partitions");
-    assert_refused(TOPIC_OPTIONS(.durability = LIBMQ_BUFFERED + 1), "durability");
+    assert_refused(TOPIC_OPTIONS(.durability = LIBMQ_MEMORY + 1), "durability");
     assert_refused(TOPIC_OPTIONS(.partitioner = LIBMQ_PARTITIONER_MURMUR2 + 1), "partitioner");
     assert_refused(TOPIC_OPTIONS(.max_message_bytes = INT32_MIN), "max.message.bytes");
     assert_refused(TOPIC_OPTIONS(.segment_bytes = INT64_MAX), "segment.bytes");
