@@ -6,14 +6,15 @@ BENCH_PEERS := $(BUILD)/bench-peers
 
 # Lists the peers that are installed, and changes only when they do, so that a new one rebuilds.
 $(BENCH_PEERS): FORCE | $(BUILD)/flags
-	@found=$$(for peer in lmdb rocksdb sqlite3; do $(PKG_CONFIG) --exists $$peer && echo $$peer; done); \
+	@found=$$(for peer in lmdb rocksdb sqlite3 libzmq; do $(PKG_CONFIG) --exists $$peer && echo $$peer; done); \
 		echo $$found | cmp -s - $@ || echo $$found > $@
 
 bench_peer_cflags = $$($(PKG_CONFIG) --silence-errors --cflags $(1) || echo -DPEER_MISSING)
 $(call objects,bench/subject_lmdb.c): OWN_CFLAGS = $(call bench_peer_cflags,lmdb)
 $(call objects,bench/subject_rocksdb.c): OWN_CFLAGS = $(call bench_peer_cflags,rocksdb)
 $(call objects,bench/subject_sqlite.c): OWN_CFLAGS = $(call bench_peer_cflags,sqlite3)
-$(call objects,$(patsubst %,bench/subject_%.c,lmdb rocksdb sqlite)): $(BENCH_PEERS)
+$(call objects,bench/subject_zeromq.c): OWN_CFLAGS = $(call bench_peer_cflags,libzmq)
+$(call objects,$(patsubst %,bench/subject_%.c,lmdb rocksdb sqlite zeromq)): $(BENCH_PEERS)
 
 $(MQBENCH): $(BENCH_OBJECTS) $(STATIC)
 	@mkdir -p $(@D)

@@ -11,14 +11,15 @@
 
 static const char help[] =
     "Usage: mqbench [--json] [--quick] [OPTION]... [SCENARIO]...\n"
-    "Measures libmq beside raw system calls and its peers. Subjects take turns, and all\n"
-    "acknowledge a record only once it would survive a power cut.\n"
+    "Measures libmq beside raw system calls and its peers. Subjects take turns, and those\n"
+    "that store a record acknowledge it only once it would survive a power cut.\n"
     "\n"
     "  --json          print an object a line: scenario, subject, unit, median, min, max\n"
     "  --quick         use a fortieth of the records: to see that it works, not for figures\n"
     "  --dir DIR       keep the stores in a temporary directory under DIR (default .)\n"
     "  --subject NAME  run only this subject; may be repeated. One of libmq, libmq-plain\n"
-    "                  (without io_uring), " BASELINE ", raw, lmdb, rocksdb, sqlite\n"
+    "                  (without io_uring), " BASELINE ", raw, lmdb, rocksdb, sqlite,\n"
+    "                  libmq-memory, libmq-spin, libmq-durable, zeromq\n"
     "  --rounds N      run each subject N times (default and least 5)\n"
     "  --records N     use N records in each run\n"
     "  --help          print this\n"

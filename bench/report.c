@@ -52,6 +52,11 @@ static void print_row(const struct result *result, size_t metric)
     putchar('\n');
 }
 
+static bool is_as_good(const struct metric *metric, double figure, double other)
+{
+    return metric->less_is_better ? figure <= other : figure >= other;
+}
+
 /* The fastest subject that ran and answers to the name, or NULL. */
 static const struct result *find(const struct results *results, size_t metric, const char *name)
 {
@@ -61,48 +66,55 @@ static const struct result *find(const struct results *results, size_t metric, c
         const bool answers =
             strcmp(name, BEST_PEER) == 0 ? result->subject->peer : strcmp(name, result->name) == 0;
         if (answers && !result->subject->missing &&
-            (!best || result->spreads[metric].median > best->spreads[metric].median))
+            (!best || is_as_good(results->scenario->metrics[metric], result->spreads[metric].median,
+                                 best->spreads[metric].median)))
             best = result;
     }
     return best;
 }
 
-static const struct target *target_against(const struct scenario *scenario, const char *name)
+static bool has_target_against(const struct scenario *scenario, const char *name)
 {
     for (size_t i = 0; i < MAX_TARGETS && scenario->targets[i].against; i++)
         if (strcmp(scenario->targets[i].against, name) == 0)
-            return &scenario->targets[i];
-    return NULL;
+            return true;
+    return false;
 }
 
-static void print_ratio(const struct results *results, size_t metric, const char *against)
+/* A target with no ratio, or for another metric, gives a comparison without a verdict. */
+static void print_ratio(const struct results *results, size_t metric, const struct target *target)
 {
-    const struct result *ours = find(results, metric, subject_libmq.name);
-    const struct result *theirs = find(results, metric, against);
-    const struct target *target = target_against(results->scenario, against);
+    const struct metric *measured = results->scenario->metrics[metric];
+    const char *name = (target->ours ? target->ours : &subject_libmq)->name;
+    const struct result *ours = find(results, metric, name);
+    const struct result *theirs = find(results, metric, target->against);
+    const bool applies = target->ratio > 0 && (!target->metric || target->metric == measured);
+    const char *bound = measured->less_is_better ? "at most " : "";
     if (!ours || !theirs) {
-        if (ours && target)
-            printf("  libmq was not compared with %s; target %.2f\n", against, target->ratio);
+        if (ours && applies)
+            printf("  %s was not compared with %s; target %s%.2f\n", name, target->against, bound,
+                   target->ratio);
         return;
     }
     const double ratio = ours->spreads[metric].median / theirs->spreads[metric].median;
-    printf("  libmq is %.2f x %s", ratio, against);
-    if (strcmp(against, theirs->name) != 0)
+    printf("  %s is %.2f x %s", name, ratio, target->against);
+    if (strcmp(target->against, theirs->name) != 0)
         printf(" (%s)", theirs->name);
-    if (target)
-        printf("; target %.2f, %s", target->ratio, ratio >= target->ratio ? "met" : "MISSED");
+    if (applies)
+        printf("; target %s%.2f, %s", bound, target->ratio,
+               is_as_good(measured, ratio, target->ratio) ? "met" : "MISSED");
     putchar('\n');
 }
 
 static void print_ratios(const struct results *results, size_t metric)
 {
-    const struct target *targets = results->scenario->targets;
-    print_ratio(results, metric, subject_raw.name);
-    print_ratio(results, metric, BEST_PEER);
-    for (size_t i = 0; i < MAX_TARGETS && targets[i].against; i++)
-        if (strcmp(targets[i].against, subject_raw.name) != 0 &&
-            strcmp(targets[i].against, BEST_PEER) != 0)
-            print_ratio(results, metric, targets[i].against);
+    const struct scenario *scenario = results->scenario;
+    const char *const always[] = {subject_raw.name, BEST_PEER};
+    for (size_t i = 0; i < COUNT_OF(always); i++)
+        if (!has_target_against(scenario, always[i]))
+            print_ratio(results, metric, &(struct target){.against = always[i]});
+    for (size_t i = 0; i < MAX_TARGETS && scenario->targets[i].against; i++)
+        print_ratio(results, metric, &scenario->targets[i]);
 }
 
 void report_table(const struct results *results)

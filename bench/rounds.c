@@ -1,6 +1,5 @@
 #include "rounds.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 
 struct entrant {
@@ -38,20 +37,13 @@ static void enter(struct contest *contest, const char *name, const struct subjec
         contest->results.scenario->prepare(trial);
 }
 
-static int compare_figures(const void *left, const void *right)
-{
-    const double a = *(const double *)left;
-    const double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static struct spread spread_of(const struct metric *metric, const struct sample *samples,
                                unsigned count)
 {
     double figures[MAX_ROUNDS] = {0};
     for (unsigned i = 0; i < count; i++)
         figures[i] = metric->of(&samples[i]);
-    qsort(figures, count, sizeof *figures, compare_figures);
+    sort_figures(figures, count);
     return (struct spread){
         .median = (figures[(count - 1) / 2] + figures[count / 2]) / 2,
         .min = figures[0],

@@ -14,6 +14,8 @@ struct trial {
 struct sample {
     double seconds;
     double cpu_seconds; /* where the run measures them */
+    double p50_seconds; /* of a round trip */
+    double p99_seconds;
     uint64_t records;
     uint64_t bytes;
 };
@@ -26,6 +28,12 @@ void fill_store(const struct trial *trial);
 
 struct sample run_read(const struct trial *trial);
 struct sample run_send(const struct trial *trial);
+
+/* One thread gives the whole workload to another. */
+struct sample run_pubsub(const struct trial *trial);
+
+/* Each record goes there and back before the next leaves. */
+struct sample run_pingpong(const struct trial *trial);
 
 /* Call it just before starting the clock. */
 static inline void level_the_field(const struct trial *trial, uint64_t bytes_to_write)

@@ -18,9 +18,21 @@ static double bytes_per_cpu_second(const struct sample *sample)
     return (double)sample->bytes / sample->cpu_seconds;
 }
 
-static const struct metric record_rate = {"", "records/s", records_per_second};
-static const struct metric byte_rate = {"", "B/s", bytes_per_second};
-static const struct metric cpu_yield = {"-cpu", "B/cpu-s", bytes_per_cpu_second};
+static double p50_microseconds(const struct sample *sample)
+{
+    return sample->p50_seconds * 1e6;
+}
+
+static double p99_microseconds(const struct sample *sample)
+{
+    return sample->p99_seconds * 1e6;
+}
+
+static const struct metric record_rate = {"", "records/s", .of = records_per_second};
+static const struct metric byte_rate = {"", "B/s", .of = bytes_per_second};
+static const struct metric cpu_yield = {"-cpu", "B/cpu-s", .of = bytes_per_cpu_second};
+static const struct metric trip_p50 = {"-p50", "us", p50_microseconds, .less_is_better = true};
+static const struct metric trip_p99 = {"-p99", "us", p99_microseconds, .less_is_better = true};
 
 static const struct workload bulk = {
     .records = 4000000, .value_bytes = 100, .partitions = 1, .threads = 1};
@@ -39,6 +51,10 @@ static const struct workload commits = {
     .records = 5000, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 1};
 static const struct workload commits_64 = {
     .records = 25600, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 64};
+static const struct workload published = {
+    .records = 2000000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload trips = {
+    .records = 10000, .value_bytes = 100, .partitions = 1, .threads = 1};
 
 const struct scenario scenarios[] = {
     {
@@ -48,7 +64,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&record_rate},
-        .targets = {{"raw", 0.85}, {BEST_PEER, 2}},
+        .targets = {{"raw", .ratio = 0.85}, {BEST_PEER, .ratio = 2}},
     },
     {
         .name = "append-1k",
@@ -57,7 +73,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&byte_rate},
-        .targets = {{"raw", 1}},
+        .targets = {{"raw", .ratio = 1}},
     },
     {
         .name = "append-flush",
@@ -66,7 +82,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, 1.7}},
+        .targets = {{BEST_PEER, .ratio = 1.7}},
     },
     {
         .name = "append-keyed",
@@ -76,7 +92,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&record_rate},
-        .targets = {{BASELINE, 0.6}},
+        .targets = {{BASELINE, .ratio = 0.6}},
     },
     {
         .name = "append-keyed-4",
@@ -87,7 +103,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&record_rate},
-        .targets = {{BASELINE, 0.6}},
+        .targets = {{BASELINE, .ratio = 0.6}},
     },
     {
         .name = "commit-1",
@@ -96,7 +112,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, 0.95}},
+        .targets = {{BEST_PEER, .ratio = 0.95}},
     },
     {
         .name = "commit-64",
@@ -105,7 +121,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {&subject_libmq, &subject_libmq_plain, &subject_raw_group, PEERS},
         .metrics = {&record_rate},
-        .targets = {{"rocksdb", 1.8}},
+        .targets = {{"rocksdb", .ratio = 1.8}},
     },
     {
         .name = "read",
@@ -115,7 +131,7 @@ const struct scenario scenarios[] = {
         .run = run_read,
         .subjects = {&subject_libmq, &subject_raw, PEERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, 1.5}},
+        .targets = {{BEST_PEER, .ratio = 1.5}},
     },
     {
         .name = "sendfile",
@@ -125,7 +141,27 @@ const struct scenario scenarios[] = {
         .run = run_send,
         .subjects = {&subject_libmq, &subject_raw_sendfile},
         .metrics = {&byte_rate, &cpu_yield},
-        .targets = {{"raw", 0.95}},
+        .targets = {{"raw", .ratio = 0.95}},
+    },
+    {
+        .name = "pubsub",
+        .summary = "from one thread to another; only libmq-durable syncs",
+        .work = &published,
+        .run = run_pubsub,
+        .subjects = {&subject_libmq_memory, &subject_libmq_durable, &subject_zeromq},
+        .metrics = {&record_rate},
+        .targets = {{"zeromq", 4, .ours = &subject_libmq_memory},
+                    {"zeromq", 2, .ours = &subject_libmq_durable}},
+    },
+    {
+        .name = "pingpong",
+        .summary = "round trips between two threads, in memory",
+        .work = &trips,
+        .run = run_pingpong,
+        .subjects = {&subject_libmq_memory, &subject_libmq_spin, &subject_zeromq},
+        .metrics = {&trip_p50, &trip_p99},
+        .targets = {{"zeromq", 1, &subject_libmq_memory, &trip_p99},
+                    {"zeromq", 0.1, &subject_libmq_spin, &trip_p99}},
     },
     {0},
 };

@@ -11,17 +11,19 @@
 #define BEST_PEER "best peer"
 #define BASELINE "libmq-baseline"
 
-/* A figure for which more is better. */
 struct metric {
     const char *suffix; /* to the scenario's name */
     const char *unit;
     double (*of)(const struct sample *sample);
+    bool less_is_better;
 };
 
-/* libmq's median should be at least `ratio` times that of `against`. */
+/* libmq's median should be `ratio` times that of `against`, or better. */
 struct target {
     const char *against; /* a subject's name, BEST_PEER or BASELINE */
     double ratio;
+    const struct subject *ours;  /* NULL means subject_libmq */
+    const struct metric *metric; /* NULL means each of the scenario's */
 };
 
 /* Each list ends at its first empty item, or when it is full. */

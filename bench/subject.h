@@ -1,9 +1,16 @@
-/* A subject is one way to store records. To add one, write a subject_*.c, declare it here and list
- * it in scenarios.c. It needs only the calls that its scenarios make. */
+/* A subject is one way to store or pass records. To add one, write a subject_*.c, declare it here
+ * and list it in scenarios.c. It needs only the calls that its scenarios make. */
 #ifndef BENCH_SUBJECT_H
 #define BENCH_SUBJECT_H
 
 #include "records.h"
+
+/* Of two threads that pass records to each other. */
+enum side {
+    SIDE_NEAR,
+    SIDE_FAR,
+    SIDES
+};
 
 struct subject {
     const char *name;
@@ -27,6 +34,16 @@ struct subject {
     /* Sends the whole log to a blocking socket, as Kafka record batches. */
     void (*send)(void *store, int socket);
 
+    /* What one of two threads needs to give records to the other, and to take its records. */
+    void *(*end_open)(void *store, enum side side);
+    void (*end_close)(void *end);
+
+    /* Starts the records [first, stop) on their way to the other end. */
+    void (*give)(void *end, uint64_t first, uint64_t stop);
+
+    /* Waits for that many records, and adds them to the tally. */
+    void (*take)(void *end, uint64_t count, struct tally *tally);
+
     /* The subject that writes the store which this one opens, if it does not do so itself. */
     const struct subject *written_by;
 };
@@ -35,11 +52,15 @@ struct subject {
 
 extern const struct subject subject_libmq;
 extern const struct subject subject_libmq_plain;
+extern const struct subject subject_libmq_memory;
+extern const struct subject subject_libmq_spin;
+extern const struct subject subject_libmq_durable;
 extern const struct subject subject_raw;
 extern const struct subject subject_raw_group;
 extern const struct subject subject_raw_sendfile;
 extern const struct subject subject_lmdb;
 extern const struct subject subject_rocksdb;
 extern const struct subject subject_sqlite;
+extern const struct subject subject_zeromq;
 
 #endif

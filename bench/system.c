@@ -60,6 +60,18 @@ double seconds_on(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+static int compare_figures(const void *left, const void *right)
+{
+    const double a = *(const double *)left;
+    const double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+void sort_figures(double *figures, size_t count)
+{
+    qsort(figures, count, sizeof *figures, compare_figures);
+}
+
 void touch_memory(size_t bytes)
 {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,

@@ -28,6 +28,9 @@ pthread_t start_thread(void *(*run)(void *), void *argument);
 
 double seconds_on(clockid_t clock);
 
+/* From least to most. */
+void sort_figures(double *figures, size_t count);
+
 /* Touches and frees memory. A virtual machine backs a page on its first use, which would otherwise
  * slow whichever subject grew the page cache first. */
 void touch_memory(size_t bytes);

@@ -1,0 +1,110 @@
+/* Records pass between two threads, and the one that takes a record checks it. */
+#include "run.h"
+
+#include <stdlib.h>
+
+struct party {
+    const struct trial *trial;
+    void *link;
+    pthread_barrier_t *barrier;
+    void (*play)(struct party *self, void *end, struct tally *tally);
+    enum side side;
+    double started;
+    double finished;
+    double *trip_seconds; /* for each record, on the side that times them */
+};
+
+static void *take_part(void *argument)
+{
+    struct party *self = argument;
+    const struct subject *subject = self->trial->subject;
+    struct tally tally = tally_start(&self->trial->work, subject->name);
+    void *end = subject->end_open(self->link, self->side);
+
+    pthread_barrier_wait(self->barrier);
+    self->started = seconds_on(CLOCK_MONOTONIC);
+    self->play(self, end, &tally);
+    self->finished = seconds_on(CLOCK_MONOTONIC);
+    /* So that one thread's tidying up is not on the other's clock. */
+    pthread_barrier_wait(self->barrier);
+
+    subject->end_close(end);
+    return NULL;
+}
+
+/* The clock runs from the near side's start until both have finished. */
+static struct sample meet(const struct trial *trial, struct party near, struct party far)
+{
+    const struct workload *work = &trial->work;
+    struct sample sample = {.records = work->records, .bytes = work->records * record_bytes(work)};
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, SIDES);
+    near.trial = far.trial = trial;
+    near.barrier = far.barrier = &barrier;
+    near.link = far.link = trial->subject->open(trial->directory.text, work);
+    near.side = SIDE_NEAR;
+    far.side = SIDE_FAR;
+    level_the_field(trial, sample.bytes);
+
+    const pthread_t thread = start_thread(take_part, &far);
+    take_part(&near);
+    pthread_join(thread, NULL);
+    sample.seconds = (near.finished > far.finished ? near.finished : far.finished) - near.started;
+
+    pthread_barrier_destroy(&barrier);
+    trial->subject->close(near.link);
+    empty_directory(trial->directory.text);
+    return sample;
+}
+
+static void publish(struct party *self, void *end, struct tally *tally)
+{
+    (void)tally;
+    self->trial->subject->give(end, 0, self->trial->work.records);
+}
+
+static void subscribe(struct party *self, void *end, struct tally *tally)
+{
+    self->trial->subject->take(end, self->trial->work.records, tally);
+    tally_finish(tally);
+}
+
+struct sample run_pubsub(const struct trial *trial)
+{
+    return meet(trial, (struct party){.play = publish}, (struct party){.play = subscribe});
+}
+
+static void ping(struct party *self, void *end, struct tally *tally)
+{
+    const struct subject *subject = self->trial->subject;
+    for (uint64_t number = 0; number < self->trial->work.records; number++) {
+        const double sent = seconds_on(CLOCK_MONOTONIC);
+        subject->give(end, number, number + 1);
+        subject->take(end, 1, tally);
+        self->trip_seconds[number] = seconds_on(CLOCK_MONOTONIC) - sent;
+    }
+    tally_finish(tally);
+}
+
+static void pong(struct party *self, void *end, struct tally *tally)
+{
+    const struct subject *subject = self->trial->subject;
+    for (uint64_t number = 0; number < self->trial->work.records; number++) {
+        subject->take(end, 1, tally);
+        subject->give(end, number, number + 1);
+    }
+    tally_finish(tally);
+}
+
+struct sample run_pingpong(const struct trial *trial)
+{
+    const size_t count = (size_t)trial->work.records;
+    double *trips = allocate(count, sizeof *trips);
+    struct sample sample = meet(trial, (struct party){.play = ping, .trip_seconds = trips},
+                                (struct party){.play = pong});
+    sort_figures(trips, count);
+    sample.p50_seconds = trips[count / 2];
+    sample.p99_seconds = trips[count * 99 / 100];
+    free(trips);
+    return sample;
+}
