@@ -7,6 +7,10 @@
 #include "log/load.h"
 #include "log/read.h"
 
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+
 struct backup {
     struct libmq_store *source;
     struct lmq_engine engine; /* of the copy; it has no threads, and lends its logs their io */
@@ -161,6 +165,18 @@ static int copy_store(struct backup *backup, struct libmq_error *err)
     return rc;
 }
 
+/* There it could be taken for a partition. */
+static int check_not_in_a_store(struct lmq_io *io, const char *destination, struct libmq_error *err)
+{
+    char parent[PATH_MAX];
+    char catalogue[PATH_MAX + sizeof LMQ_CATALOGUE_NAME];
+    snprintf(parent, sizeof parent, "%s", destination);
+    snprintf(catalogue, sizeof catalogue, "%s/" LMQ_CATALOGUE_NAME, dirname(parent));
+    return io->size(io, catalogue) < 0
+               ? 0
+               : lmq_fail(err, LIBMQ_EINVAL, "it is inside a store; use a directory elsewhere");
+}
+
 int lmq_backup(struct lmq_io *io, struct lmq_io *destination_io, const char *path,
                const char *destination, const struct libmq_maintenance_options *options,
                struct libmq_error *err)
@@ -181,7 +197,8 @@ int lmq_backup(struct lmq_io *io, struct lmq_io *destination_io, const char *pat
         backup.catalogue.engine = &backup.engine;
         backup.catalogue.store = backup.source->catalogue.store;
         backup.catalogue.file_mode = destination_io->file_mode = backup.source->catalogue.file_mode;
-        if ((rc = lmq_home_claim_empty(destination_io, destination, err)) == 0)
+        if ((rc = check_not_in_a_store(destination_io, destination, err)) == 0 &&
+            (rc = lmq_home_claim_empty(destination_io, destination, err)) == 0)
             rc = copy_store(&backup, err);
         if (rc != 0)
             lmq_error_prefix(err, "cannot back up to %s", lmq_quote(destination).text);

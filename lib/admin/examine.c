@@ -186,12 +186,19 @@ static int examine_unavailable(struct exam *exam, struct lmq_log *log, struct li
         lmq_findings_add(&exam->findings, &finding);
         return 0;
     }
-    const int64_t start =
-        log == exam->store->offsets.log
-            ? 0
-            : (LMQ_MIN(log->vouched, INT64_MAX / 2) / FRESH_START + 1) * FRESH_START;
+    /* Saving the catalogue raises its revision, so a partition that is lost again starts further
+     * on. */
+    struct lmq_catalogue *catalogue = &exam->store->catalogue;
+    const int64_t step = LMQ_MAX(log->vouched / FRESH_START + 1, catalogue->revision);
+    const int64_t start = log == exam->store->offsets.log
+                              ? 0
+                              : LMQ_MIN(step, INT64_MAX / 2 / FRESH_START) * FRESH_START;
     struct lmq_io *io = log->engine->io;
-    int rc = exam->task == REPAIR ? lmq_log_create(log, start, err) : 0;
+    int rc = 0;
+    if (exam->task == PLAN)
+        catalogue->revision++;
+    else if ((rc = lmq_catalogue_save(catalogue, err)) == 0)
+        rc = lmq_log_create(log, start, err);
     if (rc == 0 && exam->task == REPAIR)
         rc = lmq_directory_sync(io, ".", LMQ_SYNC_REPAIRED, err);
     add(exam, finding,
@@ -199,6 +206,36 @@ static int examine_unavailable(struct exam *exam, struct lmq_log *log, struct li
         "%" PRId64,
         log->directory, tense(exam), start);
     return rc;
+}
+
+/* Whether the file under one segment's name is the one that another segment lacks. */
+static bool holds_file_of(const struct lmq_segment *holder, const struct lmq_segment *owner)
+{
+    return holder->swapped && owner->cut_short && holder->found_base == owner->summary.base &&
+           holder->found_crc == owner->summary.head_crc;
+}
+
+/* A repair would give up records that a rename brings back, so it leaves both segments alone. */
+static bool report_if_misnamed(struct exam *exam, const struct lmq_log *log,
+                               const struct lmq_segment *segment)
+{
+    bool is_involved = false;
+    for (size_t i = 0; segment->cut_short && i < log->segment_count; i++) {
+        is_involved |=
+            holds_file_of(log->segments[i], segment) || holds_file_of(segment, log->segments[i]);
+        if (!holds_file_of(segment, log->segments[i]))
+            continue;
+        const struct lmq_path path =
+            lmq_segment_path(log->directory, segment->summary.base, LMQ_SEGMENT_SUFFIX);
+        struct libmq_finding finding = finding_in(log, LIBMQ_FOUND_STRAY, path.text);
+        char message[1024];
+        snprintf(message, sizeof message, "%s is intact, but under the wrong name; rename it to %s",
+                 path.text,
+                 lmq_segment_path(log->directory, segment->found_base, LMQ_SEGMENT_SUFFIX).text);
+        finding.message = message;
+        lmq_findings_add(&exam->findings, &finding);
+    }
+    return is_involved;
 }
 
 static int examine_log(void *context, struct lmq_log *log, struct libmq_error *err)
@@ -209,7 +246,8 @@ static int examine_log(void *context, struct lmq_log *log, struct libmq_error *e
     const size_t count = log->segment_count - log->unborn;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < count; i++)
-        rc = examine_segment(exam, log, i, err);
+        if (!report_if_misnamed(exam, log, log->segments[i]))
+            rc = examine_segment(exam, log, i, err);
     /* The durable end is about to name the last segment, so that must exist. */
     if (rc == 0 && exam->task == REPAIR && log->unborn)
         rc = prepare(log, false, err);
@@ -225,7 +263,9 @@ static void take_open_findings(struct exam *exam)
          f = f->next) {
         struct libmq_finding copy = *f;
         copy.damage &= exam->task != REPAIR || f->kind == LIBMQ_FOUND_STRAY;
-        if (f->kind != LIBMQ_FOUND_LOST_RECORDS && f->kind != LIBMQ_FOUND_UNAVAILABLE)
+        if (f->kind == LIBMQ_FOUND_BAD_METADATA && f->partition >= 0 && exam->task != VERIFY)
+            add(exam, copy, "%s, and the file %s rebuilt", f->message, tense(exam));
+        else if (f->kind != LIBMQ_FOUND_LOST_RECORDS && f->kind != LIBMQ_FOUND_UNAVAILABLE)
             lmq_findings_add(&exam->findings, &copy);
     }
 }

@@ -6,6 +6,7 @@
 #include "log/files.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* What the directories with one topic's name say. */
@@ -108,8 +109,11 @@ static bool amend(const struct lmq_catalogue *catalogue, struct lmq_catalogue_fi
     }
     if (has_id(file, &seen.id) || (!entry && file->count == LIBMQ_MAX_TOPICS))
         return false;
-    report(catalogue, seen.name, entry ? "is not the one that it lists" : "is not listed",
-           "it in, with default settings");
+    char remedy[128];
+    snprintf(remedy, sizeof remedy,
+             "it in, with default settings and the %d partition%s that directories show",
+             (int)seen.partitions, seen.partitions == 1 ? "" : "s");
+    report(catalogue, seen.name, entry ? "is not the one that it lists" : "is not listed", remedy);
     lmq_settings_apply(&seen, &(struct libmq_topic_options){0});
     *(entry ? entry : &file->entries[file->count++]) = seen;
     return true;

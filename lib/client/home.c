@@ -12,6 +12,7 @@
 struct contents {
     bool has_catalogue;
     bool has_offsets;
+    bool has_lock;
     char foreign[256]; /* a name that is not left over from a creation, or "" */
 };
 
@@ -22,7 +23,9 @@ static int note_entry(void *context, const char *name)
         contents->has_offsets = true;
     else if (strcmp(name, LMQ_CATALOGUE_NAME) == 0)
         contents->has_catalogue = true;
-    else if (strcmp(name, LOCK_NAME) != 0 && strcmp(name, "lost+found") != 0 &&
+    else if (strcmp(name, LOCK_NAME) == 0)
+        contents->has_lock = true;
+    else if (strcmp(name, "lost+found") != 0 &&
              strcmp(name, LMQ_CATALOGUE_NAME LMQ_DRAFT_SUFFIX) != 0)
         snprintf(contents->foreign, sizeof contents->foreign, "%s", name);
     return 0;
@@ -43,8 +46,10 @@ static int inspect(struct lmq_io *io, bool may_create, bool salvaging, bool *is_
     if (!(*is_store = io->size(io, LMQ_CATALOGUE_NAME) >= 0))
         rc = lmq_io_check(io->list(io, ".", note_entry, &contents), "list", "it", err);
     /* A listing can miss the catalogue of a store that is being created just now. */
-    *is_store = *is_store || contents.has_catalogue || (salvaging && contents.has_offsets) ||
-                io->size(io, LMQ_CATALOGUE_NAME) >= 0;
+    *is_store =
+        *is_store || contents.has_catalogue ||
+        (salvaging && (contents.has_offsets || (contents.has_lock && contents.foreign[0]))) ||
+        io->size(io, LMQ_CATALOGUE_NAME) >= 0;
     if (rc != 0 || *is_store)
         return rc;
     if (contents.foreign[0] && contents.has_offsets)

@@ -154,7 +154,7 @@ static void posix_destroy(struct lmq_io *io)
 static int posix_open(struct lmq_io *io, const char *path, enum lmq_open_how how)
 {
     static const int flags[] = {
-        [LMQ_OPEN_READ] = O_RDONLY,
+        [LMQ_OPEN_READ] = O_RDONLY | O_NONBLOCK, /* or a FIFO would never open */
         [LMQ_OPEN_UPDATE] = O_RDWR,
         [LMQ_OPEN_CREATE] = O_RDWR | O_CREAT,
         [LMQ_OPEN_REPLACE] = O_RDWR | O_CREAT | O_TRUNC,

@@ -5,6 +5,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* A record takes at least seven bytes, and a segment has at most 1 GiB. */
+#define MAX_RECORDS_IN_SEGMENT (INT64_C(1) << 28)
+
 /* A log being put together, which takes the place of the old one only when it is whole. */
 struct draft {
     struct lmq_log *log;
@@ -74,9 +77,11 @@ static int check_file(const struct lmq_log *log, struct lmq_segment *segment,
                    (struct lmq_mark){.offset = INT64_MAX, .position = size});
     int result = summary->end.position > 0 ? is_swapped(&scan, summary->head_crc) : 0;
     scan.end.offset = summary->end.offset;
-    if (result == 1)
+    if (result == 1) {
         segment->cut_short = segment->swapped = true;
-    else if (result == 0 && segment->cut_short)
+        segment->found_crc = scan.batch.crc;
+        segment->found_base = scan.batch.base_offset;
+    } else if (result == 0 && segment->cut_short)
         result = find_cut(log, segment, &scan);
     lmq_buffer_free(&window);
     io->close(io, fd);
@@ -140,7 +145,11 @@ static int step_past_damage(struct draft *draft, struct libmq_error *err)
     const struct lmq_segment *damaged = draft->segments[draft->count - 1];
     const struct lmq_mark end = lmq_segment_end(damaged);
     const int64_t known = LMQ_MAX(damaged->summary.end.offset, draft->tail.vouched);
-    const int64_t base = LMQ_MAX(known, damaged->summary.base + 1);
+    /* With no durable end either, nothing says how many records it had. */
+    const int64_t at_least =
+        damaged->cut_short && !draft->layout.has_end ? MAX_RECORDS_IN_SEGMENT : 1;
+    const int64_t base = LMQ_MAX(known, damaged->summary.base +
+                                            LMQ_MIN(at_least, INT64_MAX - damaged->summary.base));
     const int rc = check_current(draft, err);
     if (rc == 0 && end.offset < base)
         lmq_report_lost(draft->log, damaged->summary.base, end, base);

@@ -115,7 +115,8 @@ int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err)
                       cause);
     else if (log->problem == LMQ_PROBLEM_MISSING)
         rc = lmq_fail(err, LIBMQ_EIO,
-                      "%s: its directory is missing or empty; restore it, or delete the topic",
+                      "%s: its directory is missing or empty; restore it, repair the store, or "
+                      "delete the topic",
                       name);
     else if (log->problem == LMQ_PROBLEM_FOREIGN)
         rc = lmq_fail(err, LIBMQ_EIO,

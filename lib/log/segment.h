@@ -20,8 +20,10 @@ struct lmq_cache {
 struct lmq_segment {
     /* Under the engine lock. The summary of the last segment grows as whole batches are written. */
     struct lmq_summary summary;
-    bool cut_short; /* the file ends at `intact`, before the summary does */
-    bool swapped;   /* or is another segment's altogether */
+    bool cut_short;     /* the file ends at `intact`, before the summary does */
+    bool swapped;       /* or is another segment's altogether */
+    uint32_t found_crc; /* then these are of its first batch */
+    int64_t found_base;
     struct lmq_mark intact;
 
     /* Under the cache lock. */

@@ -2,6 +2,8 @@
 #include "admin/stage.h"
 #include "format/batch.h"
 
+#include <sys/stat.h>
+
 #define FILE_NAME "t-0/00000000000000000021.log"
 #define BATCHES (PER_SEGMENT / PER_BATCH)
 
@@ -79,5 +81,7 @@ TEST(a_bad_path_or_argument_is_refused)
     FAILS(LIBMQ_EINVAL, libmq_segment_next_record(NULL, &message, ERR));
     FAILS(LIBMQ_EIO, libmq_segment_open(".", &segment, ERR));
     SAYS("Is a directory");
+    ck_assert_int_eq(mkfifo("pipe", 0600), 0);
+    FAILS(LIBMQ_EIO, libmq_segment_open("pipe", &segment, ERR));
     libmq_segment_close(NULL);
 }

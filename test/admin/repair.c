@@ -292,10 +292,53 @@ TEST(a_missing_partition_starts_again_past_any_offset_it_can_have_had)
     const struct tally tally = run_repair(&sim, false);
     ck_assert(tally.rc == 0 && tally.findings == 2 && tally.damage == 0);
     struct libmq_store *store = scene_open(&sim);
-    ck_assert_int_eq(end_offset(store, "t", 0), INT64_C(1) << 40);
+    const int64_t start = end_offset(store, "t", 0);
+    ck_assert(start > 0 && start % (INT64_C(1) << 40) == 0);
     OK(libmq_close(store, ERR));
     assert_sound_with(0);
+
+    remove_directory("t-0");
+    OK(run_repair(&sim, false).rc);
+    store = scene_open(&sim);
+    ck_assert_int_ge(end_offset(store, "t", 0), start + (INT64_C(1) << 40));
+    OK(libmq_close(store, ERR));
     sim_free(&sim);
+}
+
+TEST(a_last_segment_that_is_lost_with_the_durable_end_has_none_of_its_offsets_used_again)
+{
+    stage_store(&sim, 1);
+    file_delete(&sim, SEGMENT(2 * PER_SEGMENT));
+    file_delete(&sim, "t-0/end");
+    ck_assert_uint_eq(run_repair(&sim, false).damage, 0);
+    assert_sound_with(offsets_between(0, 2 * PER_SEGMENT));
+    struct libmq_store *store = scene_open(&sim);
+    ck_assert_int_ge(end_offset(store, "t", 0), RECORDS);
+    scene_end(&sim, store);
+}
+
+TEST(segments_that_a_rename_would_mend_are_left_to_the_operator)
+{
+    stage_store(&sim, 1);
+    struct sim_bytes first = file_save(&sim, SEGMENT(0));
+    struct sim_bytes second = file_save(&sim, SEGMENT(PER_SEGMENT));
+    file_put(&sim, SEGMENT(0), second.data, second.size);
+    file_put(&sim, SEGMENT(PER_SEGMENT), first.data, first.size);
+    const uint64_t digest = disk_digest(&sim);
+    const struct tally tally = run_repair(&sim, false);
+    ck_assert(tally.damage == 2 && disk_digest(&sim) == digest);
+    ck_assert_ptr_nonnull(strstr(tally.message, "rename it to t-0/00000000000000000021.log"));
+    free(first.data);
+    free(second.data);
+    sim_free(&sim);
+}
+
+TEST(topics_are_salvaged_without_the_catalogue_and_the_commits)
+{
+    stage_store(&sim, 1);
+    file_delete(&sim, "libmq.catalogue");
+    remove_directory("__offsets-0");
+    assert_repair_keeps(ALL);
 }
 
 TEST(swapped_partitions_are_left_to_the_operator)

@@ -168,6 +168,7 @@ TEST(the_calls_work_on_a_real_store_and_refuse_bad_arguments)
     OK(libmq_backup("store", "copy", NULL, ERR));
     FAILS(LIBMQ_EEXIST, libmq_backup("store", "copy", NULL, ERR));
     FAILS(LIBMQ_ENOSTORE, libmq_backup("store", ".", NULL, ERR));
+    FAILS(LIBMQ_EINVAL, libmq_backup("store", "store/t-1/", NULL, ERR));
     FAILS(LIBMQ_EINVAL, libmq_backup("store", NULL, NULL, ERR));
     FAILS(LIBMQ_EINVAL, libmq_backup("store", "other", MAINTENANCE(.dry_run = true), ERR));
     FAILS(LIBMQ_EINVAL, libmq_verify(NULL, NULL, &findings, ERR));

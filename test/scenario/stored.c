@@ -49,10 +49,15 @@ static void assert_v1_topics(struct libmq_store *store)
         const char *name;
         struct libmq_topic_options options;
     } expected[] = {
-        {"long", {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 81920, 604800000, 1000}},
+        {"long",
+         {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 81920, 604800000, 1000,
+          LIBMQ_FULL_BLOCK, 16 << 20}},
         {"shapes",
-         {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 256 << 20, 604800000, 1000}},
-        {"tuned", {0, 2, LIBMQ_BUFFERED, LIBMQ_PARTITIONER_MURMUR2, 500, 1024, 3600000, 250}},
+         {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 256 << 20, 604800000, 1000,
+          LIBMQ_FULL_BLOCK, 16 << 20}},
+        {"tuned",
+         {0, 2, LIBMQ_BUFFERED, LIBMQ_PARTITIONER_MURMUR2, 500, 1024, 3600000, 250,
+          LIBMQ_FULL_BLOCK, 16 << 20}},
     };
     struct libmq_topic_info *topics;
     OK(libmq_topic_list(store, &topics, ERR));
@@ -69,6 +74,8 @@ static void assert_v1_topics(struct libmq_store *store)
         ck_assert_int_eq(got->segment_bytes, want->segment_bytes);
         ck_assert_int_eq(got->segment_ms, want->segment_ms);
         ck_assert_int_eq(got->sync_interval_ms, want->sync_interval_ms);
+        ck_assert_int_eq(got->when_full, want->when_full);
+        ck_assert_int_eq(got->memory_bytes, want->memory_bytes);
     }
     REQUIRE(!topic);
     libmq_free(topics);

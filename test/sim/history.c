@@ -50,6 +50,7 @@ static void begin(struct history *h, const struct history_plan *plan)
     temper->buffered_odds = 1 + below(h, 6);
     temper->commits_a_lot = !plan->trap.event && below(h, 8) == 0;
     temper->commits_a_lot |= plan->has_focus && plan->focus == LMQ_SYNC_BEFORE_TRIM;
+    temper->assignor = (enum libmq_assignor)(plan->seed % 3);
     model_init(&h->model, temper->commits_a_lot ? LIBMQ_MAX_GROUP_NAME : 1);
     h->options = (struct libmq_store_options){.size = sizeof h->options};
     h->options.memory_bytes = below(h, 2) ? 0 : 256 * 1024;

@@ -45,6 +45,7 @@ struct temper {
     int64_t segment_bytes;
     uint64_t buffered_odds;
     bool commits_a_lot;
+    enum libmq_assignor assignor;
 };
 
 struct workload_producer {
@@ -67,6 +68,7 @@ struct workload {
     struct libmq_store *store;
     struct workload_producer producers[WORKLOAD_PRODUCERS];
     struct workload_member members[WORKLOAD_MEMBERS];
+    struct libmq_events *events;
     struct libmq_store *follower;
     size_t interlude_limit; /* the record number at which the writer stops racing the follower */
     uint64_t failed_syncs;  /* at the last audit */
@@ -89,6 +91,8 @@ struct model_topic *workload_pick_topic(struct workload *workload);
 void workload_poll(struct workload *workload);
 void workload_commit(struct workload *workload);
 void workload_seek(struct workload *workload);
+void workload_pause(struct workload *workload);
+void workload_reset(struct workload *workload);
 void workload_leave(struct workload *workload, struct workload_member *member);
 void workload_slice(struct workload *workload);
 void workload_follow(struct workload *workload);

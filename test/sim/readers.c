@@ -18,7 +18,12 @@ static struct workload_member *pick_member(struct workload *w)
     const struct model_topic *topic = workload_pick_topic(w);
     if (!member->handle) {
         member->group = below(w, MODEL_GROUPS);
-        OK(libmq_consumer_open(w->store, CONSUMER_OPTIONS(.group = w->model->groups[member->group]),
+        if (!w->events)
+            OK(libmq_events_open(w->store, &w->events, ERR));
+        OK(libmq_consumer_open(w->store,
+                               CONSUMER_OPTIONS(.group = w->model->groups[member->group],
+                                                .assignor = w->temper.assignor,
+                                                .events = w->events),
                                &member->handle, ERR));
     }
     OK(libmq_subscribe(member->handle, topic->name, ERR));
@@ -50,26 +55,89 @@ void workload_poll(struct workload *w)
     }
 }
 
+/* Records keep coming while it is on its way. */
+static int commit_without_waiting(struct workload *w, const struct workload_member *member)
+{
+    const uint64_t token = random_next(&w->random);
+    const struct libmq_event *event;
+    OK(libmq_commit_async(member->handle, NULL, 0, token, ERR));
+    if (below(w, 2))
+        workload_produce(w);
+    for (;;) {
+        if (libmq_events_next(w->events, &event, ERR) != 0) {
+            sim_run(w->store, 1);
+        } else if (event->kind == LIBMQ_EVENT_COMMIT) {
+            if (event->token != token)
+                model_violate(w->model, "a commit was done twice");
+            return event->error ? (test_error = *event->error).code : 0;
+        }
+    }
+}
+
+static void note_commit(struct workload *w, struct model_commit *commit, int64_t offset, int rc)
+{
+    if (rc == 0) {
+        commit->offset = offset;
+        commit->reader = NULL;
+    } else if ((rc == LIBMQ_EUNKNOWN || sim_is_dead(w->store)) &&
+               commit->doubt_count < MODEL_MAX_DOUBTS) {
+        commit->doubts[commit->doubt_count++] = offset;
+    }
+}
+
 void workload_commit(struct workload *w)
 {
     const struct workload_member *member = pick_member(w);
     struct libmq_position *positions;
     OK(libmq_consumer_positions(member->handle, &positions, ERR));
-    const int rc = libmq_commit(member->handle, ERR);
-    const bool in_doubt =
-        !workload_succeeded(w, rc) && (rc == LIBMQ_EUNKNOWN || sim_is_dead(w->store));
+    const bool waits = below(w, 3) || w->has_faults;
+    const int rc = waits ? libmq_commit(member->handle, ERR) : commit_without_waiting(w, member);
+    workload_succeeded(w, rc);
     for (const struct libmq_position *p = positions; p; p = p->next) {
         struct model_commit *commit = commit_of(w, member, p->topic, p->partition);
         if (p->offset != (commit->reader == member ? commit->position : LMQ_MAX(commit->offset, 0)))
             model_violate(w->model, "a member is at %" PRId64 ", where it never went", p->offset);
-        if (rc == 0) {
-            commit->offset = p->offset;
-            commit->reader = NULL;
-        } else if (in_doubt && commit->doubt_count < MODEL_MAX_DOUBTS) {
-            commit->doubts[commit->doubt_count++] = p->offset;
-        }
+        note_commit(w, commit, p->offset, rc);
     }
     libmq_free(positions);
+}
+
+void workload_pause(struct workload *w)
+{
+    const struct workload_member *member = pick_member(w);
+    const int rc = (below(w, 3) ? libmq_resume : libmq_pause)(
+        member->handle, workload_pick_topic(w)->name, LIBMQ_ALL_PARTITIONS, ERR);
+    OK(rc == LIBMQ_ENOTOWNER || rc == LIBMQ_ENOTOPIC ? 0 : rc);
+}
+
+/* Moves a group on one partition, or deletes it. */
+void workload_reset(struct workload *w)
+{
+    const size_t group = below(w, MODEL_GROUPS);
+    struct model_topic *topic = workload_pick_topic(w);
+    const int32_t partition = (int32_t)below(w, (uint64_t)topic->shape.partitions);
+    const int64_t offset =
+        (int64_t)below(w, (uint64_t)end_offset(w->store, topic->name, partition) + 1);
+    for (size_t i = 0; i < WORKLOAD_MEMBERS; i++)
+        if (w->members[i].group == group)
+            workload_leave(w, &w->members[i]);
+    const bool deletes = below(w, 3) == 0;
+    const int rc =
+        deletes ? libmq_group_delete(w->store, w->model->groups[group], ERR)
+                : libmq_group_reset(
+                      w->store, w->model->groups[group], topic->name, partition,
+                      &(struct libmq_reset){.size = sizeof(struct libmq_reset), .to = offset}, NULL,
+                      ERR);
+    if (rc == LIBMQ_ENOGROUP)
+        return;
+    workload_succeeded(w, rc);
+    if (!deletes)
+        note_commit(w, &topic->partitions[partition].commits[group], offset, rc);
+    for (size_t i = 0; deletes && i < (size_t)MODEL_TOPICS * MODEL_PARTITIONS; i++)
+        note_commit(
+            w,
+            &w->model->topics[i / MODEL_PARTITIONS].partitions[i % MODEL_PARTITIONS].commits[group],
+            LIBMQ_OFFSET_NONE, rc);
 }
 
 void workload_seek(struct workload *w)

@@ -79,7 +79,8 @@ static void produce_one(struct workload *w, const struct workload_producer *prod
         workload_succeeded(w, rc);
     if (!waits || (rc != LIBMQ_EUNKNOWN && !sim_is_dead(w->store)))
         model_ack(w->model,
-                  &(struct libmq_ack){number, topic->name, partition, LIBMQ_ENOTWRITTEN, -1, 1}, true);
+                  &(struct libmq_ack){number, topic->name, partition, LIBMQ_ENOTWRITTEN, -1, 1},
+                  true);
     take_acks(w, producer, 0);
 }
 
@@ -198,9 +199,10 @@ void workload_step(struct workload *w)
         uint64_t weight;
         void (*run)(struct workload *workload);
     } operations[] = {
-        {34, workload_produce}, {8, flush},          {1, replace_producer}, {10, pass_time},
-        {3, describe},          {4, change_topic},   {14, workload_poll},   {10, workload_commit},
-        {4, commit_a_lot},      {2, replace_member}, {5, workload_slice},   {5, workload_follow},
+        {31, workload_produce}, {2, workload_pause},   {1, workload_reset}, {8, flush},
+        {1, replace_producer},  {10, pass_time},       {3, describe},       {4, change_topic},
+        {14, workload_poll},    {10, workload_commit}, {4, commit_a_lot},   {2, replace_member},
+        {5, workload_slice},    {5, workload_follow},
     };
     size_t chosen = 0;
     for (uint64_t draw = below(w, 100); draw >= operations[chosen].weight; chosen++)
@@ -228,6 +230,8 @@ int workload_end(struct workload *w)
     }
     if (!store_first)
         rc = libmq_close(w->store, ERR);
+    OK(libmq_events_close(w->events, ERR));
+    w->events = NULL;
     OK(libmq_close(w->follower, ERR));
     w->store = w->follower = NULL;
     w->must_end = false;
