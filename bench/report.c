@@ -25,8 +25,9 @@ void report_conditions(const struct options *options, const char *scratch)
     cpu_set_t cpus;
     must(sched_getaffinity(0, sizeof cpus, &cpus), "sched_getaffinity");
     print_backend(scratch);
-    printf("%u rounds, under %s. The scheduler places the threads, on %d CPUs.\n", options->rounds,
-           options->directory, CPU_COUNT(&cpus));
+    printf("%u rounds, under %s. The scheduler places the threads, on %d CPUs,\n"
+           "but pubsub and pingpong bind their two to the first two of those.\n",
+           options->rounds, options->directory, CPU_COUNT(&cpus));
     if (options->quick)
         puts("These runs are too short for their figures to be quoted.");
 }

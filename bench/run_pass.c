@@ -1,4 +1,7 @@
-/* Records pass between two threads, and the one that takes a record checks it. */
+/* Records pass between two threads, and the one that takes a record checks it.
+ *
+ * Each thread keeps to a CPU of its own. Waking a thread on another core costs many times what it
+ * does on the same one, so a scheduler left to choose would decide the result. */
 #include "run.h"
 
 #include <stdlib.h>
@@ -17,6 +20,7 @@ struct party {
 static void *take_part(void *argument)
 {
     struct party *self = argument;
+    keep_to_cpu(self->side);
     const struct subject *subject = self->trial->subject;
     struct tally tally = tally_start(&self->trial->work, subject->name);
     void *end = subject->end_open(self->link, self->side);
@@ -46,9 +50,10 @@ static struct sample meet(const struct trial *trial, struct party near, struct p
     far.side = SIDE_FAR;
     level_the_field(trial, sample.bytes);
 
-    const pthread_t thread = start_thread(take_part, &far);
-    take_part(&near);
-    pthread_join(thread, NULL);
+    const pthread_t threads[SIDES] = {start_thread(take_part, &far),
+                                      start_thread(take_part, &near)};
+    for (size_t i = 0; i < SIDES; i++)
+        pthread_join(threads[i], NULL);
     sample.seconds = (near.finished > far.finished ? near.finished : far.finished) - near.started;
 
     pthread_barrier_destroy(&barrier);

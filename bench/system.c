@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,18 @@ pthread_t start_thread(void *(*run)(void *), void *argument)
     if (rc != 0)
         die("cannot start a thread: %s", strerror(rc));
     return thread;
+}
+
+void keep_to_cpu(unsigned rank)
+{
+    cpu_set_t cpus;
+    must(sched_getaffinity(0, sizeof cpus, &cpus), "sched_getaffinity");
+    const unsigned wanted = rank % (unsigned)CPU_COUNT(&cpus);
+    unsigned seen = 0;
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus) && seen++ != wanted)
+            CPU_CLR(cpu, &cpus);
+    must(sched_setaffinity(0, sizeof cpus, &cpus), "sched_setaffinity");
 }
 
 double seconds_on(clockid_t clock)

@@ -26,6 +26,9 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 
 pthread_t start_thread(void *(*run)(void *), void *argument);
 
+/* Binds the calling thread to one of the CPUs that it may use, counting from 0 and round again. */
+void keep_to_cpu(unsigned rank);
+
 double seconds_on(clockid_t clock);
 
 /* From least to most. */
