@@ -50,7 +50,7 @@ struct reading {
     int64_t printed;
     int64_t commit_due_ms;
     bool is_done;
-    bool met_damage;
+    bool missed_records;
     bool has_advised;
     struct output output;
 };
@@ -94,14 +94,14 @@ static enum status take_partitions(struct reading *reading,
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
         if (is_lost(each))
             report("cannot read %s", each->problem);
-        reading->met_damage |= is_lost(each);
+        reading->missed_records |= is_lost(each);
         sound += !is_lost(each);
     }
     if (sound == 0)
         return STATUS_FAILED;
 
     /* Only a subscription takes in new partitions, and only without the lock can there be any. */
-    const bool subscribes = request->follows && !request->group && !reading->met_damage &&
+    const bool subscribes = request->follows && !request->group && !reading->missed_records &&
                             request->partition == LIBMQ_ALL_PARTITIONS;
     struct libmq_error err;
     int rc = subscribes ? libmq_subscribe(reading->consumer, request->topic, &err) : 0;
@@ -154,8 +154,7 @@ static enum status begin(struct reading *reading, struct libmq_store *store)
             reading->ends[each->partition] = FINISHED;
     }
     if (status == STATUS_OK && reading->request.group)
-        status = ledger_open(store, reading->request.group, positions, &reading->output,
-                             &reading->ledger);
+        status = ledger_open(reading->consumer, positions, &reading->output, &reading->ledger);
     libmq_free(positions);
     return status;
 }
@@ -200,7 +199,7 @@ static enum status pass_damage(struct reading *reading, const struct libmq_error
 {
     const struct request *request = &reading->request;
     report_damage(reading, damage);
-    reading->met_damage = true;
+    reading->missed_records = true;
     reach(reading, damage->partition, damage->end_offset);
     if (request->skips_damage)
         ledger_advance(reading->ledger, damage->partition, damage->end_offset);
@@ -210,6 +209,17 @@ static enum status pass_damage(struct reading *reading, const struct libmq_error
     return check(
         libmq_seek(reading->consumer, request->topic, damage->partition, damage->end_offset, &err),
         &err);
+}
+
+/* These are gone for good, and the consumer is past them already, so a group moves on too. */
+static enum status pass_loss(struct reading *reading, const struct libmq_error *loss)
+{
+    output_flush(&reading->output);
+    report("%s", loss->message);
+    reading->missed_records = true;
+    reach(reading, loss->partition, loss->end_offset);
+    ledger_advance(reading->ledger, loss->partition, loss->end_offset);
+    return STATUS_OK;
 }
 
 static enum status take_message(struct reading *reading, const struct libmq_message *message)
@@ -237,6 +247,8 @@ static enum status take_next(struct reading *reading)
         return take_message(reading, message);
     if (rc == LIBMQ_ECORRUPT && err.end_offset > err.first_offset)
         return pass_damage(reading, &err);
+    if (rc == LIBMQ_ELOST)
+        return pass_loss(reading, &err);
     if (rc != LIBMQ_ETIMEDOUT)
         return check(rc, &err);
     reading->is_done = !reading->request.follows;
@@ -279,7 +291,7 @@ static enum status conclude(struct reading *reading, enum status status)
                       "commit is not committed; use --count to take only a few records");
     else
         status = STATUS_FAILED; /* quietly, as is usual before head(1) */
-    return first_failure(status, reading->met_damage ? STATUS_FAILED : STATUS_OK);
+    return first_failure(status, reading->missed_records ? STATUS_FAILED : STATUS_OK);
 }
 
 static enum status consume(const struct arguments *arguments)
@@ -293,6 +305,8 @@ static enum status consume(const struct arguments *arguments)
         status =
             store_open(arguments->operands[0],
                        reading.request.group ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY, &store);
+    if (status == STATUS_OK)
+        status = store_require_on_disk(store, reading.request.topic);
     if (status == STATUS_OK)
         status = begin(&reading, store);
     if (status == STATUS_OK)

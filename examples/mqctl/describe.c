@@ -44,7 +44,10 @@ static enum status print_topic(struct libmq_store *store, const struct libmq_top
     }
     if (status == STATUS_OK) {
         putchar('\n');
-        status = print_partitions(partitions);
+        if (topic->options->durability == LIBMQ_MEMORY)
+            puts("Its records live only inside the host, so its offsets and sizes can't be seen.");
+        else
+            status = print_partitions(partitions);
     }
     libmq_free(partitions);
     return status;

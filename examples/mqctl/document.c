@@ -52,13 +52,8 @@ json_t *document_path(const char *path)
 
 json_t *document_message(const char *message)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream)
-        return NULL;
-    escape(stream, message, ESCAPE_CONTROLS);
-    json_t *value = fclose(stream) == 0 ? json_string(text) : NULL;
+    char *text = escape_copy(message, ESCAPE_CONTROLS);
+    json_t *value = json_string(text);
     free(text);
     return value;
 }

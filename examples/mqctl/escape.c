@@ -1,6 +1,7 @@
 #include "escape.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -43,4 +44,18 @@ size_t escape_bytes(FILE *stream, const char *text, size_t left, enum escaping e
         left -= size;
     }
     return columns;
+}
+
+char *escape_copy(const char *text, enum escaping escaping)
+{
+    char *copy = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&copy, &size);
+    if (!stream)
+        return NULL;
+    escape(stream, text, escaping);
+    if (fclose(stream) == 0)
+        return copy;
+    free(copy);
+    return NULL;
 }

@@ -18,4 +18,7 @@ size_t escape(FILE *stream, const char *text, enum escaping escaping);
 /* The same for bytes that may include NUL. */
 size_t escape_bytes(FILE *stream, const char *text, size_t left, enum escaping escaping);
 
+/* The same as a string to free(), or NULL when out of memory. */
+char *escape_copy(const char *text, enum escaping escaping);
+
 #endif

@@ -14,6 +14,9 @@ static int add_group(struct table *table, struct libmq_store *store, const char 
         table_number(table, each->offset);
         table_number(table, each->end_offset);
         table_number(table, each->lag);
+        table_number(table, each->lag_bytes);
+        table_number(table, each->lag_ms);
+        table_text(table, *each->metadata ? each->metadata : "-");
     }
     libmq_free(positions);
     return rc;
@@ -36,7 +39,8 @@ static int add_all_groups(struct table *table, struct libmq_store *store, struct
 static enum status list_groups(const struct arguments *arguments)
 {
     const char *group = arguments->operands[1];
-    struct table table = {.headings = {"GROUP", "TOPIC", "PARTITION", "COMMITTED", "END", "LAG"}};
+    struct table table = {.headings = {"GROUP", "TOPIC", "PARTITION", "COMMITTED", "END", "LAG",
+                                       "LAG-BYTES", "LAG-MS", "METADATA"}};
     struct libmq_store *store;
     struct libmq_error err;
 
@@ -52,7 +56,8 @@ const struct command groups_command = {
     .name = "groups",
     .summary = "show consumer groups' commits and lag",
     .details = "Shows the commits and the lag of one consumer group, or of all. COMMITTED is the\n"
-               "next offset that the group will read. Works beside a running host.",
+               "next offset that the group will read, and LAG-MS is the age of that record.\n"
+               "Works beside a running host.",
     .operands = {"STORE", "GROUP"},
     .required_operands = 1,
     .run = list_groups,

@@ -15,12 +15,12 @@ struct mark {
 };
 
 struct account {
-    int64_t offset; /* to seek to before the next commit, or LIBMQ_OFFSET_NONE */
+    int64_t offset; /* for the next commit, or LIBMQ_OFFSET_NONE */
     bool held;
 };
 
 struct ledger {
-    struct libmq_consumer *committer;
+    struct libmq_consumer *consumer;
     struct output *output;
     char topic[LIBMQ_MAX_TOPIC_NAME + 1];
     bool has_news;
@@ -48,27 +48,20 @@ static struct ledger *new_ledger(const struct libmq_position *positions, struct 
     return ledger;
 }
 
-enum status ledger_open(struct libmq_store *store, const char *group,
-                        const struct libmq_position *positions, struct output *output,
-                        struct ledger **ledger)
+enum status ledger_open(struct libmq_consumer *consumer, const struct libmq_position *positions,
+                        struct output *output, struct ledger **ledger)
 {
     struct ledger *made = *ledger = new_ledger(positions, output);
     if (!made)
         return FAIL("out of memory");
-    const struct libmq_consumer_options options = {.size = sizeof options, .group = group};
-    struct libmq_error err;
-    int rc = libmq_consumer_open(store, &options, &made->committer, &err);
-    for (const struct libmq_position *each = positions; each && rc == 0; each = each->next) {
-        rc = libmq_assign(made->committer, made->topic, each->partition, &err);
+    made->consumer = consumer;
+    for (const struct libmq_position *each = positions; each; each = each->next)
         made->accounts[each->partition].offset = each->offset;
-    }
-    return check(rc, &err);
+    return STATUS_OK;
 }
 
 void ledger_close(struct ledger *ledger)
 {
-    if (ledger)
-        libmq_consumer_close(ledger->committer, NULL);
     free(ledger);
 }
 
@@ -103,16 +96,21 @@ void ledger_hold(struct ledger *ledger, int32_t partition)
 
 static enum status store_offsets(struct ledger *ledger)
 {
-    struct libmq_error err;
-    int rc = 0;
-    for (int32_t i = 0; rc == 0 && i < ledger->partitions; i++) {
+    struct libmq_offset *offsets = calloc((size_t)ledger->partitions, sizeof *offsets);
+    if (!offsets)
+        return FAIL("out of memory");
+    size_t count = 0;
+    for (int32_t i = 0; i < ledger->partitions; i++) {
         struct account *account = &ledger->accounts[i];
         if (account->offset != LIBMQ_OFFSET_NONE)
-            rc = libmq_seek(ledger->committer, ledger->topic, i, account->offset, &err);
-        if (rc == 0)
-            account->offset = LIBMQ_OFFSET_NONE;
+            offsets[count++] = (struct libmq_offset){
+                .topic = ledger->topic, .partition = i, .offset = account->offset};
+        account->offset = LIBMQ_OFFSET_NONE;
     }
-    return check(rc != 0 ? rc : libmq_commit(ledger->committer, &err), &err);
+    struct libmq_error err;
+    const int rc = libmq_commit_offsets(ledger->consumer, offsets, count, &err);
+    free(offsets);
+    return check(rc, &err);
 }
 
 enum status ledger_commit(struct ledger *ledger)

@@ -1,7 +1,7 @@
 /* What a group may commit: the records whose last byte has left through standard output.
  *
- * The consumer that reads is ahead of that, by a buffer or by damage that it has passed. So it
- * never commits: the ledger has a consumer of its own in the group, which never reads.
+ * The consumer that reads is ahead of that, by a buffer or by damage that it has passed. So the
+ * ledger chooses the offsets, and the consumer's own positions are never committed.
  * A NULL ledger stands for no group, and every call on it does nothing. */
 #ifndef MQCTL_LEDGER_H
 #define MQCTL_LEDGER_H
@@ -11,9 +11,8 @@
 struct ledger;
 
 /* `positions` are where reading starts, in order of partition. */
-enum status ledger_open(struct libmq_store *store, const char *group,
-                        const struct libmq_position *positions, struct output *output,
-                        struct ledger **ledger);
+enum status ledger_open(struct libmq_consumer *consumer, const struct libmq_position *positions,
+                        struct output *output, struct ledger **ledger);
 
 void ledger_close(struct ledger *ledger);
 

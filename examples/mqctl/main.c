@@ -12,17 +12,13 @@
 #define HELP_COLUMN 26
 
 static const struct command *const commands[] = {
-    &create_command,
-    &produce_command,
-    &consume_command,
-    &topics_command,
-    &describe_command,
-    &groups_command,
-    &verify_command,
-    &repair_command,
-    &backup_command,
-    &dump_command,
-    NULL,
+    &create_command,   &produce_command,
+    &consume_command,  &topics_command,
+    &describe_command, &groups_command,
+    &reset_command,    &delete_group_command,
+    &stats_command,    &verify_command,
+    &repair_command,   &backup_command,
+    &dump_command,     NULL,
 };
 
 static enum status print_overview(void)
@@ -34,7 +30,7 @@ static enum status print_overview(void)
          "Works on a libmq store, which is a directory of topics.\n\n"
          "Commands:");
     for (const struct command *const *command = commands; *command; command++)
-        printf("  %-10s %s\n", (*command)->name, (*command)->summary);
+        printf("  %-13s %s\n", (*command)->name, (*command)->summary);
     puts("\nExit status: 0, 1 for a failure, 2 for wrong usage. The manual is mqctl(1).");
     return STATUS_OK;
 }

@@ -235,6 +235,8 @@ static enum status produce(const struct arguments *arguments)
     if (status == STATUS_OK)
         status = store_open(arguments->operands[0], LIBMQ_OPEN_EXISTING, &store);
     if (status == STATUS_OK)
+        status = store_require_on_disk(store, feed.topic);
+    if (status == STATUS_OK)
         status = inspect_topic(&feed, store);
     if (status == STATUS_OK)
         status = check(libmq_producer_open(store, &options, &feed.producer, &err), &err);

@@ -12,17 +12,36 @@ void store_explain_lock(void)
     report("this command changes the store, so it needs the lock; stop the other writer first");
 }
 
-enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store)
+int store_try_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store,
+                   struct libmq_error *err)
 {
     const struct libmq_store_options options = {
         .size = sizeof options, .mode = mode, .log = on_log};
+    return libmq_open(path, &options, store, err);
+}
+
+enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store)
+{
     struct libmq_error err;
-    const int rc = libmq_open(path, &options, store, &err);
+    const int rc = store_try_open(path, mode, store, &err);
     const enum status status = check(rc, &err);
     if (rc == LIBMQ_ELOCKED)
         store_explain_lock();
     else if (rc == LIBMQ_ENOSTORE && mode != LIBMQ_OPEN_CREATE)
         report("check the path, or make a store with mqctl create");
+    return status;
+}
+
+enum status store_require_on_disk(struct libmq_store *store, const char *topic)
+{
+    struct libmq_topic_info *info;
+    struct libmq_error err;
+    enum status status = check(libmq_topic_describe(store, topic, &info, &err), &err);
+    if (status == STATUS_OK && info->options->durability == LIBMQ_MEMORY)
+        status = FAIL("\"%s\" is a memory topic: its records and commits live only inside one "
+                      "process, where mqctl can't reach them; use a durable or buffered topic",
+                      topic);
+    libmq_free(info);
     return status;
 }
 

@@ -6,6 +6,13 @@
 
 enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store);
 
+/* The same, but leaves a failure to the caller to report. */
+int store_try_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store,
+                   struct libmq_error *err);
+
+/* Refuses a memory topic, whose records and commits no other process can reach. */
+enum status store_require_on_disk(struct libmq_store *store, const char *topic);
+
 /* Says what to do about LIBMQ_ELOCKED. */
 void store_explain_lock(void);
 

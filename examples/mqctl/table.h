@@ -4,7 +4,7 @@
 
 #include "report.h"
 
-#define MAX_COLUMNS 8
+#define MAX_COLUMNS 9
 
 /* Initialise with the headings alone. Cells are then added from left to right, row by row. */
 struct table {

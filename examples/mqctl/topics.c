@@ -20,10 +20,12 @@ static enum status add_topic(struct table *table, struct libmq_store *store,
         bytes += each->bytes;
     }
     libmq_free(partitions);
+    /* Only the host knows what a memory topic holds. */
+    const bool is_seen = topic->options->durability != LIBMQ_MEMORY;
     table_text(table, topic->name);
     table_number(table, topic->options->partitions);
-    table_number(table, records);
-    table_number(table, (int64_t)bytes);
+    table_number(table, is_seen ? records : -1);
+    table_number(table, is_seen ? (int64_t)bytes : -1);
     return check(rc, &err);
 }
 

@@ -114,8 +114,8 @@ class StoreTest(unittest.TestCase):
         self.addCleanup(source.close)
         return self.start("produce", "--print-acks", *args, stdin=source.output)
 
-    def host(self, action: str, number: int) -> None:
-        self.run_program(BUILD / "test" / "cli-host", self.store, TOPIC, action, str(number))
+    def host(self, action: str, number: int, topic: str = TOPIC) -> None:
+        self.run_program(BUILD / "test" / "cli-host", self.store, topic, action, str(number))
 
     def create(self, *args: str) -> None:
         self.quietly("create", TOPIC, *args)

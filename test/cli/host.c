@@ -2,6 +2,7 @@
  *
  *   cli-host STORE TOPIC record TIMESTAMP    a record with headers, and with no key or value
  *   cli-host STORE TOPIC partitions COUNT
+ *   cli-host STORE TOPIC commit OFFSET       for the group "noted", with metadata
  */
 #include <libmq.h>
 #include <stdio.h>
@@ -32,6 +33,31 @@ static int set_partitions(struct libmq_store *store, const char *topic, int32_t 
     return libmq_topic_alter(store, topic, &options, err);
 }
 
+static int commit_with_note(struct libmq_store *store, const char *topic, int64_t number,
+                            struct libmq_error *err)
+{
+    const struct libmq_consumer_options options = {.size = sizeof options, .group = "noted"};
+    const struct libmq_offset offset = {.topic = topic, .offset = number, .metadata = "two\nlines"};
+    struct libmq_consumer *consumer;
+    int rc = libmq_consumer_open(store, &options, &consumer, err);
+    if (rc == 0)
+        rc = libmq_assign(consumer, topic, 0, err);
+    if (rc == 0)
+        rc = libmq_commit_offsets(consumer, &offset, 1, err);
+    libmq_consumer_close(consumer, NULL);
+    return rc;
+}
+
+static int act(struct libmq_store *store, const char *topic, const char *action, int64_t number,
+               struct libmq_error *err)
+{
+    if (strcmp(action, "record") == 0)
+        return add_record(store, topic, number, err);
+    if (strcmp(action, "commit") == 0)
+        return commit_with_note(store, topic, number, err);
+    return set_partitions(store, topic, (int32_t)number, err);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 5)
@@ -41,8 +67,7 @@ int main(int argc, char **argv)
     struct libmq_error err;
     int rc = libmq_open(argv[1], NULL, &store, &err);
     if (rc == 0)
-        rc = strcmp(argv[3], "record") == 0 ? add_record(store, argv[2], number, &err)
-                                            : set_partitions(store, argv[2], (int32_t)number, &err);
+        rc = act(store, argv[2], argv[3], number, &err);
     if (rc == 0)
         rc = libmq_close(store, &err);
     else

@@ -65,8 +65,8 @@ class Listings(StoreTest):
         self.consume("--group", "one", "--partition", "0", "--count", "1")
         one = [["one", TOPIC, "0", "1", "3", "2"], ["one", TOPIC, "1", "-", "0", "0"]]
         both = [["all", TOPIC, "0", "3", "3", "0"], ["all", TOPIC, "1", "0", "0", "0"], *one]
-        self.assertEqual(rows(self.quietly("groups"))[1:], both)
-        self.assertEqual(rows(self.quietly("groups", "one"))[1:], one)
+        self.assertEqual([row[:6] for row in rows(self.quietly("groups"))[1:]], both)
+        self.assertEqual([row[:6] for row in rows(self.quietly("groups", "one"))[1:]], one)
         self.fails(1, 'no group "none"', "groups", "none")
 
     def test_a_group_name_stays_text(self) -> None:
@@ -83,6 +83,30 @@ class Listings(StoreTest):
         self.create()
         self.produce(lines("abc"))
         before = self.files()
-        for argv in (("topics",), ("describe",), ("groups",), ("consume", TOPIC)):
+        for argv in (("topics",), ("describe",), ("groups",), ("stats",), ("consume", TOPIC)):
             self.quietly(*argv)
         self.assertEqual(self.files(), before)
+
+
+class MemoryTopics(StoreTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.create("--set", "durability=memory", "--set", "memory.bytes=1MiB")
+
+    def test_commands_that_need_its_records_say_why_they_cannot_have_them(self) -> None:
+        for argv in (
+            ("produce", TOPIC),
+            ("consume", TOPIC),
+            ("consume", TOPIC, "--group", "g"),
+            ("reset", "g", TOPIC, "--to", "latest"),
+        ):
+            with self.subTest(argv):
+                self.fails(1, "only inside one process", *argv, data=b"line\n")
+
+    def test_its_settings_are_shown_but_no_sizes(self) -> None:
+        described = self.quietly("describe", TOPIC)
+        for row in ("durability memory", "memory.bytes 1MiB", "when.full block"):
+            self.assertIn(row.split(), rows(described))
+        self.assertIn(b"only inside the host", described)
+        self.assertNotIn(b"SEGMENTS", described)
+        self.assertEqual(rows(self.quietly("topics"))[1:], [[TOPIC, "1", "-", "-"]])

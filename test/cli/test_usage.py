@@ -2,14 +2,15 @@ import os
 
 from harness import MQCTL, TOPIC, StoreTest
 
-COMMANDS = ("create", "produce", "consume", "topics", "describe", "groups")
+COMMANDS = ("create", "produce", "consume", "topics", "describe", "stats")
+GROUPS = ("groups", "reset", "delete-group")
 MAINTENANCE = ("verify", "repair", "backup", "dump")
 
 
 class Usage(StoreTest):
     def test_help_lists_every_command_and_each_has_its_own(self) -> None:
         overview = self.run_program(MQCTL, "--help").stdout.decode()
-        for command in COMMANDS + MAINTENANCE:
+        for command in COMMANDS + GROUPS + MAINTENANCE:
             self.assertIn(f"\n  {command} ", overview)
             text = self.run_program(MQCTL, command, "--help").stdout.decode()
             operand = "FILE..." if command == "dump" else "STORE"
@@ -68,7 +69,8 @@ class Usage(StoreTest):
 
     def test_only_create_makes_a_store_or_a_topic(self) -> None:
         readers = (("consume", TOPIC), ("consume", TOPIC, "--group=g"), ("describe", TOPIC))
-        for argv in (("produce", TOPIC), ("topics",), ("groups",), *readers):
+        changes = (("produce", TOPIC), ("reset", "g", "--to=0"), ("delete-group", "g"))
+        for argv in (*changes, ("topics",), ("groups",), ("stats",), *readers):
             self.fails(1, "does not exist", *argv)
         self.assertEqual(self.files(), {})
         self.quietly("create", "other")

@@ -1,0 +1,68 @@
+#include "exposition.h"
+
+#include "escape.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void print_name(const char *before, const struct libmq_metric *metric)
+{
+    printf("%slibmq_%s%s", before, metric->name, metric->kind == LIBMQ_COUNTER ? "_total" : "");
+}
+
+static void print_heading(const struct libmq_metric *metric)
+{
+    print_name("# HELP ", metric);
+    printf(" %s\n", metric->help);
+    print_name("# TYPE ", metric);
+    printf(" %s\n", metric->kind == LIBMQ_COUNTER ? "counter" : "gauge");
+}
+
+/* A value must be UTF-8, and two groups must never share one. So it is the name as a table shows
+ * it, which holds no newline, with the format's own escapes on top. */
+static enum status print_group_label(const char *group)
+{
+    char *shown = escape_copy(group, ESCAPE_REVERSIBLY);
+    if (!shown)
+        return FAIL("out of memory");
+    fputs("group=\"", stdout);
+    for (const char *at = shown; *at; at++) {
+        if (*at == '\\' || *at == '"')
+            putchar('\\');
+        putchar(*at);
+    }
+    putchar('"');
+    free(shown);
+    return STATUS_OK;
+}
+
+static enum status print_labels(const struct libmq_metric *metric)
+{
+    putchar('{');
+    const enum status status = *metric->group ? print_group_label(metric->group) : STATUS_OK;
+    /* A topic's name has nothing to escape. */
+    if (*metric->topic)
+        printf("%stopic=\"%s\"", *metric->group ? "," : "", metric->topic);
+    if (metric->partition >= 0)
+        printf(",partition=\"%" PRId32 "\"", metric->partition);
+    putchar('}');
+    return status;
+}
+
+enum status exposition_print(const struct libmq_metric *metrics)
+{
+    const char *headed = "";
+    for (const struct libmq_metric *each = metrics; each; each = each->next) {
+        if (!each->known)
+            continue;
+        if (strcmp(each->name, headed) != 0)
+            print_heading(each);
+        headed = each->name;
+        print_name("", each);
+        if ((*each->group || *each->topic) && print_labels(each) != STATUS_OK)
+            return STATUS_FAILED;
+        printf(" %" PRId64 "\n", each->value);
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,10 @@
+/* Metrics in Prometheus's text exposition format. */
+#ifndef MQCTL_EXPOSITION_H
+#define MQCTL_EXPOSITION_H
+
+#include "report.h"
+
+/* Leaves out those that are not known. */
+enum status exposition_print(const struct libmq_metric *metrics);
+
+#endif
