@@ -1,7 +1,7 @@
 # The programs under examples/. They see the public header only.
 
 MQCTL := $(BUILD)/bin/mqctl
-HELLO := $(BUILD)/examples/hello
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 DEMO := $(BUILD)/examples/demo
 MQCTL_OBJECTS := $(call objects,$(wildcard examples/mqctl/*.c))
 NO_JANSSON := mqctl needs Jansson (libjansson-dev), which the library does not: try `make deps`
@@ -25,15 +25,14 @@ $(MQCTL_OBJECTS): | need-jansson
 $(MQCTL): OWN_LIBS = $$($(PKG_CONFIG) --libs jansson)
 
 $(MQCTL): $(MQCTL_OBJECTS)
-$(HELLO): $(call objects,examples/hello.c)
-$(DEMO): $(call objects,examples/demo.c)
+$(EXAMPLES): $(BUILD)/%: $(call objects,%.c)
 
-$(MQCTL) $(HELLO) $(DEMO): $(STATIC)
+$(MQCTL) $(EXAMPLES): $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS) $(OWN_LIBS)
 
-all: $(HELLO) $(DEMO)
+all: $(EXAMPLES)
 
 .PHONY: demo
 demo: $(DEMO) ## produce, consume, reopen, resume and send a slice, with timings

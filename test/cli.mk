@@ -11,5 +11,5 @@ $(CLI_HOST): $(call objects,test/cli/host.c) $(STATIC)
 .PHONY: check-cli
 
 check: check-cli
-check-cli: $(MQCTL) $(HELLO) $(DEMO) $(CLI_HOST) ## the tests of mqctl, hello and the demo
+check-cli: $(MQCTL) $(EXAMPLES) $(CLI_HOST) ## the tests of mqctl and the examples
 	BUILD=$(BUILD) python3 -B test/cli/run.py $(CLI_TESTS)
