@@ -35,9 +35,13 @@ SANITIZE = -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=
 check-asan: | $(AFTER_DEPS) ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)address,undefined' check
 
+# These have one thread, and are long.
+UNTHREADED := test/scenario/histories.c test/log/damage.c test/admin/repair.c test/admin/backup.c
+
 # ThreadSanitizer can't place its shadow memory under the address randomisation of recent kernels.
 check-tsan: | $(AFTER_DEPS) ## the tests under ThreadSanitizer
-	TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' $$(setarch -R true 2>/dev/null && echo setarch -R) \
+	CK_EXCLUDE_TAGS='$(UNTHREADED)' \
+		TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' $$(setarch -R true 2>/dev/null && echo setarch -R) \
 		$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='$(SANITIZE)thread' check-suites
 
 soak: $(BUILD)/test/soak ## random histories, for SECONDS (60) or up to CUTS power cuts, from SEED

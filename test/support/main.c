@@ -68,6 +68,7 @@ static SRunner *make_runner(void)
             srunner_add_suite(runner, suite = suite_of(file = test->file));
         TCase *tcase = tcase_create(test->name);
         tcase_set_timeout(tcase, TIMEOUT_S);
+        tcase_set_tags(tcase, file);
         tcase_add_unchecked_fixture(tcase, enter_scratch, empty_scratch);
         tcase_add_checked_fixture(tcase, start_empty, NULL);
         tcase_add_loop_test(tcase, *test->body, 0, test->runs);
