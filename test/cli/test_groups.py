@@ -76,21 +76,25 @@ class Changes(StoreTest):
         self.assertEqual(self.files(), before)
 
     def test_a_refused_reset_moves_nothing(self) -> None:
-        for status, cause, *argv in (
-            (2, "give one", "g"),
-            (2, "give one", "g", "--to", "0", "--to-time", "1h"),
-            (2, 'not "-1"', "g", "--to", "-1"),
-            (2, "needs a TOPIC", "g", "--to", "0", "--partition", "0"),
-            (2, "looks like seconds", "g", "--to-time", "1740839400"),
-            (2, "2025-10-26 02:30", "g", "--to-time", "2025-10-26 02:30"),
-            (1, "other-0", "g", "--to", "2"),
-            (1, "partition", "g", TOPIC, "--partition", "2", "--to", "0"),
-            (1, 'no topic "none"', "g", "none", "--to", "0"),
-            (1, 'no group "none"', "none", "--to", "0"),
-        ):
-            with self.subTest(argv):
-                self.fails(status, cause, "reset", *argv, env=BERLIN)
-                self.assertEqual(self.commits(), ["3", "2", "1"])
+        usage: list[tuple[str, ...]] = [
+            ("give one", "g"),
+            ("give one", "g", "--to", "0", "--to-time", "1h"),
+            ('not "-1"', "g", "--to", "-1"),
+            ("needs a TOPIC", "g", "--to", "0", "--partition", "0"),
+            ("looks like seconds", "g", "--to-time", "1740839400"),
+            ("2025-10-26 02:30", "g", "--to-time", "2025-10-26 02:30"),
+        ]
+        failures: list[tuple[str, ...]] = [
+            ("other-0", "g", "--to", "2"),
+            ("partition", "g", TOPIC, "--partition", "2", "--to", "0"),
+            ('no topic "none"', "g", "none", "--to", "0"),
+            ('no group "none"', "none", "--to", "0"),
+        ]
+        for status, cases in ((2, usage), (1, failures)):
+            for cause, *argv in cases:
+                with self.subTest(argv):
+                    self.fails(status, cause, "reset", *argv, env=BERLIN)
+                    self.assertEqual(self.commits(), ["3", "2", "1"])
 
     def test_a_deleted_group_starts_again_and_others_stay(self) -> None:
         self.quietly("consume", "other", "--group", "kept")
