@@ -66,7 +66,10 @@ static int add_if_new(struct plan *plan, const struct lmq_cursor *cursor, int64_
     const struct lmq_seat *seat = lmq_cursor_seat(cursor);
     if ((seat->committed == offset && seat->committing == 0) || !lmq_log_readable(cursor->log))
         return 0;
-    return add(plan, cursor, offset, NULL, err);
+    /* A commit on its way may fail, so it is made again, but must not lose its metadata. */
+    const struct lmq_new_commit *latest = seat->latest;
+    return add(plan, cursor, offset, latest && latest->offset == offset ? latest->metadata : NULL,
+               err);
 }
 
 static int plan_positions(const struct libmq_consumer *consumer, struct plan *plan,
@@ -105,7 +108,7 @@ static int make_plan(struct libmq_consumer *consumer, const struct libmq_offset 
     if (!consumer->member.group)
         return lmq_fail(err, LIBMQ_EINVAL, "a consumer needs a `group` in its options to commit");
     int rc = lmq_check_writable(consumer->handle.store, err);
-    if (rc == 0 && consumer->commit_failure.code != 0 && !consumer->options.auto_commit_ms) {
+    if (rc == 0 && consumer->commit_failure.code != 0) {
         rc = lmq_error_copy(err, &consumer->commit_failure);
         consumer->commit_failure.code = 0;
     }
@@ -141,6 +144,15 @@ static void count_as_committed(const struct libmq_consumer *consumer, const stru
     }
 }
 
+/* Keeps an automatic commit from going back behind what the host says of its latest poll. */
+static void note_chosen(struct libmq_consumer *consumer, const struct plan *plan)
+{
+    for (size_t i = 0; consumer->handed && i < plan->count; i++)
+        consumer->handed_is_committed |=
+            cursor_of(consumer, &plan->commits[i]) == consumer->handed &&
+            plan->commits[i].offset >= consumer->message.offset;
+}
+
 static void relax_all(struct libmq_consumer *consumer)
 {
     struct lmq_walk walk = {0};
@@ -168,6 +180,10 @@ static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_o
     if (plan.count > 0 && (rc = lmq_offsets_commit(&consumer->handle.store->offsets, plan.commits,
                                                    plan.count, &consumer->handle.cond, err)) != 0)
         lmq_error_prefix(err, "cannot commit");
+    if (rc == 0)
+        note_chosen(consumer, &plan);
+    if (rc == 0 && !offsets)
+        consumer->auto_commit_failure.code = 0;
     free(plan.commits);
     relax_all(consumer);
     return lmq_consumer_leave(consumer, rc);
@@ -217,8 +233,9 @@ static void on_errand_done(struct lmq_commit_call *call)
         lmq_events_post(events, &errand->post);
         return;
     }
-    /* An automatic commit is made again, so only the last one's failure counts. */
-    if (call->failure.code != 0 || errand->is_automatic)
+    if (errand->is_automatic)
+        consumer->auto_commit_failure = call->failure;
+    else if (call->failure.code != 0)
         consumer->commit_failure = call->failure;
     if (call->failure.code != 0 && errand->is_automatic)
         lmq_consumer_plan_commit(consumer);
@@ -247,6 +264,8 @@ static int send_errand(struct libmq_consumer *consumer, const struct plan *plan,
     };
     consumer->pending_commits++;
     count_as_committed(consumer, plan);
+    if (!is_automatic)
+        note_chosen(consumer, plan);
     lmq_offsets_begin(&consumer->handle.store->offsets, &errand->call);
     relax_all(consumer);
     return 0;
@@ -281,10 +300,12 @@ int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,
     struct lmq_walk walk = {0};
     int rc = 0;
     for (const struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));) {
+        if ((leaving_only && !cursor->leaving) ||
+            (cursor == consumer->handed && consumer->handed_is_committed))
+            continue;
+        rc = add_if_new(&plan, cursor, passed_offset(consumer, cursor), err);
         /* An assigned partition that a subscriber holds is not ours to commit. */
-        if ((cursor->leaving || !leaving_only) &&
-            (rc = add_if_new(&plan, cursor, passed_offset(consumer, cursor), err)) ==
-                LIBMQ_ENOTOWNER)
+        if (rc == LIBMQ_ENOTOWNER)
             rc = 0;
     }
     if (rc == 0 && plan.count > 0)

@@ -265,6 +265,8 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
     leave_everything(consumer);
     if (rc == 0 && consumer->commit_failure.code != 0)
         rc = lmq_error_copy(err, &consumer->commit_failure);
+    if (rc == 0 && consumer->auto_commit_failure.code != 0)
+        rc = lmq_error_copy(err, &consumer->auto_commit_failure);
     lmq_handle_detach(&consumer->handle);
 
     if (consumer->has_pattern)

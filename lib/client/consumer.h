@@ -31,8 +31,8 @@ struct lmq_cursor {
     int64_t resume_offset; /* where another member would go on */
     uint32_t tenure;
     bool paused;
-    bool told;    /* the host has heard that it was assigned */
-    bool leaving; /* and is hearing that it is revoked */
+    bool told;    /* the host has heard that it was assigned, and not yet that it is revoked */
+    bool leaving; /* it is to be revoked */
     struct lmq_place place;
 };
 
@@ -56,6 +56,7 @@ struct libmq_consumer {
     struct libmq_message message;
     struct lmq_cursor *current;
     struct lmq_cursor *handed; /* whose message the host may still be working on */
+    bool handed_is_committed;  /* the host has itself said how far it got in that message's poll */
     struct lmq_topic *named;   /* these two are references to what the messages point into */
     struct lmq_block *block;
     struct lmq_buffer window;
@@ -88,7 +89,9 @@ struct libmq_consumer {
     struct lmq_job commit_timer;
     bool commit_due;
     size_t pending_commits;
-    struct libmq_error commit_failure; /* of one that was not waited for; else `code` is 0 */
+    /* `code` is 0 in these two if there is none. */
+    struct libmq_error commit_failure;      /* of libmq_commit_async(), not yet returned */
+    struct libmq_error auto_commit_failure; /* of the latest, as each makes up for those before */
 };
 
 /* ---- consumer.c ---- */
@@ -171,7 +174,8 @@ bool lmq_consumer_match(struct libmq_consumer *consumer, bool at_end);
 /* Runs the group's assignor callback, if that is due. */
 int lmq_consumer_assign(struct libmq_consumer *consumer, struct libmq_error *err);
 
-/* Inside a poll: rejoins, lets go of what others are to have, and tells the host. */
+/* Inside a poll: rejoins, lets go of what others are to have, and tells the host. It returns early,
+ * with the consumer expired, if a callback stalls. */
 int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *err);
 
 /* Lets go, in the same way, of the cursors that are marked as leaving. */

@@ -132,7 +132,7 @@ void lmq_cursor_drop(struct lmq_subscription *subscription, int32_t partition)
     lmq_ahead_forget(&consumer->ahead, cursor->log);
     lmq_list_remove(&cursor->watch.link);
     subscription->cursors[partition] = NULL;
-    if (!cursor->told || cursor->leaving) {
+    if (!cursor->told) {
         free(cursor);
         return;
     }

@@ -50,7 +50,7 @@ static int attend(struct libmq_consumer *consumer, struct libmq_error *err)
 static bool needs_attending(const struct libmq_consumer *consumer)
 {
     return consumer->reassigned || consumer->handle.topics_changed || consumer->woken ||
-           consumer->has_news || consumer->handle.store->engine.closing;
+           consumer->has_news || consumer->expired || consumer->handle.store->engine.closing;
 }
 
 /* Returns 1 with a message; 0 once the run has ended. */
@@ -159,10 +159,14 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
     bool has_looked = !store->engine.read_only;
     int rc = 0;
     consumer->handed = NULL;
+    consumer->handed_is_committed = false;
     while (rc == 0 && (rc = attend(consumer, err)) == 0) {
-        if (needs_attending(consumer))
+        if (consumer->expired && store->engine.io->now(store->engine.io) >= deadline) {
+            /* Else a callback that always stalls would keep this poll from ever returning. */
+            rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "the consumer stalled in its callback");
+        } else if (needs_attending(consumer)) {
             continue;
-        if (consumer->current) {
+        } else if (consumer->current) {
             rc = continue_run(consumer, err);
         } else if (consumer->ready.first) {
             rc = start_run(consumer, LMQ_LIST_POP(&consumer->ready, struct lmq_cursor, watch.link),
@@ -180,7 +184,8 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
         }
     }
     consumer->owes_poll =
-        rc != LIBMQ_ETIMEDOUT && !(rc == LIBMQ_EINVAL && consumer->subscriptions.count == 0);
+        consumer->expired ||
+        (rc != LIBMQ_ETIMEDOUT && !(rc == LIBMQ_EINVAL && consumer->subscriptions.count == 0));
     if (rc < 0)
         atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
     return rc == 1 ? 0 : rc;

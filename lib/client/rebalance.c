@@ -72,20 +72,33 @@ static int tell_assigned(struct libmq_consumer *consumer, struct libmq_error *er
     return tell(consumer, LIBMQ_ASSIGNED, &chain, err);
 }
 
-int lmq_consumer_revoke(struct libmq_consumer *consumer, struct libmq_error *err)
+static int tell_revoked(struct libmq_consumer *consumer, struct libmq_error *err)
 {
     struct lmq_chain chain = {0};
     struct lmq_walk walk = {0};
-    int rc = tell_lost(consumer, err);
-    for (const struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));)
+    for (const struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));)
         if (cursor->leaving && cursor->told)
             lmq_list_position(&chain, cursor->log, cursor->offset, NULL);
+    if (!is_whole(&chain))
+        return lmq_fail_memory(err);
+    walk = (struct lmq_walk){0};
+    for (struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));)
+        cursor->told = cursor->told && !cursor->leaving;
+    return tell(consumer, LIBMQ_REVOKED, &chain, err);
+}
+
+int lmq_consumer_revoke(struct libmq_consumer *consumer, struct libmq_error *err)
+{
+    int rc = 0;
+    /* More may be lost while the host hears of the first. */
+    while (rc == 0 && consumer->lost.first)
+        rc = tell_lost(consumer, err);
     if (rc == 0)
-        rc = is_whole(&chain) ? tell(consumer, LIBMQ_REVOKED, &chain, err) : lmq_fail_memory(err);
+        rc = tell_revoked(consumer, err);
     if (rc == 0 && consumer->options.auto_commit_ms)
         rc = lmq_consumer_auto_commit(consumer, true, err);
 
-    walk = (struct lmq_walk){0};
+    struct lmq_walk walk = {0};
     for (struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));) {
         if (!cursor->leaving)
             continue;
@@ -165,8 +178,8 @@ static void mark_what_must_go(struct libmq_consumer *consumer)
 int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *err)
 {
     int rc;
+    lmq_consumer_rejoin(consumer);
     do {
-        lmq_consumer_rejoin(consumer);
         if ((rc = lmq_consumer_assign(consumer, err)) != 0 || !consumer->has_news)
             return rc;
         consumer->has_news = false;
@@ -175,7 +188,7 @@ int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *
             (rc = lmq_consumer_refresh(consumer, err)) == 0 && consumer->options.rebalance &&
             !consumer->lost.first)
             rc = tell_assigned(consumer, err);
-    } while (rc == 0);
+    } while (rc == 0 && !consumer->expired);
     consumer->has_news = true;
     return rc;
 }

@@ -22,6 +22,8 @@ void lmq_subscription_drop(struct lmq_subscription *subscription)
         lmq_cursor_drop(subscription, i);
     if (subscription->subscriber.link.list)
         lmq_share_leave(subscription->share, &subscription->subscriber);
+    if (lmq_subscription_is_shared(subscription))
+        lmq_share_drop_sharer(subscription->share);
     lmq_list_remove(&subscription->link);
     lmq_topic_reclaim(subscription->topic);
     if (subscription->share) {
@@ -54,6 +56,7 @@ static struct lmq_subscription *new_subscription(struct libmq_consumer *consumer
     topic->references++;
     if (subscription->share) {
         subscription->share->users++;
+        subscription->share->sharers += !assigned;
         subscription->share->transient = lmq_entry_is_in_memory(&topic->entry);
     }
     if ((group && !subscription->share) || !lmq_subscription_make_room(subscription)) {
@@ -136,12 +139,12 @@ static int add_topic(struct libmq_consumer *consumer, const char *name, bool ass
         rc = follow_topic(topic, err);
     else if ((rc = lmq_topic_check_partition(topic, partition, err)) == 0)
         rc = lmq_follow_log(topic->logs[partition], err);
-    if ((rc = lmq_store_confirm(store, topic, rc, err)) == 0)
-        rc = take_topic(consumer, topic, assigned, partition, err);
-    if (rc == 0) {
+    if ((rc = lmq_store_confirm(store, topic, rc, err)) == 0) {
         lmq_consumer_rejoin(consumer);
-        lmq_topic_reclaim(topic);
+        rc = take_topic(consumer, topic, assigned, partition, err);
     }
+    if (rc == 0)
+        lmq_topic_reclaim(topic);
     lmq_topic_drop(topic);
     atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
     return lmq_consumer_leave(consumer, rc != 0 ? rc : lmq_consumer_assign(consumer, err));

@@ -52,7 +52,7 @@ static void deal_all(const struct lmq_group *group)
     }
 }
 
-static void start_generation(struct lmq_group *group)
+void lmq_group_start_generation(struct lmq_group *group)
 {
     group->generation = ++group->groups->last_number;
     group->awaits_callback = group->assignor == LIBMQ_ASSIGN_CALLBACK;
@@ -67,7 +67,7 @@ void lmq_share_balance(struct lmq_share *share)
     struct lmq_group *group = share->group;
     share->balanced_count = share->seat_count;
     group->rebalances++;
-    start_generation(group);
+    lmq_group_start_generation(group);
     if (group->assignor == LIBMQ_ASSIGN_ROUND_ROBIN)
         deal_all(group);
     else if (group->assignor == LIBMQ_ASSIGN_STICKY && share->subscribers.first)
@@ -99,10 +99,15 @@ void lmq_share_leave(struct lmq_share *share, struct lmq_subscriber *subscriber)
         /* A seat that was on its way to the leaver can stay where it is. */
         if (seat->target == subscriber)
             lmq_seat_retarget(seat, seat->owner);
-        if (!share->subscribers.first)
-            seat->initial = LIBMQ_OFFSET_NONE;
     }
     lmq_share_balance(share);
+}
+
+void lmq_share_drop_sharer(struct lmq_share *share)
+{
+    if (--share->sharers == 0)
+        for (size_t i = 0; i < share->seat_count; i++)
+            share->seats[i].initial = LIBMQ_OFFSET_NONE;
 }
 
 int lmq_group_join(struct lmq_group *group, struct lmq_member *member, enum libmq_assignor assignor,
@@ -112,7 +117,7 @@ int lmq_group_join(struct lmq_group *group, struct lmq_member *member, enum libm
         return lmq_fail(err, LIBMQ_EINVAL, "the members of group %s use another assignor",
                         lmq_quote(group->name).text);
     group->assignor = assignor;
-    start_generation(group);
+    lmq_group_start_generation(group);
     group->members++;
     member->group = group;
     member->id = ++group->groups->last_number;
@@ -124,6 +129,6 @@ void lmq_group_leave(struct lmq_member *member)
 {
     lmq_list_remove(&member->link);
     member->group->members--;
-    start_generation(member->group);
+    lmq_group_start_generation(member->group);
     lmq_group_release(member->group);
 }

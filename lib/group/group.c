@@ -98,6 +98,8 @@ void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic
 
 void lmq_share_forget(struct lmq_share *share)
 {
+    if (share->subscribers.first && !share->forgotten)
+        lmq_group_start_generation(share->group);
     share->forgotten = true;
     for (size_t i = 0; i < share->seat_count; i++)
         lmq_seat_commit(&share->seats[i], LIBMQ_OFFSET_NONE, false, NULL);

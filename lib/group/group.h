@@ -13,6 +13,8 @@
 
 #include <libmq.h>
 
+struct lmq_new_commit;
+
 struct lmq_groups {
     struct lmq_table by_name;
     uint64_t last_number; /* of ids and generations, which are never used twice */
@@ -52,10 +54,11 @@ struct lmq_subscriber {
 
 /* A group's state for one partition. */
 struct lmq_seat {
-    int64_t committed;   /* or LIBMQ_OFFSET_NONE */
-    int64_t initial;     /* where subscribers start if nothing is committed */
-    uint32_t committing; /* commits on their way to disk */
-    uint32_t tenure;     /* counts owners, so that one who lost and regained it can tell */
+    int64_t committed;                   /* or LIBMQ_OFFSET_NONE */
+    int64_t initial;                     /* where subscribers start if nothing is committed */
+    uint32_t committing;                 /* commits on their way to disk */
+    const struct lmq_new_commit *latest; /* of those, or NULL */
+    uint32_t tenure; /* counts owners, so that one who lost and regained it can tell */
     struct lmq_subscriber *owner;
     struct lmq_subscriber *target;
     bool busy; /* the owner has moved on from the commit */
@@ -74,6 +77,7 @@ struct lmq_share {
     size_t seat_capacity;
     size_t balanced_count; /* of seats, when it was last balanced */
     struct lmq_list subscribers;
+    uint32_t sharers; /* the subscribers, and those who have stalled and may come back */
     uint32_t users;
     bool transient; /* the topic is in memory, and so are its commits */
     bool forgotten; /* the topic is deleted */
@@ -114,8 +118,14 @@ int lmq_group_join(struct lmq_group *group, struct lmq_member *member, enum libm
                    struct libmq_error *err);
 void lmq_group_leave(struct lmq_member *member);
 
+/* Makes earlier placements stale, and asks for new ones where a callback or the host gives them. */
+void lmq_group_start_generation(struct lmq_group *group);
+
 void lmq_share_join(struct lmq_share *share, struct lmq_subscriber *subscriber);
 void lmq_share_leave(struct lmq_share *share, struct lmq_subscriber *subscriber);
+
+/* For a sharer that is gone for good. After the last, new subscribers choose where to start. */
+void lmq_share_drop_sharer(struct lmq_share *share);
 
 /* Starts a generation, and has the assignor give out the seats. */
 void lmq_share_balance(struct lmq_share *share);

@@ -65,23 +65,27 @@ static bool add_record(const struct packer *packer, const struct libmq_record *r
            lmq_builder_add(batch, record, lmq_record_fields_size(record), batch->base_timestamp);
 }
 
-static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
+static void pack_record(struct packer *packer, const char *group, const struct lmq_commit *commit)
 {
-    const struct lmq_share *share = commit->share;
     struct lmq_commit_record encoded;
-    lmq_commit_encode(
-        share->group->name,
-        &(struct lmq_commit){share->topic,
-                             commit->partition,
-                             commit->offset,
-                             commit->vouches,
-                             {commit->metadata, commit->metadata ? strlen(commit->metadata) : 0}},
-        &encoded);
+    lmq_commit_encode(group, commit, &encoded);
     if (!add_record(packer, &encoded.record)) {
         close_batch(packer);
         packer->failed =
             packer->failed || !open_batch(packer) || !add_record(packer, &encoded.record);
     }
+}
+
+static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
+{
+    const struct lmq_share *share = commit->share;
+    pack_record(
+        packer, share->group->name,
+        &(struct lmq_commit){share->topic,
+                             commit->partition,
+                             commit->offset,
+                             commit->vouches,
+                             {commit->metadata, commit->metadata ? strlen(commit->metadata) : 0}});
     packer->count++;
     packer->expected_bytes -= bytes_of(share, commit->metadata);
     return !packer->failed;
@@ -109,6 +113,14 @@ static void pack_share(void *context, struct lmq_share *share)
             pack(context, &(struct lmq_new_commit){share, (int32_t)i, seat->committed,
                                                    seat->vouches, seat->metadata});
     }
+}
+
+/* With nothing in it, a snapshot would not wait for the commits that it left out. So it deletes a
+ * commit that cannot exist, on a topic with no id. */
+static void pack_placeholder(struct packer *packer)
+{
+    packer->expected_bytes = COMMIT_BYTES + sizeof LMQ_OFFSETS_TOPIC;
+    pack_record(packer, LMQ_OFFSETS_TOPIC, &(struct lmq_commit){.offset = LIBMQ_OFFSET_NONE});
 }
 
 static size_t measure(struct lmq_offsets *offsets)
@@ -161,6 +173,8 @@ static void shrink_if_due(struct lmq_offsets *offsets)
     offsets->trim_to = offsets->log->visible.offset;
     offsets->snapshot.failed = false;
     lmq_groups_visit(&offsets->groups, pack_share, &packer);
+    if (packer.count == 0)
+        pack_placeholder(&packer);
     close_batch(&packer);
     offsets->snapshot.failed |= packer.failed;
     end_snapshot(offsets);
@@ -185,8 +199,6 @@ static void end_call(struct lmq_commit_call *call)
         shrink_if_due(call->offsets);
     for (size_t i = 0; i < call->count; i++) {
         struct lmq_new_commit *commit = &call->commits[i];
-        if (commit->share->transient && call->failure.code == 0)
-            apply(commit);
         free(commit->metadata);
         if (--commit->share->users == 0)
             lmq_share_release(commit->share);
@@ -205,6 +217,8 @@ static void on_commit_settled(struct lmq_append *append, const struct libmq_erro
         left--;
         if (!failure)
             apply(commit);
+        if (seat->latest == commit)
+            seat->latest = NULL;
         if (--seat->committing == 0 && !seat->owner)
             lmq_seat_hand_over(seat);
     }
@@ -230,14 +244,21 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
         lmq_log_fail(offsets->log, &call->failure);
     for (size_t i = 0; i < call->count && call->failure.code == 0; i++) {
         const struct lmq_new_commit *commit = &call->commits[i];
-        if (commit->share->transient)
+        struct lmq_seat *seat = &commit->share->seats[commit->partition];
+        if (commit->share->transient) {
             packer.count++;
-        else if (pack(&packer, commit))
-            commit->share->seats[commit->partition].committing++;
-        else
+        } else if (pack(&packer, commit)) {
+            seat->committing++;
+            seat->latest = commit;
+        } else {
             lmq_error_set(&call->failure, LIBMQ_ENOMEM, "out of memory");
+        }
     }
     close_batch(&packer);
+    /* By the time that the disk is done, these seats may have moved on, or changed hands. */
+    for (size_t i = 0; i < call->count && call->failure.code == 0; i++)
+        if (call->commits[i].share->transient)
+            apply(&call->commits[i]);
     call->is_packed = true;
 }
 
