@@ -58,21 +58,40 @@ static int check_backlog(struct libmq_producer *producer, struct libmq_error *er
                     events ? "libmq_events_next()" : "libmq_poll_ack()");
 }
 
+static bool drops_oldest(const struct lmq_log *log)
+{
+    return log->memory && log->memory->when_full == LIBMQ_FULL_DROP_OLDEST;
+}
+
+/* Many open batches can fill a memory topic with next to nothing. Collecting them trims them. */
+static void trim_open_batches(const struct lmq_topic *topic, size_t size)
+{
+    const struct lmq_budget *budget = &topic->memory.budget;
+    if (lmq_budget_fits(budget, size) ||
+        budget->used - topic->memory.in_blocks <= budget->limit / 4)
+        return;
+    for (int32_t i = 0; i < topic->entry.partitions; i++)
+        lmq_log_collect(topic->logs[i]);
+}
+
 static int await_room(struct lmq_producer_lane *lane, size_t capacity, int64_t timeout_ms,
                       struct libmq_error *err)
 {
     struct libmq_producer *producer = lane->route->producer;
     struct lmq_log *log = lane->lane.log;
-    const enum libmq_when_full when_full = log->memory ? log->memory->when_full : LIBMQ_FULL_BLOCK;
+    const size_t size = capacity + (log->memory ? sizeof(struct lmq_block) : 0);
     int rc = check_backlog(producer, err);
     if (rc != 0)
         return rc;
-    timeout_ms = when_full == LIBMQ_FULL_REJECT ? 0 : timeout_ms;
-    if (when_full == LIBMQ_FULL_DROP_OLDEST)
-        lmq_memory_make_room(log->memory, capacity);
-    else
-        rc = lmq_budget_await(log->engine, log->budget, capacity, &producer->handle.cond,
-                              timeout_ms);
+    if (log->memory)
+        trim_open_batches(lane->route->topic, size);
+    do {
+        if (log->memory && log->memory->when_full == LIBMQ_FULL_REJECT)
+            timeout_ms = 0;
+        rc = drops_oldest(log) ? 0
+                               : lmq_budget_await(log->engine, log->budget, size,
+                                                  &producer->handle.cond, timeout_ms);
+    } while (rc == LIBMQ_EAGAIN);
 
     if (rc == LIBMQ_ECLOSED)
         return lmq_fail_closed(err);
@@ -80,12 +99,20 @@ static int await_room(struct lmq_producer_lane *lane, size_t capacity, int64_t t
         return lmq_producer_report(producer, err);
     if (log->problem)
         return lmq_log_fail(log, err);
-    return rc == LIBMQ_EFULL ? fail_full(lane, capacity, timeout_ms, err) : rc;
+    return rc == LIBMQ_EFULL ? fail_full(lane, size, timeout_ms, err) : rc;
 }
 
-int lmq_receipt_new(struct lmq_producer_lane *lane, size_t capacity, uint64_t token,
-                    int64_t timestamp, int64_t timeout_ms, struct lmq_receipt **receipt,
-                    struct libmq_error *err)
+/* For a batch whose buffer is charged already. No record is dropped for one that is then refused.
+ */
+static void drop_to_fit(const struct lmq_log *log)
+{
+    if (drops_oldest(log))
+        lmq_memory_make_room(log->memory, sizeof(struct lmq_block));
+}
+
+static int reserve(struct lmq_producer_lane *lane, size_t capacity, uint64_t token,
+                   int64_t timestamp, int64_t timeout_ms, struct lmq_receipt **receipt,
+                   struct libmq_error *err)
 {
     struct lmq_route *route = lane->route;
     struct lmq_io *io = lane->lane.log->engine->io;
@@ -109,6 +136,16 @@ int lmq_receipt_new(struct lmq_producer_lane *lane, size_t capacity, uint64_t to
     return 0;
 }
 
+int lmq_receipt_new(struct lmq_producer_lane *lane, size_t capacity, uint64_t token,
+                    int64_t timestamp, int64_t timeout_ms, struct lmq_receipt **receipt,
+                    struct libmq_error *err)
+{
+    const int rc = reserve(lane, capacity, token, timestamp, timeout_ms, receipt, err);
+    if (rc == 0)
+        drop_to_fit(lane->lane.log);
+    return rc;
+}
+
 static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t size,
                       uint64_t token, struct libmq_error *err)
 {
@@ -116,8 +153,8 @@ static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t 
     struct lmq_log *log = lane->lane.log;
     struct lmq_receipt *receipt;
     lmq_lane_collect(&lane->lane);
-    int rc = lmq_receipt_new(lane, size, token ? token : producer->accepted, 1,
-                             producer->options.timeout_ms, &receipt, err);
+    int rc = reserve(lane, size, token ? token : producer->accepted, 1,
+                     producer->options.timeout_ms, &receipt, err);
     if (rc != 0)
         return rc;
 
@@ -135,6 +172,7 @@ static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t 
         free(receipt);
         return lmq_log_blame(log, rc, err);
     }
+    drop_to_fit(log);
     receipt->is_one_request = true;
     producer->accepted++;
     lmq_lane_enqueue(&receipt->append);

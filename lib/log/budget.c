@@ -55,6 +55,17 @@ void lmq_budget_watch(struct lmq_budget *budget, struct lmq_room_waiter *waiter)
     wake_first(budget);
 }
 
+void lmq_budget_dismiss(struct lmq_budget *budget)
+{
+    for (struct lmq_room_waiter *waiter;
+         (waiter = LMQ_LIST_POP(&budget->waiters, struct lmq_room_waiter, link));) {
+        if (waiter->cond)
+            pthread_cond_signal(waiter->cond);
+        else
+            waiter->notify(waiter);
+    }
+}
+
 int lmq_budget_await(struct lmq_engine *engine, struct lmq_budget *budget, size_t size,
                      pthread_cond_t *cond, int64_t timeout_ms)
 {
@@ -70,6 +81,8 @@ int lmq_budget_await(struct lmq_engine *engine, struct lmq_budget *budget, size_
             rc = LIBMQ_EFULL;
         else if (engine->closing)
             rc = LIBMQ_ECLOSED;
+        else if (!waiter.link.list)
+            rc = LIBMQ_EAGAIN;
     }
     lmq_list_remove(&waiter.link);
     wake_first(budget);

@@ -36,13 +36,16 @@ static inline bool lmq_budget_fits(const struct lmq_budget *budget, size_t size)
     return budget->used == 0 || budget->used + size <= budget->limit;
 }
 
-/* Waits until `size` bytes fit. Returns 0, LIBMQ_EFULL or LIBMQ_ECLOSED. The room lasts until the
- * lock is released. */
+/* Waits until `size` bytes fit. Returns 0, LIBMQ_EFULL, LIBMQ_ECLOSED, or LIBMQ_EAGAIN if it was
+ * dismissed. The room lasts until the lock is released. */
 int lmq_budget_await(struct lmq_engine *engine, struct lmq_budget *budget, size_t size,
                      pthread_cond_t *cond, int64_t timeout_ms);
 
 /* Has the waiter notified, once, when its size fits. */
 void lmq_budget_watch(struct lmq_budget *budget, struct lmq_room_waiter *waiter);
+
+/* Sends every waiter away, to ask again. */
+void lmq_budget_dismiss(struct lmq_budget *budget);
 
 /* Counts memory against the budget, whether or not it fits. */
 void lmq_budget_charge(struct lmq_budget *budget, size_t size);

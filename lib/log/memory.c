@@ -6,6 +6,8 @@
 
 void lmq_memory_configure(struct lmq_memory *memory, uint64_t limit, enum libmq_when_full when_full)
 {
+    if (when_full != memory->when_full)
+        lmq_budget_dismiss(&memory->budget);
     memory->budget.limit = limit;
     memory->when_full = when_full;
     /* The limit may have risen for someone who waits. */
@@ -60,6 +62,7 @@ int lmq_memory_append(struct lmq_log *log, struct lmq_append *append, struct lib
         batch->data = NULL;
     log->blocks[log->block_end++] = block;
     log->block_bytes += block->size;
+    log->memory->in_blocks += cost_of(block);
     lmq_list_push(&log->memory->blocks, &block->link);
     log->visible.offset = append->end.offset = block->end_offset;
     return 0;
@@ -79,6 +82,7 @@ static void remove_first(struct lmq_log *log)
     struct lmq_block *block = log->blocks[log->first_block++];
     log->start = LMQ_MAX(log->start, block->end_offset);
     log->block_bytes -= block->size;
+    log->memory->in_blocks -= cost_of(block);
     lmq_list_remove(&block->link);
     lmq_budget_refund(log->budget, cost_of(block));
     lmq_block_drop(log->engine, block);

@@ -9,6 +9,7 @@
 struct lmq_memory {
     struct lmq_budget budget;
     struct lmq_list blocks; /* oldest first */
+    uint64_t in_blocks;     /* of the budget; the rest that is used is in open batches */
     enum libmq_when_full when_full;
 };
 
