@@ -48,6 +48,10 @@ void lmq_events_withdraw(struct libmq_events *events, struct lmq_post *post)
 void lmq_events_signal(struct libmq_events *events, struct lmq_post *post,
                        enum libmq_event_kind kind, void *context)
 {
+    /* Handles that close after the store still stir one another, but the farewell is the last word.
+     */
+    if (events && events->store->engine.closing && kind != LIBMQ_EVENT_CLOSED)
+        return;
     post->kind = kind;
     post->context = context;
     lmq_events_post(events, post);

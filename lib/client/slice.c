@@ -31,7 +31,6 @@ static int await_offset(struct libmq_store *store, const struct lmq_topic *topic
                         struct lmq_log *log, int64_t offset, int64_t timeout_ms,
                         struct libmq_error *err)
 {
-
     const int64_t deadline = lmq_engine_deadline(&store->engine, timeout_ms);
     struct waiter waiter = {.watch.wake = on_readable};
     int rc = 0;
@@ -53,18 +52,33 @@ static int await_offset(struct libmq_store *store, const struct lmq_topic *topic
     return rc;
 }
 
+static int fail_short(const struct libmq_slice *slice, int64_t position, struct libmq_error *err)
+{
+    const struct lmq_span *span = &slice->span;
+    lmq_error_set(err, LIBMQ_ECORRUPT,
+                  "%s: the file that holds offsets %" PRId64 "-%" PRId64
+                  " was cut short, at byte %" PRId64,
+                  slice->log->directory, span->from.offset, span->to.offset - 1, position);
+    lmq_error_range(err, span->from.offset, span->to.offset);
+    return lmq_log_blame(slice->log, LIBMQ_ECORRUPT, err);
+}
+
 /* Reading is the one way to know that the bytes have arrived in the page cache. */
 static int read_ahead(const struct libmq_slice *slice, struct libmq_error *err)
 {
     struct lmq_io *io = slice->store->engine.io;
     const struct lmq_span *span = &slice->span;
     uint8_t *scratch = malloc(LMQ_BLOCK_BYTES);
-    int64_t got = scratch ? 1 : -ENOMEM;
-    for (int64_t at = span->from.position; got > 0 && at < span->to.position; at += got)
+    if (!scratch)
+        return lmq_fail_memory(err);
+    int64_t at = span->from.position;
+    int64_t got = 1;
+    for (; got > 0 && at < span->to.position; at += got)
         got = io->read(io, span->fd, scratch,
                        (size_t)LMQ_MIN(LMQ_BLOCK_BYTES, span->to.position - at), at);
     free(scratch);
-    return lmq_io_check(got, "read", slice->log->directory, err);
+    return got == 0 ? fail_short(slice, at, err)
+                    : lmq_io_check(got, "read", slice->log->directory, err);
 }
 
 static int find_bytes(struct libmq_slice *slice, struct lmq_log *log, int64_t offset,
@@ -189,17 +203,6 @@ static int64_t position_of(const struct libmq_slice *slice)
     return slice->span.to.position - (int64_t)slice->info.remaining;
 }
 
-static int fail_short(const struct libmq_slice *slice, struct libmq_error *err)
-{
-    const struct libmq_slice_info *info = &slice->info;
-    lmq_error_set(
-        err, LIBMQ_ECORRUPT,
-        "%s: the file that holds offsets %" PRId64 "-%" PRId64 " was cut short, at byte %" PRId64,
-        slice->log->directory, info->first_offset, info->next_offset - 1, position_of(slice));
-    lmq_error_range(err, info->first_offset, info->next_offset);
-    return lmq_log_blame(slice->log, LIBMQ_ECORRUPT, err);
-}
-
 int libmq_slice_send(struct libmq_slice *slice, int fd, struct libmq_error *err)
 {
     const int rc = slice ? lmq_check_process(slice->store, err) : lmq_fail_null(err, "slice");
@@ -223,7 +226,7 @@ int libmq_slice_send(struct libmq_slice *slice, int fd, struct libmq_error *err)
             return lmq_fail_system(err, (int)-sent, "cannot send from %s to descriptor %d",
                                    slice->log->directory, fd);
         if (sent == 0)
-            return fail_short(slice, err);
+            return fail_short(slice, position_of(slice), err);
         slice->info.remaining -= (uint64_t)sent;
     }
     return 0;
@@ -249,7 +252,7 @@ int libmq_slice_copy(struct libmq_slice *slice, void *buffer, size_t capacity, s
                             ? (int64_t)size
                             : io->read(io, slice->span.fd, buffer, size, position_of(slice));
     if (got <= 0)
-        return got == 0 ? fail_short(slice, err)
+        return got == 0 ? fail_short(slice, position_of(slice), err)
                         : lmq_io_check(got, "read", slice->log->directory, err);
     slice->info.remaining -= (uint64_t)got;
     *copied = (size_t)got;

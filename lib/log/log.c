@@ -186,6 +186,10 @@ void lmq_counters_add(struct lmq_log_counters *sum, const struct lmq_log_counter
 
 void lmq_log_wake_watches(struct lmq_log *log)
 {
-    for (struct lmq_watch *watch; (watch = LMQ_LIST_POP(&log->watches, struct lmq_watch, link));)
+    /* A watch that finds nothing goes straight back on the log's list. */
+    struct lmq_list due = {0};
+    while (log->watches.first)
+        lmq_list_push(&due, lmq_list_pop(&log->watches));
+    for (struct lmq_watch *watch; (watch = LMQ_LIST_POP(&due, struct lmq_watch, link));)
         watch->wake(watch);
 }
