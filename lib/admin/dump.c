@@ -35,7 +35,7 @@ int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segm
     const int fd = !path || size < 0 ? (int)size : io->open(io, path, LMQ_OPEN_READ);
     int rc =
         path ? lmq_io_check(fd, "open", lmq_quote(path).text, err) : lmq_fail_null(err, "path");
-    /* A directory opens well, and a pipe has no size; neither can be read at a position. */
+    /* A directory opens well. */
     if (rc == 0)
         rc = lmq_io_check(io->read(io, fd, &(uint8_t){0}, 1, 0), "read", lmq_quote(path).text, err);
     if (rc != 0 || !(*segment = calloc(1, sizeof **segment))) {

@@ -1,6 +1,7 @@
 #include "base/thread.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -35,6 +36,11 @@ void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadlin
     }
     const struct timespec until = {deadline / LMQ_NS_PER_S, deadline % LMQ_NS_PER_S};
     pthread_cond_timedwait(cond, mutex, &until);
+}
+
+void lmq_spin_yield(void)
+{
+    sched_yield();
 }
 
 bool *lmq_parent_flag_new(void)

@@ -17,6 +17,9 @@ int lmq_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
 void lmq_cond_init(pthread_cond_t *cond);
 void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
 
+/* For a longer spin: it lets the awaited thread run, should that be on the same processor. */
+void lmq_spin_yield(void);
+
 /* For the body of a loop that spins. */
 static inline void lmq_spin_pause(void)
 {

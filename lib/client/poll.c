@@ -80,7 +80,7 @@ static int report_loss(struct lmq_cursor *cursor, struct libmq_error *err)
 {
     const struct lmq_log *log = cursor->log;
     lmq_error_set(err, LIBMQ_ELOST,
-                  "%s: %" PRId64 " records, offsets %" PRId64 "-%" PRId64
+                  "%s: the records at %" PRId64 " offsets, %" PRId64 "-%" PRId64
                   ", went before they were read",
                   log->directory, log->start - cursor->offset, cursor->offset, log->start - 1);
     lmq_error_range(err, cursor->offset, log->start);
@@ -146,7 +146,7 @@ static bool spin(struct libmq_consumer *consumer, int64_t deadline)
     lmq_unlock(engine);
     while (!atomic_load_explicit(&consumer->nudged, memory_order_relaxed) &&
            engine->io->now(engine->io) < LMQ_MIN(until, deadline))
-        lmq_spin_pause();
+        lmq_spin_yield();
     lmq_lock(engine);
     return atomic_load_explicit(&consumer->nudged, memory_order_relaxed);
 }

@@ -154,7 +154,7 @@ static void posix_destroy(struct lmq_io *io)
 static int posix_open(struct lmq_io *io, const char *path, enum lmq_open_how how)
 {
     static const int flags[] = {
-        [LMQ_OPEN_READ] = O_RDONLY | O_NONBLOCK, /* or a FIFO would never open */
+        [LMQ_OPEN_READ] = O_RDONLY,
         [LMQ_OPEN_UPDATE] = O_RDWR,
         [LMQ_OPEN_CREATE] = O_RDWR | O_CREAT,
         [LMQ_OPEN_REPLACE] = O_RDWR | O_CREAT | O_TRUNC,
@@ -216,7 +216,8 @@ static int64_t posix_size(struct lmq_io *io, const char *path)
     struct stat status;
     int rc;
     SYSTEM(rc, fstatat(root_of(io), path, &status, 0));
-    return rc < 0 ? rc : status.st_size;
+    /* A pipe has no size, and to open it would wait for its writer. */
+    return rc < 0 ? rc : S_ISFIFO(status.st_mode) ? -ESPIPE : status.st_size;
 }
 
 static int posix_rename(struct lmq_io *io, const char *from, const char *to)

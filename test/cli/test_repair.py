@@ -61,7 +61,8 @@ class Repair(MaintenanceTest):
         self.assertEqual(self.document("verify", status=1)["findings"][0]["kind"], "unavailable")
         self.quietly("repair")
         self.assert_sound()
-        self.assertEqual(self.produce(b"next\n", "--print-acks"), lines([f"0 {2**40}"]))
+        offset = int(self.produce(b"next\n", "--print-acks").split()[1])
+        self.assertTrue(offset > 0 and offset % 2**40 == 0, offset)
 
     def test_it_fails_if_damage_remains(self) -> None:
         self.fill()

@@ -1,0 +1,42 @@
+/* A log's time in flight. writer.c decides what it does next, and flight.c does it. */
+#ifndef LMQ_LOG_FLIGHT_H
+#define LMQ_LOG_FLIGHT_H
+
+#include "log/append.h"
+
+#define LMQ_MAX_PIECES 128
+#define LMQ_PAD_PIECES 16
+
+struct lmq_flight {
+    struct lmq_log *log;
+    struct lmq_segment *segment; /* pinned, once the log is prepared */
+    struct lmq_request write;
+    struct lmq_request sync;
+    struct lmq_summary covered; /* by the sync */
+    int64_t sync_began;
+    int64_t overlap_bytes; /* written behind the sync */
+    int64_t batch_bytes;   /* of the write, without its padding */
+    uint32_t partial;      /* bytes of the first queued batch that are written */
+    bool preparing;
+    bool writing;
+    bool syncing;
+    bool has_written;
+    bool gives_way;  /* to a starved log */
+    bool overlapped; /* the write began during a sync */
+    bool sync_turn;  /* a write that began after the last sync has ended */
+    struct iovec pieces[LMQ_MAX_PIECES + LMQ_PAD_PIECES];
+};
+
+static inline const struct lmq_append *lmq_first_queued(const struct lmq_log *log)
+{
+    return LMQ_LIST_FIRST(&log->queue, struct lmq_append, link);
+}
+
+/* Each starts a request, or `by_caller` carries it out, releasing the engine lock meanwhile. */
+void lmq_flight_write(struct lmq_log *log, bool by_caller);
+void lmq_flight_sync(struct lmq_log *log, bool by_caller);
+
+/* lmq_log_reject(), with a notice. */
+void lmq_log_reject_aloud(struct lmq_log *log, const struct libmq_error *cause);
+
+#endif
