@@ -80,9 +80,9 @@ static int report_loss(struct lmq_cursor *cursor, struct libmq_error *err)
 {
     const struct lmq_log *log = cursor->log;
     lmq_error_set(err, LIBMQ_ELOST,
-                  "%s: the records at %" PRId64 " offsets, %" PRId64 "-%" PRId64
-                  ", went before they were read",
-                  log->directory, log->start - cursor->offset, cursor->offset, log->start - 1);
+                  "%s: offsets %" PRId64 "-%" PRId64 ", %" PRId64
+                  " in all, went before they were read",
+                  log->directory, cursor->offset, log->start - 1, log->start - cursor->offset);
     lmq_error_range(err, cursor->offset, log->start);
     lmq_cursor_claim(cursor);
     lmq_cursor_move(cursor, log->start);

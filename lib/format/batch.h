@@ -105,7 +105,8 @@ static inline uint8_t *lmq_field_store(uint8_t *at, struct libmq_bytes field)
 }
 
 /* The encoded size of a record's key, value and headers. */
-static inline size_t lmq_record_fields_size(const struct libmq_record *record)
+static inline __attribute__((always_inline)) size_t
+lmq_record_fields_size(const struct libmq_record *record)
 {
     size_t size = lmq_field_size(record->key) + lmq_field_size(record->value) +
                   lmq_varint_size((int64_t)record->header_count);
