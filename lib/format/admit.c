@@ -66,6 +66,18 @@ static int check_record(const struct libmq_message *message, size_t max_message_
     return 0;
 }
 
+static size_t shortest_encoding(const struct libmq_message *message, const struct lmq_batch *batch)
+{
+    const struct libmq_record record = {.key = message->key,
+                                        .value = message->value,
+                                        .headers = message->headers,
+                                        .header_count = message->header_count};
+    const int64_t delta = (int64_t)((uint64_t)message->timestamp - (uint64_t)batch->base_timestamp);
+    const size_t body = 1 + lmq_varint_size(delta) + lmq_varint_size(message->offset) +
+                        lmq_record_fields_size(&record);
+    return lmq_varint_size((int64_t)body) + body;
+}
+
 int lmq_batch_admit(struct lmq_builder *builder, size_t max_message_bytes, struct libmq_error *err)
 {
     struct lmq_batch batch;
@@ -77,12 +89,14 @@ int lmq_batch_admit(struct lmq_builder *builder, size_t max_message_bytes, struc
     struct lmq_decoder decoder = {0};
     struct libmq_message message;
     enum lmq_decoded result = LMQ_DECODED_END;
+    size_t shortest = LMQ_BATCH_HEADER;
     builder->count = batch.count;
     builder->max_timestamp = -1;
     lmq_decoder_start(&decoder, builder->data, builder->size, 0);
     while (rc == 0 && (result = lmq_decoder_next(&decoder, &message)) == LMQ_DECODED_MESSAGE) {
         rc = check_record(&message, max_message_bytes, err);
         builder->max_timestamp = LMQ_MAX(builder->max_timestamp, message.timestamp);
+        shortest += shortest_encoding(&message, &batch);
         lmq_decoder_forget(&decoder);
     }
     if (rc == 0 && result != LMQ_DECODED_END) {
@@ -90,6 +104,9 @@ int lmq_batch_admit(struct lmq_builder *builder, size_t max_message_bytes, struc
         lmq_error_prefix(err, "in the batch");
     }
     lmq_decoder_free(&decoder);
+    /* Ours reads a padded varint, but a decoder that stops at five bytes would be stuck on it. */
+    if (rc == 0 && shortest != builder->size)
+        rc = lmq_fail(err, LIBMQ_ECORRUPT, "the batch has a varint that is longer than it need be");
     if (rc == 0 && builder->max_timestamp != batch.max_timestamp)
         lmq_batch_set_max_timestamp(builder->data, builder->size, builder->max_timestamp);
     return rc;

@@ -169,6 +169,22 @@ DURABILITY_TEST(a_bad_batch_is_refused_and_nothing_of_it_is_kept)
     OK(libmq_close(store, ERR));
 }
 
+TEST(a_batch_with_a_padded_varint_is_refused)
+{
+    static const uint8_t record[] = {22, 0, 0, 0x80, 0x80, 0x80, 0x80, 0x80, 0, 1, 1, 0};
+    struct libmq_store *store = open_with(NULL, NULL);
+    struct libmq_producer *producer = open_producer(store);
+    struct batch batch = batch_of(TEXT_RECORD(NULL), 1);
+    memcpy(batch.bytes + AT_RECORDS, record, sizeof record);
+    batch.size = AT_RECORDS + sizeof record;
+    lmq_batch_reframe(batch.bytes, (uint32_t)batch.size, 0);
+    sign(&batch);
+    FAILS(LIBMQ_ECORRUPT, offer(producer, &batch));
+    SAYS("varint");
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_close(store, ERR));
+}
+
 TEST(a_bad_batch_costs_a_full_topic_none_of_its_records)
 {
     struct libmq_store *store = open_with(
