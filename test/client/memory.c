@@ -187,6 +187,22 @@ TEST(a_store_with_no_directory_has_only_memory_topics)
     ck_assert_uint_eq(tree_count("*"), 0);
 }
 
+TEST(a_read_only_store_says_that_it_cannot_read_a_memory_topic)
+{
+    struct libmq_store *store = open_with("store", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY));
+    struct libmq_store *reader = open_read_only();
+    struct libmq_consumer *consumer;
+    struct libmq_slice *slice;
+    append_numbered(store, "t", 0, 0, 1, 8);
+    OK(libmq_consumer_open(reader, NULL, &consumer, ERR));
+    FAILS(LIBMQ_EREADONLY, libmq_subscribe(consumer, "t", ERR));
+    FAILS(LIBMQ_EREADONLY, libmq_slice_open(reader, "t", 0, 0, 0, NULL, &slice, ERR));
+    SAYS("in the memory of the store's writer");
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_close(reader, ERR));
+    OK(libmq_close(store, ERR));
+}
+
 TEST(a_reopen_or_a_backup_keeps_the_definition_and_neither_records_nor_commits)
 {
     const struct libmq_topic_options *options =
