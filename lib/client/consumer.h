@@ -56,7 +56,6 @@ struct libmq_consumer {
     struct libmq_message message;
     struct lmq_cursor *current;
     struct lmq_cursor *handed; /* whose message the host may still be working on */
-    bool handed_is_committed;  /* the host has itself said how far it got in that message's poll */
     struct lmq_topic *named;   /* these two are references to what the messages point into */
     struct lmq_block *block;
     struct lmq_buffer window;
@@ -88,6 +87,7 @@ struct libmq_consumer {
 
     struct lmq_job commit_timer;
     bool commit_due;
+    bool handed_is_committed; /* the host has itself said how far it got in its latest poll */
     size_t pending_commits;
     /* `code` is 0 in these two if there is none. */
     struct libmq_error commit_failure;      /* of libmq_commit_async(), not yet returned */

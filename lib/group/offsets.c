@@ -195,7 +195,7 @@ static void end_call(struct lmq_commit_call *call)
 {
     if (!call->is_packed || call->lane.unsettled > 0)
         return;
-    if (call->failure.code == 0 && call->lane.log)
+    if (call->failure.code == 0 && call->needs_disk)
         shrink_if_due(call->offsets);
     for (size_t i = 0; i < call->count; i++) {
         struct lmq_new_commit *commit = &call->commits[i];
@@ -238,9 +238,9 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
         share->users++;
         packer.expected_bytes += share->transient ? 0 : bytes_of(share, call->commits[i].metadata);
     }
-    call->lane = (struct lmq_lane){.log = packer.expected_bytes ? offsets->log : NULL,
-                                   .settled = on_commit_settled};
-    if (call->lane.log && offsets->log->problem)
+    call->lane = (struct lmq_lane){.log = offsets->log, .settled = on_commit_settled};
+    call->needs_disk = packer.expected_bytes > 0;
+    if (call->needs_disk && offsets->log->problem)
         lmq_log_fail(offsets->log, &call->failure);
     for (size_t i = 0; i < call->count && call->failure.code == 0; i++) {
         const struct lmq_new_commit *commit = &call->commits[i];
@@ -265,7 +265,7 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
 void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call)
 {
     pack_call(offsets, call);
-    if (call->lane.log)
+    if (call->needs_disk)
         lmq_writer_kick(offsets->log);
     end_call(call);
 }

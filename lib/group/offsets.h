@@ -39,6 +39,7 @@ struct lmq_commit_call {
     struct lmq_new_commit *commits;
     size_t count;
     bool is_packed;
+    bool needs_disk;            /* not all are on memory topics */
     struct libmq_error failure; /* `code` is 0 if there is none */
     void (*done)(struct lmq_commit_call *call);
 };
