@@ -161,6 +161,18 @@ static void report_faults(const struct lmq_log *log, const struct lmq_layout *la
                    path.text);
 }
 
+int lmq_layout_check_current(const struct lmq_log *log, const struct lmq_layout *layout,
+                             struct libmq_error *err)
+{
+    uint64_t stamp = layout->stamp;
+    const int rc =
+        log->engine->read_only
+            ? lmq_stamp_read(log->engine->io, lmq_path(log->directory, LMQ_MANIFEST_NAME).text,
+                             &stamp, err)
+            : 0;
+    return rc == 0 && stamp != layout->stamp ? LIBMQ_EAGAIN : rc;
+}
+
 int lmq_layout_read(struct lmq_log *log, struct lmq_layout *layout, struct libmq_error *err)
 {
     struct listing listing = {.lowest = INT64_MAX};
@@ -170,6 +182,10 @@ int lmq_layout_read(struct lmq_log *log, struct lmq_layout *layout, struct libmq
     if (rc == 0 && !layout->problem)
         rc = adopt_unlisted(log, layout, &listing, err);
     free(listing.bases);
+    /* A segment that was still empty and unlisted may have been listed, and written to, just now.
+     */
+    if (rc == 0 && layout->manifest_stale)
+        rc = lmq_layout_check_current(log, layout, err);
     if (rc != 0 || layout->problem)
         return rc;
     if (layout->count == 0) {

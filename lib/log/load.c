@@ -23,12 +23,9 @@ static int read_stamp(const struct lmq_log *log, uint64_t *stamp, struct libmq_e
                           err);
 }
 
-/* Before a reader calls a file lost: LIBMQ_EAGAIN if the writer may have just deleted it. */
 static int check_current(const struct draft *draft, struct libmq_error *err)
 {
-    uint64_t stamp = draft->layout.stamp;
-    const int rc = draft->log->engine->read_only ? read_stamp(draft->log, &stamp, err) : 0;
-    return rc == 0 && stamp != draft->layout.stamp ? LIBMQ_EAGAIN : rc;
+    return lmq_layout_check_current(draft->log, &draft->layout, err);
 }
 
 /* Whether the file starts with an intact batch that is not the one that was written there. */

@@ -30,6 +30,10 @@ struct lmq_layout {
 
 /* The caller frees layout->bases, even on failure. */
 int lmq_layout_read(struct lmq_log *log, struct lmq_layout *layout, struct libmq_error *err);
+
+/* Before a reader finds fault: LIBMQ_EAGAIN if the writer has changed the manifest meanwhile. */
+int lmq_layout_check_current(const struct lmq_log *log, const struct lmq_layout *layout,
+                             struct libmq_error *err);
 void lmq_leftovers_remove(struct lmq_log *log);
 
 /* ---- recover.c ---- */

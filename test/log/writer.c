@@ -260,6 +260,32 @@ TEST(one_partition_too_many_makes_one_other_sync)
     scene_end(&sim, store);
 }
 
+static long calls_before_roll;
+
+static void roll_once(void *store)
+{
+    if (calls_before_roll-- == 0)
+        append_batches(store, 1, 1, 1000);
+}
+
+TEST(a_follower_finds_no_fault_with_a_roll_that_ends_at_any_moment)
+{
+    for (long calls = 0; calls_before_roll <= 0; calls++) {
+        struct libmq_store *store = scene_start(&sim, 1, TOPIC_OPTIONS(.segment_bytes = 1024));
+        struct libmq_store *follower;
+        append_batches(store, 1, 3, 16);
+        file_put(&sim, SEGMENT(3), "", 0);
+        calls_before_roll = calls;
+        sim.interlude = roll_once;
+        sim.interlude_context = store;
+        OK(sim_open(&sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &follower, ERR));
+        sim.interlude = NULL;
+        REQUIRE(count_findings(follower, 0) == 0);
+        OK(libmq_close(follower, ERR));
+        scene_end(&sim, store);
+    }
+}
+
 TEST(a_follower_does_not_read_the_padding)
 {
     struct libmq_store *store = scene_start(&sim, 1, NULL);
