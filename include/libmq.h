@@ -119,8 +119,8 @@ enum libmq_log_level {
     LIBMQ_LOG_INFO
 };
 
-/* Runs on the library's thread, or inside open or close; for a read-only store, inside any call.
- * It must not call libmq on this store. */
+/* Runs on the library's thread, or inside open or close; for a store that is read-only or has no
+ * directory, inside any call. It must not call libmq on this store. */
 typedef void libmq_log_fn(void *context, enum libmq_log_level level, const char *message);
 
 struct libmq_store_options {
@@ -352,7 +352,7 @@ struct libmq_message {
 struct libmq_producer_options {
     size_t size;
     bool acks;          /* libmq_poll_ack() reports every record, not only those that failed */
-    int64_t timeout_ms; /* to wait for room in the memory budget: 30,000; with `events`, none */
+    int64_t timeout_ms; /* to wait for room: 30,000; with `events`, no wait */
     struct libmq_events *events; /* takes every ack, and says when there is room again */
     void *context;               /* comes back in those events */
 };
@@ -370,7 +370,8 @@ int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t pa
                   const struct libmq_record *record, struct libmq_error *err);
 
 /* Accepts one ready-made Kafka record batch, magic 2, which is checked in full and stored as it is
- * but for its offsets. `token` is as in a record's options, and there is one ack for the batch. */
+ * but for its offsets, leader epoch and largest timestamp. `token` is as in a record's options, and
+ * there is one ack for the batch. */
 int libmq_produce_batch(struct libmq_producer *producer, const char *topic, int32_t partition,
                         const void *batch, size_t size, uint64_t token, struct libmq_error *err);
 
@@ -454,7 +455,8 @@ enum libmq_rebalance {
     LIBMQ_LOST          /* they are gone already: the member stalled, or the topic was deleted */
 };
 
-/* Runs inside the consumer's poll, unsubscribe or close. It may commit, seek and pause. */
+/* Runs inside the consumer's poll or close, or a change to its topics. It may commit, seek and
+ * pause. */
 typedef void libmq_rebalance_fn(void *context, struct libmq_consumer *consumer,
                                 enum libmq_rebalance change,
                                 const struct libmq_position *partitions);
@@ -557,7 +559,7 @@ int libmq_commit_async(struct libmq_consumer *consumer, const struct libmq_offse
 enum libmq_progress {
     LIBMQ_CAUGHT_UP,         /* it has polled everything in its share */
     LIBMQ_BEHIND,            /* a poll would not wait */
-    LIBMQ_AWAITING_PARTITION /* another member has yet to hand over part of its share */
+    LIBMQ_AWAITING_PARTITION /* its share is undecided, or part is yet to be handed over */
 };
 
 int libmq_consumer_progress(struct libmq_consumer *consumer, enum libmq_progress *progress,
@@ -675,7 +677,7 @@ enum libmq_event_kind {
     LIBMQ_EVENT_ACK = 1,    /* of a producer's record or batch: token, topic, partition, offsets */
     LIBMQ_EVENT_ROOM,       /* a producer that got LIBMQ_EFULL can try again */
     LIBMQ_EVENT_POLL,       /* a consumer should poll, with a timeout of 0 */
-    LIBMQ_EVENT_ASSIGNMENT, /* its group, or its share of the partitions, has changed */
+    LIBMQ_EVENT_ASSIGNMENT, /* its share has changed, or is for the host to decide anew */
     LIBMQ_EVENT_COMMIT,     /* the outcome of libmq_commit_async(): token */
     LIBMQ_EVENT_READABLE,   /* of libmq_request_readable(): token, topic, partition, offsets */
     LIBMQ_EVENT_SLICE,      /* of libmq_request_slice(): the same, and the slice */

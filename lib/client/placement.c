@@ -157,6 +157,7 @@ int lmq_group_place(const struct libmq_store *store, struct lmq_group *group, ui
     }
     for (const struct libmq_placement *p = placements; p; p = p->next)
         place(store, group, p, true, NULL);
+    group->is_unplaced = false;
     for (size_t i = 0; i < group->shares.count; i++)
         lmq_share_hand_over(group->shares.rows[i].item);
     return 0;

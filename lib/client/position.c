@@ -146,7 +146,11 @@ int libmq_resume(struct libmq_consumer *consumer, const char *topic, int32_t par
 
 static enum libmq_progress progress_of(const struct libmq_consumer *consumer)
 {
-    enum libmq_progress progress = LIBMQ_CAUGHT_UP;
+    const struct lmq_group *group = consumer->member.group;
+    /* Its share is yet to be decided. */
+    enum libmq_progress progress = consumer->expired || (group && group->is_unplaced)
+                                       ? LIBMQ_AWAITING_PARTITION
+                                       : LIBMQ_CAUGHT_UP;
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
         const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
         if (subscription->topic->deleted && !subscription->by_pattern)

@@ -44,7 +44,9 @@ static int aim(struct lmq_log *log, const struct libmq_reset *reset, struct targ
                struct libmq_error *err)
 {
     int64_t offset = reset ? reset->to : LIBMQ_OFFSET_NONE;
-    int rc = 0;
+    int rc = lmq_check_in_reach(log, err);
+    if (rc != 0)
+        return rc;
     if (reset && reset->by_time)
         rc = lmq_find_time(log, reset->to, &offset, err);
     else if (reset && (rc = lmq_follow_log(log, err)) == 0)

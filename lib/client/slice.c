@@ -143,11 +143,8 @@ static int open_on(struct libmq_store *store, struct lmq_topic *topic, int32_t p
     if (rc != 0)
         return rc;
     struct lmq_log *log = topic->logs[partition];
-    if (log->memory && store->engine.read_only)
-        return lmq_fail(
-            err, LIBMQ_EREADONLY,
-            "topic \"%s\" is in the memory of the store's writer, and only that can read it",
-            topic->entry.name);
+    if ((rc = lmq_check_in_reach(log, err)) != 0)
+        return rc;
     if (offset < 0 || offset >= log->visible.offset)
         rc = lmq_follow_log(log, err);
     if (rc == 0 && (rc = lmq_log_resolve(log, &offset, err)) == 0)

@@ -28,6 +28,16 @@ int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err)
                                    : 0;
 }
 
+int lmq_check_in_reach(const struct lmq_log *log, struct libmq_error *err)
+{
+    if (!log->memory || !log->engine->read_only)
+        return 0;
+    return lmq_fail(
+        err, LIBMQ_EREADONLY,
+        "topic \"%s\" is in the memory of the store's writer, and only that can read it",
+        log->topic);
+}
+
 int lmq_fail_closed(struct libmq_error *err)
 {
     return lmq_fail(err, LIBMQ_ECLOSED, "the store is closed");

@@ -60,6 +60,8 @@ void lmq_store_drop(struct libmq_store *store);
 int lmq_check_process(const struct libmq_store *store, struct libmq_error *err);
 int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err);
 int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err);
+/* Refuses a memory topic's log on a read-only store. */
+int lmq_check_in_reach(const struct lmq_log *log, struct libmq_error *err);
 int lmq_fail_closed(struct libmq_error *err);
 
 /* On success takes the engine lock, and holds off the close until lmq_leave(), which returns `rc`.

@@ -94,11 +94,8 @@ static struct lmq_subscription *current_subscription(const struct libmq_consumer
 static int take_topic(struct libmq_consumer *consumer, struct lmq_topic *topic, bool assigned,
                       int32_t partition, struct libmq_error *err)
 {
-    if (lmq_entry_is_in_memory(&topic->entry) && consumer->handle.store->engine.read_only)
-        return lmq_fail(
-            err, LIBMQ_EREADONLY,
-            "topic \"%s\" is in the memory of the store's writer, and only that can read it",
-            topic->entry.name);
+    if (lmq_check_in_reach(topic->logs[0], err) != 0)
+        return LIBMQ_EREADONLY;
     struct lmq_subscription *subscription = current_subscription(consumer, topic);
     if (subscription && subscription->assigned != assigned)
         return lmq_fail(err, LIBMQ_EINVAL, "topic \"%s\" is already %s; unsubscribe from it first",

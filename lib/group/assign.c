@@ -56,6 +56,7 @@ void lmq_group_start_generation(struct lmq_group *group)
 {
     group->generation = ++group->groups->last_number;
     group->awaits_callback = group->assignor == LIBMQ_ASSIGN_CALLBACK;
+    group->is_unplaced = group->assignor >= LIBMQ_ASSIGN_CALLBACK;
     /* Any member may be the one to run the callback, or to tell its host. */
     if (group->assignor >= LIBMQ_ASSIGN_CALLBACK)
         LMQ_LIST_EACH (member, &group->roll, struct lmq_member, link)

@@ -29,6 +29,7 @@ struct lmq_group {
     enum libmq_assignor assignor;
     uint64_t generation;
     bool awaits_callback;
+    bool is_unplaced; /* the callback or the host has yet to answer this generation */
     int64_t rebalances;
     int64_t commits;
     char name[];

@@ -123,7 +123,9 @@ static int pin_and_unlock(struct lmq_segment *segment, int opened)
     } else {
         fd = segment->retired ? -ESTALE : opened;
     }
-    unlock_and_close(segment->cache, opened);
+    /* Another thread may have taken the place that was made for ours. */
+    unlock_and_close(segment->cache,
+                     opened >= 0 ? opened : evict_over(segment->cache, segment->cache->limit));
     return fd;
 }
 

@@ -174,6 +174,7 @@ TEST(a_host_assigns_one_generation_and_keeps_the_fencing)
     const uint64_t generation = generation_of(store);
     struct libmq_placement one = {.topic = "t", .partition = 1, .member = libmq_consumer_id(a)};
     ck_assert_int_eq(drain(a), 0);
+    ck_assert_int_eq(progress_of(a), LIBMQ_AWAITING_PARTITION);
     FAILS(LIBMQ_ESTALE, libmq_group_assign(store, "g", old, &one, ERR));
     OK(libmq_group_assign(store, "g", generation, &one, ERR));
     ck_assert_int_eq(drain(a), 1);

@@ -104,6 +104,7 @@ TEST(a_stalled_member_loses_its_share_cannot_commit_and_rejoins_on_its_next_poll
     ck_assert_int_eq(drain(b), 6);
     OK(libmq_commit(b, ERR));
 
+    ck_assert_int_eq(progress_of(a), LIBMQ_AWAITING_PARTITION);
     FAILS(LIBMQ_ENOTOWNER, libmq_commit(a, ERR));
     FAILS(LIBMQ_ENOTOWNER, libmq_commit_offsets(a, OFFSET("t", 0, 1, NULL), 1, ERR));
     FAILS(LIBMQ_ENOTOWNER, libmq_commit_async(a, OFFSET("t", 0, 1, NULL), 1, 0, ERR));

@@ -2,8 +2,8 @@
 #include "sim/disk.h"
 
 #include "support/shortage.h"
+#include "support/test.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +14,7 @@ static char *copy_text(const char *text)
 
 static size_t rank(const struct sim_names *names, const char *name)
 {
-    assert(names->items || names->count == 0);
+    REQUIRE(names->items || names->count == 0);
     size_t low = 0;
     for (size_t high = names->count; low < high;) {
         const size_t middle = (low + high) / 2;
@@ -33,19 +33,23 @@ static struct sim_node *look_up(const struct sim_names *names, const char *name)
                                                                          : NULL;
 }
 
-static void unset(struct sim_names *names, const char *name)
+/* Returns where the name was, or would be. */
+static size_t unset(struct sim_names *names, const char *name)
 {
-    if (!look_up(names, name))
-        return;
     const size_t at = rank(names, name);
-    free(names->items[at].name);
-    memmove(names->items + at, names->items + at + 1, (--names->count - at) * sizeof *names->items);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): it loses track of the count */
+    if (at < names->count && strcmp(names->items[at].name, name) == 0) {
+        char *gone = names->items[at].name;
+        memmove(names->items + at, names->items + at + 1,
+                (--names->count - at) * sizeof *names->items);
+        free(gone);
+    }
+    return at;
 }
 
 static void set(struct sim_names *names, const char *name, struct sim_node *node)
 {
-    unset(names, name);
-    const size_t at = rank(names, name);
+    const size_t at = unset(names, name);
     names->items = test_realloc(names->items, (names->count + 1) * sizeof *names->items);
     memmove(names->items + at + 1, names->items + at, (names->count++ - at) * sizeof *names->items);
     names->items[at] = (struct sim_name){copy_text(name), node};

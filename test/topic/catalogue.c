@@ -31,7 +31,8 @@ static void assert_settings(struct libmq_store *store, const char *topic, const 
         extend(&out, " ", info->settings[i].value);
         OK(libmq_topic_options_set(&parsed, info->settings[i].name, info->settings[i].value, ERR));
     }
-    REQUIRE(memcmp(&parsed, info->options, sizeof parsed) == 0);
+    OK(libmq_topic_ensure(store, topic, &parsed, ERR));
+    OK(libmq_topic_ensure(store, topic, info->options, ERR));
     ck_assert_str_eq(out.text, expected);
     libmq_free(info);
 }
