@@ -24,6 +24,7 @@ extern "C" {
 #define LIBMQ_VERSION "0.1.0"
 
 #define LIBMQ_FOREVER (-1)
+#define LIBMQ_UNLIMITED (-1) /* for a limit in options, where 0 means the default, or no change */
 #define LIBMQ_ANY_PARTITION (-1)  /* producing: by key, or spread evenly without one */
 #define LIBMQ_ALL_PARTITIONS (-1) /* assigning, seeking and describing */
 #define LIBMQ_OFFSET_END (-1)     /* after the last record */
@@ -77,7 +78,8 @@ enum libmq_code {
     LIBMQ_ELOST = -25,        /* [first_offset, end_offset) went before this consumer read it */
     LIBMQ_EBUSY = -26,        /* the group has members */
     LIBMQ_ESTALE = -27,       /* the group has changed since that generation */
-    LIBMQ_ECANCELED = -28     /* the request was cancelled */
+    LIBMQ_ECANCELED = -28,    /* the request was cancelled */
+    LIBMQ_EEXPIRED = -29      /* the slice held deleted records for too long, under a cap */
 };
 
 struct libmq_error {
@@ -132,6 +134,8 @@ struct libmq_store_options {
     uint32_t file_mode;      /* of new files, less the umask: 0600, or what the store last used */
     libmq_log_fn *log;
     void *log_context;
+    int64_t max_bytes; /* a cap on all its files, from 4 MiB: what the store last used, or none */
+    int64_t slice_timeout_ms; /* under a cap, how long a slice may hold a deleted file: 10,000 */
 };
 
 /* Opens the store in the directory `path`, and recovers it if it was not closed. A NULL path
@@ -181,6 +185,8 @@ struct libmq_stats {
     uint64_t bytes_written;     /* these three count segments only, since the store was opened */
     uint64_t writes;
     uint64_t syncs;
+    uint64_t disk_bytes; /* as the cap counts them */
+    int64_t max_bytes;   /* the cap, or LIBMQ_UNLIMITED */
 };
 
 int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats,
@@ -215,6 +221,7 @@ enum libmq_durability {
     LIBMQ_MEMORY       /* never on disk: a record goes once every open subscriber has polled it */
 };
 
+/* When a memory topic's bound, a topic's cap or the store's is reached. */
 enum libmq_when_full {
     LIBMQ_FULL_BLOCK = 1,  /* the producer waits, up to its timeout */
     LIBMQ_FULL_REJECT,     /* it gets LIBMQ_EFULL at once */
@@ -224,6 +231,25 @@ enum libmq_when_full {
 enum libmq_partitioner {
     LIBMQ_PARTITIONER_XXH3 = 1, /* with jump consistent hashing: new partitions move few keys */
     LIBMQ_PARTITIONER_MURMUR2   /* as Kafka's Java client */
+};
+
+enum libmq_cleanup {
+    LIBMQ_CLEANUP_DELETE = 1,    /* records go only by retention, oldest first */
+    LIBMQ_CLEANUP_COMPACT,       /* a record goes once a later one has its key */
+    LIBMQ_CLEANUP_COMPACT_DELETE /* both */
+};
+
+enum libmq_compression {
+    LIBMQ_COMPRESSION_NONE = 1,
+    LIBMQ_COMPRESSION_GZIP,
+    LIBMQ_COMPRESSION_SNAPPY,
+    LIBMQ_COMPRESSION_LZ4,
+    LIBMQ_COMPRESSION_ZSTD
+};
+
+enum libmq_switch {
+    LIBMQ_OFF = 1,
+    LIBMQ_ON
 };
 
 /* Each comment gives the setting's text name and its default. */
@@ -236,8 +262,16 @@ struct libmq_topic_options {
     int64_t segment_bytes;              /* segment.bytes: 256MiB */
     int64_t segment_ms;                 /* segment.ms: 7d */
     int64_t sync_interval_ms;           /* sync.interval.ms: 1s, for buffered topics */
-    enum libmq_when_full when_full;     /* when.full: block, for memory topics */
+    enum libmq_when_full when_full;     /* when.full: block */
     int64_t memory_bytes;               /* memory.bytes: 16MiB, for memory topics */
+    int64_t max_bytes;                  /* max.bytes: unlimited; a cap on all its files */
+    int64_t retention_ms;               /* retention.ms: unlimited; from the time of the append */
+    int64_t retention_bytes;            /* retention.bytes: unlimited; of each partition */
+    enum libmq_switch retention_committed; /* retention.committed: false */
+    enum libmq_cleanup cleanup;            /* cleanup.policy: delete */
+    int64_t delete_retention_ms;           /* delete.retention.ms: 1d that a tombstone stays */
+    enum libmq_compression compression;    /* compression.type: none */
+    bool force; /* not a setting: add partitions to a compacted topic, although keys will move */
 };
 
 /* Sets one field from its text form, such as "segment.bytes" and "64MiB". */
@@ -295,6 +329,7 @@ struct libmq_partition_info {
     int64_t synced_offset; /* one past the last record on stable storage */
     uint64_t bytes;
     const char *problem; /* why it takes no records, or NULL */
+    int64_t records;     /* held: compaction leaves fewer than there are offsets */
 };
 
 /* Describes one partition, or LIBMQ_ALL_PARTITIONS in order. */
@@ -304,6 +339,21 @@ int libmq_partition_describe(struct libmq_store *store, const char *topic, int32
 /* Finds the first record whose timestamp is at least `timestamp`; the end if there is none. */
 int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t partition,
                          int64_t timestamp, int64_t *offset, struct libmq_error *err);
+
+/* Deletes, durably, the records before `offset`, which may be LIBMQ_OFFSET_END, in one partition
+ * or in LIBMQ_ALL_PARTITIONS. If it is past the end of any, nothing is deleted. */
+int libmq_trim(struct libmq_store *store, const char *topic, int32_t partition, int64_t offset,
+               struct libmq_error *err);
+
+/* Runs retention and compaction now, over every acknowledged record, and waits for them. A NULL
+ * topic means all. Without it they run in the background, a segment at a time. */
+int libmq_clean(struct libmq_store *store, const char *topic, struct libmq_error *err);
+
+/* Appends the records of Kafka's segment files, in order, under new offsets, and waits for them.
+ * Every file is checked first. `*records`, unless NULL, counts those that were stored. */
+int libmq_import(struct libmq_store *store, const char *topic, int32_t partition,
+                 const char *const *paths, size_t path_count, int64_t *records,
+                 struct libmq_error *err);
 
 /* ---- Records --------------------------------------------------------------------------------- */
 

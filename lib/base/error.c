@@ -136,6 +136,7 @@ const char *libmq_strerror(int code)
         [-LIBMQ_EBUSY] = "the group has members",
         [-LIBMQ_ESTALE] = "the group has changed",
         [-LIBMQ_ECANCELED] = "cancelled",
+        [-LIBMQ_EEXPIRED] = "the slice has expired",
     };
     const int count = (int)(sizeof texts / sizeof *texts);
     return code <= 0 && code > -count ? texts[-code] : "unknown error code";

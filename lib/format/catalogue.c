@@ -52,7 +52,7 @@ static bool take_entry(struct lmq_input *in, struct lmq_entry *entry)
         in->failed = true;
     const size_t count = lmq_take_count(in);
     for (size_t i = 0; i < count; i++) {
-        const int64_t value = lmq_take_varint(in, 0, INT64_MAX);
+        const int64_t value = lmq_take_varint(in, LIBMQ_UNLIMITED, INT64_MAX);
         if (i < LMQ_SETTING_COUNT)
             entry->settings[i] = value;
         else if (value != 0)

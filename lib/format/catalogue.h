@@ -15,6 +15,13 @@ enum lmq_setting_id {
     LMQ_SETTING_SYNC_INTERVAL_MS,
     LMQ_SETTING_WHEN_FULL,
     LMQ_SETTING_MEMORY_BYTES,
+    LMQ_SETTING_MAX_BYTES,
+    LMQ_SETTING_RETENTION_MS,
+    LMQ_SETTING_RETENTION_BYTES,
+    LMQ_SETTING_RETENTION_COMMITTED,
+    LMQ_SETTING_CLEANUP,
+    LMQ_SETTING_DELETE_RETENTION_MS,
+    LMQ_SETTING_COMPRESSION,
     LMQ_SETTING_COUNT
 };
 
@@ -43,6 +50,11 @@ const char *lmq_topic_name_fault(const char *name);
 static inline bool lmq_entry_is_in_memory(const struct lmq_entry *entry)
 {
     return entry->settings[LMQ_SETTING_DURABILITY] == LIBMQ_MEMORY;
+}
+
+static inline bool lmq_entry_is_compacted(const struct lmq_entry *entry)
+{
+    return entry->settings[LMQ_SETTING_CLEANUP] >= LIBMQ_CLEANUP_COMPACT;
 }
 
 /* Compares entries by name, for bsearch(). */

@@ -10,6 +10,9 @@
 #include "base/histogram.h"
 #include "log/engine.h"
 
+#define LMQ_MIN_TOPIC_CAP LMQ_MIB
+#define LMQ_MAX_CAP (LMQ_GIB << 20)
+
 struct lmq_log_settings {
     bool durable;
     int64_t segment_bytes;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #define DAY_MS INT64_C(86400000)
+#define UNLIMITED "unlimited"
 #define FIELD(name)                                                                                \
     .offset = offsetof(struct libmq_topic_options, name),                                          \
     .width = sizeof((struct libmq_topic_options *)0)->name
@@ -19,7 +20,8 @@ struct setting {
     int64_t max;
     int64_t fallback;
     enum lmq_dimension dimension;
-    const char *words[4]; /* for values from 1 on, where it is a choice */
+    bool may_be_unlimited;
+    const char *words[6]; /* for values from 1 on, where it is a choice */
 };
 
 static const struct setting settings[LMQ_SETTING_COUNT] = {
@@ -39,6 +41,30 @@ static const struct setting settings[LMQ_SETTING_COUNT] = {
                                .words = {"block", "reject", "drop-oldest"}},
     [LMQ_SETTING_MEMORY_BYTES] = {"memory.bytes", FIELD(memory_bytes), 16 * LMQ_KIB, LMQ_GIB << 10,
                                   16 * LMQ_MIB, LMQ_BYTES},
+    [LMQ_SETTING_MAX_BYTES] = {"max.bytes", FIELD(max_bytes), LMQ_MIN_TOPIC_CAP, LMQ_MAX_CAP,
+                               LIBMQ_UNLIMITED, LMQ_BYTES, true},
+    [LMQ_SETTING_RETENTION_MS] = {"retention.ms", FIELD(retention_ms), 1, 36500 * DAY_MS,
+                                  LIBMQ_UNLIMITED, LMQ_MILLISECONDS, true},
+    [LMQ_SETTING_RETENTION_BYTES] = {"retention.bytes", FIELD(retention_bytes), 1, LMQ_MAX_CAP,
+                                     LIBMQ_UNLIMITED, LMQ_BYTES, true},
+    [LMQ_SETTING_RETENTION_COMMITTED] = {"retention.committed", FIELD(retention_committed), 1, 2,
+                                         LIBMQ_OFF, .words = {"false", "true"}},
+    [LMQ_SETTING_CLEANUP] = {"cleanup.policy", FIELD(cleanup), 1, 3, LIBMQ_CLEANUP_DELETE,
+                             .words = {"delete", "compact", "compact,delete"}},
+    [LMQ_SETTING_DELETE_RETENTION_MS] = {"delete.retention.ms", FIELD(delete_retention_ms), 1,
+                                         36500 * DAY_MS, DAY_MS, LMQ_MILLISECONDS},
+    [LMQ_SETTING_COMPRESSION] = {"compression.type", FIELD(compression), 1, 5,
+                                 LIBMQ_COMPRESSION_NONE,
+                                 .words = {"none", "gzip", "snappy", "lz4", "zstd"}},
+};
+
+/* What Kafka's users would write. */
+static const struct {
+    const char *given;
+    const char *meant;
+} synonyms[] = {
+    {"-1", UNLIMITED},        {"forever", UNLIMITED}, {"delete,compact", "compact,delete"},
+    {"uncompressed", "none"}, {"producer", "none"},
 };
 
 static int64_t get(const struct libmq_topic_options *options, const struct setting *setting)
@@ -60,13 +86,16 @@ static void set(struct libmq_topic_options *options, const struct setting *setti
 
 static bool in_range(const struct setting *setting, int64_t value)
 {
-    return value >= setting->min && value <= setting->max;
+    return (value >= setting->min && value <= setting->max) ||
+           (value == LIBMQ_UNLIMITED && setting->may_be_unlimited);
 }
 
 static struct lmq_setting_text text_of(const struct setting *setting, int64_t value)
 {
     struct lmq_setting_text out;
-    if (!setting->words[0])
+    if (value == LIBMQ_UNLIMITED && setting->may_be_unlimited)
+        snprintf(out.text, sizeof out.text, UNLIMITED);
+    else if (!setting->words[0])
         lmq_quantity_format(value, setting->dimension, out.text, sizeof out.text);
     else if (in_range(setting, value))
         snprintf(out.text, sizeof out.text, "%s", setting->words[value - 1]);
@@ -94,9 +123,10 @@ static void list_word(char *list, size_t capacity, const char *word)
 static int fail_range(const struct setting *setting, const char *given, struct libmq_error *err)
 {
     if (!setting->words[0])
-        return lmq_fail(err, LIBMQ_EINVAL, "%s can't be %s: it must be from %s to %s",
+        return lmq_fail(err, LIBMQ_EINVAL, "%s can't be %s: it must be from %s to %s%s",
                         setting->name, given, text_of(setting, setting->min).text,
-                        text_of(setting, setting->max).text);
+                        text_of(setting, setting->max).text,
+                        setting->may_be_unlimited ? ", or " UNLIMITED : "");
     char choices[64] = "";
     for (int64_t i = 0; i < setting->max; i++)
         list_word(choices, sizeof choices, setting->words[i]);
@@ -107,14 +137,17 @@ static int fail_range(const struct setting *setting, const char *given, struct l
 static int parse(const struct setting *setting, const char *text, int64_t *value,
                  struct libmq_error *err)
 {
-    *value = 0;
+    const char *word = text;
+    for (size_t i = 0; i < LMQ_COUNT(synonyms); i++)
+        word = strcmp(text, synonyms[i].given) == 0 ? synonyms[i].meant : word;
+    *value = setting->may_be_unlimited && strcmp(word, UNLIMITED) == 0 ? LIBMQ_UNLIMITED : 0;
     const char *fault =
-        setting->words[0] ? NULL : lmq_quantity_parse(text, setting->dimension, value);
+        setting->words[0] || *value ? NULL : lmq_quantity_parse(text, setting->dimension, value);
     if (fault)
         return lmq_fail(err, LIBMQ_EINVAL, "%s can't be %s: %s", setting->name,
                         lmq_quote(text).text, fault);
     for (int i = 0; setting->words[i]; i++)
-        if (strcmp(text, setting->words[i]) == 0)
+        if (strcmp(word, setting->words[i]) == 0)
             *value = i + 1;
     return in_range(setting, *value) ? 0 : fail_range(setting, lmq_quote(text).text, err);
 }
