@@ -18,7 +18,8 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -Iinclude
 
 # pkg-config is asked in recipes, not here, since `make deps all` may have yet to install it.
 LIB_CFLAGS = -Ilib -fPIC -fno-semantic-interposition $$($(PKG_CONFIG) --cflags liburing libxxhash)
-LIB_LIBS = $$($(PKG_CONFIG) --libs liburing)
+LIB_LIBS = $$($(PKG_CONFIG) --libs liburing) $(call codecs,libs)
+codecs = $$(sed -n 's/^$(1) *//p' $(BUILD)/codecs)
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@
 
 # Whatever else is asked for waits for `deps`, also under -j.
@@ -26,6 +27,7 @@ AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.c))
+CODEC_OBJECTS := $(call objects,$(wildcard lib/format/codec*.c))
 STATIC := $(BUILD)/lib/libmq.a
 SHARED := $(BUILD)/lib/libmq.so.$(VERSION)
 
@@ -55,7 +57,15 @@ $(BUILD)/flags: FORCE | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	@printf '%s\n' "$$FLAGS" | cmp -s - $@ || printf '%s\n' "$$FLAGS" > $@
 
+# The same for the choice of codecs. WITH_ZLIB, WITH_SNAPPY, WITH_LZ4 and WITH_ZSTD may be 0 or 1.
+export WITH_ZLIB WITH_SNAPPY WITH_LZ4 WITH_ZSTD
+$(BUILD)/codecs: FORCE | $(BUILD)/flags
+	@chosen=$$(PKG_CONFIG='$(PKG_CONFIG)' sh pkgconfig/codecs.sh) && \
+		{ printf '%s\n' "$$chosen" | cmp -s - $@ || printf '%s\n' "$$chosen" > $@; }
+
 $(LIB_OBJECTS): OWN_CFLAGS = $(LIB_CFLAGS)
+$(CODEC_OBJECTS): OWN_CFLAGS = $(LIB_CFLAGS) $(call codecs,cflags)
+$(CODEC_OBJECTS): $(BUILD)/codecs
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
@@ -86,6 +96,7 @@ install: all install-man ## to PREFIX (/usr/local), under DESTDIR
 	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@VERSION@|$(VERSION)|' \
 		-e 's|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|' \
 		-e 's|@INCLUDEDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(INCLUDEDIR))|' \
+		-e "s|@REQUIRES@|$(call codecs,requires)|" -e "s|@PRIVATE@|$(call codecs,private)|" \
 		pkgconfig/libmq.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/libmq.pc"
 	chmod 644 "$(DESTDIR)$(LIBDIR)/pkgconfig/libmq.pc"
 	@if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then ldconfig || true; fi

@@ -81,10 +81,22 @@ void lmq_batch_reframe(uint8_t *data, uint32_t size, int64_t base_offset)
     data[AT_MAGIC] = MAGIC;
 }
 
+static void set_crc(uint8_t *data, uint32_t size)
+{
+    lmq_store32(data + AT_CRC, lmq_crc32c(data + AT_ATTRIBUTES, size - AT_ATTRIBUTES));
+}
+
 void lmq_batch_set_max_timestamp(uint8_t *data, uint32_t size, int64_t timestamp)
 {
     lmq_store64(data + AT_MAX_TIMESTAMP, (uint64_t)timestamp);
-    lmq_store32(data + AT_CRC, lmq_crc32c(data + AT_ATTRIBUTES, size - AT_ATTRIBUTES));
+    set_crc(data, size);
+}
+
+void lmq_batch_set_attributes(uint8_t *data, uint32_t size, uint16_t attributes)
+{
+    lmq_store32(data + AT_LENGTH, size - AT_LEADER_EPOCH);
+    lmq_store16(data + AT_ATTRIBUTES, attributes);
+    set_crc(data, size);
 }
 
 static void write_header(const struct lmq_builder *builder, int64_t base_offset, int32_t span)

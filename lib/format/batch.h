@@ -13,7 +13,12 @@
 
 #define LMQ_BATCH_CODEC 0x07
 #define LMQ_BATCH_APPEND_TIME 0x08
+#define LMQ_BATCH_TRANSACTIONAL 0x10
 #define LMQ_BATCH_CONTROL 0x20
+#define LMQ_BATCH_DELETE_HORIZON 0x40
+
+/* Kafka's mark of a record that has no timestamp. Only ready-made batches and imports bring it. */
+#define LMQ_NO_TIMESTAMP (-1)
 
 #define LMQ_RESERVED_PREFIX "libmq."
 
@@ -50,6 +55,9 @@ int lmq_batch_magic(const uint8_t *data);
 
 /* Changes one field, and the CRC with it. */
 void lmq_batch_set_max_timestamp(uint8_t *data, uint32_t size, int64_t timestamp);
+
+/* Changes the attributes and the size, and the CRC with them. */
+void lmq_batch_set_attributes(uint8_t *data, uint32_t size, uint16_t attributes);
 
 static inline bool lmq_is_reserved_name(struct libmq_bytes name)
 {
@@ -122,14 +130,14 @@ static inline size_t lmq_batch_size_of_one(size_t fields_size)
     return LMQ_BATCH_HEADER + lmq_varint_size((int64_t)body) + body;
 }
 
-/* Adds a record if it fits. Timestamps are not negative. */
+/* Adds a record if it fits. Timestamps are LMQ_NO_TIMESTAMP at least. */
 static inline __attribute__((always_inline)) bool lmq_builder_add(struct lmq_builder *builder,
                                                                   const struct libmq_record *record,
                                                                   size_t fields_size,
                                                                   int64_t timestamp)
 {
     const int32_t index = builder->count;
-    const int64_t delta = timestamp - builder->base_timestamp;
+    const int64_t delta = (int64_t)((uint64_t)timestamp - (uint64_t)builder->base_timestamp);
     const size_t body = 1 + lmq_varint_size(delta) + lmq_varint_size(index) + fields_size;
     const size_t size = lmq_varint_size((int64_t)body) + body;
     if (size > builder->capacity - builder->size)
