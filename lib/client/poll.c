@@ -59,7 +59,12 @@ static int continue_run(struct libmq_consumer *consumer, struct libmq_error *err
     struct lmq_cursor *cursor = consumer->current;
     lmq_cursor_claim(cursor);
     lmq_decoder_forget(&consumer->decoder);
+    const bool is_slow = lmq_decoder_must_expand(&consumer->decoder);
+    if (is_slow)
+        lmq_unlock(cursor->log->engine);
     const enum lmq_decoded result = lmq_decoder_next(&consumer->decoder, &consumer->message);
+    if (is_slow)
+        lmq_lock(cursor->log->engine);
     if (result == LMQ_DECODED_MESSAGE) {
         consumer->handed = cursor;
         lmq_consumer_plan_commit(consumer);

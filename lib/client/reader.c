@@ -38,6 +38,8 @@ int libmq_reader_open(const struct libmq_reader_options *options, struct libmq_r
     **reader = (struct libmq_reader){
         .options = ours,
         .next_offset = LIBMQ_OFFSET_NONE,
+        .decoder = {.max_batch_bytes =
+                        (size_t)LMQ_MIN(ours.max_batch_bytes, (uint64_t)LMQ_MAX_BATCH_BYTES)},
         .message = {.topic = "", .partition = -1},
     };
     return 0;

@@ -1,10 +1,12 @@
 #include "format/decoder.h"
 
-#include "base/buffer.h"
 #include "base/error.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+/* A buffer that has grown past this is given back as soon as its batch is done with. */
+#define MAX_KEPT_BYTES LMQ_MIB
 
 void lmq_decoder_start(struct lmq_decoder *decoder, const uint8_t *run, size_t size, int64_t offset)
 {
@@ -25,6 +27,7 @@ void lmq_decoder_move(struct lmq_decoder *decoder, const uint8_t *to)
 void lmq_decoder_free(struct lmq_decoder *decoder)
 {
     free(decoder->headers);
+    lmq_buffer_free(&decoder->plain);
     *decoder = (struct lmq_decoder){0};
 }
 
@@ -65,19 +68,21 @@ static enum lmq_decoded load_headers(struct lmq_decoder *decoder, const uint8_t 
     return at == end ? LMQ_DECODED_MESSAGE : LMQ_DECODED_MALFORMED;
 }
 
-static inline enum lmq_decoded load_record(struct lmq_decoder *decoder,
-                                           struct libmq_message *message)
+/* Loads the record at `*next`, and moves that past it. */
+static inline __attribute__((always_inline)) enum lmq_decoded
+load_record(struct lmq_decoder *decoder, const uint8_t **next, const uint8_t *records_end,
+            struct libmq_message *message)
 {
     const struct lmq_batch *batch = &decoder->batch;
     int64_t length;
     int64_t time_delta;
     int64_t offset_delta;
-    const uint8_t *at = lmq_varint_load(decoder->at, decoder->batch_end, &length);
-    if (!at || length < 1 || length > decoder->batch_end - at)
+    const uint8_t *at = lmq_varint_load(*next, records_end, &length);
+    if (!at || length < 1 || length > records_end - at)
         return LMQ_DECODED_MALFORMED;
     const uint8_t *end = at + length;
     /* Either fault would otherwise hide records: bytes past the last, or an offset used twice. */
-    if ((decoder->left == 1 && end != decoder->batch_end) ||
+    if ((decoder->left == 1 && end != records_end) ||
         !(at = lmq_varint_load(at + 1, end, &time_delta)) ||
         !(at = lmq_varint_load(at, end, &offset_delta)) || offset_delta < decoder->min_delta ||
         offset_delta > batch->end_offset - batch->base_offset - decoder->left ||
@@ -96,16 +101,66 @@ static inline enum lmq_decoded load_record(struct lmq_decoder *decoder,
     message->timestamp = batch->attributes & LMQ_BATCH_APPEND_TIME
                              ? batch->max_timestamp
                              : (int64_t)((uint64_t)batch->base_timestamp + (uint64_t)time_delta);
-    decoder->at = end;
+    *next = end;
     decoder->left--;
     decoder->min_delta = offset_delta + 1;
     return LMQ_DECODED_MESSAGE;
+}
+
+static enum lmq_decoded expand_batch(struct lmq_decoder *decoder)
+{
+    if (decoder->plain_in_use)
+        return LMQ_DECODED_CROWDED;
+    const size_t asked = decoder->max_batch_bytes;
+    const size_t limit = asked ? LMQ_MIN(asked, (size_t)LMQ_MAX_BATCH_BYTES) : LMQ_MAX_BATCH_BYTES;
+    switch (lmq_codec_expand(lmq_batch_codec(&decoder->batch), decoder->at,
+                             (size_t)(decoder->batch_end - decoder->at),
+                             limit - LMQ_MIN(limit, LMQ_BATCH_HEADER), &decoder->plain)) {
+    case 0:
+        decoder->plain_at = decoder->plain.data;
+        return LMQ_DECODED_MESSAGE;
+    case LIBMQ_EUNSUPPORTED:
+        return LMQ_DECODED_COMPRESSED;
+    case LIBMQ_ENOMEM:
+        return LMQ_DECODED_NO_MEMORY;
+    case LIBMQ_ETOOBIG:
+        /* No such batch is ever stored, so in a store it is damage. */
+        return asked ? LMQ_DECODED_TOO_BIG : LMQ_DECODED_MALFORMED;
+    default:
+        return LMQ_DECODED_MALFORMED;
+    }
+}
+
+static void release_if_large(struct lmq_decoder *decoder)
+{
+    if (decoder->plain.capacity > MAX_KEPT_BYTES && !decoder->plain_in_use)
+        lmq_buffer_free(&decoder->plain);
+}
+
+/* Out of line, so that the way of an uncompressed record stays short. */
+static __attribute__((noinline)) enum lmq_decoded load_compressed(struct lmq_decoder *decoder,
+                                                                  struct libmq_message *message)
+{
+    enum lmq_decoded result;
+    if (!decoder->plain_at && (result = expand_batch(decoder)) != LMQ_DECODED_MESSAGE) {
+        release_if_large(decoder);
+        return result;
+    }
+    result = load_record(decoder, &decoder->plain_at, decoder->plain.data + decoder->plain.size,
+                         message);
+    if (result == LMQ_DECODED_MESSAGE && message->offset >= decoder->offset)
+        decoder->plain_in_use = true;
+    if (decoder->left == 0)
+        decoder->at = decoder->batch_end;
+    return result;
 }
 
 /* Moves to the next batch that has something to deliver. */
 static enum lmq_decoded enter_batch(struct lmq_decoder *decoder)
 {
     struct lmq_batch *batch = &decoder->batch;
+    decoder->plain_at = NULL;
+    release_if_large(decoder);
     while (decoder->left == 0) {
         decoder->offset = LMQ_MAX(decoder->offset, batch->end_offset);
         decoder->at = decoder->batch_end;
@@ -123,10 +178,17 @@ static enum lmq_decoded enter_batch(struct lmq_decoder *decoder)
         decoder->quick_end = is_plain && decoder->run_end - decoder->at > LMQ_DECODER_MARGIN
                                  ? decoder->run_end - LMQ_DECODER_MARGIN
                                  : decoder->at;
-        if (batch->end_offset > decoder->offset && !(batch->attributes & LMQ_BATCH_CONTROL))
+        if (batch->end_offset > decoder->offset &&
+            (!(batch->attributes & LMQ_BATCH_CONTROL) || decoder->wants_control))
             decoder->left = batch->count;
     }
     return LMQ_DECODED_MESSAGE;
+}
+
+bool lmq_decoder_must_expand(struct lmq_decoder *decoder)
+{
+    return (decoder->left > 0 || enter_batch(decoder) == LMQ_DECODED_MESSAGE) &&
+           decoder->batch.attributes & LMQ_BATCH_CODEC && !decoder->plain_at;
 }
 
 enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_message *message)
@@ -137,9 +199,10 @@ enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_mess
         enum lmq_decoded result;
         if (decoder->left == 0 && (result = enter_batch(decoder)) != LMQ_DECODED_MESSAGE)
             return result;
-        if (decoder->batch.attributes & LMQ_BATCH_CODEC)
-            return LMQ_DECODED_COMPRESSED;
-        if ((result = load_record(decoder, message)) != LMQ_DECODED_MESSAGE)
+        result = decoder->batch.attributes & LMQ_BATCH_CODEC
+                     ? load_compressed(decoder, message)
+                     : load_record(decoder, &decoder->at, decoder->batch_end, message);
+        if (result != LMQ_DECODED_MESSAGE)
             return result;
     } while (message->offset < decoder->offset);
     decoder->offset = message->offset + 1;
@@ -177,19 +240,26 @@ int64_t lmq_first_record(const uint8_t *run, size_t size, int64_t *offset, int64
 int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,
                      struct libmq_error *err)
 {
-    static const char *const codecs[] = {"", "gzip", "snappy", "lz4", "zstd"};
     if (result == LMQ_DECODED_NO_MEMORY)
         return lmq_fail_memory(err);
 
     const int64_t first = LMQ_MAX(decoder->offset, decoder->batch.base_offset);
     const int64_t end = LMQ_MAX(first, decoder->batch.end_offset);
-    const size_t codec = decoder->batch.attributes & LMQ_BATCH_CODEC;
+    const enum lmq_codec codec = lmq_batch_codec(&decoder->batch);
     int rc;
     if (result == LMQ_DECODED_COMPRESSED)
         rc = lmq_fail(err, LIBMQ_EUNSUPPORTED,
                       "offsets %" PRId64 "-%" PRId64
                       " are compressed with %s, which this build lacks",
-                      first, end - 1, codec < LMQ_COUNT(codecs) ? codecs[codec] : "a codec");
+                      first, end - 1, lmq_codec_name(codec));
+    else if (result == LMQ_DECODED_TOO_BIG)
+        rc = lmq_fail(err, LIBMQ_ETOOBIG,
+                      "offsets %" PRId64 "-%" PRId64 " expand past the limit of %zu bytes a batch",
+                      first, end - 1,
+                      LMQ_MIN(decoder->max_batch_bytes, (size_t)LMQ_MAX_BATCH_BYTES));
+    else if (codec != LMQ_CODEC_NONE && decoder->left > 0 && !decoder->plain_at)
+        rc = lmq_fail(err, LIBMQ_ECORRUPT, "offsets %" PRId64 "-%" PRId64 " hold malformed %s data",
+                      first, end - 1, lmq_codec_name(codec));
     else
         rc = lmq_fail(err, LIBMQ_ECORRUPT, "offsets %" PRId64 "-%" PRId64 " hold malformed records",
                       first, end - 1);

@@ -1,9 +1,10 @@
 /* Turns a run of whole batches, whose CRCs the caller has checked, into messages. A good CRC does
- * not make the records well formed, so every length is checked here. */
+ * not make the records well formed, so every length is checked here. A message points into the run,
+ * or into the decoder if its batch is compressed. */
 #ifndef LMQ_FORMAT_DECODER_H
 #define LMQ_FORMAT_DECODER_H
 
-#include "format/batch.h"
+#include "format/codec.h"
 
 #define LMQ_DECODER_MARGIN 2048
 
@@ -12,12 +13,13 @@ enum lmq_decoded {
     LMQ_DECODED_END,
     LMQ_DECODED_CROWDED, /* call lmq_decoder_forget(), which ends earlier messages, and retry */
     LMQ_DECODED_MALFORMED,
-    LMQ_DECODED_COMPRESSED,
+    LMQ_DECODED_COMPRESSED, /* with a codec that this build lacks */
+    LMQ_DECODED_TOO_BIG,    /* it expands past `max_batch_bytes` */
     LMQ_DECODED_NO_MEMORY
 };
 
 struct lmq_decoder {
-    const uint8_t *at; /* the next record, or the end of its batch */
+    const uint8_t *at; /* the next record, a compressed batch's first, or the end of the batch */
     const uint8_t *batch_end;
     const uint8_t *run_end;
     const uint8_t
@@ -28,7 +30,15 @@ struct lmq_decoder {
     int64_t offset;    /* all before it were delivered, or are to be skipped */
     struct libmq_header *headers;
     size_t header_count; /* in use by messages handed out */
+    bool plain_in_use;   /* likewise */
     size_t header_capacity;
+
+    struct lmq_buffer plain; /* a compressed batch's records */
+    const uint8_t *plain_at; /* the next of them; NULL until the batch is expanded */
+
+    /* The caller may set these two. */
+    size_t max_batch_bytes; /* once expanded, with the header; with 0, no sound batch is too big */
+    bool wants_control;     /* deliver the records of control batches too */
 };
 
 /* Starts on a run, skipping records before `offset`. Messages from before stay valid. */
@@ -38,6 +48,9 @@ void lmq_decoder_free(struct lmq_decoder *decoder);
 
 /* Fills all of `message` but topic and partition. A failure repeats on the next call. */
 enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_message *message);
+
+/* Whether that call has a batch to expand first, which is too slow to do under a lock. */
+bool lmq_decoder_must_expand(struct lmq_decoder *decoder);
 
 /* Loads a varint of one or two bytes, still zigzagged. A longer one gives LMQ_LONG_VARINT or more.
  */
@@ -108,8 +121,10 @@ static inline __attribute__((always_inline)) bool lmq_decoder_quick(struct lmq_d
 static inline void lmq_decoder_forget(struct lmq_decoder *decoder)
 {
     decoder->header_count = 0;
+    decoder->plain_in_use = false;
 }
 
+/* A compressed batch counts in full until its last record is out. */
 static inline size_t lmq_decoder_unread(const struct lmq_decoder *decoder)
 {
     return (size_t)((uintptr_t)decoder->run_end - (uintptr_t)decoder->at);
@@ -122,10 +137,10 @@ void lmq_decoder_move(struct lmq_decoder *decoder, const uint8_t *to);
 enum lmq_decoded lmq_decoder_check(struct lmq_decoder *decoder, const uint8_t *run, size_t size);
 
 /* Moves `*offset` to the run's first record from there with at least this timestamp, and returns
- * its timestamp; -1 if no such record can be decoded. */
+ * its timestamp; -1 if it has none, or no such record can be decoded. */
 int64_t lmq_first_record(const uint8_t *run, size_t size, int64_t *offset, int64_t timestamp);
 
-/* Describes one of the last three results, and returns its code. */
+/* Describes one of the last four results, and returns its code. */
 int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,
                      struct libmq_error *err);
 

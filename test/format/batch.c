@@ -222,11 +222,11 @@ TEST(a_wrong_count_or_offset_is_noticed_early_in_a_long_batch_too)
     ck_assert_int_eq(count, 4);
 }
 
-TEST(a_compressed_batch_is_refused_by_its_codec)
+TEST(a_batch_with_an_unknown_codec_is_refused)
 {
     int count;
-    ck_assert_int_eq(decode_with(AT_ATTRIBUTES + 1, 4, &count), LMQ_DECODED_COMPRESSED);
-    SAYS("zstd");
+    ck_assert_int_eq(decode_with(AT_ATTRIBUTES + 1, 5, &count), LMQ_DECODED_COMPRESSED);
+    SAYS("an unknown codec");
     ck_assert(test_error.first_offset == 0 && test_error.end_offset == 2);
 }
 
