@@ -160,10 +160,12 @@ static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t 
 
     /* It is the copy that is checked, so the sender can't change it afterwards. */
     struct lmq_builder *copy = &receipt->append.batch;
+    const struct lmq_admission rules = {lane->route->max_message_bytes,
+                                        lmq_entry_is_compacted(&lane->route->topic->entry)};
     lmq_unlock(log->engine);
     memcpy(copy->data, batch, size);
     copy->size = (uint32_t)size;
-    rc = lmq_batch_admit(copy, lane->route->max_message_bytes, err);
+    rc = lmq_batch_admit(copy, &rules, err);
     lmq_lock(log->engine);
     if (rc != 0) {
         lmq_append_cancel(&receipt->append);

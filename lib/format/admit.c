@@ -41,28 +41,25 @@ static int check_header(const uint8_t *data, struct lmq_batch *batch, struct lib
     return 0;
 }
 
-static int check_record(const struct libmq_message *message, size_t max_message_bytes,
-                        struct libmq_error *err)
+int lmq_record_admit(const struct libmq_message *message, const struct lmq_admission *rules,
+                     struct libmq_error *err)
 {
     size_t size = message->key.size + message->value.size;
     for (size_t i = 0; i < message->header_count; i++) {
         size += message->headers[i].name.size + message->headers[i].value.size;
         if (lmq_is_reserved_name(message->headers[i].name))
-            return lmq_fail(
-                err, LIBMQ_EINVAL,
-                "record %" PRId64
-                " of the batch has a header whose name starts with \"" LMQ_RESERVED_PREFIX "\"",
-                message->offset);
+            return lmq_fail(err, LIBMQ_EINVAL,
+                            "it has a header whose name starts with \"" LMQ_RESERVED_PREFIX
+                            "\", which is reserved");
     }
-    if (message->timestamp < 0)
-        return lmq_fail(err, LIBMQ_EINVAL,
-                        "record %" PRId64 " of the batch has a negative timestamp",
-                        message->offset);
-    if (size > max_message_bytes)
-        return lmq_fail(err, LIBMQ_ETOOBIG,
-                        "record %" PRId64
-                        " of the batch has %zu bytes, and max.message.bytes is %zu",
-                        message->offset, size, max_message_bytes);
+    if (message->timestamp < LMQ_NO_TIMESTAMP)
+        return lmq_fail(err, LIBMQ_EINVAL, "it has a negative timestamp, %" PRId64,
+                        message->timestamp);
+    if (rules->needs_key && !message->key.data)
+        return lmq_fail(err, LIBMQ_EINVAL, "it has no key, which a compacted topic needs");
+    if (size > rules->max_message_bytes)
+        return lmq_fail(err, LIBMQ_ETOOBIG, "it has %zu bytes, and max.message.bytes is %zu", size,
+                        rules->max_message_bytes);
     return 0;
 }
 
@@ -78,7 +75,8 @@ static size_t shortest_encoding(const struct libmq_message *message, const struc
     return lmq_varint_size((int64_t)body) + body;
 }
 
-int lmq_batch_admit(struct lmq_builder *builder, size_t max_message_bytes, struct libmq_error *err)
+int lmq_batch_admit(struct lmq_builder *builder, const struct lmq_admission *rules,
+                    struct libmq_error *err)
 {
     struct lmq_batch batch;
     lmq_batch_reframe(builder->data, builder->size, 0);
@@ -86,15 +84,19 @@ int lmq_batch_admit(struct lmq_builder *builder, size_t max_message_bytes, struc
     if (rc != 0)
         return rc;
 
-    struct lmq_decoder decoder = {0};
+    struct lmq_decoder decoder = {.max_batch_bytes = rules->max_message_bytes + LMQ_MIB};
     struct libmq_message message;
     enum lmq_decoded result = LMQ_DECODED_END;
-    size_t shortest = LMQ_BATCH_HEADER;
+    size_t shortest = 0;
+    size_t actual = builder->size - LMQ_BATCH_HEADER;
     builder->count = batch.count;
-    builder->max_timestamp = -1;
+    builder->max_timestamp = LMQ_NO_TIMESTAMP;
     lmq_decoder_start(&decoder, builder->data, builder->size, 0);
     while (rc == 0 && (result = lmq_decoder_next(&decoder, &message)) == LMQ_DECODED_MESSAGE) {
-        rc = check_record(&message, max_message_bytes, err);
+        if ((rc = lmq_record_admit(&message, rules, err)) != 0)
+            lmq_error_prefix(err, "record %" PRId64 " of the batch", message.offset);
+        if (batch.attributes & LMQ_BATCH_CODEC)
+            actual = decoder.plain.size;
         builder->max_timestamp = LMQ_MAX(builder->max_timestamp, message.timestamp);
         shortest += shortest_encoding(&message, &batch);
         lmq_decoder_forget(&decoder);
@@ -105,7 +107,7 @@ int lmq_batch_admit(struct lmq_builder *builder, size_t max_message_bytes, struc
     }
     lmq_decoder_free(&decoder);
     /* Ours reads a padded varint, but a decoder that stops at five bytes would be stuck on it. */
-    if (rc == 0 && shortest != builder->size)
+    if (rc == 0 && shortest != actual)
         rc = lmq_fail(err, LIBMQ_ECORRUPT, "the batch has a varint that is longer than it need be");
     if (rc == 0 && builder->max_timestamp != batch.max_timestamp)
         lmq_batch_set_max_timestamp(builder->data, builder->size, builder->max_timestamp);
