@@ -1,6 +1,7 @@
 /* Prints records until the count, the end of the log, a signal or a failure. Damage is reported and
  * passed, but the ledger keeps a group's commit before it. */
 #include "arguments.h"
+#include "document.h"
 #include "format.h"
 #include "ledger.h"
 #include "moment.h"
@@ -27,6 +28,7 @@ enum {
     FLAG_COUNT,
     FLAG_FOLLOW,
     FLAG_FORMAT,
+    FLAG_JSON,
     FLAG_SKIP_DAMAGED
 };
 
@@ -37,6 +39,7 @@ struct request {
     int32_t partition;
     struct origin origin;
     int64_t count;
+    bool is_json;
     bool follows;
     bool skips_damage;
 };
@@ -64,9 +67,12 @@ static enum status read_request(const struct arguments *arguments, struct reques
         .format = format ? format : "%s\n",
         .partition = LIBMQ_ALL_PARTITIONS,
         .count = INT64_MAX,
+        .is_json = flag_text(arguments, FLAG_JSON) != NULL,
         .follows = flag_text(arguments, FLAG_FOLLOW) != NULL,
         .skips_damage = flag_text(arguments, FLAG_SKIP_DAMAGED) != NULL,
     };
+    if (request->is_json && format)
+        return MISUSE("--format and --json both say how to print; give one");
     if (request->skips_damage && !request->group)
         return MISUSE("--skip-damaged moves a group's commits, so it needs --group");
     enum status status = format_check(request->format);
@@ -226,7 +232,10 @@ static enum status take_message(struct reading *reading, const struct libmq_mess
 {
     if (reading->ends && message->offset >= reading->ends[message->partition])
         return pass_newer(reading, message);
-    format_message(&reading->output, reading->request.format, message);
+    if (!reading->request.is_json)
+        format_message(&reading->output, reading->request.format, message);
+    else if (document_print_message(&reading->output, message) != STATUS_OK)
+        return STATUS_FAILED;
     ledger_advance(reading->ledger, message->partition, message->offset + 1);
     reach(reading, message->partition, message->offset + 1);
     reading->printed++;
@@ -338,6 +347,7 @@ const struct command consume_command = {
             [FLAG_COUNT] = {"count", "N", .help = "stop after N records in all"},
             [FLAG_FOLLOW] = {"follow", .help = "wait for new records, until SIGINT or SIGTERM"},
             [FLAG_FORMAT] = {"format", "TEXT", .help = "how to print a record; %s\\n by default"},
+            [FLAG_JSON] = {"json", .help = "print one object a line, which loses nothing"},
             [FLAG_SKIP_DAMAGED] = {"skip-damaged",
                                    .help = "let the group commit past lost records"},
         },

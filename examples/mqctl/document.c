@@ -1,36 +1,24 @@
 #include "document.h"
 
+#include "base64.h"
 #include "escape.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
+/* Those that text holds, with ESC for the colours in a log, don't count. */
 static bool has_controls(const unsigned char *data, size_t size)
 {
     for (size_t i = 0; i < size; i++)
-        if ((data[i] < ' ' && data[i] != '\t' && data[i] != '\n' && data[i] != '\r') ||
-            data[i] == 0x7f)
+        if (data[i] == '\0' || data[i] == 0x7f || (data[i] < ' ' && !strchr("\t\n\r\x1b", data[i])))
             return true;
     return false;
 }
 
 static json_t *base64(const unsigned char *data, size_t size)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    char *text = malloc((size + 2) / 3 * 4 + 1);
-    if (!text)
-        return NULL;
-    size_t length = 0;
-    for (size_t at = 0; at < size; at += 3) {
-        const size_t count = MIN(size - at, 3);
-        uint32_t bits = 0;
-        for (size_t i = 0; i < count; i++)
-            bits |= (uint32_t)data[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            text[length++] = (char)(i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=');
-    }
-    json_t *value = json_pack("{s:s%}", "base64", text, length);
+    char *text = base64_encode(data, size);
+    json_t *value = json_pack("{s:s}", "base64", text);
     free(text);
     return value;
 }
@@ -63,6 +51,24 @@ json_t *document_number(int64_t number)
     return number < 0 ? json_null() : json_integer(number);
 }
 
+/* clang-format off */
+json_t *document_record(const struct libmq_message *record)
+{
+    json_t *headers = json_array();
+    for (size_t i = 0; i < record->header_count; i++)
+        headers = document_append(headers,
+                                  json_pack("{s:o, s:o}",
+                                            "name", document_bytes(record->headers[i].name),
+                                            "value", document_bytes(record->headers[i].value)));
+    return json_pack("{s:I, s:I, s:o, s:o, s:o}",
+                     "offset", (json_int_t)record->offset,
+                     "timestamp", (json_int_t)record->timestamp,
+                     "key", document_bytes(record->key),
+                     "value", document_bytes(record->value),
+                     "headers", headers);
+}
+/* clang-format on */
+
 json_t *document_append(json_t *array, json_t *item)
 {
     if (json_array_append_new(array, item) == 0)
@@ -78,6 +84,23 @@ enum status document_print(const char *before, json_t *value, const char *after)
     if (!text)
         return FAIL("out of memory");
     printf("%s%s%s", before, text, after);
+    free(text);
+    return STATUS_OK;
+}
+
+enum status document_print_message(struct output *output, const struct libmq_message *message)
+{
+    json_t *object =
+        json_pack("{s:s, s:i}", "topic", message->topic, "partition", message->partition);
+    /* Whole or not at all, so that running out of memory leaves no half line. */
+    char *text = json_object_update_new(object, document_record(message)) == 0
+                     ? json_dumps(object, JSON_COMPACT)
+                     : NULL;
+    json_decref(object);
+    if (!text)
+        return FAIL("out of memory");
+    output_add(output, text, strlen(text));
+    output_add(output, "\n", 1);
     free(text);
     return STATUS_OK;
 }

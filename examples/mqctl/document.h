@@ -3,7 +3,7 @@
 #ifndef MQCTL_DOCUMENT_H
 #define MQCTL_DOCUMENT_H
 
-#include "report.h"
+#include "output.h"
 
 #include <jansson.h>
 
@@ -18,11 +18,17 @@ json_t *document_message(const char *message);
 /* A negative number, which stands for none, becomes null. */
 json_t *document_number(int64_t number);
 
+/* An object of offset, timestamp, key, value and headers. */
+json_t *document_record(const struct libmq_message *record);
+
 /* Returns the array, or releases it and returns NULL. */
 json_t *document_append(json_t *array, json_t *item);
 
 /* Writes the value to standard output on one line, in ASCII, between the two texts. */
 enum status document_print(const char *before, json_t *value, const char *after);
+
+/* Writes a line of consume --json. It is UTF-8, so that text can be read and searched. */
+enum status document_print_message(struct output *output, const struct libmq_message *message);
 
 /* Prints {"store": ..., "error": ...}, and reports the failure too. */
 enum status document_fail(const char *store, const struct libmq_error *err);

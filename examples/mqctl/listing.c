@@ -42,22 +42,6 @@ static void print_batch(const struct libmq_batch_info *batch)
 }
 
 /* clang-format off */
-static json_t *describe_record(const struct libmq_message *record)
-{
-    json_t *headers = json_array();
-    for (size_t i = 0; i < record->header_count; i++)
-        headers = document_append(headers,
-                                  json_pack("{s:o, s:o}",
-                                            "name", document_bytes(record->headers[i].name),
-                                            "value", document_bytes(record->headers[i].value)));
-    return json_pack("{s:I, s:I, s:o, s:o, s:o}",
-                     "offset", (json_int_t)record->offset,
-                     "timestamp", (json_int_t)record->timestamp,
-                     "key", document_bytes(record->key),
-                     "value", document_bytes(record->value),
-                     "headers", headers);
-}
-
 static json_t *describe_header(const struct libmq_batch_info *batch)
 {
     if (batch->first_offset == LIBMQ_OFFSET_NONE)
@@ -123,7 +107,7 @@ void listing_begin_batch(struct listing *listing, const struct libmq_batch_info 
 void listing_add_record(struct listing *listing, const struct libmq_message *record)
 {
     if (listing->is_json)
-        listing->records = document_append(listing->records, describe_record(record));
+        listing->records = document_append(listing->records, document_record(record));
     else
         print_record(record);
 }

@@ -1,102 +1,36 @@
-/* Lines go to the producer without waiting, and their outcomes are collected between reads. At the
- * first failure no more are sent, so that the message can say exactly what is stored.
- * A record's token is its number from 0, which makes it one less than its line's. */
+/* Turns each line of standard input into a record, for the feed. */
 #include "arguments.h"
+#include "entry.h"
+#include "feed.h"
 #include "lines.h"
-#include "output.h"
 #include "stop.h"
 #include "store.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 
-/* How long new input may wait while we wait for the disk. */
-#define IDLE_SLICE_MS 1
-#define MAX_ACK_BYTES 32
+#define DEFAULT_TIMEOUT_S 30
 
 enum {
     FLAG_PARTITION,
     FLAG_KEY_SEPARATOR,
-    FLAG_PRINT_ACKS
+    FLAG_PRINT_ACKS,
+    FLAG_JSON,
+    FLAG_REPARTITION,
+    FLAG_TIMEOUT
 };
 
-/* Lines that have something in common. */
-struct tally {
-    uint64_t count;
-    uint64_t first_line;
-};
-
-struct feed {
-    const char *topic;
+struct intake {
     int32_t partition;
     struct libmq_bytes separator;
-    int32_t max_message_bytes;
-    struct libmq_producer *producer;
-    uint64_t accepted;
+    bool is_json;
+    bool repartitions;
+    struct libmq_topic_info *topic;
+    uint64_t line; /* the number of the last that was read */
     struct tally keyless;
-    struct tally unwritten;
-    struct tally unknown;
     struct lines input;
-    struct output acks;
+    struct feed feed;
 };
-
-static void tally_add(struct tally *tally, uint64_t line)
-{
-    if (tally->count++ == 0 || line < tally->first_line)
-        tally->first_line = line;
-}
-
-static void print_ack(struct output *acks, const struct libmq_ack *ack)
-{
-    /* A pipe takes this much whole, so even a kill leaves no half line in it. */
-    if (acks->used + MAX_ACK_BYTES > PIPE_BUF)
-        output_flush(acks);
-    output_add_number(acks, ack->partition);
-    output_add(acks, " ", 1);
-    output_add_number(acks, ack->offset);
-    output_add(acks, "\n", 1);
-}
-
-/* Waits until every record is settled or the time is up, then takes the outcomes that are there.
- * Returns LIBMQ_ETIMEDOUT, which is no failure, while some are still to come. */
-static int settle(struct feed *feed, int64_t timeout_ms)
-{
-    struct libmq_error err;
-    int rc = libmq_flush(feed->producer, timeout_ms, &err);
-    if (rc != 0 && rc != LIBMQ_ETIMEDOUT)
-        report("%s", err.message);
-
-    const struct libmq_ack *ack;
-    while (libmq_poll_ack(feed->producer, 0, &ack, NULL) == 0) {
-        if (ack->status == 0) {
-            print_ack(&feed->acks, ack);
-        } else {
-            rc = ack->status;
-            tally_add(rc == LIBMQ_EUNKNOWN ? &feed->unknown : &feed->unwritten, ack->token + 1);
-        }
-    }
-    output_flush(&feed->acks);
-    return rc;
-}
-
-static bool can_go_on(const struct feed *feed, int settled)
-{
-    return (settled == 0 || settled == LIBMQ_ETIMEDOUT) && feed->acks.error == 0;
-}
-
-/* The writer may be waiting for an ack before it sends more, so we block only with none owed. */
-static enum status read_more(struct feed *feed)
-{
-    int settled = settle(feed, 0);
-    while (settled == LIBMQ_ETIMEDOUT && !lines_can_read())
-        settled = settle(feed, IDLE_SLICE_MS);
-    if (!can_go_on(feed, settled))
-        return STATUS_FAILED;
-    if (stop_requested())
-        return FAIL("stopped by a signal");
-    return lines_read(&feed->input);
-}
 
 static bool starts_with(struct libmq_bytes line, const char *prefix)
 {
@@ -129,42 +63,92 @@ static struct libmq_record record_of(struct libmq_bytes line, struct libmq_bytes
     };
 }
 
-static enum status send_line(struct feed *feed, struct libmq_bytes line)
+/* The library would refuse it too, but can't say where a line's key comes from. */
+static enum status send_parcel(struct intake *intake, const struct parcel *parcel)
 {
-    if (feed->accepted == 0)
-        warn_of_foreign_text(line);
-    const struct libmq_record record = record_of(line, feed->separator);
-    struct libmq_error err;
-    int rc;
-    /* The producer waits for the disk without limit, so it is full only of acks to be taken. */
-    while ((rc = libmq_produce(feed->producer, feed->topic, feed->partition, &record, &err)) ==
-           LIBMQ_EFULL)
-        if (!can_go_on(feed, settle(feed, 0)))
-            return STATUS_FAILED;
-    if (rc != 0)
-        return FAIL("stopped at line %" PRIu64 ": %s", feed->accepted + 1, err.message);
-    feed->accepted++;
-    if (feed->separator.data && !record.key.data)
-        tally_add(&feed->keyless, feed->accepted);
-    return STATUS_OK;
+    if (parcel->record.key.data || intake->topic->options->cleanup == LIBMQ_CLEANUP_DELETE)
+        return feed_send(&intake->feed, parcel);
+    return FAIL("stopped at line %" PRIu64 ": topic \"%s\" is compacted, so each record needs a "
+                "key; %s",
+                parcel->line, intake->topic->name,
+                intake->is_json          ? "give it a \"key\""
+                : intake->separator.data ? "this line lacks the key separator"
+                                         : "use --key-separator or --json");
 }
 
-static enum status send_input(struct feed *feed)
+static enum status send_text(struct intake *intake, struct libmq_bytes line)
+{
+    if (intake->line == 1)
+        warn_of_foreign_text(line);
+    const struct parcel parcel = {.record = record_of(line, intake->separator),
+                                  .partition = intake->partition,
+                                  .line = intake->line};
+    const enum status status = send_parcel(intake, &parcel);
+    if (status == STATUS_OK && intake->separator.data && !parcel.record.key.data)
+        tally_add(&intake->keyless, intake->line);
+    return status;
+}
+
+static enum status send_entry(struct intake *intake, const struct entry *entry)
+{
+    const int32_t partitions = intake->topic->options->partitions;
+    struct parcel parcel = {entry->record, entry->has_timestamp, intake->partition, intake->line};
+    if (parcel.partition == LIBMQ_ANY_PARTITION && !intake->repartitions)
+        parcel.partition = entry->partition;
+    if (parcel.partition == LIBMQ_ANY_PARTITION && partitions == 1)
+        parcel.partition = 0;
+
+    if (parcel.partition >= partitions)
+        return FAIL("stopped at line %" PRIu64 ": topic \"%s\" has no partition %" PRId32
+                    "; add partitions with mqctl alter, or let it choose with --repartition",
+                    parcel.line, intake->topic->name, parcel.partition);
+    if (parcel.partition == LIBMQ_ANY_PARTITION && parcel.has_timestamp &&
+        parcel.record.timestamp == 0)
+        return FAIL("stopped at line %" PRIu64 ": a timestamp of 0 can be kept only in a named "
+                    "partition; name one, or leave the timestamp out for now",
+                    parcel.line);
+    return send_parcel(intake, &parcel);
+}
+
+static enum status send_json(struct intake *intake, struct libmq_bytes line)
+{
+    if (entry_is_blank(line))
+        return STATUS_OK;
+    struct entry entry;
+    enum status status = entry_parse(&entry, line, intake->line);
+    if (status == STATUS_OK)
+        status = send_entry(intake, &entry);
+    entry_free(&entry);
+    return status;
+}
+
+static enum status read_more(struct intake *intake)
+{
+    if (feed_idle(&intake->feed) != STATUS_OK)
+        return STATUS_FAILED;
+    if (stop_requested())
+        return FAIL("stopped by a signal");
+    return lines_read(&intake->input);
+}
+
+static enum status send_input(struct intake *intake)
 {
     enum status status = STATUS_OK;
     while (status == STATUS_OK) {
         struct libmq_bytes line;
-        switch (lines_next(&feed->input, &line)) {
+        switch (lines_next(&intake->input, &line)) {
         case LINE_READY:
-            status = send_line(feed, line);
+            intake->line++;
+            status = intake->is_json ? send_json(intake, line) : send_text(intake, line);
             break;
         case LINE_INCOMPLETE:
-            status = read_more(feed);
+            status = read_more(intake);
             break;
         case LINE_TOO_LONG:
             return FAIL("line %" PRIu64 " is too long for topic \"%s\", whose max.message.bytes "
                         "is %" PRId32,
-                        feed->accepted + 1, feed->topic, feed->max_message_bytes);
+                        intake->line + 1, intake->topic->name,
+                        intake->topic->options->max_message_bytes);
         case LINE_NONE_LEFT:
             return STATUS_OK;
         }
@@ -172,88 +156,82 @@ static enum status send_input(struct feed *feed)
     return status;
 }
 
-static void report_tally(struct tally tally, const char *what)
+/* Learns the topic's limits, and refuses a bad topic or partition even if no input ever comes. */
+static enum status inspect_topic(struct intake *intake, struct libmq_store *store)
 {
-    if (tally.count > 0)
-        report("%s: %" PRIu64 " %s, the first being line %" PRIu64, what, tally.count,
-               tally.count == 1 ? "line" : "lines", tally.first_line);
-}
-
-static enum status conclude(struct feed *feed, enum status status)
-{
-    if (settle(feed, LIBMQ_FOREVER) != 0)
-        status = STATUS_FAILED;
-    status = first_failure(status, output_status(&feed->acks));
-    report_tally(feed->keyless, "warning: no key separator, and so no key");
-    report_tally(feed->unwritten, "not written");
-    report_tally(feed->unknown, "may or may not be stored");
-    const uint64_t stored = feed->accepted - feed->unwritten.count - feed->unknown.count;
-    if (status != STATUS_OK)
-        report("%" PRIu64 " %s stored", stored, stored == 1 ? "line was" : "lines were");
-    return status;
-}
-
-/* Learns the topic's limit, and refuses a bad topic or partition even if no input ever comes. */
-static enum status inspect_topic(struct feed *feed, struct libmq_store *store)
-{
-    struct libmq_topic_info *topic;
     struct libmq_partition_info *partition = NULL;
     struct libmq_error err;
-    int rc = libmq_topic_describe(store, feed->topic, &topic, &err);
+    int rc = libmq_topic_describe(store, intake->feed.topic, &intake->topic, &err);
     if (rc == 0) {
-        feed->max_message_bytes = topic->options->max_message_bytes;
-        feed->input.limit = (size_t)feed->max_message_bytes + feed->separator.size;
+        const size_t max_bytes = (size_t)intake->topic->options->max_message_bytes;
+        intake->input.limit =
+            intake->is_json ? entry_max_length(max_bytes) : max_bytes + intake->separator.size;
+        if (intake->topic->options->when_full == LIBMQ_FULL_REJECT)
+            intake->feed.patience_ms = 0;
     }
-    if (rc == 0 && feed->partition != LIBMQ_ANY_PARTITION)
-        rc = libmq_partition_describe(store, feed->topic, feed->partition, &partition, &err);
+    if (rc == 0 && intake->partition != LIBMQ_ANY_PARTITION)
+        rc = libmq_partition_describe(store, intake->feed.topic, intake->partition, &partition,
+                                      &err);
     libmq_free(partition);
-    libmq_free(topic);
     return check(rc, &err);
 }
 
-static enum status read_flags(struct feed *feed, const struct arguments *arguments)
+static enum status read_flags(struct intake *intake, const struct arguments *arguments)
 {
     const char *separator = flag_text(arguments, FLAG_KEY_SEPARATOR);
+    intake->separator = (struct libmq_bytes){separator, separator ? strlen(separator) : 0};
+    intake->is_json = flag_text(arguments, FLAG_JSON) != NULL;
+    intake->repartitions = flag_text(arguments, FLAG_REPARTITION) != NULL;
+    intake->feed.prints_acks = flag_text(arguments, FLAG_PRINT_ACKS) != NULL;
     if (separator && (*separator == '\0' || strchr(separator, '\n')))
         return MISUSE("--key-separator can't be empty or hold a newline");
-    feed->separator = (struct libmq_bytes){separator, separator ? strlen(separator) : 0};
-    return flag_partition(arguments, FLAG_PARTITION, &feed->partition);
+    if (separator && intake->is_json)
+        return MISUSE("--key-separator and --json both say how to read a line; give one");
+    if (intake->repartitions && (!intake->is_json || flag_text(arguments, FLAG_PARTITION)))
+        return MISUSE("--repartition needs --json, and no --partition");
+
+    int64_t timeout_s = DEFAULT_TIMEOUT_S;
+    const enum status status = flag_number(arguments, FLAG_TIMEOUT, 0, INT32_MAX, &timeout_s);
+    if (status != STATUS_OK)
+        return status;
+    intake->feed.patience_ms = timeout_s * 1000;
+    return flag_partition(arguments, FLAG_PARTITION, &intake->partition);
 }
 
 static enum status produce(const struct arguments *arguments)
 {
-    const struct libmq_producer_options options = {
-        .size = sizeof options,
-        .timeout_ms = LIBMQ_FOREVER,
-        .acks = flag_text(arguments, FLAG_PRINT_ACKS) != NULL,
-    };
-    struct feed feed = {.topic = arguments->operands[1], .partition = LIBMQ_ANY_PARTITION};
+    struct intake intake = {.partition = LIBMQ_ANY_PARTITION, .feed.topic = arguments->operands[1]};
     struct libmq_store *store = NULL;
-    struct libmq_error err;
 
-    enum status status = read_flags(&feed, arguments);
+    enum status status = read_flags(&intake, arguments);
     if (status == STATUS_OK)
         status = store_open(arguments->operands[0], LIBMQ_OPEN_EXISTING, &store);
     if (status == STATUS_OK)
-        status = store_require_on_disk(store, feed.topic);
+        status = store_require_on_disk(store, intake.feed.topic);
     if (status == STATUS_OK)
-        status = inspect_topic(&feed, store);
+        status = inspect_topic(&intake, store);
     if (status == STATUS_OK)
-        status = check(libmq_producer_open(store, &options, &feed.producer, &err), &err);
+        status = feed_open(&intake.feed, store);
     if (status == STATUS_OK) {
         stop_on_signals();
-        status = conclude(&feed, send_input(&feed));
+        status = send_input(&intake);
+        tally_report(intake.keyless, "warning: no key separator, and so no key");
+        status = feed_close(&intake.feed, status);
     }
-    lines_free(&feed.input);
-    libmq_producer_close(feed.producer, NULL); /* every outcome has been taken */
+    lines_free(&intake.input);
+    libmq_free(intake.topic);
     return store_close(store, status);
 }
 
 const struct command produce_command = {
     .name = "produce",
     .summary = "store each line of standard input as a record",
-    .details = "Stores each line of standard input as one record, unchanged but for its LF or\n"
-               "CRLF, and exits 0 once all are acknowledged. Needs the store's lock.",
+    .details =
+        "Stores each line of standard input as one record, unchanged but for its LF or\n"
+        "CRLF, and exits 0 once all are acknowledged. Needs the store's lock.\n\n"
+        "With --json a line is an object, in which only the value is required:\n"
+        "  {\"key\": \"k\", \"value\": {\"base64\": \"/w==\"}, \"timestamp\": 1740839400000,\n"
+        "   \"partition\": 0, \"headers\": [{\"name\": \"n\", \"value\": null}]}",
     .operands = {"STORE", "TOPIC"},
     .required_operands = 2,
     .flags =
@@ -264,6 +242,10 @@ const struct command produce_command = {
                                     .help = "split each line at its first TEXT: key, then value"},
             [FLAG_PRINT_ACKS] = {"print-acks",
                                  .help = "print PARTITION OFFSET as each is acknowledged"},
+            [FLAG_JSON] = {"json", .help = "read one object a line, as consume --json prints"},
+            [FLAG_REPARTITION] = {"repartition", .help = "ignore the partition in each object"},
+            [FLAG_TIMEOUT] = {"timeout", "SECONDS",
+                              .help = "wait that long for room under a cap; 30 by default"},
         },
     .run = produce,
 };

@@ -1,0 +1,31 @@
+/* One line of produce --json, as consume --json writes it. */
+#ifndef MQCTL_ENTRY_H
+#define MQCTL_ENTRY_H
+
+#include "report.h"
+
+#include <jansson.h>
+
+struct entry {
+    struct libmq_record record;
+    bool has_timestamp; /* so that 0 can differ from now */
+    int32_t partition;  /* LIBMQ_ANY_PARTITION if it names none */
+    uint64_t line;
+    /* What the record points into. */
+    json_t *object;
+    struct libmq_header *headers;
+    unsigned char *decoded;
+    size_t decoded_size;
+};
+
+/* The longest line that a record within `max_message_bytes` can need. */
+size_t entry_max_length(size_t max_message_bytes);
+
+bool entry_is_blank(struct libmq_bytes text);
+
+/* A failure names `line` and the cause. Call entry_free() whatever this returns. */
+enum status entry_parse(struct entry *entry, struct libmq_bytes text, uint64_t line);
+
+void entry_free(struct entry *entry);
+
+#endif
