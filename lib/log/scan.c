@@ -109,10 +109,16 @@ int lmq_scan_hop(struct lmq_scan *scan)
 
 int lmq_scan_is_at_padding(struct lmq_scan *scan)
 {
-    for (int64_t position = scan->at.position; position < scan->end.position; position++) {
+    for (int64_t position = scan->at.position, until; position < scan->end.position;
+         position = until) {
         const int rc = fill(scan, position, 1);
-        if (rc != 1 || *in_window(scan, position, 1) != 0)
-            return LMQ_MIN(rc, 0);
+        if (rc != 1)
+            return rc;
+        const uint8_t *data = in_window(scan, position, 1);
+        until = LMQ_MIN(scan->end.position, scan->window_position + (int64_t)scan->window->size);
+        /* The first byte is zero, and each equals the next. */
+        if (*data != 0 || memcmp(data, data + 1, (size_t)(until - position - 1)) != 0)
+            return 0;
     }
     return 1;
 }
