@@ -2,8 +2,8 @@
  */
 #include "admin/admin.h"
 
+#include "admin/foreign.h"
 #include "format/decoder.h"
-#include "log/scan.h"
 
 #include <stdlib.h>
 
@@ -31,24 +31,18 @@ void libmq_segment_close(struct libmq_segment *segment)
 int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segment **segment,
                           struct libmq_error *err)
 {
-    const int64_t size = path ? io->size(io, path) : 0;
-    const int fd = !path || size < 0 ? (int)size : io->open(io, path, LMQ_OPEN_READ);
-    int rc =
-        path ? lmq_io_check(fd, "open", lmq_quote(path).text, err) : lmq_fail_null(err, "path");
-    /* A directory opens well. */
-    if (rc == 0)
-        rc = lmq_io_check(io->read(io, fd, &(uint8_t){0}, 1, 0), "read", lmq_quote(path).text, err);
-    if (rc != 0 || !(*segment = calloc(1, sizeof **segment))) {
-        if (path && fd >= 0)
-            io->close(io, fd);
+    struct libmq_segment *opened = path ? calloc(1, sizeof *opened) : NULL;
+    const int rc = !path     ? lmq_fail_null(err, "path")
+                   : !opened ? lmq_fail_memory(err)
+                             : lmq_foreign_open(io, path, &opened->window, &opened->scan, err);
+    if (rc != 0) {
+        free(opened);
         io->destroy(io);
-        return rc != 0 ? rc : lmq_fail_memory(err);
+        return rc;
     }
-    lmq_scan_start(&(*segment)->scan, io, fd, &(*segment)->window, lmq_first_mark(0),
-                   (struct lmq_mark){INT64_MAX, size, -1});
-    (*segment)->scan.lenient = true;
-    (*segment)->name = lmq_quote(path);
-    (*segment)->message = (struct libmq_message){.topic = "", .partition = -1};
+    opened->name = lmq_quote(path);
+    opened->message = (struct libmq_message){.topic = "", .partition = -1};
+    *segment = opened;
     return 0;
 }
 
@@ -68,17 +62,16 @@ static void describe(struct libmq_batch_info *info, const struct lmq_batch *batc
 static int pass_damage(struct libmq_segment *segment)
 {
     struct lmq_scan *scan = &segment->scan;
-    struct libmq_batch_info *info = &segment->info;
-    struct lmq_scan trial = *scan;
-    trial.end.position = INT64_MAX;
-    int result = lmq_scan_hop(&trial);
-    info->problem = "it is not a record batch";
-    if (result == 1) {
-        describe(info, &trial.batch);
-        info->problem = trial.at.position > scan->end.position ? "it runs past the end of the file"
-                                                               : "its checksum is wrong";
-    }
-    if (result >= 0 && (result = lmq_scan_salvage(scan, INT64_MAX)) == 0)
+    struct lmq_oddity oddity;
+    int result = lmq_foreign_explain(scan, &oddity);
+    if (result < 0)
+        return result;
+    segment->info.problem = oddity.problem;
+    if (oddity.has_header)
+        describe(&segment->info, &oddity.header);
+    if (oddity.kind != LMQ_ODD_DAMAGE)
+        scan->at.position = oddity.end_position;
+    else if ((result = lmq_scan_salvage(scan, INT64_MAX)) == 0)
         scan->at = scan->end;
     return result;
 }

@@ -1,0 +1,30 @@
+/* A file of batches that no store vouches for, and that may be a Kafka broker's. For dump and
+ * import. */
+#ifndef LMQ_ADMIN_FOREIGN_H
+#define LMQ_ADMIN_FOREIGN_H
+
+#include "log/scan.h"
+
+/* Starts a scan over the file as long as it is now. The caller closes scan->fd. */
+int lmq_foreign_open(struct lmq_io *io, const char *path, struct lmq_buffer *window,
+                     struct lmq_scan *scan, struct libmq_error *err);
+
+enum lmq_oddity_kind {
+    LMQ_ODD_DAMAGE,
+    LMQ_ODD_ZEROS,     /* to the end of the file */
+    LMQ_ODD_OLD_FORMAT /* messages of magic 0 or 1 */
+};
+
+/* What a scan has met in place of an intact batch. */
+struct lmq_oddity {
+    enum lmq_oddity_kind kind;
+    const char *problem;
+    int64_t end_position; /* unknown for damage */
+    bool has_header;
+    struct lmq_batch header;
+};
+
+/* Looks at what has stopped the scan. Returns 0 or a negative errno. */
+int lmq_foreign_explain(struct lmq_scan *scan, struct lmq_oddity *oddity);
+
+#endif
