@@ -1,6 +1,6 @@
 #include "admin/admin.h"
 #include "admin/stage.h"
-#include "format/batch.h"
+#include "support/broker.h"
 
 #include <sys/stat.h>
 
@@ -66,6 +66,32 @@ TEST(every_batch_and_record_is_shown_and_damage_is_stepped_over)
     ck_assert_uint_eq(dump(&problems, &problem), 0);
     ck_assert_str_eq(problem, "it is not a record batch");
     sim_free(&sim);
+}
+
+CODEC_TEST(a_broker_s_old_messages_compressed_batches_and_zeros_are_told_apart)
+{
+    static const char *const problems[] = {"magic 0", "magic 1", NULL, "zeros to the end"};
+    struct broker_log log = {0};
+    struct libmq_segment *segment;
+    const struct libmq_batch_info *batch;
+    const struct libmq_message *message;
+    broker_add_old(&log, 0, "first");
+    broker_add_old(&log, 0, "second");
+    broker_add_old(&log, 1, "third");
+    BROKER_ADD(&log, .count = 1, .codec = codec);
+    broker_pad(&log, LMQ_MIB);
+    broker_save(&log, "a.log");
+    OK(libmq_segment_open("a.log", &segment, ERR));
+    for (size_t i = 0; i < LMQ_COUNT(problems); i++) {
+        OK(libmq_segment_next_batch(segment, &batch, ERR));
+        OK(libmq_segment_next_record(segment, &message, ERR));
+        REQUIRE(problems[i] ? !message && strstr(batch->problem, problems[i])
+                            : !batch->problem && is_soft_value(message->value, 3));
+    }
+    ck_assert_uint_eq(batch->bytes, LMQ_MIB);
+    OK(libmq_segment_next_batch(segment, &batch, ERR));
+    REQUIRE(!batch);
+    libmq_segment_close(segment);
 }
 
 TEST(a_bad_path_or_argument_is_refused)
