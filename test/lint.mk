@@ -21,7 +21,7 @@ lint-layers:
 
 lint-scripts: | $(AFTER_DEPS)
 	mypy --strict --cache-dir=$(BUILD)/mypy man/check.py test/coverage/report.py
-	shellcheck .ci/run .ci/deps $(shell find test -name '*.sh')
+	shellcheck .ci/run .ci/deps pkgconfig/codecs.sh $(shell find test -name '*.sh')
 
 $(COMPILERS:%=lint-%): lint-%: | $(AFTER_DEPS)
 	@$(MAKE) -s CC=$* BUILD=$(BUILD)/$* CFLAGS='-O2 -Werror' every-object

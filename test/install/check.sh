@@ -144,6 +144,18 @@ mqctl_works() {
     same "$(cat printed)" 'there and back'
 }
 
+# Only the record of the choice is built, which the codecs' objects depend on.
+chooses_codecs() {
+    chosen=$PWD/build/codecs
+    run_make BUILD="$PWD/build" WITH_ZSTD=0 "$chosen"
+    grep -e -DLMQ_WITHOUT_ZSTD "$chosen"
+    same "$(grep -c 'lzstd\|libzstd' "$chosen")" 0
+    run_make BUILD="$PWD/build" WITH_ZSTD=1 "$chosen"
+    grep -e -lzstd "$chosen"
+    same "$(PKG_CONFIG=false WITH_ZLIB='' WITH_SNAPPY='' WITH_LZ4='' WITH_ZSTD=1 \
+        sh "$tree/pkgconfig/codecs.sh" 2>&1 | grep -c 'does not find libzstd')" 1
+}
+
 has_soname() {
     same "$(dynamic_entries "$lib/libmq.so" SONAME)" $soname
 }
@@ -204,6 +216,7 @@ check 'hello builds static' builds_static
 check 'hello builds with CMake' builds_with_cmake
 check 'a program builds as C++11 and C++20' builds_as_cxx
 check 'the installed mqctl works' mqctl_works
+check 'WITH_ZSTD overrides what pkg-config finds' chooses_codecs
 check "the soname is $soname" has_soname
 check 'libmq.so exports only libmq_*' defines_only 'libmq_' -D "$lib/libmq.so"
 check 'libmq.a defines only libmq_* and lmq_*' defines_only 'libmq_|lmq_' -g "$lib/libmq.a"
