@@ -14,6 +14,8 @@ enum {
     AT_MAGIC = 16,
     AT_CRC = 17,
     AT_ATTRIBUTES = 21,
+    AT_FIRST_TIMESTAMP = 27,
+    AT_MAX_TIMESTAMP = 35,
     AT_PRODUCER = 43,
     AT_COUNT = 57,
     AT_RECORDS = 61
@@ -76,7 +78,7 @@ static uint32_t crc32c(const unsigned char *data, size_t size)
     return ~crc;
 }
 
-void *batch_at_epoch(const struct libmq_record *record, size_t *size)
+void *batch_of_one(const struct libmq_record *record, size_t *size)
 {
     struct pen body = {0};
     put_record(&body, record);
@@ -92,6 +94,9 @@ void *batch_at_epoch(const struct libmq_record *record, size_t *size)
     put_record(&pen, record);
     set_field(batch + AT_LENGTH, (uint32_t)(*size - AT_LEADER_EPOCH));
     batch[AT_MAGIC] = 2;
+    const uint64_t timestamp = htobe64((uint64_t)record->timestamp);
+    memcpy(batch + AT_FIRST_TIMESTAMP, &timestamp, sizeof timestamp);
+    memcpy(batch + AT_MAX_TIMESTAMP, &timestamp, sizeof timestamp);
     /* No producer id, epoch or sequence: each is -1. */
     memset(batch + AT_PRODUCER, 0xff, AT_COUNT - AT_PRODUCER);
     set_field(batch + AT_COUNT, 1);

@@ -31,8 +31,12 @@ struct command {
 };
 
 extern const struct command create_command;
+extern const struct command alter_command;
+extern const struct command delete_command;
 extern const struct command produce_command;
 extern const struct command consume_command;
+extern const struct command import_command;
+extern const struct command export_command;
 extern const struct command topics_command;
 extern const struct command describe_command;
 extern const struct command groups_command;

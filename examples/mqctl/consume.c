@@ -92,7 +92,28 @@ static bool is_lost(const struct libmq_partition_info *partition)
     return partition->problem && partition->segments == 0;
 }
 
-static enum status take_partitions(struct reading *reading,
+/* An offset that has gone is a loss like any other, however long ago it went. */
+static int seek_origin(struct reading *reading, struct libmq_store *store,
+                       const struct libmq_partition_info *partition, struct libmq_error *err)
+{
+    const struct request *request = &reading->request;
+    int64_t offset;
+    int rc = origin_find(&request->origin, store, request->topic, partition, &offset, err);
+    if (rc != 0 || offset == LIBMQ_OFFSET_NONE)
+        return rc;
+    rc = libmq_seek(reading->consumer, request->topic, partition->partition, offset, err);
+    if (rc != LIBMQ_ERANGE || offset >= err->first_offset)
+        return rc;
+    report("%s-%" PRId32 ": offsets %" PRId64 "-%" PRId64 ", %" PRId64
+           " in all, went before they were read",
+           request->topic, partition->partition, offset, err->first_offset - 1,
+           err->first_offset - offset);
+    reading->missed_records = true;
+    return libmq_seek(reading->consumer, request->topic, partition->partition, LIBMQ_OFFSET_START,
+                      err);
+}
+
+static enum status take_partitions(struct reading *reading, struct libmq_store *store,
                                    const struct libmq_partition_info *partitions)
 {
     const struct request *request = &reading->request;
@@ -117,7 +138,7 @@ static enum status take_partitions(struct reading *reading,
         if (!subscribes)
             rc = libmq_assign(reading->consumer, request->topic, each->partition, &err);
         if (rc == 0)
-            rc = origin_seek(&request->origin, reading->consumer, request->topic, each, &err);
+            rc = seek_origin(reading, store, each, &err);
         if (reading->ends)
             reading->ends[each->partition] = each->end_offset;
     }
@@ -135,7 +156,8 @@ static enum status open_consumer(struct reading *reading, struct libmq_store *st
     int rc = libmq_consumer_open(store, &options, &reading->consumer, &err);
     if (rc == 0)
         rc = libmq_partition_describe(store, request->topic, request->partition, &partitions, &err);
-    const enum status status = rc == 0 ? take_partitions(reading, partitions) : check(rc, &err);
+    const enum status status =
+        rc == 0 ? take_partitions(reading, store, partitions) : check(rc, &err);
     libmq_free(partitions);
     return status;
 }
@@ -220,6 +242,9 @@ static enum status pass_damage(struct reading *reading, const struct libmq_error
 /* These are gone for good, and the consumer is past them already, so a group moves on too. */
 static enum status pass_loss(struct reading *reading, const struct libmq_error *loss)
 {
+    /* They came after the start, and would not have been printed. */
+    if (reading->ends && loss->first_offset >= reading->ends[loss->partition])
+        return STATUS_OK;
     output_flush(&reading->output);
     report("%s", loss->message);
     reading->missed_records = true;
@@ -264,13 +289,27 @@ static enum status take_next(struct reading *reading)
     return STATUS_OK;
 }
 
+/* Compaction may leave no record at the end, so the consumer can be further than its last message.
+ * After a failure it may also be past one that was not printed. */
+static enum status commit(struct reading *reading, enum status status)
+{
+    struct libmq_position *positions = NULL;
+    struct libmq_error err;
+    if (status == STATUS_OK && reading->ledger)
+        status = check(libmq_consumer_positions(reading->consumer, &positions, &err), &err);
+    for (const struct libmq_position *each = positions; each; each = each->next)
+        ledger_advance(reading->ledger, each->partition, each->offset);
+    libmq_free(positions);
+    return first_failure(status, ledger_commit(reading->ledger));
+}
+
 static enum status commit_if_due(struct reading *reading)
 {
     const int64_t now_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
     if (now_ms < reading->commit_due_ms)
         return STATUS_OK;
     reading->commit_due_ms = now_ms + COMMIT_INTERVAL_MS;
-    return ledger_commit(reading->ledger);
+    return commit(reading, STATUS_OK);
 }
 
 static enum status print_records(struct reading *reading)
@@ -292,7 +331,7 @@ static enum status print_records(struct reading *reading)
 static enum status conclude(struct reading *reading, enum status status)
 {
     output_flush(&reading->output);
-    status = first_failure(status, ledger_commit(reading->ledger));
+    status = commit(reading, status);
     if (reading->output.error != EPIPE)
         status = first_failure(status, output_status(&reading->output));
     else if (reading->request.group)

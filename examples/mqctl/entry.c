@@ -14,6 +14,7 @@
 #define MAX_ESCAPE_LENGTH 6
 /* For the punctuation and field names of one header, or of the record. */
 #define MAX_FRAME_LENGTH 128
+#define NO_TIMESTAMP (-1)
 #define ONE_A_LINE "--json takes one object a line"
 
 #define REFUSE(entry, format, ...)                                                                 \
@@ -180,7 +181,7 @@ static const json_t *optional(const struct entry *entry, const char *name)
 
 /* Leaves *number alone if there is none. */
 static enum status read_number(const struct entry *entry, const char *name, const char *meaning,
-                               int64_t max, int64_t *number)
+                               int64_t min, int64_t max, int64_t *number)
 {
     const json_t *value = optional(entry, name);
     if (!value)
@@ -188,7 +189,7 @@ static enum status read_number(const struct entry *entry, const char *name, cons
     if (!json_is_integer(value))
         return REFUSE(entry, "\"%s\" is %s, but must be %s", name, kind_of(value), meaning);
     *number = json_integer_value(value);
-    if (*number < 0 || *number > max)
+    if (*number < min || *number > max)
         return REFUSE(entry, "\"%s\" is %" PRId64 ", but must be %s", name, *number, meaning);
     return STATUS_OK;
 }
@@ -216,11 +217,11 @@ static enum status read_fields(struct entry *entry)
         status = read_headers(entry, optional(entry, "headers"));
     if (status == STATUS_OK)
         status = read_number(entry, "timestamp", "a whole number of milliseconds since 1970",
-                             INT64_MAX, &record->timestamp);
+                             NO_TIMESTAMP, INT64_MAX, &record->timestamp);
     if (status == STATUS_OK)
-        status = read_number(entry, "partition", "a partition's number", LIBMQ_MAX_PARTITIONS - 1,
-                             &partition);
-    entry->has_timestamp = optional(entry, "timestamp") != NULL;
+        status = read_number(entry, "partition", "a partition's number", 0,
+                             LIBMQ_MAX_PARTITIONS - 1, &partition);
+    entry->is_undated = optional(entry, "timestamp") && record->timestamp <= 0;
     entry->partition = (int32_t)partition;
     return status;
 }

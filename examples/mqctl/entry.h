@@ -8,8 +8,8 @@
 
 struct entry {
     struct libmq_record record;
-    bool has_timestamp; /* so that 0 can differ from now */
-    int32_t partition;  /* LIBMQ_ANY_PARTITION if it names none */
+    bool is_undated;   /* it gives a timestamp of 0 or -1, which is not to become now */
+    int32_t partition; /* LIBMQ_ANY_PARTITION if it names none */
     uint64_t line;
     /* What the record points into. */
     json_t *object;

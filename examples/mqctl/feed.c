@@ -91,11 +91,11 @@ static int offer(struct feed *feed, const struct parcel *parcel, struct libmq_er
     /* Until a line is skipped that is the record's own number, and leaving it out is faster. */
     if (options.token != feed->accepted)
         record.options = &options;
-    if (!parcel->has_timestamp || record.timestamp != 0)
+    if (!parcel->is_undated)
         return libmq_produce(feed->producer, feed->topic, parcel->partition, &record, err);
 
     size_t size;
-    void *batch = batch_at_epoch(&record, &size);
+    void *batch = batch_of_one(&record, &size);
     if (!batch) {
         *err = (struct libmq_error){.code = LIBMQ_ENOMEM, .message = "out of memory"};
         return err->code;

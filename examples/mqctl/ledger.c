@@ -15,7 +15,8 @@ struct mark {
 };
 
 struct account {
-    int64_t offset; /* for the next commit, or LIBMQ_OFFSET_NONE */
+    int64_t offset;  /* for the next commit, or LIBMQ_OFFSET_NONE */
+    int64_t reached; /* by the last advance */
     bool held;
 };
 
@@ -56,7 +57,8 @@ enum status ledger_open(struct libmq_consumer *consumer, const struct libmq_posi
         return FAIL("out of memory");
     made->consumer = consumer;
     for (const struct libmq_position *each = positions; each; each = each->next)
-        made->accounts[each->partition].offset = each->offset;
+        made->accounts[each->partition] =
+            (struct account){.offset = each->offset, .reached = each->offset};
     return STATUS_OK;
 }
 
@@ -81,8 +83,10 @@ static void settle(struct ledger *ledger)
 
 void ledger_advance(struct ledger *ledger, int32_t partition, int64_t offset)
 {
-    if (!ledger || ledger->accounts[partition].held)
+    if (!ledger || ledger->accounts[partition].held ||
+        ledger->accounts[partition].reached == offset)
         return;
+    ledger->accounts[partition].reached = offset;
     ledger->marks[ledger->mark_count++] = (struct mark){ledger->output->added, offset, partition};
     if (ledger->mark_count == MAX_MARKS)
         settle(ledger);

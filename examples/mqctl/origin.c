@@ -1,10 +1,10 @@
 #include "origin.h"
 
 #include "arguments.h"
+#include "count.h"
 #include "moment.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 static enum status parse_from(const char *text, struct origin *origin)
 {
@@ -30,16 +30,14 @@ enum status origin_parse(const char *from, const char *since, struct origin *ori
     return from ? parse_from(from, origin) : STATUS_OK;
 }
 
-int origin_seek(const struct origin *origin, struct libmq_consumer *consumer, const char *topic,
-                const struct libmq_partition_info *partition, struct libmq_error *err)
+int origin_find(const struct origin *origin, struct libmq_store *store, const char *topic,
+                const struct libmq_partition_info *partition, int64_t *offset,
+                struct libmq_error *err)
 {
-    if (origin->kind == ORIGIN_DEFAULT)
-        return 0;
     if (origin->kind == ORIGIN_TIME)
-        return libmq_seek_time(consumer, topic, partition->partition, origin->value, err);
-    const int64_t offset =
-        origin->kind == ORIGIN_OFFSET
-            ? origin->value
-            : MAX(partition->start_offset, partition->end_offset - origin->value);
-    return libmq_seek(consumer, topic, partition->partition, offset, err);
+        return libmq_offset_at_time(store, topic, partition->partition, origin->value, offset, err);
+    if (origin->kind == ORIGIN_BEFORE_END)
+        return count_back(store, topic, partition, origin->value, offset, err);
+    *offset = origin->kind == ORIGIN_OFFSET ? origin->value : LIBMQ_OFFSET_NONE;
+    return 0;
 }

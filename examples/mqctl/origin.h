@@ -19,7 +19,9 @@ struct origin {
 /* Each text is NULL if its flag was not given. */
 enum status origin_parse(const char *from, const char *since, struct origin *origin);
 
-int origin_seek(const struct origin *origin, struct libmq_consumer *consumer, const char *topic,
-                const struct libmq_partition_info *partition, struct libmq_error *err);
+/* Gives the offset to seek to, which the partition may no longer hold; or LIBMQ_OFFSET_NONE. */
+int origin_find(const struct origin *origin, struct libmq_store *store, const char *topic,
+                const struct libmq_partition_info *partition, int64_t *offset,
+                struct libmq_error *err);
 
 #endif

@@ -92,7 +92,7 @@ static enum status send_text(struct intake *intake, struct libmq_bytes line)
 static enum status send_entry(struct intake *intake, const struct entry *entry)
 {
     const int32_t partitions = intake->topic->options->partitions;
-    struct parcel parcel = {entry->record, entry->has_timestamp, intake->partition, intake->line};
+    struct parcel parcel = {entry->record, entry->is_undated, intake->partition, intake->line};
     if (parcel.partition == LIBMQ_ANY_PARTITION && !intake->repartitions)
         parcel.partition = entry->partition;
     if (parcel.partition == LIBMQ_ANY_PARTITION && partitions == 1)
@@ -102,11 +102,10 @@ static enum status send_entry(struct intake *intake, const struct entry *entry)
         return FAIL("stopped at line %" PRIu64 ": topic \"%s\" has no partition %" PRId32
                     "; add partitions with mqctl alter, or let it choose with --repartition",
                     parcel.line, intake->topic->name, parcel.partition);
-    if (parcel.partition == LIBMQ_ANY_PARTITION && parcel.has_timestamp &&
-        parcel.record.timestamp == 0)
-        return FAIL("stopped at line %" PRIu64 ": a timestamp of 0 can be kept only in a named "
-                    "partition; name one, or leave the timestamp out for now",
-                    parcel.line);
+    if (parcel.partition == LIBMQ_ANY_PARTITION && parcel.is_undated)
+        return FAIL("stopped at line %" PRIu64 ": a timestamp of %" PRId64 " can be kept only in a "
+                    "named partition; name one, or leave the timestamp out to get the present time",
+                    parcel.line, parcel.record.timestamp);
     return send_parcel(intake, &parcel);
 }
 

@@ -12,18 +12,30 @@ void store_explain_lock(void)
     report("this command changes the store, so it needs the lock; stop the other writer first");
 }
 
+static int open_with(const char *path, enum libmq_open_mode mode, int64_t max_bytes,
+                     struct libmq_store **store, struct libmq_error *err)
+{
+    const struct libmq_store_options options = {
+        .size = sizeof options, .mode = mode, .log = on_log, .max_bytes = max_bytes};
+    return libmq_open(path, &options, store, err);
+}
+
 int store_try_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store,
                    struct libmq_error *err)
 {
-    const struct libmq_store_options options = {
-        .size = sizeof options, .mode = mode, .log = on_log};
-    return libmq_open(path, &options, store, err);
+    return open_with(path, mode, 0, store, err);
 }
 
 enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store)
 {
+    return store_open_capped(path, mode, 0, store);
+}
+
+enum status store_open_capped(const char *path, enum libmq_open_mode mode, int64_t max_bytes,
+                              struct libmq_store **store)
+{
     struct libmq_error err;
-    const int rc = store_try_open(path, mode, store, &err);
+    const int rc = open_with(path, mode, max_bytes, store, &err);
     const enum status status = check(rc, &err);
     if (rc == LIBMQ_ELOCKED)
         store_explain_lock();

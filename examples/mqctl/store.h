@@ -6,7 +6,11 @@
 
 enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store);
 
-/* The same, but leaves a failure to the caller to report. */
+/* The same, and gives the store a new cap unless `max_bytes` is 0. */
+enum status store_open_capped(const char *path, enum libmq_open_mode mode, int64_t max_bytes,
+                              struct libmq_store **store);
+
+/* As store_open(), but leaves a failure to the caller to report. */
 int store_try_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store,
                    struct libmq_error *err);
 

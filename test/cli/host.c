@@ -1,7 +1,6 @@
 /* A host for the command-line tests. It changes a topic in ways that mqctl does not offer.
  *
  *   cli-host STORE TOPIC record TIMESTAMP    a record with headers, and with no key or value
- *   cli-host STORE TOPIC partitions COUNT
  *   cli-host STORE TOPIC commit OFFSET       for the group "noted", with metadata
  */
 #include <libmq.h>
@@ -26,13 +25,6 @@ static int add_record(struct libmq_store *store, const char *topic, int64_t time
     return rc;
 }
 
-static int set_partitions(struct libmq_store *store, const char *topic, int32_t count,
-                          struct libmq_error *err)
-{
-    const struct libmq_topic_options options = {.size = sizeof options, .partitions = count};
-    return libmq_topic_alter(store, topic, &options, err);
-}
-
 static int commit_with_note(struct libmq_store *store, const char *topic, int64_t number,
                             struct libmq_error *err)
 {
@@ -53,9 +45,7 @@ static int act(struct libmq_store *store, const char *topic, const char *action,
 {
     if (strcmp(action, "record") == 0)
         return add_record(store, topic, number, err);
-    if (strcmp(action, "commit") == 0)
-        return commit_with_note(store, topic, number, err);
-    return set_partitions(store, topic, (int32_t)number, err);
+    return commit_with_note(store, topic, number, err);
 }
 
 int main(int argc, char **argv)

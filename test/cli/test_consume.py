@@ -179,7 +179,7 @@ class Follow(StoreTest):
         self.produce(b"old\n")
         reader = self.start("consume", "--follow", "--count", "2")
         self.assertEqual(reader.read_line(), b"old\n")
-        self.host("partitions", 2)
+        self.quietly("alter", TOPIC, "--partitions", "2")
         self.produce(b"new\nextra\n", "--partition", "1")
         self.assertEqual(reader.finish(), (0, b"new\n", ""))
 

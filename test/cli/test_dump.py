@@ -137,10 +137,10 @@ class Dump(MaintenanceTest):
 
     def test_records_that_cannot_be_decoded_fail_it(self) -> None:
         sound = batch(record(None, b"v"), 1)
-        for first, damage in ((batch(b"\xff" * 9), True), (batch(bytes(9), attributes=4), False)):
+        for first, damage in ((batch(b"\xff" * 9), True), (batch(bytes(9), attributes=7), False)):
             bad, good = self.batches(self.file_of(first + sound), status=1)
             self.assertEqual(bad["damage"], damage)
-            self.assertIn("malformed" if damage else "zstd", bad["problem"])
+            self.assertIn("malformed" if damage else "codec", bad["problem"])
             self.assertEqual(good["records"][0]["value"], "v")
 
     def test_a_file_that_cannot_be_read_does_not_hide_the_others(self) -> None:

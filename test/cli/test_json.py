@@ -53,7 +53,7 @@ class Copies(JsonTest):
                 "value": fields[offset - 1],
                 "headers": headers[: offset * 10],
             }
-            for partition, timestamp in enumerate((0, 1, 2**63 - 1))
+            for partition, timestamp in enumerate((0, -1, 2**63 - 1))
             for offset, key in enumerate(fields)
         ]
         self.create("--partitions", "3")
@@ -163,7 +163,7 @@ class Files(JsonTest):
             (b'{"value": {"base64": "AA\\u0000A"}}', "not base64"),
             (b'{"value": "a", "timestamp": "2025-03-01"}', '"timestamp" is a string'),
             (b'{"value": "a", "timestamp": 1740839400.5}', "point or exponent"),
-            (b'{"value": "a", "timestamp": -1}', '"timestamp" is -1'),
+            (b'{"value": "a", "timestamp": -2}', '"timestamp" is -2'),
             (b'{"value": "a", "partition": 4294967296}', '"partition" is 4294967296'),
             (b'{"value": "a", "headers": {"n": "v"}}', '"headers" is an object'),
             (b'{"value": "a", "headers": ["n", "v"]}', "headers[0] is a string"),

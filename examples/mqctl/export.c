@@ -1,0 +1,232 @@
+/* Copies verified slices to standard output, which --output replaces with a new file. */
+#include "arguments.h"
+#include "output.h"
+#include "stop.h"
+#include "store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define SLICE_BYTES (UINT64_C(1) << 20)
+
+enum {
+    FLAG_PARTITION,
+    FLAG_FROM,
+    FLAG_TO,
+    FLAG_OUTPUT
+};
+
+struct range {
+    int64_t first;
+    int64_t end;
+};
+
+struct shipment {
+    const char *topic;
+    const char *path; /* NULL for standard output */
+    int32_t partition;
+    struct range asked;
+    struct range written; /* empty until a batch is */
+    uint64_t slice_bytes;
+    struct output output;
+};
+
+static enum status read_flags(struct shipment *shipment, const struct arguments *arguments)
+{
+    const char *path = flag_text(arguments, FLAG_OUTPUT);
+    shipment->path = path && strcmp(path, "-") != 0 ? path : NULL;
+    if (!shipment->path && isatty(STDOUT_FILENO))
+        return MISUSE("batches are binary, and standard output is a terminal; give --output FILE");
+
+    struct range *asked = &shipment->asked;
+    enum status status = flag_partition(arguments, FLAG_PARTITION, &shipment->partition);
+    if (status == STATUS_OK)
+        status = flag_number(arguments, FLAG_FROM, 0, INT64_MAX, &asked->first);
+    if (status == STATUS_OK)
+        status = flag_number(arguments, FLAG_TO, MAX(asked->first, 0), INT64_MAX, &asked->end);
+    return status;
+}
+
+static enum status fit_range(struct shipment *shipment, const struct libmq_partition_info *held)
+{
+    if (held->next)
+        return MISUSE("a file holds one partition, and topic \"%s\" has several; give --partition",
+                      shipment->topic);
+    shipment->partition = held->partition;
+    struct range *asked = &shipment->asked;
+    if (asked->first == LIBMQ_OFFSET_START)
+        asked->first = held->start_offset;
+    if (asked->end == LIBMQ_OFFSET_END)
+        asked->end = held->end_offset;
+    if (MIN(asked->first, asked->end) >= held->start_offset &&
+        MAX(asked->first, asked->end) <= held->end_offset)
+        return STATUS_OK;
+    return FAIL("%s-%" PRId32 " starts at %" PRId64 " and ends at %" PRId64
+                "; --from and --to must be within that",
+                shipment->topic, held->partition, held->start_offset, held->end_offset);
+}
+
+static enum status find_range(struct shipment *shipment, struct libmq_store *store)
+{
+    struct libmq_partition_info *held;
+    struct libmq_error err;
+    const int rc =
+        libmq_partition_describe(store, shipment->topic, shipment->partition, &held, &err);
+    const enum status status = rc == 0 ? fit_range(shipment, held) : check(rc, &err);
+    libmq_free(held);
+    return status;
+}
+
+/* A slice is bounded by bytes, not offsets. So one that goes too far is halved, until it fits or is
+ * the one batch that holds the end. */
+static int open_slice(struct shipment *shipment, struct libmq_store *store, int64_t offset,
+                      struct libmq_slice **slice, struct libmq_error *err)
+{
+    for (;;) {
+        const struct libmq_slice_options options = {
+            .size = sizeof options, .verify = true, .max_bytes = shipment->slice_bytes};
+        const int rc = libmq_slice_open(store, shipment->topic, shipment->partition, offset, 0,
+                                        &options, slice, err);
+        if (rc != 0)
+            return rc;
+        const struct libmq_slice_info *info = libmq_slice_describe(*slice);
+        if (info->next_offset <= shipment->asked.end || info->bytes > shipment->slice_bytes ||
+            info->bytes == 0)
+            return 0;
+        shipment->slice_bytes = info->bytes / 2;
+        libmq_slice_close(*slice);
+    }
+}
+
+static enum status write_slice(struct shipment *shipment, struct libmq_slice *slice)
+{
+    const struct libmq_slice_info *info = libmq_slice_describe(slice);
+    if (info->first_offset >= shipment->asked.end || info->bytes == 0)
+        return STATUS_OK;
+    if (info->first_offset < shipment->written.end)
+        return FAIL("compaction has joined batches that were partly written; export again");
+    if (shipment->output.added == 0)
+        shipment->written.first = info->first_offset;
+    shipment->written.end = info->next_offset;
+
+    char buffer[sizeof shipment->output.buffer];
+    size_t size;
+    struct libmq_error err;
+    int rc;
+    while ((rc = libmq_slice_copy(slice, buffer, sizeof buffer, &size, &err)) == 0 && size > 0)
+        output_add(&shipment->output, buffer, size);
+    return check(rc, &err);
+}
+
+static enum status write_range(struct shipment *shipment, struct libmq_store *store)
+{
+    enum status status = STATUS_OK;
+    int64_t offset = shipment->asked.first;
+    while (status == STATUS_OK && offset < shipment->asked.end && shipment->output.error == 0) {
+        if (stop_requested())
+            return FAIL("stopped by a signal, before the end");
+        struct libmq_slice *slice;
+        struct libmq_error err;
+        const int rc = open_slice(shipment, store, offset, &slice, &err);
+        /* Compaction has left nothing from here to the end. */
+        if (rc == LIBMQ_ETIMEDOUT)
+            return STATUS_OK;
+        if (rc != 0)
+            return check(rc, &err);
+        offset = libmq_slice_describe(slice)->next_offset;
+        status = write_slice(shipment, slice);
+        libmq_slice_close(slice);
+    }
+    return status;
+}
+
+/* It is as private as a store is by default. */
+static enum status redirect_output(const char *path)
+{
+    const int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 && errno == EEXIST)
+        return FAIL("%s exists; remove it, or choose another name", path);
+    if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
+        return FAIL("cannot create %s: %s", path, strerror(errno));
+    close(fd);
+    return STATUS_OK;
+}
+
+/* A part would pass for the whole, since each batch stands alone. */
+static enum status finish_file(struct shipment *shipment, enum status status)
+{
+    if (status == STATUS_OK && shipment->output.error == 0 && fdatasync(STDOUT_FILENO) != 0)
+        shipment->output.error = errno;
+    if (shipment->output.error != 0)
+        status = FAIL("cannot write to %s: %s", shipment->path, strerror(shipment->output.error));
+    if (status != STATUS_OK && unlink(shipment->path) == 0)
+        report("%s was incomplete, and has been removed", shipment->path);
+    return status;
+}
+
+static enum status ship(struct shipment *shipment, struct libmq_store *store)
+{
+    enum status status = write_range(shipment, store);
+    output_flush(&shipment->output);
+    status = shipment->path ? finish_file(shipment, status)
+                            : first_failure(status, output_status(&shipment->output));
+    if (status != STATUS_OK)
+        return status;
+
+    const struct range asked = shipment->asked;
+    const struct range written = shipment->written;
+    if (shipment->output.added == 0)
+        report("note: the range holds no record, so the output is empty");
+    else if (written.first < asked.first || written.end > asked.end)
+        report("note: batches are written whole, so the output holds offsets %" PRId64 "-%" PRId64
+               ", not just %" PRId64 "-%" PRId64,
+               written.first, written.end - 1, asked.first, asked.end - 1);
+    return STATUS_OK;
+}
+
+static enum status export_range(const struct arguments *arguments)
+{
+    struct shipment shipment = {
+        .topic = arguments->operands[1],
+        .partition = LIBMQ_ALL_PARTITIONS,
+        .asked = {LIBMQ_OFFSET_START, LIBMQ_OFFSET_END},
+        .slice_bytes = SLICE_BYTES,
+    };
+    struct libmq_store *store = NULL;
+
+    enum status status = read_flags(&shipment, arguments);
+    stop_on_signals();
+    if (status == STATUS_OK)
+        status = store_open(arguments->operands[0], LIBMQ_OPEN_READ_ONLY, &store);
+    if (status == STATUS_OK)
+        status = store_require_on_disk(store, shipment.topic);
+    if (status == STATUS_OK)
+        status = find_range(&shipment, store);
+    if (status == STATUS_OK && shipment.path)
+        status = redirect_output(shipment.path);
+    if (status == STATUS_OK)
+        status = ship(&shipment, store);
+    return store_close(store, status);
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "write a range of records as Kafka's batches",
+    .details = "Writes one partition's batches, verified and as they are stored, for import or\n"
+               "any Kafka client to read. Batches stay whole, so the range may come out wider\n"
+               "than asked. Works beside a running host.",
+    .operands = {"STORE", "TOPIC"},
+    .required_operands = 2,
+    .flags =
+        {
+            [FLAG_PARTITION] = {"partition", "N", .help = "which one, if the topic has several"},
+            [FLAG_FROM] = {"from", "OFFSET", .help = "start there, not at the earliest"},
+            [FLAG_TO] = {"to", "OFFSET", .help = "stop before it, not at the end"},
+            [FLAG_OUTPUT] = {"output", "FILE", .help = "write to a new file, not standard output"},
+        },
+    .run = export_range,
+};

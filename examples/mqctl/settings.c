@@ -1,0 +1,72 @@
+#include "settings.h"
+
+#include "store.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MIN_STORE_BYTES (INT64_C(4) << 20)
+
+static enum status apply_setting(struct libmq_topic_options *options, const char *assignment)
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals)
+        return MISUSE("--set takes NAME=VALUE, not \"%s\"", assignment);
+    char *name = strndup(assignment, (size_t)(equals - assignment));
+    if (!name)
+        return FAIL("out of memory");
+    struct libmq_error err;
+    const int rc = libmq_topic_options_set(options, name, equals + 1, &err);
+    free(name);
+    return check(rc, &err);
+}
+
+/* A size is written as for a topic's cap, but that one's limits are not the store's. */
+static enum status read_cap(const char *text, int64_t *max_bytes)
+{
+    struct libmq_topic_options parsed = {.size = sizeof parsed};
+    if (libmq_topic_options_set(&parsed, "max.bytes", text, NULL) != 0 ||
+        (parsed.max_bytes != LIBMQ_UNLIMITED && parsed.max_bytes < MIN_STORE_BYTES))
+        return MISUSE("--store-max-bytes takes a size from 4MiB up, such as 64MiB or 2GB, or "
+                      "unlimited; not \"%s\"",
+                      text);
+    *max_bytes = parsed.max_bytes;
+    return STATUS_OK;
+}
+
+enum status settings_read(const struct arguments *arguments, struct settings *settings)
+{
+    int64_t partitions = 0;
+    enum status status =
+        flag_number(arguments, FLAG_PARTITIONS, 1, LIBMQ_MAX_PARTITIONS, &partitions);
+    *settings = (struct settings){
+        .topic = {.size = sizeof settings->topic, .partitions = (int32_t)partitions}};
+    for (size_t i = 0; status == STATUS_OK && i < arguments->given_count; i++) {
+        const struct given_flag *given = &arguments->given[i];
+        if (given->flag == FLAG_SET)
+            status = apply_setting(&settings->topic, given->value);
+        else if (given->flag == FLAG_STORE_MAX_BYTES)
+            status = read_cap(given->value, &settings->store_max_bytes);
+    }
+    return status;
+}
+
+enum status settings_apply(const struct arguments *arguments, const struct settings *settings,
+                           enum libmq_open_mode mode, settings_call *call)
+{
+    const char *topic = arguments->operands[1];
+    struct libmq_store *store = NULL;
+    struct libmq_error err;
+
+    /* Before the store is opened, since that may make it or cap it. */
+    enum status status =
+        topic ? check(libmq_topic_check(topic, &settings->topic, &err), &err) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = store_open_capped(arguments->operands[0], mode, settings->store_max_bytes, &store);
+    if (status == STATUS_OK && topic) {
+        status = check(call(store, topic, &settings->topic, &err), &err);
+        if (status != STATUS_OK && settings->store_max_bytes != 0)
+            report("--store-max-bytes has taken effect all the same");
+    }
+    return store_close(store, status);
+}
