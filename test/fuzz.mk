@@ -1,21 +1,24 @@
 # libFuzzer targets for every parser. `make fuzz-store SECONDS=600` runs one. Inputs are kept under
 # $(BUILD)/fuzz/corpus from run to run; to replay a failure, give its file to the target's program.
 
-FUZZ_TARGETS := decoder reader admit segment metadata commit settings mqctl store
+FUZZ_TARGETS := decoder reader admit codec segment import metadata commit settings mqctl store
 FUZZED := $(BUILD)/fuzz
-FUZZ_LIMITS := -max_len=8192 -timeout=10 -malloc_limit_mb=64 -rss_limit_mb=2048
+FUZZ_LIMITS = -max_len=8192 -timeout=10 -malloc_limit_mb=$(FUZZ_MALLOC_MB) -rss_limit_mb=2048
+FUZZ_MALLOC_MB := 64
+# A few KiB of zstd really do expand to the largest batch, which these accept.
+fuzz-segment fuzz-import fuzz-store: FUZZ_MALLOC_MB := 258
 
 $(call objects,$(wildcard test/fuzz/*.c)): OWN_CFLAGS = $(TEST_CFLAGS)
 
 # Made only by fuzzers, below, which chooses the compiler. test.mk has yet to set SIM_OBJECTS.
 .SECONDEXPANSION:
 $(FUZZ_TARGETS:%=$(BUILD)/targets/%): $(BUILD)/targets/%: $(call objects,test/fuzz/%.c) \
-		$(call objects,test/fuzz/fuzz.c test/fuzz/batches.c) $$(SIM_OBJECTS) $(STATIC)
+		$(call objects,test/fuzz/fuzz.c test/fuzz/batches.c test/support/broker.c) $$(SIM_OBJECTS) $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(LINK_TEST) $(STATIC) -fsanitize=fuzzer
 
-$(BUILD)/targets/mqctl: $(call objects,$(addprefix examples/mqctl/,arguments.c format.c moment.c))
+$(BUILD)/targets/mqctl: $(call objects,$(addprefix examples/mqctl/,arguments.c base64.c entry.c format.c moment.c)) -ljansson
 $(BUILD)/targets/store: $(call objects,test/fuzz/edits.c)
 
 .PHONY: fuzz fuzzers $(FUZZ_TARGETS:%=fuzz-%)

@@ -23,7 +23,7 @@ static void offer(const uint8_t *data, size_t size)
     REQUIRE((rc == 0) == (count > 0) && end_offset(store, "t", 0) == count);
     for (int64_t i = 0; i < count; i++) {
         OK(libmq_poll(consumer, 0, &message, ERR));
-        REQUIRE(message->offset == i && message->timestamp >= 0);
+        REQUIRE(message->offset == i && message->timestamp >= LMQ_NO_TIMESTAMP);
         REQUIRE(message->key.size + message->value.size <= 4096);
         fuzz_digest(message, 0);
     }

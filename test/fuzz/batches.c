@@ -3,6 +3,7 @@
 
 #include "base/checksum.h"
 #include "format/decoder.h"
+#include "support/broker.h"
 
 #include <stdlib.h>
 
@@ -18,6 +19,17 @@ static void add_batch(struct lmq_buffer *run, int64_t base_offset,
     lmq_builder_finish(&builder);
     lmq_batch_set_base_offset(data, base_offset);
     lmq_put(run, data, builder.size);
+}
+
+static void seed_compressed(enum lmq_codec codec)
+{
+    struct broker_log log = {0};
+    BROKER_ADD(&log, .count = 3, .codec = codec);
+    fuzz_seed(log.bytes.data, log.bytes.size);
+    BROKER_ADD(&log, .count = 1);
+    BROKER_ADD(&log, .count = 2, .gap = 2, .codec = codec);
+    fuzz_seed(log.bytes.data, log.bytes.size);
+    lmq_buffer_free(&log.bytes);
 }
 
 void fuzz_seed_batches(void)
@@ -46,6 +58,10 @@ void fuzz_seed_batches(void)
     add_batch(&run, 10, &(struct libmq_record){.value = {zeros, sizeof zeros}}, 1);
     fuzz_seed(run.data, run.size);
     lmq_buffer_free(&run);
+
+    for (enum lmq_codec codec = LMQ_CODEC_GZIP; codec <= LMQ_CODEC_ZSTD; codec++)
+        if (has_codec(codec))
+            seed_compressed(codec);
 }
 
 void fuzz_batches(const uint8_t *data, size_t size, void (*run)(const uint8_t *, size_t))

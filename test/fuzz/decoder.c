@@ -10,8 +10,8 @@ void fuzz_make_seeds(void)
 
 static void compare(const uint8_t *data, size_t size, int64_t offset)
 {
-    struct lmq_decoder quick = {0};
-    struct lmq_decoder general = {0};
+    struct lmq_decoder quick = {.max_batch_bytes = LMQ_MIB};
+    struct lmq_decoder general = {.max_batch_bytes = LMQ_MIB};
     struct libmq_message got;
     struct libmq_message expected;
     enum lmq_decoded result;

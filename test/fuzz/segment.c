@@ -2,7 +2,7 @@
 #include "fuzz/fuzz.h"
 
 #include "admin/admin.h"
-#include "format/batch.h"
+#include "format/codec.h"
 #include "sim/scene.h"
 
 void fuzz_make_seeds(void)
@@ -21,10 +21,11 @@ static void read_records(struct libmq_segment *segment, const struct libmq_batch
         count++;
     }
     const bool is_silent = batch->problem || batch->attributes & LMQ_BATCH_CONTROL;
+    const enum lmq_codec codec = (enum lmq_codec)(batch->attributes & LMQ_BATCH_CODEC);
     if (rc == 0)
         REQUIRE(count == (is_silent ? 0 : batch->records));
     else
-        FAILS(batch->attributes & LMQ_BATCH_CODEC ? LIBMQ_EUNSUPPORTED : LIBMQ_ECORRUPT, rc);
+        FAILS(lmq_codec_check(codec, NULL) != 0 ? LIBMQ_EUNSUPPORTED : LIBMQ_ECORRUPT, rc);
 }
 
 static void dump(const uint8_t *data, size_t size)
