@@ -1,7 +1,9 @@
-/* The texts of mqctl's --since and --format. Each is accepted in silence, or refused with one
- * message. This file takes the place of the program's standard output and standard error. */
+/* The texts of mqctl's --since and --format, and the lines of produce --json. Each is accepted in
+ * silence, or refused with one message. This file takes the place of the program's standard output
+ * and standard error. */
 #include "fuzz/fuzz.h"
 
+#include "../../examples/mqctl/entry.h"
 #include "../../examples/mqctl/format.h"
 #include "../../examples/mqctl/moment.h"
 #include "base/bytes.h"
@@ -36,22 +38,41 @@ void output_add_number(struct output *output, int64_t number)
 
 void fuzz_make_seeds(void)
 {
-    static const char *const texts[] = {"2025-03-01T14:30:00.250Z",
-                                        "2025-03-30 02:30",
-                                        "20251026T023000+0100",
-                                        "2024-02-29",
-                                        "1h30m ago",
-                                        "1740839400000",
-                                        "%t %p %o\\t%k=%s %T %h %%\\n"};
+    static const char *const texts[] = {
+        "2025-03-01T14:30:00.250Z",
+        "2025-03-30 02:30",
+        "20251026T023000+0100",
+        "2024-02-29",
+        "1h30m ago",
+        "1740839400000",
+        "%t %p %o\\t%k=%s %T %h %%\\n",
+        "{\"key\":\"\\u0000\",\"value\":null,\"timestamp\":0,\"partition\":1}",
+        "{\"value\":{\"base64\":\"AP8=\"},\"headers\":[{\"name\":\"\",\"value\":null}]}"};
     for (size_t i = 0; i < LMQ_COUNT(texts); i++)
         fuzz_seed(texts[i], strlen(texts[i]));
 }
 
-static bool is_accepted(enum status status)
+static bool is_accepted(enum status status, enum status refusal)
 {
-    REQUIRE(status == STATUS_OK ? reports == 0 : status == STATUS_USAGE && reports == 1);
+    REQUIRE(status == STATUS_OK ? reports == 0 : status == refusal && reports == 1);
     reports = 0;
     return status == STATUS_OK;
+}
+
+static void parse_line(struct libmq_bytes line)
+{
+    struct entry entry;
+    if (is_accepted(entry_parse(&entry, line, 1), STATUS_FAILED)) {
+        const struct libmq_record *record = &entry.record;
+        size_t size = record->key.size + record->value.size;
+        for (size_t i = 0; i < record->header_count; i++) {
+            REQUIRE(record->headers[i].name.data != NULL);
+            size += record->headers[i].name.size + record->headers[i].value.size;
+        }
+        REQUIRE(size < line.size && !entry_is_blank(line));
+        REQUIRE(record->timestamp >= -1 && entry.partition >= LIBMQ_ANY_PARTITION);
+    }
+    entry_free(&entry);
 }
 
 void fuzz_run(const uint8_t *data, size_t size)
@@ -67,12 +88,13 @@ void fuzz_run(const uint8_t *data, size_t size)
     int64_t epoch_ms = -1;
     /* A zone whose clocks change. */
     REQUIRE(setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1) == 0);
-    if (is_accepted(moment_parse(text, &epoch_ms)))
+    if (is_accepted(moment_parse(text, &epoch_ms), STATUS_USAGE))
         REQUIRE(epoch_ms >= 0);
-    if (is_accepted(format_check(text))) {
+    if (is_accepted(format_check(text), STATUS_USAGE)) {
         output.added = 0;
         format_message(&output, text, &message);
         REQUIRE(2 * output.added >= strlen(text));
     }
     free(text);
+    parse_line((struct libmq_bytes){data, size});
 }
