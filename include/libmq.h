@@ -193,7 +193,7 @@ int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats,
                       struct libmq_error *err);
 
 enum libmq_metric_kind {
-    LIBMQ_COUNTER = 1, /* since the store was opened */
+    LIBMQ_COUNTER = 1, /* it never falls while the store is open */
     LIBMQ_GAUGE
 };
 

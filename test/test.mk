@@ -9,7 +9,7 @@ SUITES := $(BUILD)/test/suites
 
 # What the programs below share with the suites.
 SIM_OBJECTS := $(call objects,$(wildcard test/sim/*.c) \
-	$(addprefix test/support/,failure.c random.c shortage.c store.c))
+	$(addprefix test/support/,failure.c query.c random.c shortage.c store.c))
 LINK_TEST = $(LINK) $^ $(WRAPPED:%=-Wl,--wrap=%) $(LIB_LIBS) $$($(PKG_CONFIG) --libs check)
 
 $(call objects,test/soak/soak.c) $(TEST_OBJECTS): OWN_CFLAGS = $(TEST_CFLAGS)

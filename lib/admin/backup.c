@@ -7,9 +7,12 @@
 #include "log/load.h"
 #include "log/read.h"
 
+#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
+
+#define MAX_HELD 64
 
 struct backup {
     struct libmq_store *source;
@@ -19,68 +22,117 @@ struct backup {
     struct lmq_buffer window;
 };
 
-static void mark_run(struct lmq_segment *copy, const struct lmq_run *run)
+/* Returns LIBMQ_EAGAIN if the writer has deleted or rewritten the segment, and else says why it
+ * can't be read at `offset`. */
+static int explain(struct backup *backup, struct lmq_log *from, const struct lmq_segment *segment,
+                   int64_t offset, struct libmq_error *err)
 {
-    struct lmq_mark *end = &copy->summary.end;
-    struct lmq_batch batch;
-    for (size_t at = 0; at < run->size && lmq_batch_parse(run->data + at, &batch);
-         at += batch.size) {
-        *end = (struct lmq_mark){batch.end_offset, end->position + batch.size,
-                                 LMQ_MAX(end->max_timestamp, batch.max_timestamp)};
-        lmq_segment_mark(copy, *end);
-    }
+    struct lmq_run run;
+    if (lmq_manifest_check(segment, from->directory) == -ESTALE)
+        return LIBMQ_EAGAIN;
+    const int rc = lmq_log_read(from, LMQ_MAX(offset, from->start), &(struct lmq_place){0},
+                                &backup->window, &run, err);
+    return rc != 0 ? rc
+                   : lmq_fail(err, LIBMQ_ECORRUPT, "%s can't be read whole; run mqctl verify",
+                              from->directory);
 }
 
-static int copy_segment(struct backup *backup, struct lmq_log *from, const struct lmq_log *to,
-                        int64_t end_offset, struct libmq_error *err)
+static int copy_batches(struct backup *backup, struct lmq_scan *scan, struct lmq_segment *copy,
+                        int fd, const char *path, struct libmq_error *err)
+{
+    int result;
+    while ((result = lmq_scan_next(scan)) == 1) {
+        const uint8_t *run = scan->data;
+        const int64_t position = copy->summary.end.position;
+        do
+            lmq_segment_mark(copy, scan->at);
+        while (lmq_scan_next_in_window(scan));
+        copy->summary.end = scan->at;
+        result = lmq_write_all(backup->engine.io, fd, run, (size_t)(scan->at.position - position),
+                               position);
+        if (result != 0)
+            return lmq_io_check(result, "write the copy of", path, err);
+        lmq_meter_advance(&backup->meter, scan->at.position - position);
+    }
+    return lmq_io_check(result, "read", path, err);
+}
+
+static int copy_segment(struct backup *backup, struct lmq_log *from, size_t number,
+                        struct lmq_log *to, struct libmq_error *err)
 {
     struct lmq_io *io = backup->engine.io;
+    struct lmq_segment *segment = from->segments[number];
+    const bool is_last = number + 1 == from->segment_count;
+    const int64_t base = segment->summary.base;
+    const int64_t end_offset =
+        is_last ? from->visible.offset : from->segments[number + 1]->summary.base;
+    const struct lmq_path path = lmq_segment_path(to->directory, base, LMQ_SEGMENT_SUFFIX);
+    int rc = lmq_log_add_segment(to, base, err);
+    if (rc != 0)
+        return rc;
     struct lmq_segment *copy = lmq_log_last(to);
-    const struct lmq_mark *end = &copy->summary.end;
-    const struct lmq_path path =
-        lmq_segment_path(to->directory, copy->summary.base, LMQ_SEGMENT_SUFFIX);
+    copy->summary = segment->summary;
+    copy->summary.end = lmq_first_mark(base);
+
     const int fd = io->open(io, path.text, LMQ_OPEN_REPLACE);
-    struct lmq_place place = {0};
-    struct lmq_run run;
-    int rc = lmq_io_check(fd, "create the copy of", path.text, err);
-    while (rc == 0 && end->offset < end_offset &&
-           (rc = lmq_log_read(from, end->offset, &place, &backup->window, &run, err)) == 0) {
-        rc = lmq_io_check(lmq_write_all(io, fd, run.data, run.size, end->position),
-                          "write the copy of", path.text, err);
-        mark_run(copy, &run);
-        lmq_meter_advance(&backup->meter, (int64_t)run.size);
-    }
+    const int source = end_offset > base ? lmq_segment_pin(segment, from->directory) : -1;
+    struct lmq_scan scan;
+    lmq_scan_start(&scan, from->engine->io, source, &backup->window, copy->summary.end,
+                   lmq_segment_end(segment));
+    if ((rc = lmq_io_check(fd, "create the copy of", path.text, err)) == 0 && source >= 0)
+        rc = copy_batches(backup, &scan, copy, fd, path.text, err);
+    if (source >= 0)
+        lmq_segment_unpin(segment);
+    if (rc == 0 && scan.at.offset < end_offset)
+        rc = explain(backup, from, segment, scan.at.offset, err);
     if (rc == 0)
         rc = lmq_io_check(io->sync(io, fd, LMQ_SYNC_COPIED), "sync the copy of", path.text, err);
     if (fd >= 0)
         io->close(io, fd);
+    if (rc == 0 && !is_last)
+        rc = lmq_seal_write(to, &copy->summary, err);
+    if (rc == 0)
+        lmq_index_save(to, copy, &copy->summary);
     return rc;
 }
 
+/* The files ahead are held open, or a writer that deletes faster than we sync would always win. */
 static int copy_segments(struct backup *backup, struct lmq_log *from, struct lmq_log *to,
                          struct libmq_error *err)
 {
+    const size_t ahead = LMQ_MIN(MAX_HELD, from->engine->cache.limit / 2);
+    struct lmq_segment *held[MAX_HELD] = {0};
+    const size_t count = from->segment_count;
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < from->segment_count; i++) {
-        const struct lmq_summary *summary = &from->segments[i]->summary;
-        const bool is_last = i + 1 == from->segment_count;
-        if ((rc = lmq_log_add_segment(to, summary->base, err)) != 0)
-            break;
-        struct lmq_segment *copy = lmq_log_last(to);
-        copy->summary = *summary;
-        copy->summary.end = lmq_first_mark(summary->base);
-        rc =
-            copy_segment(backup, from, to,
-                         is_last ? from->visible.offset : from->segments[i + 1]->summary.base, err);
-        if (rc == 0 && !is_last)
-            rc = lmq_seal_write(to, &copy->summary, err);
-        if (rc == 0)
-            lmq_index_save(to, copy, &copy->summary);
+    for (size_t i = 0; i < count + ahead; i++) {
+        struct lmq_segment **place = &held[i % ahead];
+        if (rc == 0 && i >= ahead)
+            rc = copy_segment(backup, from, i - ahead, to, err);
+        if (*place) {
+            lmq_segment_unpin(*place);
+            lmq_segment_drop(*place);
+        }
+        *place = rc == 0 && i < count && lmq_segment_pin(from->segments[i], from->directory) >= 0
+                     ? from->segments[i]
+                     : NULL;
+        if (*place)
+            lmq_segment_hold(*place);
     }
     return rc;
 }
 
-static int copy_log(struct backup *backup, struct lmq_log *from, struct libmq_error *err)
+static void remove_copy(struct backup *backup, const char *topic, struct lmq_identity identity)
+{
+    lmq_partition_remove(backup->engine.io, topic, &identity, LMQ_REMOVE_IF_OURS, NULL);
+}
+
+static void remove_topic(struct backup *backup, const struct lmq_entry *entry)
+{
+    for (int32_t i = 0; i < entry->partitions; i++)
+        remove_copy(backup, entry->name, (struct lmq_identity){entry->id, i});
+}
+
+static int try_log(struct backup *backup, struct lmq_log *from, struct libmq_error *err)
 {
     struct lmq_io *io = backup->engine.io;
     int rc = lmq_log_follow(from, err);
@@ -90,6 +142,8 @@ static int copy_log(struct backup *backup, struct lmq_log *from, struct libmq_er
     if (!to)
         return lmq_fail_memory(err);
     to->start = from->start;
+    to->upkeep = from->upkeep;
+    to->upkeep.swap = (struct lmq_summary){0};
     to->partitioner = from->partitioner;
     rc = lmq_io_check(io->make_directory(io, to->directory), "create the copy of", to->directory,
                       err);
@@ -100,25 +154,13 @@ static int copy_log(struct backup *backup, struct lmq_log *from, struct libmq_er
     return rc;
 }
 
-static void remove_copy(struct backup *backup, const char *topic, const struct lmq_id *id,
-                        int32_t partitions)
+/* Old segments beside newly compacted ones could bring a deleted key back, so it starts again. */
+static int copy_log(struct backup *backup, struct lmq_log *from, struct libmq_error *err)
 {
-    for (int32_t i = 0; i < partitions; i++)
-        lmq_partition_remove(backup->engine.io, topic, &(struct lmq_identity){*id, i},
-                             LMQ_REMOVE_IF_OURS, NULL);
-}
-
-/* The writer may trim it meanwhile; it is small, so the copy just starts again. */
-static int copy_offsets(struct backup *backup, struct libmq_error *err)
-{
-    struct lmq_log *log = backup->source->offsets.log;
-    for (;;) {
-        const int rc = copy_log(backup, log, err);
-        const int64_t start = log->start;
-        if (rc != LIBMQ_ECORRUPT || lmq_log_follow(log, NULL) != 0 || log->start == start)
-            return rc;
-        remove_copy(backup, log->topic, &log->identity.topic, 1);
-    }
+    int rc;
+    while ((rc = try_log(backup, from, err)) == LIBMQ_EAGAIN || rc == LIBMQ_ERANGE)
+        remove_copy(backup, from->topic, from->identity);
+    return rc;
 }
 
 static int copy_topic(struct backup *backup, const struct lmq_topic *topic, struct libmq_error *err)
@@ -133,7 +175,7 @@ static int copy_topic(struct backup *backup, const struct lmq_topic *topic, stru
     if (rc == 0 && !was_deleted)
         rc = lmq_catalogue_add(&backup->catalogue, &entry, &listed, err);
     if (rc != 0 || was_deleted)
-        remove_copy(backup, entry.name, &entry.id, entry.partitions);
+        remove_topic(backup, &entry);
     return was_deleted ? 0 : rc;
 }
 
@@ -142,7 +184,7 @@ static int copy_store(struct backup *backup, struct libmq_error *err)
     struct lmq_io *io = backup->engine.io;
     struct lmq_catalogue *source = &backup->source->catalogue;
     lmq_meter_start(&backup->meter, backup->source);
-    int rc = copy_offsets(backup, err);
+    int rc = copy_log(backup, backup->source->offsets.log, err);
     if (rc == 0)
         rc = lmq_catalogue_follow(source, err);
     for (size_t i = 0; rc == 0 && i < source->by_name.count; i++)
@@ -156,12 +198,9 @@ static int copy_store(struct backup *backup, struct libmq_error *err)
         return 0;
 
     io->remove(io, LMQ_CATALOGUE_NAME);
-    for (size_t i = 0; i < backup->catalogue.by_name.count; i++) {
-        const struct lmq_entry *entry =
-            &((struct lmq_topic *)backup->catalogue.by_name.rows[i].item)->stored;
-        remove_copy(backup, entry->name, &entry->id, entry->partitions);
-    }
-    remove_copy(backup, LMQ_OFFSETS_TOPIC, &source->store, 1);
+    for (size_t i = 0; i < backup->catalogue.by_name.count; i++)
+        remove_topic(backup, &((struct lmq_topic *)backup->catalogue.by_name.rows[i].item)->stored);
+    remove_copy(backup, LMQ_OFFSETS_TOPIC, (struct lmq_identity){source->store, 0});
     return rc;
 }
 
@@ -194,6 +233,8 @@ int lmq_backup(struct lmq_io *io, struct lmq_io *destination_io, const char *pat
     if (rc == 0) {
         lmq_engine_init(&backup.engine, destination_io,
                         &(struct libmq_store_options){.max_open_files = 2}, true);
+        backup.engine.space.cap = backup.source->engine.space.cap;
+        backup.engine.clock = backup.source->engine.clock;
         backup.catalogue.engine = &backup.engine;
         backup.catalogue.store = backup.source->catalogue.store;
         backup.catalogue.file_mode = destination_io->file_mode = backup.source->catalogue.file_mode;

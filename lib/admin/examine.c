@@ -2,12 +2,13 @@
 #include "admin/survey.h"
 
 #include "log/files.h"
+#include "log/load.h"
+#include "log/retention.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-
 /* Nothing says how far a partition that is gone had come, so its successor starts beyond any. */
 #define FRESH_START (INT64_C(1) << 40)
 
@@ -22,6 +23,7 @@ struct exam {
     struct libmq_store *store;
     struct lmq_meter meter;
     struct lmq_chain findings;
+    bool has_rewritten; /* a segment of the log that it is at */
 };
 
 LMQ_PRINTF(3, 4)
@@ -139,19 +141,15 @@ static int mend(struct lmq_survey *survey, const char *aside, struct libmq_error
     return 0;
 }
 
-/* Whether a running writer has deleted the segment, or its topic, since we opened the store. */
-static bool was_deleted(const struct exam *exam, const struct lmq_log *log, int64_t base)
+/* Whether a running writer has deleted the segment, or its topic, or has rewritten any segment of
+ * the log, since it was loaded. */
+static bool was_deleted(const struct exam *exam, const struct lmq_log *log,
+                        const struct lmq_segment *segment)
 {
-    struct lmq_manifest manifest;
-    uint64_t stamp;
-    if (exam->task == REPAIR)
-        return false;
-    const bool trimmed =
-        lmq_manifest_read(log->engine->io, log->directory, &manifest, &stamp, NULL) == 0 &&
-        stamp != log->manifest_stamp && base < manifest.bases[0];
-    free(manifest.bases);
-    return trimmed || (log != exam->store->offsets.log &&
-                       lmq_catalogue_has_dropped(&exam->store->catalogue, &log->identity.topic));
+    return exam->task != REPAIR &&
+           (lmq_manifest_check(segment, log->directory) == -ESTALE ||
+            (log != exam->store->offsets.log &&
+             lmq_catalogue_has_dropped(&exam->store->catalogue, &log->identity.topic)));
 }
 
 static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number,
@@ -160,7 +158,8 @@ static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number
     const int64_t base = log->segments[number]->summary.base;
     struct lmq_survey survey;
     int rc = lmq_survey_open(&survey, log, number, &exam->meter, err);
-    if ((rc != 0 || survey.has_damage || survey.index_fault) && was_deleted(exam, log, base)) {
+    if ((rc != 0 || survey.has_damage || survey.index_fault) &&
+        was_deleted(exam, log, survey.segment)) {
         lmq_survey_close(&survey);
         return 0;
     }
@@ -170,6 +169,7 @@ static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number
         survey.has_damage ? lmq_aside_path(log, base, LMQ_DAMAGED_SUFFIX) : (struct lmq_path){""};
     if (rc == 0 && exam->task == REPAIR)
         rc = mend(&survey, aside.text, err);
+    exam->has_rewritten |= exam->task == REPAIR && survey.has_damage;
     if (rc == 0)
         report_survey(exam, &survey, aside.text);
     lmq_survey_close(&survey);
@@ -238,13 +238,29 @@ static bool report_if_misnamed(struct exam *exam, const struct lmq_log *log,
     return is_involved;
 }
 
+/* A new edition has this store, and any that follows it, load the rewritten segments. */
+static int take_stock(struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_change change = lmq_log_as_it_is(log);
+    change.upkeep.edition++;
+    pthread_mutex_lock(&log->files);
+    int rc = lmq_manifest_write(log, &change, err);
+    pthread_mutex_unlock(&log->files);
+    if (rc == 0)
+        rc = lmq_log_load(log, err);
+    return rc != 0 || log->problem || log->unborn ? rc : lmq_log_write_off(log, err);
+}
+
 static int examine_log(void *context, struct lmq_log *log, struct libmq_error *err)
 {
     struct exam *exam = context;
     if (log->problem)
         return examine_unavailable(exam, log, err);
     const size_t count = log->segment_count - log->unborn;
-    int rc = 0;
+    exam->has_rewritten = false;
+    pthread_mutex_lock(&log->files);
+    int rc = exam->task == REPAIR ? lmq_log_finish_swap(log, err) : 0;
+    pthread_mutex_unlock(&log->files);
     for (size_t i = 0; rc == 0 && i < count; i++)
         if (!report_if_misnamed(exam, log, log->segments[i]))
             rc = examine_segment(exam, log, i, err);
@@ -253,6 +269,8 @@ static int examine_log(void *context, struct lmq_log *log, struct libmq_error *e
         rc = prepare(log, false, err);
     if (rc == 0 && exam->task == REPAIR)
         rc = lmq_log_finish_repair(log, err);
+    if (rc == 0 && exam->has_rewritten)
+        rc = take_stock(log, err);
     return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
 }
 

@@ -106,14 +106,6 @@ static int write_files(struct lmq_survey *survey, const char *draft, const char 
     return rc;
 }
 
-static int remove_if_there(const struct lmq_log *log, int64_t base, const char *suffix,
-                           struct libmq_error *err)
-{
-    const struct lmq_path path = lmq_segment_path(log->directory, base, suffix);
-    const int result = log->engine->io->remove(log->engine->io, path.text);
-    return result == -ENOENT ? 0 : lmq_io_check(result, "remove", path.text, err);
-}
-
 static int describe_anew(const struct lmq_survey *survey, struct libmq_error *err)
 {
     struct lmq_log *log = survey->log;
@@ -121,6 +113,7 @@ static int describe_anew(const struct lmq_survey *survey, struct libmq_error *er
     struct lmq_segment *fresh = lmq_segment_new(&log->engine->cache, old->base);
     if (!fresh)
         return lmq_fail_memory(err);
+    fresh->summary.edition = old->edition;
     int rc = lmq_summary_rebuild(log, fresh, survey->end_offset, err);
     if (old->first_append_ms) {
         fresh->summary.first_append_ms = old->first_append_ms;
@@ -141,8 +134,8 @@ int lmq_segment_rewrite(struct lmq_survey *survey, const char *aside, struct lib
         lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX LMQ_DRAFT_SUFFIX);
     int rc = write_files(survey, draft.text, aside, err);
     pthread_mutex_lock(&log->files);
-    if (rc == 0 && (rc = remove_if_there(log, base, LMQ_SEAL_SUFFIX, err)) == 0)
-        rc = remove_if_there(log, base, LMQ_INDEX_SUFFIX, err);
+    if (rc == 0 && (rc = lmq_segment_file_remove(log, base, LMQ_SEAL_SUFFIX, err)) == 0)
+        rc = lmq_segment_file_remove(log, base, LMQ_INDEX_SUFFIX, err);
     if (rc == 0)
         rc = lmq_directory_sync(io, log->directory, LMQ_SYNC_UNSEALED, err);
     if (rc == 0)

@@ -37,6 +37,9 @@ static int read_index(struct lmq_survey *survey, struct marks *marks, struct lib
     struct lmq_io *io = log->engine->io;
     const struct lmq_path path = lmq_segment_path(log->directory, summary->base, LMQ_INDEX_SUFFIX);
     struct lmq_buffer bytes = {0};
+    /* Until a swap is finished, the index may be the old file's. */
+    if (log->upkeep.swap.edition > 0 && log->upkeep.swap.base == summary->base)
+        return 0;
     int rc = lmq_file_read(io, path.text, LMQ_MAX_METADATA_BYTES, &bytes, err);
     survey->has_index = rc == 0;
     if (rc == 0 &&
@@ -44,7 +47,7 @@ static int read_index(struct lmq_survey *survey, struct marks *marks, struct lib
         survey->index_fault = "it is damaged";
     lmq_buffer_free(&bytes);
     if (rc == 0 && (!lmq_identity_equal(&marks->file.identity, &log->identity) ||
-                    marks->file.base != summary->base ||
+                    marks->file.base != summary->base || marks->file.edition != summary->edition ||
                     (summary->end.position > 0 && marks->file.head_crc != summary->head_crc))) {
         survey->index_fault = "it is another segment's";
         marks->file.count = 0;
@@ -116,10 +119,10 @@ static int look_for_tail(struct lmq_survey *survey, struct lmq_scan scan)
 static int open_file(struct lmq_survey *survey, struct libmq_error *err)
 {
     struct lmq_io *io = survey->log->engine->io;
-    const int64_t size = io->size(io, survey->path.text);
-    survey->fd = size < 0 ? (int)size : io->open(io, survey->path.text, LMQ_OPEN_READ);
-    survey->size = survey->fd < 0 ? 0 : size;
-    return survey->fd == -ENOENT ? 0 : lmq_io_check(survey->fd, "open", survey->path.text, err);
+    survey->fd = lmq_segment_open_file(survey->segment, survey->log->directory, LMQ_OPEN_READ);
+    const int64_t size = survey->fd < 0 ? survey->fd : io->length(io, survey->fd);
+    survey->size = LMQ_MAX(size, 0);
+    return size == -ENOENT ? 0 : lmq_io_check(size, "open", survey->path.text, err);
 }
 
 int lmq_survey_open(struct lmq_survey *survey, struct lmq_log *log, size_t number,

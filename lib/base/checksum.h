@@ -12,5 +12,6 @@ uint32_t lmq_crc32c_narrow(const void *data, size_t size);
 uint32_t lmq_crc32c_portable(const void *data, size_t size);
 
 uint64_t lmq_xxh3(const void *data, size_t size, uint64_t seed);
+void lmq_xxh3_128(const void *data, size_t size, uint64_t seed, uint32_t hash[4]);
 
 #endif

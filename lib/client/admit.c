@@ -17,8 +17,17 @@ static void on_room(struct lmq_room_waiter *waiter)
     signal_room(LMQ_OWNER(waiter, struct lmq_route, room_waiter)->producer);
 }
 
+static void on_space(struct lmq_space_waiter *waiter)
+{
+    signal_room(LMQ_OWNER(waiter, struct lmq_route, space_waiter)->producer);
+}
+
 void lmq_route_stop_waiting(struct lmq_route *route)
 {
+    if (route->space_waiter.link.list) {
+        lmq_list_remove(&route->space_waiter.link);
+        signal_room(route->producer);
+    }
     struct lmq_list *waiters = route->room_waiter.link.list;
     if (!waiters)
         return;
@@ -43,6 +52,30 @@ static int fail_full(struct lmq_producer_lane *lane, size_t capacity, int64_t ti
         log->directory, log->memory ? "topic's" : "store's", log->budget->limit, timeout_ms,
         log->memory ? "it has no subscriber, or one is behind" : "the disk is not keeping up");
     return lmq_log_blame(log, LIBMQ_EFULL, err);
+}
+
+static int fail_capped(struct lmq_producer_lane *lane, int64_t claim, struct libmq_error *err)
+{
+    struct lmq_route *route = lane->route;
+    struct lmq_log *log = lane->lane.log;
+    if (route->producer->options.events && !route->space_waiter.link.list) {
+        route->space_waiter =
+            (struct lmq_space_waiter){.log = log, .claim = claim, .notify = on_space};
+        lmq_space_watch(&route->space_waiter);
+    }
+    return lmq_log_blame(log, lmq_space_fail(log, claim, "the record", err), err);
+}
+
+/* Headers and framing can make a batch larger than its records. */
+static int check_batch(const struct lmq_log *log, size_t capacity, struct libmq_error *err)
+{
+    const int64_t share = log->memory ? 0 : lmq_cap_share(lmq_log_cap(log));
+    if (share == 0 || (int64_t)capacity <= share + share / 16)
+        return 0;
+    return lmq_fail(
+        err, LIBMQ_ETOOBIG,
+        "a batch of %zu bytes is too large for topic \"%s\", whose cap on the disk allows %" PRId64,
+        capacity, log->topic, share);
 }
 
 static int check_backlog(struct libmq_producer *producer, struct libmq_error *err)
@@ -80,18 +113,24 @@ static int await_room(struct lmq_producer_lane *lane, size_t capacity, int64_t t
     struct libmq_producer *producer = lane->route->producer;
     struct lmq_log *log = lane->lane.log;
     const size_t size = capacity + (log->memory ? sizeof(struct lmq_block) : 0);
-    int rc = check_backlog(producer, err);
-    if (rc != 0)
+    const int64_t claim = lmq_log_claim_for(log, capacity);
+    const int64_t deadline = lmq_log_cap(log) ? lmq_engine_deadline(log->engine, timeout_ms) : 0;
+    int rc = check_batch(log, capacity, err);
+    if (rc != 0 || (rc = check_backlog(producer, err)) != 0)
         return rc;
     if (log->memory)
         trim_open_batches(lane->route->topic, size);
+    bool is_capped;
+    /* Each wait releases the lock, and so may cost the other kind of room. */
     do {
-        if (log->memory && log->memory->when_full == LIBMQ_FULL_REJECT)
-            timeout_ms = 0;
-        rc = drops_oldest(log) ? 0
-                               : lmq_budget_await(log->engine, log->budget, size,
-                                                  &producer->handle.cond, timeout_ms);
-    } while (rc == LIBMQ_EAGAIN);
+        const bool rejects = log->settings.when_full == LIBMQ_FULL_REJECT;
+        timeout_ms = log->memory && rejects ? 0 : timeout_ms;
+        rc = lmq_space_await(log, claim, &producer->handle.cond, deadline);
+        if (!(is_capped = rc != 0) && !drops_oldest(log))
+            rc = lmq_budget_await(log->engine, log->budget, size, &producer->handle.cond,
+                                  timeout_ms);
+    } while (rc == LIBMQ_EAGAIN ||
+             (rc == 0 && !log->problem && lmq_log_room(log, claim) != LMQ_ROOM_NOW));
 
     if (rc == LIBMQ_ECLOSED)
         return lmq_fail_closed(err);
@@ -99,7 +138,9 @@ static int await_room(struct lmq_producer_lane *lane, size_t capacity, int64_t t
         return lmq_producer_report(producer, err);
     if (log->problem)
         return lmq_log_fail(log, err);
-    return rc == LIBMQ_EFULL ? fail_full(lane, size, timeout_ms, err) : rc;
+    if (rc == LIBMQ_EFULL)
+        return is_capped ? fail_capped(lane, claim, err) : fail_full(lane, size, timeout_ms, err);
+    return rc;
 }
 
 /* For a batch whose buffer is charged already. No record is dropped for one that is then refused.
@@ -140,8 +181,9 @@ int lmq_receipt_new(struct lmq_producer_lane *lane, size_t capacity, uint64_t to
                     int64_t timestamp, int64_t timeout_ms, struct lmq_receipt **receipt,
                     struct libmq_error *err)
 {
-    const int rc = reserve(lane, capacity, token, timestamp, timeout_ms, receipt, err);
-    if (rc == 0)
+    const enum lmq_codec codec = lane->lane.log->settings.codec;
+    int rc = codec ? lmq_codec_check(codec, err) : 0;
+    if (rc == 0 && (rc = reserve(lane, capacity, token, timestamp, timeout_ms, receipt, err)) == 0)
         drop_to_fit(lane->lane.log);
     return rc;
 }
@@ -160,6 +202,7 @@ static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t 
 
     /* It is the copy that is checked, so the sender can't change it afterwards. */
     struct lmq_builder *copy = &receipt->append.batch;
+    receipt->append.codec = LMQ_CODEC_NONE;
     const struct lmq_admission rules = {lane->route->max_message_bytes,
                                         lmq_entry_is_compacted(&lane->route->topic->entry)};
     lmq_unlock(log->engine);

@@ -4,15 +4,18 @@
 #include <stdio.h>
 
 enum figure {
+    PRODUCED,
     RECORDS,
-    BYTES,
+    REMOVED,
+    FIRST_CAUSE,
+    BYTES = FIRST_CAUSE + LMQ_CAUSES,
+    DISK_BYTES,
     SEGMENTS,
     UNSYNCED,
     HALTED,
     APPENDED_RECORDS,
     APPENDED_BYTES,
     FAILED_RECORDS,
-    DROPPED_RECORDS,
     READ_BYTES,
     WRITES,
     SYNCS,
@@ -31,7 +34,20 @@ struct meaning {
 };
 
 static const struct meaning meanings[FIGURES] = {
-    [RECORDS] = {"records", LIBMQ_GAUGE, false, "Offsets from the start to the end"},
+    [PRODUCED] = {"produced_records", LIBMQ_COUNTER, false,
+                  "Records ever stored: those held and those removed"},
+    [RECORDS] = {"records", LIBMQ_GAUGE, false, "Records held"},
+    [REMOVED] = {"removed_records", LIBMQ_COUNTER, false,
+                 "Records expired, dropped, trimmed or compacted"},
+    [FIRST_CAUSE + LMQ_EXPIRED] = {"expired_records", LIBMQ_COUNTER, false,
+                                   "Records removed by retention, or from memory once polled"},
+    [FIRST_CAUSE +
+        LMQ_DROPPED] = {"dropped_records", LIBMQ_COUNTER, false, "Records dropped to make room"},
+    [FIRST_CAUSE +
+        LMQ_TRIMMED] = {"trimmed_records", LIBMQ_COUNTER, false, "Records deleted on request"},
+    [FIRST_CAUSE + LMQ_COMPACTED] = {"compacted_records", LIBMQ_COUNTER, false,
+                                     "Records removed by compaction"},
+    [DISK_BYTES] = {"disk_bytes", LIBMQ_GAUGE, false, "Bytes of the disk, as a cap counts them"},
     [BYTES] = {"bytes", LIBMQ_GAUGE, false, "Bytes of batches held"},
     [SEGMENTS] = {"segments", LIBMQ_GAUGE, false, "Segment files"},
     [UNSYNCED] = {"unsynced_records", LIBMQ_GAUGE, true,
@@ -40,7 +56,6 @@ static const struct meaning meanings[FIGURES] = {
     [APPENDED_RECORDS] = {"appended_records", LIBMQ_COUNTER, true, "Records acknowledged"},
     [APPENDED_BYTES] = {"appended_bytes", LIBMQ_COUNTER, true, "Bytes of batches acknowledged"},
     [FAILED_RECORDS] = {"failed_records", LIBMQ_COUNTER, true, "Records accepted that then failed"},
-    [DROPPED_RECORDS] = {"dropped_records", LIBMQ_COUNTER, true, "Records dropped to make room"},
     [READ_BYTES] = {"read_bytes", LIBMQ_COUNTER, true, "Bytes given to consumers and slices"},
     [WRITES] = {"writes", LIBMQ_COUNTER, true, "Writes to segments"},
     [SYNCS] = {"syncs", LIBMQ_COUNTER, true, "Syncs of segments"},
@@ -62,8 +77,16 @@ struct labels {
     const char *group;
 };
 
-/* Metrics are made by subject, and listed by name. */
-#define MAX_NAMES 80
+/* Metrics are made by subject, and listed by name. Each name has a chain, and these start a
+ * scope's.
+ */
+enum {
+    AT_STORE = 0,
+    AT_TOPIC = FIGURES + 7,
+    AT_PARTITION = AT_TOPIC + FIGURES + 3,
+    AT_GROUP = AT_PARTITION + FIGURES + 2,
+    MAX_NAMES = AT_GROUP + 5
+};
 
 struct listing {
     const struct libmq_store *store;
@@ -116,30 +139,38 @@ static void count_counters(struct sum *sum, const struct lmq_log_counters *count
     sum->figures[APPENDED_RECORDS] += counters->records;
     sum->figures[APPENDED_BYTES] += counters->bytes;
     sum->figures[FAILED_RECORDS] += counters->failed_records;
-    sum->figures[DROPPED_RECORDS] += counters->dropped_records;
     sum->figures[READ_BYTES] += counters->bytes_read;
     sum->figures[WRITES] += counters->writes;
     sum->figures[SYNCS] += counters->syncs;
     lmq_histogram_merge(&sum->sync_us, &counters->sync_us);
 }
 
+/* Offsets can be near the end of their range, and their sum past it. */
+static void count(struct sum *sum, size_t figure, int64_t more)
+{
+    sum->figures[figure] = (int64_t)((uint64_t)sum->figures[figure] + (uint64_t)more);
+}
+
+static void count_removed(struct sum *sum, const int64_t removed[LMQ_CAUSES])
+{
+    for (size_t i = 0; i < LMQ_CAUSES; i++) {
+        count(sum, FIRST_CAUSE + i, removed[i]);
+        count(sum, REMOVED, removed[i]);
+    }
+}
+
 static void count_log(struct sum *sum, const struct lmq_log *log)
 {
-    sum->figures[RECORDS] += lmq_log_records_from(log, 0);
+    count(sum, PRODUCED, log->visible.offset);
+    count(sum, RECORDS, lmq_log_records(log));
+    count_removed(sum, log->upkeep.removed);
+    sum->figures[DISK_BYTES] += log->cost;
     sum->figures[BYTES] += lmq_log_bytes(log);
     sum->figures[SEGMENTS] += (int64_t)log->segment_count - log->unborn;
     sum->figures[UNSYNCED] += log->memory ? 0 : lmq_log_records_from(log, log->synced.end.offset);
     sum->figures[HALTED] += log->problem != LMQ_PROBLEM_NONE;
     count_counters(sum, &log->counters);
 }
-
-/* Where each scope's chains start. */
-enum {
-    AT_STORE = 0,
-    AT_TOPIC = FIGURES + 6,
-    AT_PARTITION = AT_TOPIC + FIGURES + 2,
-    AT_GROUP = AT_PARTITION + FIGURES + 2
-};
 
 static void list_topic(struct listing *listing, const struct lmq_topic *topic, struct sum *of_store)
 {
@@ -164,6 +195,8 @@ static void list_topic(struct listing *listing, const struct lmq_topic *topic, s
     add_gauge(listing, &labels, "partitions", false, topic->entry.partitions, "Partitions");
     add_gauge(listing, &labels, "memory_bytes", true, (int64_t)topic->memory.budget.used,
               "Of a memory topic's bound, in use");
+    add_gauge(listing, &labels, "max_bytes", false, topic->space.cap, "Its cap, or 0");
+    of_topic.figures[DISK_BYTES] = lmq_space_used(&topic->space);
     add_sum(listing, &labels, &of_topic, in_memory);
 }
 
@@ -205,6 +238,8 @@ static void list_store(struct listing *listing, struct libmq_store *store)
     struct sum sum = {0};
     int64_t topic_count = 0;
     count_counters(&sum, &store->of_deleted_topics);
+    count_removed(&sum, store->removed_from_deleted_topics);
+    count(&sum, PRODUCED, sum.figures[REMOVED]);
     for (size_t i = 0; i < topics->count; i++) {
         if (lmq_topic_exists(topics->rows[i].item)) {
             list_topic(listing, topics->rows[i].item, &sum);
@@ -225,6 +260,8 @@ static void list_store(struct listing *listing, struct libmq_store *store)
               "Descriptors on segments");
     add_gauge(listing, &labels, "io_uring", true, store->engine.backend == LIBMQ_BACKEND_URING,
               "1 if io_uring is in use");
+    add_gauge(listing, &labels, "max_bytes", false, store->engine.space.cap, "Its cap, or 0");
+    sum.figures[DISK_BYTES] = lmq_space_used(&store->engine.space);
     add_sum(listing, &labels, &sum, false);
 }
 

@@ -13,6 +13,7 @@
 #define MIN_MEMORY_BYTES (256 * LMQ_KIB)
 #define DEFAULT_OPEN_FILES 128
 #define MIN_OPEN_FILES 4
+#define DEFAULT_SLICE_TIMEOUT_MS 10000
 #define PRIVATE_MODE 0600U
 #define MAX_TRIES 50
 
@@ -38,6 +39,14 @@ static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
             err, LIBMQ_EINVAL,
             "`file_mode` can't be %#o: it is 0600 plus read or write bits for others, as in 0640",
             ours->file_mode);
+    if (ours->max_bytes != 0 && ours->max_bytes != LIBMQ_UNLIMITED &&
+        (ours->max_bytes < LMQ_MIN_STORE_CAP || ours->max_bytes > LMQ_MAX_CAP))
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "a store's cap can't be %" PRId64
+                        " bytes: it is from 4 MiB to 1 PiB, or unlimited",
+                        ours->max_bytes);
+    if (ours->slice_timeout_ms < 0)
+        return lmq_fail(err, LIBMQ_EINVAL, "`slice_timeout_ms` can't be negative");
 
     /* Most of the process's descriptors are left to the host. */
     const uint64_t fair_share = LMQ_MAX(io->descriptor_limit(io) / 4, MIN_OPEN_FILES);
@@ -45,6 +54,8 @@ static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
         ours->max_open_files = (uint32_t)LMQ_MIN(DEFAULT_OPEN_FILES, fair_share);
     if (!ours->memory_bytes)
         ours->memory_bytes = DEFAULT_MEMORY_BYTES;
+    if (!ours->slice_timeout_ms)
+        ours->slice_timeout_ms = DEFAULT_SLICE_TIMEOUT_MS;
     return 0;
 }
 
@@ -53,6 +64,7 @@ static int create(struct libmq_store *store, struct libmq_error *err)
     struct lmq_io *io = store->engine.io;
     struct lmq_catalogue *catalogue = &store->catalogue;
     catalogue->file_mode = io->file_mode;
+    lmq_space_open(&store->engine, catalogue->new_max_bytes);
     int rc = lmq_home_found(io, err);
     if (rc == 0)
         rc = lmq_io_check(io->random(io, &catalogue->store, sizeof catalogue->store), "make",
@@ -85,7 +97,8 @@ static int load(struct libmq_store *store, const struct lmq_opening *opening, ui
         rc = lmq_catalogue_recover(catalogue, err);
     if (rc == 0 && !engine->read_only)
         rc = lmq_commits_rewind(store, err);
-    return rc == 0 && new_mode ? lmq_catalogue_save(catalogue, err) : rc;
+    const bool new_cap = engine->space.cap != catalogue->max_bytes;
+    return rc == 0 && (new_mode || new_cap) ? lmq_catalogue_save(catalogue, err) : rc;
 }
 
 static int start(struct libmq_store *store, const struct lmq_opening *opening, const char *path,
@@ -97,11 +110,16 @@ static int start(struct libmq_store *store, const struct lmq_opening *opening, c
     int rc = lmq_engine_start(&store->engine, err);
     if (rc != 0 || !path)
         return rc;
-    rc = lmq_home_enter(io, path, options->mode, opening->read_catalogue != lmq_catalogue_read,
-                        &is_store, err);
-    if (rc == 0)
+    /* A repair must find the files as it left them, so it runs with no cleaner. */
+    const bool salvages = opening->read_catalogue != lmq_catalogue_read;
+    store->catalogue.new_max_bytes = store->engine.read_only ? 0 : options->max_bytes;
+    if ((rc = lmq_home_enter(io, path, options->mode, salvages, &is_store, err)) == 0)
         rc = is_store ? load(store, opening, options->file_mode, err) : create(store, err);
-    return rc == 0 && store->engine.reports.findings.failed ? lmq_fail_memory(err) : rc;
+    if (rc == 0 && store->engine.reports.findings.failed)
+        rc = lmq_fail_memory(err);
+    if (rc == 0 && !salvages && !store->engine.read_only)
+        lmq_upkeep_start(store);
+    return rc;
 }
 
 /* To a reader, a topic that comes or goes during the open looks like damage. */
@@ -112,15 +130,25 @@ static bool was_overtaken(const struct libmq_store *store, int rc)
            lmq_catalogue_is_outdated(&store->catalogue);
 }
 
+static void count_as_deleted(struct libmq_store *store, const struct lmq_log *log)
+{
+    lmq_counters_add(&store->of_deleted_topics, &log->counters);
+    for (size_t i = 0; i < LMQ_CAUSES; i++)
+        store->removed_from_deleted_topics[i] += log->upkeep.removed[i];
+    store->removed_from_deleted_topics[LMQ_TRIMMED] += lmq_log_records(log);
+}
+
 static void on_topic_changed(struct lmq_catalogue *catalogue, const struct lmq_topic *topic)
 {
     struct libmq_store *store = LMQ_OWNER(catalogue, struct libmq_store, catalogue);
     for (int32_t i = 0; topic->deleted && i < topic->entry.partitions; i++)
-        lmq_counters_add(&store->of_deleted_topics, &topic->logs[i]->counters);
-    if (topic->deleted)
+        count_as_deleted(store, topic->logs[i]);
+    if (topic->deleted) {
         lmq_groups_forget_topic(&store->offsets.groups, &topic->entry.id);
-    else if (store->handles.first)
+    } else if (store->handles.first) {
         lmq_groups_grow_topic(&store->offsets.groups, &topic->entry.id, topic->entry.partitions);
+        lmq_upkeep_enrol(store, topic);
+    }
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link) {
         handle->topics_changed = true;
         lmq_handle_alert(handle);
@@ -146,6 +174,7 @@ static int new_store(struct lmq_io *io, bool stepped, const struct libmq_store_o
     store->catalogue.engine = &store->engine;
     store->catalogue.changed = on_topic_changed;
     store->references = 1;
+    lmq_upkeep_init(store);
     return 0;
 }
 
@@ -189,6 +218,8 @@ int lmq_store_open(const struct lmq_opening *opening, const char *path,
     int rc = read_options(opening->io, &ours, options, err);
     if (rc == 0 && !path && ours.mode != LIBMQ_OPEN_CREATE)
         rc = lmq_fail_null(err, "path");
+    if (rc == 0 && !path && ours.max_bytes > 0)
+        rc = lmq_fail(err, LIBMQ_EINVAL, "a store with no directory has no files to cap");
     if (rc == 0 && path && !*path)
         rc = lmq_fail(err, LIBMQ_EINVAL, "the path of the store is empty");
     for (int tries = 1; rc == 0 && !*store; tries++)
@@ -239,6 +270,7 @@ int libmq_close(struct libmq_store *store, struct libmq_error *err)
         return rc;
     struct lmq_engine *engine = &store->engine;
     drain(store);
+    lmq_upkeep_finish(store);
     rc = lmq_catalogue_close(&store->catalogue, err);
     const int offsets_rc = lmq_offsets_close(&store->offsets, rc == 0 ? err : NULL);
     rc = rc != 0 ? rc : offsets_rc;

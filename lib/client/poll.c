@@ -130,7 +130,9 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
     if (rc != 0) {
         lmq_cursor_requeue(cursor);
         lmq_cursor_relax(cursor);
-        return cursor->topic->deleted ? 0 : rc;
+        /* The next turn says that the topic has gone, or the records. */
+        return cursor->topic->deleted || (rc == LIBMQ_ERANGE && cursor->offset < log->start) ? 0
+                                                                                             : rc;
     }
     log->counters.bytes_read += (int64_t)run.size;
     consumer->current = cursor;

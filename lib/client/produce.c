@@ -58,6 +58,9 @@ static int check_record(struct parcel *parcel, struct libmq_error *err)
         return lmq_fail(err, LIBMQ_ETOOBIG, "a record has at most %d headers", LIBMQ_MAX_HEADERS);
     if (record->header_count > 0 && !record->headers)
         return lmq_fail_null(err, "headers");
+    if (parcel->route->needs_key && !record->key.data)
+        return lmq_fail(err, LIBMQ_EINVAL, "topic \"%s\" is compacted, so each record needs a key",
+                        parcel->route->topic->entry.name);
 
     size_t size = add_sizes(0, record->key.size, record->value.size);
     for (size_t i = 0; i < record->header_count; i++) {
@@ -68,9 +71,10 @@ static int check_record(struct parcel *parcel, struct libmq_error *err)
     }
     if (size > parcel->route->max_message_bytes)
         return lmq_fail(
-            err, LIBMQ_ETOOBIG,
-            "a record of %zu bytes is too large for topic \"%s\", whose max.message.bytes is %zu",
-            size, parcel->route->topic->entry.name, parcel->route->max_message_bytes);
+            err, LIBMQ_ETOOBIG, "a record of %zu bytes is too large for topic \"%s\", whose %s %zu",
+            size, parcel->route->topic->entry.name,
+            parcel->route->is_limited_by_cap ? "cap on the disk allows" : "max.message.bytes is",
+            parcel->route->max_message_bytes);
 
     struct libmq_record_options options;
     const int rc =
@@ -100,7 +104,8 @@ INLINE int wrap(struct libmq_producer *producer, const char *topic, int32_t part
     *parcel = (struct parcel){record, route, partition, false, 0, producer->accepted};
     const bool is_plain = is_sound(record->key, route->max_message_bytes) &&
                           is_sound(record->value, route->max_message_bytes - record->key.size) &&
-                          record->timestamp >= 0 && record->header_count == 0 && !record->options;
+                          record->timestamp >= 0 && record->header_count == 0 && !record->options &&
+                          (!route->needs_key || record->key.data);
     if (!is_plain && (rc = check_record(parcel, err)) != 0)
         return rc;
     parcel->fields_size = lmq_record_fields_size(record);
@@ -154,6 +159,7 @@ static void hand_over(struct lmq_producer_lane *lane, struct lmq_append *append,
 {
     struct lmq_log *log = lane->lane.log;
     lmq_builder_finish(&append->batch);
+    lmq_append_compress(append);
     lmq_lock(log->engine);
     if (full)
         lane->next_capacity = 4 * append->batch.capacity;
@@ -216,8 +222,10 @@ static int start_batch(struct libmq_producer *producer, struct parcel *parcel, b
     lmq_builder_add(batch, parcel->record, parcel->fields_size, batch->base_timestamp);
     if (is_large || is_alone)
         lmq_builder_finish(batch);
-    if (is_large)
+    if (is_large) {
+        lmq_append_compress(&receipt->append);
         lmq_lock(log->engine);
+    }
     producer->awaited = awaited ? receipt : NULL;
     count_accepted(producer, parcel);
     if (is_large || is_alone)

@@ -38,8 +38,11 @@ struct lmq_route {
     enum libmq_partitioner partitioner;
     size_t max_message_bytes;
     size_t max_batch_bytes;
+    bool is_limited_by_cap; /* in its records' size */
+    bool needs_key;
 
     struct lmq_room_waiter room_waiter;
+    struct lmq_space_waiter space_waiter;
 
     int32_t sticky; /* where keyless records go for now */
     size_t sticky_bytes;

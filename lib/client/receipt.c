@@ -125,7 +125,7 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
     struct libmq_producer *producer = lane->route->producer;
     const bool is_awaited = receipt == producer->awaited;
 
-    if (append->batch.size < append->batch.capacity / 4)
+    if (LMQ_MAX(append->batch.size, append->plain_size) < append->batch.capacity / 4)
         lane->next_capacity /= 2;
     receipt->status = failure ? failure->code : 0;
     receipt->system_error = failure ? failure->system_error : 0;

@@ -44,12 +44,16 @@ static bool copy_topic(struct lmq_route *route)
     }
     route->partitions = entry->partitions;
     route->partitioner = (enum libmq_partitioner)entry->settings[LMQ_SETTING_PARTITIONER];
-    route->max_message_bytes = (size_t)entry->settings[LMQ_SETTING_MAX_MESSAGE_BYTES];
+    const int64_t share = lmq_cap_share(lmq_policy_cap(entry, route->topic->logs[0]->engine));
+    const int64_t limit = entry->settings[LMQ_SETTING_MAX_MESSAGE_BYTES];
+    route->is_limited_by_cap = share > 0 && share < limit;
+    route->max_message_bytes = (size_t)(route->is_limited_by_cap ? share : limit);
+    route->needs_key = lmq_entry_is_compacted(entry);
     /* A memory topic makes room a batch at a time, so each is a small part of it. */
     const int64_t part =
         lmq_entry_is_in_memory(entry)
             ? LMQ_MAX(entry->settings[LMQ_SETTING_MEMORY_BYTES] / 8 / entry->partitions, LMQ_KIB)
-            : entry->settings[LMQ_SETTING_SEGMENT_BYTES];
+            : route->topic->logs[0]->settings.segment_bytes;
     route->max_batch_bytes = (size_t)LMQ_MIN(LMQ_BLOCK_BYTES, part);
     return true;
 }

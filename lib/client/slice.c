@@ -200,6 +200,19 @@ const struct libmq_slice_info *libmq_slice_describe(const struct libmq_slice *sl
     return slice ? &slice->info : NULL;
 }
 
+static int check_not_expired(const struct libmq_slice *slice, struct libmq_error *err)
+{
+    if (!slice->span.segment || !atomic_load(&slice->span.segment->expired))
+        return 0;
+    lmq_error_set(
+        err, LIBMQ_EEXPIRED,
+        "%s: offsets %" PRId64 "-%" PRId64
+        " were deleted, and the slice held them against a cap for too long; it can't be finished",
+        slice->log->directory, slice->info.first_offset, slice->info.next_offset - 1);
+    lmq_error_range(err, slice->info.first_offset, slice->info.next_offset);
+    return lmq_log_blame(slice->log, LIBMQ_EEXPIRED, err);
+}
+
 static int64_t position_of(const struct libmq_slice *slice)
 {
     return slice->span.to.position - (int64_t)slice->info.remaining;
@@ -216,6 +229,8 @@ int libmq_slice_send(struct libmq_slice *slice, int fd, struct libmq_error *err)
         const int64_t sent =
             slice->block ? io->send_bytes(io, fd, slice->block->data + position_of(slice), size)
                          : io->send(io, fd, slice->span.fd, size, position_of(slice));
+        if (sent != (int64_t)size && check_not_expired(slice, err) != 0)
+            return LIBMQ_EEXPIRED;
         if (sent == -EAGAIN)
             return lmq_fail(err, LIBMQ_EAGAIN,
                             "descriptor %d is full; call again when it is writable", fd);
@@ -253,6 +268,8 @@ int libmq_slice_copy(struct libmq_slice *slice, void *buffer, size_t capacity, s
     const int64_t got = slice->block
                             ? (int64_t)size
                             : io->read(io, slice->span.fd, buffer, size, position_of(slice));
+    if (check_not_expired(slice, err) != 0)
+        return LIBMQ_EEXPIRED;
     if (got <= 0)
         return got == 0 ? fail_short(slice, position_of(slice), err)
                         : lmq_io_check(got, "read", slice->log->directory, err);

@@ -220,6 +220,8 @@ int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats, stru
         .bytes_written = engine->bytes_written,
         .writes = engine->writes,
         .syncs = engine->syncs,
+        .disk_bytes = (uint64_t)lmq_space_used(&engine->space),
+        .max_bytes = engine->space.cap ? engine->space.cap : LIBMQ_UNLIMITED,
     };
     return lmq_leave(store, lmq_sized_write(stats, &ours, sizeof ours, "libmq_stats", err));
 }

@@ -25,6 +25,8 @@ struct libmq_store {
     uint32_t references;
     uint32_t calls;
     struct lmq_log_counters of_deleted_topics; /* so that the store's counters never fall */
+    int64_t removed_from_deleted_topics[LMQ_CAUSES];
+    struct lmq_job clock_keeper;
     struct libmq_error unheard; /* a failure that only a close has returned; else `code` is 0 */
 };
 
@@ -132,6 +134,16 @@ int lmq_group_state(const struct libmq_store *store, const struct lmq_group *gro
                     struct libmq_group_state **state, struct libmq_error *err);
 int lmq_group_place(const struct libmq_store *store, struct lmq_group *group, uint64_t generation,
                     const struct libmq_placement *placements, struct libmq_error *err);
+
+/* ---- upkeep.c: what the cleaner needs of the store ---- */
+
+/* These are called without the lock: first, once the store is loaded, and when it is drained. */
+void lmq_upkeep_init(struct libmq_store *store);
+void lmq_upkeep_start(struct libmq_store *store);
+void lmq_upkeep_finish(struct libmq_store *store);
+
+/* Has each group that reads a topic with retention.committed stored as one that does. */
+void lmq_upkeep_enrol(struct libmq_store *store, const struct lmq_topic *topic);
 
 /* ---- rewind.c ---- */
 

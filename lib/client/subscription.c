@@ -27,6 +27,7 @@ void lmq_subscription_drop(struct lmq_subscription *subscription)
     lmq_list_remove(&subscription->link);
     lmq_topic_reclaim(subscription->topic);
     if (subscription->share) {
+        subscription->share->readers--;
         subscription->share->users--;
         lmq_share_release(subscription->share);
     }
@@ -56,6 +57,7 @@ static struct lmq_subscription *new_subscription(struct libmq_consumer *consumer
     topic->references++;
     if (subscription->share) {
         subscription->share->users++;
+        subscription->share->readers++;
         subscription->share->sharers += !assigned;
         subscription->share->transient = lmq_entry_is_in_memory(&topic->entry);
     }
@@ -67,6 +69,8 @@ static struct lmq_subscription *new_subscription(struct libmq_consumer *consumer
         lmq_list_push(&topic->subscriptions, &subscription->link);
     if (group && !assigned && !consumer->expired)
         lmq_share_join(subscription->share, &subscription->subscriber);
+    if (group)
+        lmq_upkeep_enrol(consumer->handle.store, topic);
     return subscription;
 }
 

@@ -146,9 +146,10 @@ static int list_partition(struct lmq_chain *chain, struct lmq_log *log, struct l
             .segments = (uint32_t)(log->segment_count - log->unborn),
             .start_offset = log->start,
             .end_offset = log->visible.offset,
-            .synced_offset = LMQ_MIN(log->synced.end.offset, log->visible.offset),
+            .synced_offset = lmq_log_safe_end(log),
             .bytes = (uint64_t)lmq_log_bytes(log),
             .problem = log->problem ? lmq_chain_text(chain, problem.message) : NULL,
+            .records = lmq_log_records(log),
         };
     return rc;
 }

@@ -119,6 +119,11 @@ void lmq_builder_finish(const struct lmq_builder *builder)
     write_header(builder, 0, builder->count);
 }
 
+void lmq_builder_finish_sparse(const struct lmq_builder *builder, int32_t span)
+{
+    write_header(builder, 0, span);
+}
+
 void lmq_batch_make_empty(uint8_t *data, int64_t base_offset, int32_t span)
 {
     struct lmq_builder empty;

@@ -94,6 +94,9 @@ static inline void lmq_builder_start(struct lmq_builder *builder, uint8_t *data,
 /* Writes the header, with a base offset of 0. */
 void lmq_builder_finish(const struct lmq_builder *builder);
 
+/* The same for a batch that takes up `span` offsets, which is more than it has records. */
+void lmq_builder_finish_sparse(const struct lmq_builder *builder, int32_t span);
+
 static inline int64_t lmq_field_length(struct libmq_bytes field)
 {
     return field.data ? (int64_t)field.size : -1;

@@ -68,6 +68,9 @@ int lmq_catalogue_encode(const struct lmq_catalogue_file *file, struct lmq_buffe
     lmq_put(out, &file->store, sizeof file->store);
     lmq_put_varint(out, file->file_mode);
     lmq_put_varint(out, file->revision);
+    lmq_put_varint(out, file->max_bytes);
+    lmq_put_varint(out, file->clock.ms);
+    lmq_put_varint(out, file->clock.skew_ms);
     lmq_put_varint(out, (int64_t)file->count);
     for (size_t i = 0; i < file->count; i++)
         put_entry(out, &file->entries[i]);
@@ -105,6 +108,9 @@ int lmq_catalogue_decode(const uint8_t *data, size_t size, struct lmq_catalogue_
     lmq_take(&in, &file->store, sizeof file->store);
     file->file_mode = (uint32_t)lmq_take_varint(&in, 0600, 0666);
     file->revision = lmq_take_varint(&in, 0, INT64_MAX / 2);
+    file->max_bytes = lmq_take_varint(&in, 0, INT64_MAX / 2);
+    file->clock.ms = lmq_take_varint(&in, 0, LMQ_MAX_CLOCK_MS);
+    file->clock.skew_ms = lmq_take_varint(&in, -LMQ_MAX_CLOCK_MS, LMQ_MAX_CLOCK_MS);
     if (file->file_mode & 0111)
         in.failed = true;
     if ((rc = take_entries(&in, file, err)) != 0) {

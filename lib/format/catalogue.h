@@ -36,10 +36,20 @@ struct lmq_entry {
     int64_t settings[LMQ_SETTING_COUNT]; /* 0 stands for the default */
 };
 
+#define LMQ_MAX_CLOCK_MS (INT64_C(1) << 60)
+
+/* What the store's clock said, and how far it was ahead of the calendar. */
+struct lmq_reading {
+    int64_t ms;
+    int64_t skew_ms;
+};
+
 struct lmq_catalogue_file {
     struct lmq_id store;
     uint32_t file_mode;
-    int64_t revision;          /* so that a reader can tell a change that was undone from none */
+    int64_t revision;  /* so that a reader can tell a change that was undone from none */
+    int64_t max_bytes; /* or 0 */
+    struct lmq_reading clock;
     struct lmq_entry *entries; /* by name. The decoder allocates it */
     size_t count;
 };

@@ -14,6 +14,7 @@ enum value_field {
 };
 
 #define FLAG_VOUCHES 1
+#define FLAG_ENROLS 2
 
 void lmq_commit_encode(const char *group, const struct lmq_commit *commit,
                        struct lmq_commit_record *out)
@@ -23,8 +24,9 @@ void lmq_commit_encode(const char *group, const struct lmq_commit *commit,
     memcpy(out->key + AT_TOPIC, &commit->topic, sizeof commit->topic);
     lmq_store32(out->key + AT_PARTITION, (uint32_t)commit->partition);
     memcpy(out->key + AT_GROUP, group, length);
-    lmq_store64(out->value, (uint64_t)commit->offset);
-    out->value[AT_FLAGS] = commit->vouches ? FLAG_VOUCHES : 0;
+    const bool enrols = commit->offset == LMQ_ENROLMENT;
+    lmq_store64(out->value, enrols ? 0 : (uint64_t)commit->offset);
+    out->value[AT_FLAGS] = enrols ? FLAG_ENROLS : commit->vouches ? FLAG_VOUCHES : 0;
     if (commit->metadata.size > 0)
         memcpy(out->value + VALUE_BYTES, commit->metadata.data, commit->metadata.size);
     out->record = (struct libmq_record){
@@ -58,5 +60,7 @@ int lmq_commit_decode(const struct libmq_message *message, char group[LIBMQ_MAX_
                                             value ? message->value.size - VALUE_BYTES : 0};
     const bool sound = strlen(group) == length && commit->partition >= 0 &&
                        commit->partition < LIBMQ_MAX_PARTITIONS && (!value || commit->offset >= 0);
+    if (commit->offset == 0 && value[AT_FLAGS] == FLAG_ENROLS)
+        commit->offset = LMQ_ENROLMENT;
     return sound ? 0 : LIBMQ_ECORRUPT;
 }

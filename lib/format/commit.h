@@ -7,6 +7,9 @@
 
 #include <libmq.h>
 
+/* In place of an offset: the group has subscribed to the topic, and has yet to commit. */
+#define LMQ_ENROLMENT (-4)
+
 struct lmq_commit {
     struct lmq_id topic;
     int32_t partition;

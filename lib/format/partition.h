@@ -36,12 +36,35 @@ struct lmq_summary {
     int64_t first_append_ms;
     int64_t last_append_ms;
     uint32_t head_crc; /* of the first batch, to notice another file under this name */
+    int64_t edition;   /* 0 as it was appended; else the number of the rewrite that made it */
+};
+
+/* Why a record was removed. */
+enum lmq_cause {
+    LMQ_EXPIRED,
+    LMQ_DROPPED,
+    LMQ_TRIMMED,
+    LMQ_COMPACTED,
+    LMQ_CAUSES
+};
+
+/* What retention and compaction have done to a partition. */
+struct lmq_upkeep {
+    int64_t edition; /* counts rewrites */
+    int64_t removed[LMQ_CAUSES];
+    int64_t sparse_end;      /* before it an offset may have no record */
+    int64_t compacted_end;   /* before it no two records have one key */
+    int64_t tombstones_end;  /* those before it have been all that is left of their keys */
+    int64_t tombstones_ms;   /* since then */
+    int64_t purged_end;      /* before it, tombstones may be gone */
+    struct lmq_summary swap; /* of a rewritten segment that may not be in place; else edition 0 */
 };
 
 struct lmq_manifest {
     struct lmq_identity identity;
     int32_t partitioner; /* the topic's, so that a lost catalogue does not move its keys */
     int64_t start;
+    struct lmq_upkeep upkeep;
     int64_t *bases; /* rising; at least one. The decoder allocates it */
     size_t count;
 };
@@ -85,6 +108,7 @@ struct lmq_index_file {
     struct lmq_identity identity;
     int64_t base;
     uint32_t head_crc;
+    int64_t edition;
     struct lmq_mark *marks; /* rising. The decoder allocates it */
     size_t count;
 };

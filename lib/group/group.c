@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "format/commit.h"
 
 #include <stdlib.h>
 
@@ -60,13 +61,18 @@ bool lmq_share_reserve(struct lmq_share *share, int32_t partitions)
     return true;
 }
 
+bool lmq_share_is_stored(const struct lmq_share *share)
+{
+    for (size_t i = 0; i < share->seat_count; i++)
+        if (share->seats[i].committed != LIBMQ_OFFSET_NONE || share->seats[i].enrolled)
+            return true;
+    return false;
+}
+
 void lmq_share_release(struct lmq_share *share)
 {
-    if (share->users > 0)
+    if (share->users > 0 || lmq_share_is_stored(share))
         return;
-    for (size_t i = 0; i < share->seat_count; i++)
-        if (share->seats[i].committed != LIBMQ_OFFSET_NONE)
-            return;
     struct lmq_group *group = share->group;
     lmq_table_remove(&group->shares, share->id_text.text);
     free(share->seats);
@@ -77,7 +83,8 @@ void lmq_share_release(struct lmq_share *share)
 void lmq_seat_commit(struct lmq_seat *seat, int64_t offset, bool vouches, char *metadata)
 {
     free(seat->metadata);
-    seat->committed = offset;
+    seat->enrolled = offset == LMQ_ENROLMENT;
+    seat->committed = seat->enrolled ? LIBMQ_OFFSET_NONE : offset;
     seat->vouches = vouches;
     seat->metadata = metadata;
 }
@@ -115,6 +122,22 @@ void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *top
         if (share)
             lmq_share_forget(share);
     }
+}
+
+int64_t lmq_groups_least_commit(const struct lmq_groups *groups, const struct lmq_id *topic,
+                                int32_t partition)
+{
+    const struct lmq_id_text id_text = lmq_id_text(topic);
+    int64_t least = INT64_MAX;
+    for (size_t i = 0; i < groups->by_name.count; i++) {
+        const struct lmq_group *group = groups->by_name.rows[i].item;
+        const struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
+        const struct lmq_seat *seat =
+            share && (size_t)partition < share->seat_count ? &share->seats[partition] : NULL;
+        if (share)
+            least = LMQ_MIN(least, seat ? seat->committed : 0);
+    }
+    return least == INT64_MAX ? 0 : LMQ_MAX(least, 0);
 }
 
 static void clear_share(void *context, struct lmq_share *share)

@@ -65,6 +65,7 @@ struct lmq_seat {
     bool busy; /* the owner has moved on from the commit */
     bool told; /* the owner's host knows that it has the seat, and must be told before it goes */
     bool vouches;
+    bool enrolled;  /* the log has that, in place of a commit */
     char *metadata; /* or NULL */
 };
 
@@ -79,6 +80,7 @@ struct lmq_share {
     size_t balanced_count; /* of seats, when it was last balanced */
     struct lmq_list subscribers;
     uint32_t sharers; /* the subscribers, and those who have stalled and may come back */
+    uint32_t readers; /* subscriptions, assigned ones too */
     uint32_t users;
     bool transient; /* the topic is in memory, and so are its commits */
     bool forgotten; /* the topic is deleted */
@@ -93,6 +95,9 @@ bool lmq_share_reserve(struct lmq_share *share, int32_t partitions);
 void lmq_group_release(struct lmq_group *group);
 void lmq_share_release(struct lmq_share *share);
 
+/* Whether the offsets log has anything for it. */
+bool lmq_share_is_stored(const struct lmq_share *share);
+
 /* `metadata` becomes the seat's. */
 void lmq_seat_commit(struct lmq_seat *seat, int64_t offset, bool vouches, char *metadata);
 
@@ -103,6 +108,11 @@ void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic
 /* Drops the commits of a share, and releases it. */
 void lmq_share_forget(struct lmq_share *share);
 void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *topic);
+
+/* The earliest commit on a partition among the groups that read its topic; 0 if one has none there,
+ * or if there is no such group. */
+int64_t lmq_groups_least_commit(const struct lmq_groups *groups, const struct lmq_id *topic,
+                                int32_t partition);
 
 /* Drops every commit. */
 void lmq_groups_clear(struct lmq_groups *groups);

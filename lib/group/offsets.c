@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-#define SEGMENT_BYTES (256 * LMQ_KIB)
 /* A commit's record takes at most this, beside its group's name. */
 #define COMMIT_BYTES 48
 
@@ -91,97 +90,60 @@ static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
     return !packer->failed;
 }
 
-/* A seat with a commit on its way is left out: that commit lies past the trim, and if it fails, so
- * does the snapshot that is queued behind it. */
-static bool is_live(const struct lmq_share *share, const struct lmq_seat *seat)
-{
-    return !share->transient && seat->committed != LIBMQ_OFFSET_NONE && seat->committing == 0;
-}
+struct enrolment {
+    struct lmq_lane lane;
+    struct lmq_share *share;
+};
 
-static void measure_share(void *context, struct lmq_share *share)
+/* It holds no seat up, since a member must get its partitions without waiting for the disk. */
+static void on_enrolled(struct lmq_append *append, const struct libmq_error *failure)
 {
-    for (size_t i = 0; i < share->seat_count; i++)
-        *(size_t *)context +=
-            is_live(share, &share->seats[i]) ? bytes_of(share, share->seats[i].metadata) : 0;
-}
-
-static void pack_share(void *context, struct lmq_share *share)
-{
-    for (size_t i = 0; i < share->seat_count; i++) {
-        const struct lmq_seat *seat = &share->seats[i];
-        if (is_live(share, seat))
-            pack(context, &(struct lmq_new_commit){share, (int32_t)i, seat->committed,
-                                                   seat->vouches, seat->metadata});
-    }
-}
-
-/* With nothing in it, a snapshot would not wait for the commits that it left out. So it deletes a
- * commit that cannot exist, on a topic with no id. */
-static void pack_placeholder(struct packer *packer)
-{
-    packer->expected_bytes = COMMIT_BYTES + sizeof LMQ_OFFSETS_TOPIC;
-    pack_record(packer, LMQ_OFFSETS_TOPIC, &(struct lmq_commit){.offset = LIBMQ_OFFSET_NONE});
-}
-
-static size_t measure(struct lmq_offsets *offsets)
-{
-    size_t bytes = 0;
-    lmq_groups_visit(&offsets->groups, measure_share, &bytes);
-    offsets->live_bytes = (int64_t)bytes;
-    return bytes;
-}
-
-static void run_trim(struct lmq_job *job)
-{
-    struct lmq_offsets *offsets = LMQ_OWNER(job, struct lmq_offsets, trim);
-    struct lmq_engine *engine = offsets->log->engine;
-    const int64_t offset = offsets->trim_to;
-    struct libmq_error failure;
-    lmq_unlock(engine);
-    const int rc = lmq_log_trim(offsets->log, offset, &failure);
-    lmq_lock(engine);
-    if (rc != 0)
-        lmq_notice(engine, LIBMQ_LOG_WARNING, "cannot delete old commits: %s", failure.message);
-    offsets->shrinking = false;
-}
-
-static void end_snapshot(struct lmq_offsets *offsets)
-{
-    if (offsets->snapshot.unsettled > 0)
-        return;
-    if (offsets->snapshot.failed)
-        offsets->shrinking = false;
-    else
-        lmq_engine_post_chore(offsets->log->engine, &offsets->trim, 0);
-}
-
-static void on_snapshot_settled(struct lmq_append *append, const struct libmq_error *failure)
-{
-    (void)failure;
-    struct lmq_offsets *offsets = LMQ_OWNER(append->lane, struct lmq_offsets, snapshot);
+    struct enrolment *enrolment = (struct enrolment *)append->lane;
+    struct lmq_share *share = enrolment->share;
+    share->seats[0].enrolled = share->seats[0].enrolled && !failure;
+    share->users--;
+    lmq_share_release(share);
     free(append);
-    end_snapshot(offsets);
+    free(enrolment);
 }
 
-static void shrink_if_due(struct lmq_offsets *offsets)
+void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share)
 {
-    if (offsets->shrinking ||
-        lmq_log_bytes(offsets->log) <= 2 * (offsets->live_bytes + SEGMENT_BYTES))
+    if (share->seat_count == 0 || share->seats[0].committing > 0 || share->forgotten ||
+        lmq_share_is_stored(share))
         return;
-    struct packer packer = {.lane = &offsets->snapshot, .expected_bytes = measure(offsets)};
-    offsets->shrinking = true;
-    offsets->trim_to = offsets->log->visible.offset;
-    offsets->snapshot.failed = false;
-    lmq_groups_visit(&offsets->groups, pack_share, &packer);
-    if (packer.count == 0)
-        pack_placeholder(&packer);
+    struct enrolment *enrolment = malloc(sizeof *enrolment);
+    if (!enrolment)
+        return;
+    *enrolment = (struct enrolment){{.log = offsets->log, .settled = on_enrolled}, share};
+    struct packer packer = {.lane = &enrolment->lane, .expected_bytes = bytes_of(share, NULL)};
+    if (!pack(&packer, &(struct lmq_new_commit){.share = share, .offset = LMQ_ENROLMENT})) {
+        free(enrolment);
+        return;
+    }
+    share->users++;
+    share->seats[0].enrolled = true;
     close_batch(&packer);
-    offsets->snapshot.failed |= packer.failed;
-    end_snapshot(offsets);
     lmq_writer_kick(offsets->log);
 }
 
-static void apply(struct lmq_new_commit *commit)
+/* A deleted topic leaves no tombstones, but its commits have left the groups. */
+static bool is_obsolete(void *owner, const struct libmq_message *message)
+{
+    struct lmq_offsets *offsets = owner;
+    char name[LIBMQ_MAX_GROUP_NAME + 1];
+    struct lmq_commit commit;
+    if (lmq_commit_decode(message, name, &commit) != 0)
+        return false;
+    const struct lmq_id_text id_text = lmq_id_text(&commit.topic);
+    lmq_lock(offsets->log->engine);
+    const struct lmq_group *group = lmq_table_find(&offsets->groups.by_name, name);
+    const bool is_known = group && lmq_table_find(&group->shares, id_text.text);
+    lmq_unlock(offsets->log->engine);
+    return !is_known;
+}
+
+static void apply(struct lmq_offsets *offsets, struct lmq_new_commit *commit)
 {
     if (commit->share->forgotten)
         return;
@@ -189,14 +151,13 @@ static void apply(struct lmq_new_commit *commit)
                     commit->metadata);
     commit->metadata = NULL;
     commit->share->group->commits++;
+    offsets->committed(offsets, commit->share, commit->partition);
 }
 
 static void end_call(struct lmq_commit_call *call)
 {
     if (!call->is_packed || call->lane.unsettled > 0)
         return;
-    if (call->failure.code == 0 && call->needs_disk)
-        shrink_if_due(call->offsets);
     for (size_t i = 0; i < call->count; i++) {
         struct lmq_new_commit *commit = &call->commits[i];
         free(commit->metadata);
@@ -216,7 +177,7 @@ static void on_commit_settled(struct lmq_append *append, const struct libmq_erro
             continue;
         left--;
         if (!failure)
-            apply(commit);
+            apply(call->offsets, commit);
         if (seat->latest == commit)
             seat->latest = NULL;
         if (--seat->committing == 0 && !seat->owner)
@@ -242,6 +203,11 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
     call->needs_disk = packer.expected_bytes > 0;
     if (call->needs_disk && offsets->log->problem)
         lmq_log_fail(offsets->log, &call->failure);
+    else if (call->needs_disk &&
+             !lmq_log_has_reserved_room(offsets->log, (int64_t)packer.expected_bytes))
+        lmq_error_set(&call->failure, LIBMQ_EFULL,
+                      "commits have taken all the room that the store's cap leaves them; trim a "
+                      "topic or delete a group");
     for (size_t i = 0; i < call->count && call->failure.code == 0; i++) {
         const struct lmq_new_commit *commit = &call->commits[i];
         struct lmq_seat *seat = &commit->share->seats[commit->partition];
@@ -258,7 +224,7 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
     /* By the time that the disk is done, these seats may have moved on, or changed hands. */
     for (size_t i = 0; i < call->count && call->failure.code == 0; i++)
         if (call->commits[i].share->transient)
-            apply(&call->commits[i]);
+            apply(offsets, &call->commits[i]);
     call->is_packed = true;
 }
 
@@ -288,6 +254,8 @@ int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commi
         lmq_writer_drive(&waited.call.lane);
     while (!waited.is_done)
         lmq_engine_wait(offsets->log->engine, cond, LMQ_NEVER);
+    if (waited.call.needs_disk)
+        lmq_log_keep_up(offsets->log);
     return waited.call.failure.code == 0 ? 0 : lmq_error_copy(err, &waited.call.failure);
 }
 
@@ -297,19 +265,23 @@ int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,
     struct lmq_log *log = lmq_log_new(engine, LMQ_OFFSETS_TOPIC, &(struct lmq_identity){*store, 0});
     if (!log)
         return lmq_fail_memory(err);
-    log->settings = (struct lmq_log_settings){
-        .durable = true, .segment_bytes = SEGMENT_BYTES, .segment_ms = INT64_MAX};
-    offsets->log = offsets->snapshot.log = log;
-    offsets->snapshot.settled = on_snapshot_settled;
-    offsets->trim.run = run_trim;
+    offsets->log = log;
+    log->is_internal = true;
+    log->is_obsolete = is_obsolete;
+    log->owner = offsets;
+    lmq_lock(engine);
+    /* A reader that may have missed a tombstone starts again, so they need no grace. */
+    lmq_log_configure(log,
+                      (struct lmq_log_settings){.durable = true,
+                                                .segment_bytes = lmq_internal_segment_bytes(engine),
+                                                .segment_ms = INT64_MAX,
+                                                .compacts = true,
+                                                .grace_ms = 1});
+    lmq_unlock(engine);
     if (create)
         return lmq_log_create(log, 0, err);
-
-    int rc = lmq_log_load(log, err);
-    if (rc == 0)
-        rc = lmq_offsets_replay(offsets, err);
-    measure(offsets);
-    return rc;
+    const int rc = lmq_log_load(log, err);
+    return rc != 0 ? rc : lmq_offsets_replay(offsets, err);
 }
 
 int lmq_offsets_follow(struct lmq_offsets *offsets, struct libmq_error *err)
@@ -322,14 +294,6 @@ int lmq_offsets_close(struct lmq_offsets *offsets, struct libmq_error *err)
 {
     if (!offsets->log)
         return 0;
-    struct lmq_engine *engine = offsets->log->engine;
-    lmq_lock(engine);
-    lmq_engine_cancel_chore(engine, &offsets->trim);
-    /* Else a series of short-lived processes would add snapshots, and never trim. */
-    if (offsets->shrinking)
-        run_trim(&offsets->trim);
-
-    lmq_unlock(engine);
     const int rc = lmq_log_close(offsets->log, err);
     lmq_log_free(offsets->log);
     offsets->log = NULL;

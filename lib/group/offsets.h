@@ -1,7 +1,4 @@
-/* The log of committed offsets: an ordinary durable log, in which a key's last record holds.
- *
- * It stays small because, once it is a few times what is live, all live commits are appended again
- * and the segments before them are deleted. */
+/* The log of committed offsets: an ordinary compacted log, in which a key's last record holds. */
 #ifndef LMQ_GROUP_OFFSETS_H
 #define LMQ_GROUP_OFFSETS_H
 
@@ -14,14 +11,13 @@
 struct lmq_offsets {
     struct lmq_groups groups;
     struct lmq_log *log;
-    int64_t replayed; /* these two are under the store's `admin` */
+    int64_t replayed; /* these three are under the store's `admin` */
+    int64_t purged_end;
     struct lmq_place place;
 
-    int64_t live_bytes; /* as of the last snapshot */
-    bool shrinking;     /* from a snapshot's start until its trim */
-    int64_t trim_to;
-    struct lmq_lane snapshot;
-    struct lmq_job trim;
+    /* Called with the engine lock when a commit has taken effect. */
+    void (*committed)(struct lmq_offsets *offsets, const struct lmq_share *share,
+                      int32_t partition);
 };
 
 struct lmq_new_commit {
@@ -56,6 +52,9 @@ void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call
 /* The same, but it waits, releasing the engine lock meanwhile. */
 int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
                        pthread_cond_t *cond, struct libmq_error *err);
+
+/* Stores, without waiting, that a group reads a topic, unless the log shows that already. */
+void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share);
 
 /* ---- replay.c ---- */
 

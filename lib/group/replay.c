@@ -67,38 +67,34 @@ static int replay_run(struct lmq_offsets *offsets, struct lmq_buffer *window,
     return rc;
 }
 
-/* Skips what the log no longer holds. Returns whether there is more. */
+/* Returns whether there is more. */
 static bool catch_up(struct lmq_offsets *offsets)
 {
     const struct lmq_log *log = offsets->log;
     lmq_lock(log->engine);
-    /* A deletion may be among what was skipped, and all that still holds will come again. */
-    if (offsets->replayed < log->start)
+    /* A deletion that it has yet to read may be gone. All that still holds will come again. */
+    if (log->upkeep.purged_end != offsets->purged_end &&
+        offsets->replayed < log->upkeep.purged_end) {
         lmq_groups_clear(&offsets->groups);
+        offsets->replayed = 0;
+    }
+    offsets->purged_end = log->upkeep.purged_end;
     offsets->replayed = LMQ_MAX(offsets->replayed, log->start);
     const bool more = lmq_log_readable(log) && offsets->replayed < log->visible.offset;
     lmq_unlock(log->engine);
     return more;
 }
 
-static int pass_damage(struct lmq_offsets *offsets, struct libmq_error *failure)
+static void pass_damage(struct lmq_offsets *offsets, const struct libmq_error *failure)
 {
-    struct lmq_engine *engine = offsets->log->engine;
-    const int64_t before = offsets->replayed;
-    /* Beside a writer, a missing segment has most likely been trimmed. */
-    const int rc = engine->read_only ? lmq_log_follow(offsets->log, failure) : 0;
-    if (rc != 0 || !catch_up(offsets) || offsets->replayed > before)
-        return rc;
-
     struct libmq_finding finding = lmq_finding(LIBMQ_FOUND_LOST_RECORDS, LMQ_OFFSETS_TOPIC, 0);
     finding.first_offset = failure->first_offset;
     finding.end_offset = failure->end_offset;
-    lmq_report(engine, finding,
+    lmq_report(offsets->log->engine, finding,
                LMQ_OFFSETS_TOPIC "-0: commits %" PRId64 "-%" PRId64
                                  " can't be read, so groups may get some records again",
                failure->first_offset, failure->end_offset - 1);
-    offsets->replayed = LMQ_MAX(failure->end_offset, before + 1);
-    return 0;
+    offsets->replayed = LMQ_MAX(failure->end_offset, offsets->replayed + 1);
 }
 
 int lmq_offsets_replay(struct lmq_offsets *offsets, struct libmq_error *err)
@@ -106,12 +102,12 @@ int lmq_offsets_replay(struct lmq_offsets *offsets, struct libmq_error *err)
     struct lmq_buffer window = {0};
     struct libmq_error failure;
     int rc = 0;
-    while (rc == 0 && catch_up(offsets))
+    while ((rc == 0 || rc == LIBMQ_ECORRUPT) && catch_up(offsets))
         if ((rc = replay_run(offsets, &window, &failure)) == LIBMQ_ECORRUPT)
-            rc = pass_damage(offsets, &failure);
+            pass_damage(offsets, &failure);
     lmq_buffer_free(&window);
     lmq_lock(offsets->log->engine);
     lmq_groups_visit(&offsets->groups, release_share, NULL);
     lmq_unlock(offsets->log->engine);
-    return rc == 0 ? 0 : lmq_error_copy(err, &failure);
+    return rc == 0 || rc == LIBMQ_ECORRUPT ? 0 : lmq_error_copy(err, &failure);
 }

@@ -31,6 +31,10 @@ enum lmq_sync_site {
     LMQ_SYNC_BEFORE_END,
     LMQ_SYNC_BEFORE_TRIM,
     LMQ_SYNC_BEFORE_CLEAN_UP,
+    LMQ_SYNC_DRAFT,       /* a rewritten segment, */
+    LMQ_SYNC_DRAFT_NAME,  /* and its entry, before the manifest announces it */
+    LMQ_SYNC_BEFORE_SWAP, /* that manifest, before the old file is replaced */
+    LMQ_SYNC_SWAPPED,     /* the replacement, before the manifest ends the announcement */
     LMQ_SYNC_RECORDS,
     LMQ_SYNC_EXCESS, /* the cut of padding, or of a failed write's remains */
     LMQ_SYNC_END,
@@ -110,6 +114,9 @@ struct lmq_io {
     int64_t (*write)(struct lmq_io *io, int fd, const struct iovec *pieces, int count,
                      int64_t position);
     int (*truncate)(struct lmq_io *io, int fd, int64_t size);
+    /* Makes the file this large, with its blocks taken from the disk. */
+    int (*allocate)(struct lmq_io *io, int fd, int64_t size);
+    int64_t (*length)(struct lmq_io *io, int fd);
     int (*sync)(struct lmq_io *io, int fd, enum lmq_sync_site site);
     /* Sends up to `size` bytes to the host's descriptor `to`. */
     int64_t (*send)(struct lmq_io *io, int to, int fd, size_t size, int64_t position);
@@ -128,10 +135,12 @@ struct lmq_io {
     /* `backend` is not LIBMQ_BACKEND_AUTO. */
     int (*open_queue)(struct lmq_io *io, enum libmq_backend backend, struct lmq_queue **queue);
 
-    int64_t (*now)(struct lmq_io *io);  /* monotonic nanoseconds */
-    int64_t (*date)(struct lmq_io *io); /* milliseconds since 1970, not negative */
+    int64_t (*now)(struct lmq_io *io);    /* monotonic nanoseconds */
+    int64_t (*date)(struct lmq_io *io);   /* milliseconds since 1970, not negative */
+    int64_t (*uptime)(struct lmq_io *io); /* monotonic milliseconds, which go on in a suspend */
     int (*random)(struct lmq_io *io, void *data, size_t size);
     uint64_t (*descriptor_limit)(struct lmq_io *io);
+    int64_t (*disk_size)(struct lmq_io *io); /* of the store's file system, or 0 */
 };
 
 /* The real machine. NULL if there is no memory. */

@@ -15,6 +15,7 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -179,6 +180,25 @@ static int posix_truncate(struct lmq_io *io, int fd, int64_t size)
     return rc;
 }
 
+static int posix_allocate(struct lmq_io *io, int fd, int64_t size)
+{
+    (void)io;
+    struct lmq_signal_guard guard;
+    int number;
+    lmq_signals_hold(&guard);
+    while ((number = posix_fallocate(fd, 0, size)) == EINTR)
+        continue;
+    lmq_signals_release(&guard, number == EFBIG);
+    return -number;
+}
+
+static int64_t posix_length(struct lmq_io *io, int fd)
+{
+    (void)io;
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_size : -errno;
+}
+
 static int posix_sync(struct lmq_io *io, int fd, enum lmq_sync_site site)
 {
     (void)io;
@@ -307,6 +327,14 @@ static int64_t posix_date(struct lmq_io *io)
     return time.tv_sec * INT64_C(1000) + (uint32_t)time.tv_nsec / 1000000U;
 }
 
+static int64_t posix_uptime(struct lmq_io *io)
+{
+    (void)io;
+    struct timespec time;
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return time.tv_sec * INT64_C(1000) + (uint32_t)time.tv_nsec / 1000000U;
+}
+
 static int posix_random(struct lmq_io *io, void *data, size_t size)
 {
     (void)io;
@@ -319,6 +347,16 @@ static uint64_t posix_descriptor_limit(struct lmq_io *io)
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_NOFILE, &limit);
     return limit.rlim_cur;
+}
+
+static int64_t posix_disk_size(struct lmq_io *io)
+{
+    struct statvfs status;
+    int64_t size;
+    return fstatvfs(root_of(io), &status) == 0 &&
+                   !__builtin_mul_overflow(status.f_blocks, status.f_frsize, &size)
+               ? size
+               : 0;
 }
 
 struct lmq_io *lmq_posix_new(void)
@@ -338,6 +376,8 @@ struct lmq_io *lmq_posix_new(void)
         .read = posix_read,
         .write = posix_write,
         .truncate = posix_truncate,
+        .allocate = posix_allocate,
+        .length = posix_length,
         .sync = posix_sync,
         .send = posix_send,
         .send_bytes = posix_send_bytes,
@@ -351,8 +391,10 @@ struct lmq_io *lmq_posix_new(void)
         .open_queue = posix_open_queue,
         .now = posix_now,
         .date = posix_date,
+        .uptime = posix_uptime,
         .random = posix_random,
         .descriptor_limit = posix_descriptor_limit,
+        .disk_size = posix_disk_size,
     };
     return &posix->io;
 }

@@ -10,11 +10,24 @@ bool lmq_append_start(struct lmq_append *append, struct lmq_lane *lane, size_t c
     if (!data)
         return false;
     lmq_budget_charge(lane->log->budget, capacity);
-    *append = (struct lmq_append){.lane = lane, .durable = lane->log->settings.durable};
+    *append = (struct lmq_append){.lane = lane,
+                                  .claim = lmq_log_claim_for(lane->log, capacity),
+                                  .codec = lane->log->settings.codec,
+                                  .durable = lane->log->settings.durable};
+    lmq_space_add(engine, lane->log->space, 0, append->claim);
     lmq_builder_start(&append->batch, data, capacity, timestamp);
     lane->unsettled++;
     engine->appends++;
     return true;
+}
+
+void lmq_append_compress(struct lmq_append *append)
+{
+    if (!append->codec)
+        return;
+    append->plain_size = append->batch.size;
+    lmq_builder_compress(&append->batch, append->codec);
+    append->codec = LMQ_CODEC_NONE;
 }
 
 void lmq_append_release(struct lmq_append *append)
@@ -22,6 +35,7 @@ void lmq_append_release(struct lmq_append *append)
     const struct lmq_log *log = append->lane->log;
     if (!append->batch.data)
         return;
+    lmq_space_add(log->engine, log->space, 0, -append->claim);
     lmq_budget_refund(log->budget, append->batch.capacity);
     lmq_spare_give(log->engine, append->batch.data, append->batch.capacity);
     append->batch.data = NULL;

@@ -20,7 +20,10 @@ struct lmq_append {
     struct lmq_mark end;      /* set once written */
     size_t overhead;          /* the owner's memory for it, which counts while it is queued */
     size_t charged;
-    bool durable; /* as the topic was when it accepted the batch */
+    int64_t claim;        /* of disk space, until it is written */
+    uint32_t plain_size;  /* before it was compressed, or 0 */
+    enum lmq_codec codec; /* that it is yet to be compressed with */
+    bool durable;         /* as the topic was when it accepted the batch */
 };
 
 struct lmq_lane {
@@ -38,7 +41,10 @@ struct lmq_lane {
 bool lmq_append_start(struct lmq_append *append, struct lmq_lane *lane, size_t capacity,
                       int64_t timestamp);
 
-/* Undoes that, for a call that holds off the store's close. */
+/* Compresses a finished batch, if that is due. Called without the lock, by whoever has it. */
+void lmq_append_compress(struct lmq_append *append);
+
+/* Undoes its start, for a call that holds off the store's close. */
 void lmq_append_cancel(struct lmq_append *append);
 
 /* Makes `append` the lane's open batch. */
@@ -79,6 +85,14 @@ void lmq_writer_kick(struct lmq_log *log);
 /* For a caller that is about to wait, without a limit, for the lane's batches. If the log is idle
  * it does the write and the sync itself, which saves three thread wake-ups. Releases the lock. */
 void lmq_writer_drive(struct lmq_lane *lane);
+
+/* Has the last segment finished, unless it is empty. The cleaner is called when that is done. */
+void lmq_writer_ask_roll(struct lmq_log *log);
+
+/* These release the lock. The first also waits for that roll; the second has everything before
+ * `offset` synced. */
+int lmq_writer_roll(struct lmq_log *log, struct libmq_error *err);
+int lmq_writer_sync(struct lmq_log *log, int64_t offset, struct libmq_error *err);
 
 /* Sets the log's problem, and fails whatever is not yet acknowledged. */
 void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number);

@@ -23,7 +23,7 @@ int lmq_log_describe(struct lmq_log *log, struct libmq_error *err)
     log->saved = log->synced = lmq_log_last(log)->summary;
     log->saved_sequence = 1;
     log->visible = log->synced.end;
-    int rc = lmq_manifest_of(log, 0, NULL, &manifest, err);
+    int rc = lmq_manifest_of(log, NULL, &manifest, err);
     if (rc == 0)
         rc = lmq_end_encode_file(&log->identity, &log->saved, &end, err);
     if (rc == 0)
@@ -35,6 +35,9 @@ int lmq_log_describe(struct lmq_log *log, struct libmq_error *err)
     if (rc == 0)
         rc = lmq_directory_sync(io, log->directory, LMQ_SYNC_FIRST_NAMES, err);
     log->names_synced = log->prepared = rc == 0;
+    lmq_lock(log->engine);
+    lmq_log_recount(log);
+    lmq_unlock(log->engine);
     lmq_buffer_free(&manifest);
     lmq_buffer_free(&end);
     return rc;
@@ -47,7 +50,7 @@ int lmq_log_create(struct lmq_log *log, int64_t start, struct libmq_error *err)
     /* A repair may find the directory, with nothing of use in it. */
     int rc =
         made == -EEXIST && log->problem ? 0 : lmq_io_check(made, "create", log->directory, err);
-    log->start = start;
+    log->start = log->upkeep.removed[LMQ_TRIMMED] = start;
     if (rc == 0)
         rc = lmq_log_add_segment(log, start, err);
     if (rc == 0)

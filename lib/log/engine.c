@@ -24,11 +24,14 @@ void lmq_engine_init(struct lmq_engine *engine, struct lmq_io *io,
         .max_flights = options->max_open_files / 2,
     };
     pthread_mutex_init(&engine->lock, NULL);
+    pthread_mutex_init(&engine->reserve.lock, NULL);
     lmq_cond_init(&engine->quiet);
     lmq_cond_init(&engine->chore_bell);
     lmq_budget_init(&engine->budget, options->memory_bytes);
     lmq_cache_init(&engine->cache, io, options->max_open_files, engine->read_only);
     lmq_reports_init(&engine->reports, options->log, options->log_context);
+    lmq_clock_start(&engine->clock, io, (struct lmq_reading){0});
+    lmq_cleaner_init(engine, options->slice_timeout_ms);
 }
 
 void lmq_engine_destroy(struct lmq_engine *engine)
@@ -38,6 +41,7 @@ void lmq_engine_destroy(struct lmq_engine *engine)
     lmq_budget_release_spares(&engine->budget);
     pthread_cond_destroy(&engine->chore_bell);
     pthread_cond_destroy(&engine->quiet);
+    pthread_mutex_destroy(&engine->reserve.lock);
     pthread_mutex_destroy(&engine->lock);
 }
 

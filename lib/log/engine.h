@@ -5,18 +5,22 @@
  * has neither: whoever waits runs their steps instead, so that a test on one thread replays
  * exactly.
  *
- * Locks are taken in this order: a store's `admin`, a log's `files`, the engine's `lock`, the
- * cache's `lock`. The engine lock is never held across a call that waits for the disk. Unless it
- * says otherwise, every function in this folder needs it held. */
+ * Locks are taken in this order: a store's `admin`, a log's `files`, the reserve's `lock`, the
+ * engine's `lock`, the cache's `lock`. The engine lock is never held across a call that waits for
+ * the disk. Unless it says otherwise, every function in this folder needs it held. */
 #ifndef LMQ_LOG_ENGINE_H
 #define LMQ_LOG_ENGINE_H
 
 #include "base/thread.h"
 #include "io/io.h"
 #include "log/budget.h"
+#include "log/cleaner.h"
+#include "log/clock.h"
 #include "log/job.h"
 #include "log/report.h"
+#include "log/reserve.h"
 #include "log/segment.h"
+#include "log/space.h"
 
 #define LMQ_MAX_CHORE_THREADS 8
 
@@ -33,6 +37,12 @@ struct lmq_engine {
     struct lmq_budget budget;
     struct lmq_cache cache;
     struct lmq_reports reports;
+    struct lmq_clock clock;
+    struct lmq_cleaner cleaner;
+    struct lmq_reserve reserve;
+    struct lmq_space space;
+    struct lmq_list space_waiters;
+    int64_t disk_size; /* or 0 */
 
     struct lmq_list flying;  /* logs that hold a descriptor for writing */
     struct lmq_list starved; /* logs that wait for one */

@@ -53,8 +53,30 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing);
 /* Rewrites a manifest or durable end that is damaged or out of date, and syncs the directory. */
 int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err);
 
-/* Deletes the segments that hold nothing from `offset` on. */
-int lmq_log_trim(struct lmq_log *log, int64_t offset, struct libmq_error *err);
+/* ---- revise.c ---- */
+
+/* What the manifest is to say: the segments from number `first` up to `end` give way to `added`. */
+struct lmq_change {
+    size_t first;
+    size_t end;
+    struct lmq_segment *added; /* or NULL */
+    int64_t start;
+    struct lmq_upkeep upkeep;
+};
+
+/* No change. Needs either lock, or the claim. */
+struct lmq_change lmq_log_as_it_is(const struct lmq_log *log);
+
+/* With the claim: makes a change to the finished segments. It may fail and yet have taken effect,
+ * as the log then shows. */
+int lmq_log_revise(struct lmq_log *log, const struct lmq_change *wanted, struct libmq_error *err);
+
+/* With `files`: puts in place the segment that the manifest announces, if any. */
+int lmq_log_finish_swap(struct lmq_log *log, struct libmq_error *err);
+
+/* Accepts a file that is not there. */
+int lmq_segment_file_remove(const struct lmq_log *log, int64_t base, const char *suffix,
+                            struct libmq_error *err);
 
 /* ---- metadata.c: one file each. Readers return LIBMQ_ECORRUPT for a missing or damaged file, and
  * leave the identity to the caller. Writers need the log's `files` lock. ---- */
@@ -69,10 +91,14 @@ int lmq_seal_read(struct lmq_io *io, const char *directory, int64_t base, struct
 /* A number that changes with the contents of one of our files; 0 if there is none. */
 int lmq_stamp_read(struct lmq_io *io, const char *path, uint64_t *stamp, struct libmq_error *err);
 
-/* Lists the segments from number `first` on, and `extra` if it is not NULL. */
-int lmq_manifest_of(const struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+/* For a read-only store: -ESTALE if the writer has deleted the segment since it was loaded, or has
+ * rewritten any; else 0, or the errno of a failure. */
+int lmq_manifest_check(const struct lmq_segment *segment, const char *directory);
+
+/* A NULL change lists the log as it is. */
+int lmq_manifest_of(const struct lmq_log *log, const struct lmq_change *change,
                     struct lmq_buffer *bytes, struct libmq_error *err);
-int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+int lmq_manifest_write(struct lmq_log *log, const struct lmq_change *change,
                        struct libmq_error *err);
 int lmq_end_write(struct lmq_log *log, const struct lmq_summary *summary, struct libmq_error *err);
 int lmq_end_replace(struct lmq_log *log, const struct lmq_summary *summary,

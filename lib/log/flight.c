@@ -49,6 +49,7 @@ static void note_written(struct lmq_log *log, struct lmq_append *append, int64_t
         lmq_batch_parse(append->batch.data, &first);
         summary->head_crc = first.crc;
         summary->first_append_ms = date;
+        lmq_cleaner_call(log, LMQ_CHECKPOINT_DELAY_MS);
     }
     summary->last_append_ms = date;
     summary->end.offset += append->batch.count;
@@ -58,6 +59,7 @@ static void note_written(struct lmq_log *log, struct lmq_append *append, int64_t
 
     append->end = summary->end;
     log->queued_bytes -= append->batch.size;
+    lmq_log_count_growth(log);
     lmq_append_release(append);
     lmq_list_push(&log->unsynced, &append->link);
     if (!append->durable)
@@ -71,8 +73,13 @@ static void fail_write(struct lmq_log *log, int number)
     struct libmq_error cause;
     lmq_error_set_system(&cause, number, "cannot write %s", path.text);
     log->junk = true;
+    log->padded_to = LMQ_MAX(log->padded_to, log->flight->write.position);
     log->flight->partial = 0;
-    lmq_log_reject_aloud(log, &cause);
+    lmq_log_count_growth(log);
+    log->needs_reserve =
+        cause.code == LIBMQ_ENOSPC && log->is_internal && log->engine->reserve.size > 0;
+    if (!log->needs_reserve)
+        lmq_log_reject_aloud(log, &cause);
 }
 
 /* Whether padding already holds all that the first queued batch lacks. It would then be read as
@@ -110,7 +117,7 @@ static void finish_write(struct lmq_flight *flight)
     if (result > flight->batch_bytes)
         log->padded_to = LMQ_MAX(log->padded_to, flight->write.position + result);
     engine->bytes_written += (uint64_t)LMQ_MIN(result, flight->batch_bytes);
-    const int64_t date = engine->io->date(engine->io);
+    const int64_t date = lmq_clock_now(&engine->clock);
     int64_t left = flight->partial + LMQ_MIN(result, flight->batch_bytes);
     while (left > 0 && (left >= lmq_first_queued(log)->batch.size || is_made_whole(log, left))) {
         struct lmq_append *append = LMQ_LIST_POP(&log->queue, struct lmq_append, link);
@@ -137,6 +144,8 @@ static void finish_sync(struct lmq_flight *flight)
     }
     log->synced = flight->covered;
     acknowledge(log);
+    if (log->awaited > 0)
+        pthread_cond_broadcast(&log->engine->quiet);
     lmq_engine_post_chore(log->engine, &log->checkpoint, LMQ_CHECKPOINT_DELAY_MS);
     /* Under a bulk load one sync follows another, and this is the open batches' only chance. */
     lmq_log_collect(log);
@@ -168,7 +177,7 @@ static int64_t gather(struct lmq_log *log)
     LMQ_LIST_EACH (append, &log->queue, struct lmq_append, link) {
         const struct lmq_builder *batch = &append->batch;
         const uint32_t skip = count == 0 ? flight->partial : 0;
-        if (count == LMQ_MAX_PIECES || (count > 0 && size + batch->size > room) ||
+        if (count == LMQ_MAX_PIECES || append->codec || (count > 0 && size + batch->size > room) ||
             batch->count > INT64_MAX - 1 - offset)
             break;
         lmq_batch_set_base_offset(batch->data, offset);
@@ -188,7 +197,8 @@ static void pad(struct lmq_log *log)
     static const uint8_t zeros[PAD_PIECE_BYTES] = {0};
     struct lmq_flight *flight = log->flight;
     int64_t end = flight->write.position + flight->batch_bytes;
-    if (log->small_writes < PAD_AFTER_WRITES || end <= log->padded_to)
+    if (log->small_writes < PAD_AFTER_WRITES || end <= log->padded_to || lmq_log_cap(log) > 0 ||
+        log->engine->reserve.is_short)
         return;
     for (int i = 0; i < LMQ_PAD_PIECES && (end += PAD_PIECE_BYTES) <= log->settings.segment_bytes;
          i++)

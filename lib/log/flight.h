@@ -17,7 +17,8 @@ struct lmq_flight {
     int64_t overlap_bytes; /* written behind the sync */
     int64_t batch_bytes;   /* of the write, without its padding */
     uint32_t partial;      /* bytes of the first queued batch that are written */
-    bool preparing;
+    bool preparing;        /* or compressing; nothing else starts meanwhile */
+    bool compressing;
     bool writing;
     bool syncing;
     bool has_written;

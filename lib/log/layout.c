@@ -9,11 +9,17 @@
 #include <errno.h>
 #include <stdlib.h>
 
+struct segment_file {
+    int64_t base;
+    bool has_records; /* it is no seal or index */
+};
+
 struct listing {
-    int64_t *bases; /* of the segment files */
+    const struct lmq_log *log;
+    struct segment_file *files;
     size_t count;
     size_t capacity;
-    int64_t lowest; /* of those and their seals and indexes */
+    int64_t aside_cost;
     bool has_draft;
 };
 
@@ -40,17 +46,21 @@ static int note_file(void *context, const char *name)
     int64_t base;
     const char *suffix = lmq_segment_name_parse(name, &base);
     listing->has_draft |= is_draft(name);
+    if (suffix && !is_of_segment(suffix) && !is_draft(name)) {
+        struct lmq_io *io = listing->log->engine->io;
+        const int64_t size = io->size(io, lmq_path(listing->log->directory, name).text);
+        listing->aside_cost += lmq_file_cost(LMQ_MAX(size, 0));
+    }
     if (!is_of_segment(suffix))
         return 0;
-    listing->lowest = LMQ_MIN(listing->lowest, base);
-    if (strcmp(suffix, LMQ_SEGMENT_SUFFIX) != 0)
-        return 0;
-    if (!lmq_grow(&listing->bases, &listing->capacity, listing->count + 1, sizeof base))
+    if (!lmq_grow(&listing->files, &listing->capacity, listing->count + 1, sizeof *listing->files))
         return -ENOMEM;
-    listing->bases[listing->count++] = base;
+    listing->files[listing->count++] =
+        (struct segment_file){base, strcmp(suffix, LMQ_SEGMENT_SUFFIX) == 0};
     return 0;
 }
 
+/* Also compares files, which start with their base. */
 static int compare_bases(const void *a, const void *b)
 {
     const int64_t first = *(const int64_t *)a;
@@ -77,15 +87,21 @@ static int adopt_unlisted(const struct lmq_log *log, struct lmq_layout *layout,
 {
     struct lmq_io *io = log->engine->io;
     int rc = 0;
+    size_t last = 0;
     if (listing->count > 0)
-        qsort(listing->bases, listing->count, sizeof *listing->bases, compare_bases);
+        qsort(listing->files, listing->count, sizeof *listing->files, compare_bases);
+    for (size_t i = 0; i < listing->count; i++)
+        last = listing->files[i].has_records ? i : last;
     for (size_t i = 0; rc == 0 && i < listing->count; i++) {
-        const int64_t base = listing->bases[i];
+        const int64_t base = listing->files[i].base;
         if (!is_past_last(layout, base))
+            layout->has_leftovers |=
+                !bsearch(&base, layout->bases, layout->count, sizeof base, compare_bases);
+        if (!is_past_last(layout, base) || !listing->files[i].has_records)
             continue;
         const struct lmq_path path = lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX);
         const int64_t size = io->size(io, path.text);
-        if (size > 0 || (size == 0 && layout->count == 0 && i + 1 == listing->count))
+        if (size > 0 || (size == 0 && layout->count == 0 && i == last))
             rc = adopt(layout, base, err);
         else if (size == 0)
             layout->has_leftovers = true;
@@ -133,6 +149,7 @@ static int read_files(struct lmq_log *log, struct lmq_layout *layout, struct lis
     layout->bases = manifest.bases;
     layout->count = layout->capacity = manifest.count;
     layout->start = rc == 0 ? manifest.start : 0;
+    layout->upkeep = rc == 0 ? manifest.upkeep : (struct lmq_upkeep){0};
     if (rc == 0 ? !lmq_identity_equal(&manifest.identity, &log->identity) : end_is_foreign)
         layout->problem = LMQ_PROBLEM_FOREIGN;
     return 0;
@@ -175,13 +192,13 @@ int lmq_layout_check_current(const struct lmq_log *log, const struct lmq_layout 
 
 int lmq_layout_read(struct lmq_log *log, struct lmq_layout *layout, struct libmq_error *err)
 {
-    struct listing listing = {.lowest = INT64_MAX};
+    struct listing listing = {.log = log};
     struct faults faults;
     *layout = (struct lmq_layout){0};
     int rc = read_files(log, layout, &listing, &faults, err);
     if (rc == 0 && !layout->problem)
         rc = adopt_unlisted(log, layout, &listing, err);
-    free(listing.bases);
+    free(listing.files);
     /* A segment that was still empty and unlisted may have been listed, and written to, just now.
      */
     if (rc == 0 && layout->manifest_stale)
@@ -193,9 +210,17 @@ int lmq_layout_read(struct lmq_log *log, struct lmq_layout *layout, struct libmq
         return 0;
     }
     layout->start = LMQ_MAX(layout->start, layout->bases[0]);
-    layout->has_leftovers |= listing.has_draft || listing.lowest < layout->bases[0];
+    layout->has_leftovers |= listing.has_draft;
+    layout->aside_cost = listing.aside_cost;
     report_faults(log, layout, &faults);
     return 0;
+}
+
+/* Whether a rewritten segment has taken in the one with this base. */
+static bool was_joined(const struct lmq_log *log, int64_t base)
+{
+    const struct lmq_summary *holder = &log->segments[lmq_log_segment_at(log, base)]->summary;
+    return holder->edition > 0 && base > holder->base && base < holder->end.offset;
 }
 
 static int remove_leftover(void *context, const char *name)
@@ -205,9 +230,10 @@ static int remove_leftover(void *context, const char *name)
     const struct lmq_path path = lmq_path(log->directory, name);
     int64_t base;
     const char *suffix = lmq_segment_name_parse(name, &base);
-    if (is_draft(name) || (is_of_segment(suffix) && (base < log->segments[0]->summary.base ||
-                                                     (base > lmq_log_last(log)->summary.base &&
-                                                      io->size(io, path.text) == 0))))
+    if (is_draft(name) ||
+        (is_of_segment(suffix) &&
+         (base < log->segments[0]->summary.base || was_joined(log, base) ||
+          (base > lmq_log_last(log)->summary.base && io->size(io, path.text) == 0))))
         io->remove(io, path.text);
     return 0;
 }
@@ -215,6 +241,7 @@ static int remove_leftover(void *context, const char *name)
 void lmq_leftovers_remove(struct lmq_log *log)
 {
     /* Only a sound manifest may condemn files, and only once it is durable. */
-    if (!log->manifest_stale && lmq_log_sync_names(log, LMQ_SYNC_BEFORE_CLEAN_UP, NULL) == 0)
+    if (!log->manifest_stale && log->upkeep.swap.edition == 0 &&
+        lmq_log_sync_names(log, LMQ_SYNC_BEFORE_CLEAN_UP, NULL) == 0)
         log->engine->io->list(log->engine->io, log->directory, remove_leftover, log);
 }

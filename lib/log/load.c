@@ -61,12 +61,14 @@ static int check_file(const struct lmq_log *log, struct lmq_segment *segment,
     const struct lmq_summary *summary = &segment->summary;
     const struct lmq_path path =
         lmq_segment_path(log->directory, summary->base, LMQ_SEGMENT_SUFFIX);
-    const int64_t size = io->size(io, path.text);
-    const int fd = size < 0 ? (int)size : io->open(io, path.text, LMQ_OPEN_READ);
+    const int fd = lmq_segment_open_file(segment, log->directory, LMQ_OPEN_READ);
+    const int64_t size = fd < 0 ? fd : io->length(io, fd);
     segment->intact = lmq_first_mark(summary->base);
-    segment->cut_short = size < summary->end.position || fd == -ENOENT;
-    if (fd < 0)
-        return fd == -ENOENT ? 0 : lmq_io_check(fd, "open", path.text, err);
+    segment->cut_short = size < summary->end.position;
+    if (fd >= 0 && size < 0)
+        io->close(io, fd);
+    if (size < 0)
+        return size == -ENOENT ? 0 : lmq_io_check(size, "open", path.text, err);
 
     struct lmq_buffer window = {0};
     struct lmq_scan scan;
@@ -100,14 +102,24 @@ static int read_seal(const struct lmq_log *log, int64_t base, int64_t next_base,
     return 0;
 }
 
+static void witness(const struct lmq_log *log, const struct lmq_summary *summary)
+{
+    if (!log->engine->read_only)
+        lmq_clock_witness(&log->engine->clock, summary->last_append_ms);
+}
+
 static int load_finished(struct draft *draft, struct lmq_segment *segment, int64_t next_base,
                          struct libmq_error *err)
 {
     struct lmq_log *log = draft->log;
     const int64_t base = segment->summary.base;
     struct libmq_error fault;
-    int rc = read_seal(log, base, next_base, &segment->summary, &fault);
+    const struct lmq_summary *swap = &draft->layout.upkeep.swap;
+    if ((segment->may_be_draft = swap->edition > 0 && swap->base == base))
+        segment->summary = *swap;
+    int rc = segment->may_be_draft ? 0 : read_seal(log, base, next_base, &segment->summary, &fault);
     if (rc == 0) {
+        witness(log, &segment->summary);
         rc = check_file(log, segment, err);
     } else if (rc != LIBMQ_ECORRUPT) {
         return lmq_error_copy(err, &fault);
@@ -132,6 +144,8 @@ static int add_segment(struct draft *draft, int64_t base, struct libmq_error *er
     struct lmq_segment *segment = lmq_segment_new(&draft->log->engine->cache, base);
     if (!segment)
         return lmq_fail_memory(err);
+    segment->manifest_stamp = draft->layout.stamp;
+    segment->manifest_edition = draft->layout.upkeep.edition;
     draft->segments[draft->count++] = segment;
     return 0;
 }
@@ -191,9 +205,14 @@ static int load_segments(struct draft *draft, struct libmq_error *err)
     const struct lmq_layout *layout = &draft->layout;
     draft->segments = calloc(layout->count + 1, sizeof(struct lmq_segment *));
     int rc = draft->segments ? 0 : lmq_fail_memory(err);
+    /* After a rewrite, a name may stand for another file. */
+    const bool may_reuse = layout->upkeep.edition == draft->log->upkeep.edition;
+    if (layout->has_end)
+        witness(draft->log, &layout->end.summary);
     for (size_t i = 0, at = 0; rc == 0 && i < layout->count; i++) {
         const bool is_last = i + 1 == layout->count;
-        if (!is_last && (draft->segments[i] = loaded_before(draft->log, layout->bases[i], &at)))
+        if (!is_last && may_reuse &&
+            (draft->segments[i] = loaded_before(draft->log, layout->bases[i], &at)))
             draft->count++;
         else if ((rc = add_segment(draft, layout->bases[i], err)) == 0)
             rc = is_last ? load_last(draft, draft->segments[i], err)
@@ -229,6 +248,11 @@ static void install(struct draft *draft)
     log->unborn = draft->tail.damaged;
     publish_end(log);
     log->start = LMQ_MIN(layout->start, log->visible.offset);
+    log->upkeep = layout->upkeep;
+    /* The counts are lost with a manifest, but what is before the start is gone all the same. */
+    log->upkeep.removed[LMQ_TRIMMED] +=
+        LMQ_MAX(lmq_log_records(log) - lmq_log_records_from(log, 0), 0);
+    lmq_log_recount(log);
     lmq_unlock(log->engine);
     draft->segments = old;
     draft->count = old_count;
@@ -251,7 +275,10 @@ static void set_problem(struct lmq_log *log, enum lmq_problem problem, int numbe
 static void finish_for_writing(const struct draft *draft)
 {
     struct lmq_log *log = draft->log;
-    if (draft->layout.has_leftovers)
+    /* The cleaner tries again, and meanwhile the segment is read under the name that it has. */
+    lmq_log_finish_swap(log, NULL);
+    /* That also makes durable a start which a killed writer had only just moved. */
+    if (draft->layout.has_leftovers || log->start > log->segments[0]->summary.base)
         lmq_leftovers_remove(log);
     lmq_lock(log->engine);
     if (log->end_stale || log->synced.end.offset > log->saved.end.offset)
@@ -263,6 +290,9 @@ static int load_once(struct lmq_log *log, int64_t vouched, struct libmq_error *e
 {
     struct draft draft = {.log = log, .tail.vouched = LMQ_MIN(vouched, INT64_MAX - 1)};
     int rc = lmq_layout_read(log, &draft.layout, err);
+    lmq_lock(log->engine);
+    log->aside_cost = draft.layout.aside_cost;
+    lmq_unlock(log->engine);
     if (rc == 0 && draft.layout.problem) {
         set_problem(log, draft.layout.problem,
                     draft.layout.problem == LMQ_PROBLEM_MISSING ? ENOENT : ESTALE);

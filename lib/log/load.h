@@ -20,12 +20,14 @@ struct lmq_layout {
     size_t count;
     size_t capacity;
     int64_t start;
+    struct lmq_upkeep upkeep;
+    int64_t aside_cost;
     uint64_t stamp;
     bool manifest_stale;
     bool has_end;
     bool end_is_whole;
     struct lmq_end end;
-    bool has_leftovers; /* of a roll or a trim that was cut off */
+    bool has_leftovers; /* of a change that was cut off */
 };
 
 /* The caller frees layout->bases, even on failure. */

@@ -14,6 +14,9 @@ static void run_checkpoint(struct lmq_job *job)
     lmq_unlock(log->engine);
     lmq_log_checkpoint(log, false);
     lmq_lock(log->engine);
+    lmq_cleaner_call(log, 0);
+    if (log->engine->cleaner.running)
+        log->engine->cleaner.check_clock(log->engine);
 }
 
 struct lmq_log *lmq_log_new(struct lmq_engine *engine, const char *topic,
@@ -43,6 +46,20 @@ void lmq_log_free(struct lmq_log *log)
     free(log);
 }
 
+static void let_go(const struct lmq_log *log, struct lmq_segment *segment)
+{
+    lmq_segment_retire(segment);
+    if (!log->is_condemned || !lmq_segment_is_shared(segment)) {
+        lmq_segment_drop(segment);
+        return;
+    }
+    const int64_t cost = lmq_segment_cost(segment->summary.end.position);
+    lmq_lock(log->engine);
+    lmq_space_add(log->engine, NULL, cost, 0);
+    lmq_ghost_add(log->engine, NULL, segment, cost);
+    lmq_unlock(log->engine);
+}
+
 void lmq_log_retire(struct lmq_log *log)
 {
     struct lmq_engine *engine = log->engine;
@@ -50,6 +67,7 @@ void lmq_log_retire(struct lmq_log *log)
     lmq_writer_halt(log, LMQ_PROBLEM_DELETED, 0);
     while (log->flight)
         lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    lmq_cleaner_forget(log);
     lmq_engine_cancel_chore(engine, &log->preparation);
     lmq_list_remove(&log->pump.link);
     lmq_list_remove(&log->sync_timer.link);
@@ -64,10 +82,13 @@ void lmq_log_retire(struct lmq_log *log)
     const size_t count = log->segment_count;
     log->segments = NULL;
     log->segment_count = log->segment_capacity = 0;
+    lmq_log_recount(log);
+    lmq_ghosts_disown(engine, log->space);
+    lmq_space_wake(engine);
     lmq_unlock(engine);
     pthread_mutex_unlock(&log->files);
     for (size_t i = 0; i < count; i++)
-        lmq_segment_retire(segments[i]);
+        let_go(log, segments[i]);
     free(segments);
 }
 
@@ -91,7 +112,30 @@ void lmq_log_configure(struct lmq_log *log, struct lmq_log_settings settings)
     log->sync_due |=
         log->sync_timer.link.list && settings.sync_interval_ms < log->settings.sync_interval_ms;
     log->settings = settings;
+    lmq_cleaner_enlist(log);
     lmq_writer_kick(log);
+}
+
+size_t lmq_log_segment_at(const struct lmq_log *log, int64_t offset)
+{
+    size_t low = 0;
+    size_t high = log->segment_count;
+    while (high - low > 1) {
+        const size_t middle = low + (high - low) / 2;
+        if (log->segments[middle]->summary.base <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+int64_t lmq_log_records(const struct lmq_log *log)
+{
+    int64_t records = log->visible.offset;
+    for (size_t i = 0; i < LMQ_CAUSES; i++)
+        records -= LMQ_MIN(log->upkeep.removed[i], records);
+    return records;
 }
 
 int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err)
@@ -177,7 +221,6 @@ void lmq_counters_add(struct lmq_log_counters *sum, const struct lmq_log_counter
     sum->records += more->records;
     sum->bytes += more->bytes;
     sum->failed_records += more->failed_records;
-    sum->dropped_records += more->dropped_records;
     sum->bytes_read += more->bytes_read;
     sum->writes += more->writes;
     sum->syncs += more->syncs;

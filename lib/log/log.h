@@ -3,21 +3,27 @@
  *   append.h    how batches get in          read.h      how they get out
  *   writer.c    when they are written       files.h     the files around the segments
  *   load.h      opening and recovery        memory.h    a log with no files
+ *   cleaner.h   how records go again        space.h     what they may take of the disk
  */
 #ifndef LMQ_LOG_LOG_H
 #define LMQ_LOG_LOG_H
 
 #include "base/histogram.h"
+#include "format/codec.h"
 #include "log/engine.h"
-
-#define LMQ_MIN_TOPIC_CAP LMQ_MIB
-#define LMQ_MAX_CAP (LMQ_GIB << 20)
 
 struct lmq_log_settings {
     bool durable;
     int64_t segment_bytes;
     int64_t segment_ms;
     int64_t sync_interval_ms;
+    enum lmq_codec codec;
+    enum libmq_when_full when_full;
+    int64_t retention_ms; /* these two are 0 for no limit */
+    int64_t retention_bytes;
+    bool until_committed;
+    bool compacts;
+    int64_t grace_ms; /* for tombstones */
 };
 
 /* Why a log takes no appends until the store is opened again. */
@@ -41,7 +47,6 @@ struct lmq_log_counters {
     int64_t records;
     int64_t bytes;
     int64_t failed_records;
-    int64_t dropped_records;
     int64_t bytes_read;
     int64_t writes;
     int64_t syncs;
@@ -58,12 +63,19 @@ struct lmq_log {
     struct lmq_engine *engine;
     struct lmq_identity identity;
     struct lmq_budget *budget;
+    struct lmq_space *space; /* its topic's, or NULL */
     struct lmq_memory
         *memory; /* NULL unless it is a memory topic's, which has blocks in place of segments */
     const char *topic;     /* borrowed */
     const char *directory; /* TOPIC-PARTITION, which is also its name in messages */
     int32_t partitioner;   /* only passed on to the manifest */
     int64_t vouched;       /* for loading: a stored commit shows that this much was synced */
+
+    /* An internal log may use the reserves. Compaction also drops the records that its owner calls
+     * obsolete; that function is called without the lock. */
+    bool is_internal;
+    bool (*is_obsolete)(void *owner, const struct libmq_message *message);
+    void *owner;
 
     /* Held for any change to the files around the segments. */
     pthread_mutex_t files;
@@ -79,6 +91,7 @@ struct lmq_log {
     size_t segment_count;
     size_t segment_capacity;
     int64_t start;
+    struct lmq_upkeep upkeep;
     bool unborn; /* the last segment has no file yet: it follows a damaged one */
 
     /* The rest is under the engine lock. */
@@ -106,12 +119,32 @@ struct lmq_log {
     bool junk;             /* a failed write may have left bytes after the last whole batch */
     bool sync_due;         /* the sync interval has passed */
     bool prepared;         /* its files are ready for appends; only the writer touches this */
+    bool roll_due;         /* the cleaner wants the last segment finished */
+    bool needs_reserve;    /* an internal log's write found the disk full */
+    int roll_failure;      /* the errno of the last roll that was due */
+    uint32_t awaited;      /* calls that wait on `quiet` for a sync or a roll */
     struct lmq_flight *flight;
     struct lmq_link berth; /* on the engine's `flying` or `starved` */
     struct lmq_job pump;
     struct lmq_job preparation;
     struct lmq_job sync_timer;
     struct lmq_job checkpoint;
+
+    int64_t cost; /* in the accounts of space, with these two */
+    int64_t sealed_cost;
+    int64_t aside_cost; /* of files that are no segment's */
+
+    struct lmq_link tended; /* these three are on the cleaner's lists */
+    struct lmq_link look;
+    struct lmq_link dirty;
+    int64_t look_at;
+    int64_t resting_until; /* after a failure */
+    uint32_t passes;
+    bool is_claimed;
+    bool is_contested;  /* another wants the claim */
+    bool is_pressed;    /* a cap has stopped a batch since the last pass */
+    bool is_unreadable; /* to compaction */
+    bool is_condemned;  /* its topic's deletion is durable */
 };
 
 /* A log with no segments, to be made or loaded. Neither needs the lock. */
@@ -139,6 +172,18 @@ static inline bool lmq_log_readable(const struct lmq_log *log)
 {
     return log->problem < LMQ_PROBLEM_MISSING;
 }
+
+/* The number of the segment that holds `offset`, or else of the first. Needs either lock. */
+size_t lmq_log_segment_at(const struct lmq_log *log, int64_t offset);
+
+/* One past the last record that is both acknowledged and synced. */
+static inline int64_t lmq_log_safe_end(const struct lmq_log *log)
+{
+    return LMQ_MIN(log->synced.end.offset, log->visible.offset);
+}
+
+/* How many records it holds. */
+int64_t lmq_log_records(const struct lmq_log *log);
 
 /* Describes `problem`, and returns the code for a call that it stops. */
 int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err);

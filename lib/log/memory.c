@@ -92,17 +92,28 @@ void lmq_memory_make_room(struct lmq_memory *memory, size_t size)
 {
     while (memory->blocks.first && !lmq_budget_fits(&memory->budget, size)) {
         const struct lmq_block *oldest = LMQ_LIST_FIRST(&memory->blocks, struct lmq_block, link);
-        oldest->log->counters.dropped_records += oldest->end_offset - oldest->log->start;
+        oldest->log->upkeep.removed[LMQ_DROPPED] += oldest->end_offset - oldest->log->start;
         remove_first(oldest->log);
     }
+}
+
+static void advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause)
+{
+    log->upkeep.removed[cause] += LMQ_MAX(offset - log->start, 0);
+    log->start = LMQ_MAX(log->start, offset);
+    while (log->first_block < log->block_end && log->blocks[log->first_block]->end_offset <= offset)
+        remove_first(log);
 }
 
 void lmq_memory_release(struct lmq_log *log, int64_t offset)
 {
     log->released = LMQ_MAX(log->released, offset);
-    log->start = LMQ_MAX(log->start, offset);
-    while (log->first_block < log->block_end && log->blocks[log->first_block]->end_offset <= offset)
-        remove_first(log);
+    advance(log, offset, LMQ_EXPIRED);
+}
+
+void lmq_memory_trim(struct lmq_log *log, int64_t offset)
+{
+    advance(log, offset, LMQ_TRIMMED);
 }
 
 void lmq_memory_clear(struct lmq_log *log)

@@ -40,6 +40,8 @@ void lmq_memory_make_room(struct lmq_memory *memory, size_t size);
 
 /* Lets go of what is before `offset`, which every subscriber has passed. */
 void lmq_memory_release(struct lmq_log *log, int64_t offset);
+/* Lets go of it although they have not. */
+void lmq_memory_trim(struct lmq_log *log, int64_t offset);
 void lmq_memory_clear(struct lmq_log *log);
 
 /* A reference to the batch that holds `offset`, which is from the start to before the end. */

@@ -94,31 +94,57 @@ int lmq_seal_read(struct lmq_io *io, const char *directory, int64_t base, struct
     return finish_reading(rc, path.text, &bytes, err);
 }
 
-int lmq_manifest_of(const struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+int lmq_manifest_check(const struct lmq_segment *segment, const char *directory)
+{
+    struct lmq_io *io = segment->cache->io;
+    struct lmq_manifest manifest = {0};
+    struct libmq_error failure;
+    uint64_t stamp;
+    int rc = lmq_stamp_read(io, lmq_path(directory, LMQ_MANIFEST_NAME).text, &stamp, &failure);
+    if (rc == 0 && stamp == segment->manifest_stamp)
+        return 0;
+    if (rc == 0)
+        rc = lmq_manifest_read(io, directory, &manifest, &stamp, &failure);
+    const bool is_stale = rc == 0 && (manifest.upkeep.edition != segment->manifest_edition ||
+                                      manifest.bases[0] > segment->summary.base);
+    free(manifest.bases);
+    /* Without a manifest the partition is being deleted, or is damaged, and others will say so. */
+    if (rc == 0 || rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED)
+        return is_stale ? -ESTALE : 0;
+    return failure.system_error ? -failure.system_error : -ENOMEM;
+}
+
+int lmq_manifest_of(const struct lmq_log *log, const struct lmq_change *change,
                     struct lmq_buffer *bytes, struct libmq_error *err)
 {
-    struct lmq_manifest manifest = {.identity = log->identity, .partitioner = log->partitioner};
+    const struct lmq_change none = lmq_log_as_it_is(log);
+    change = change ? change : &none;
+    struct lmq_manifest manifest = {
+        .identity = log->identity, .partitioner = log->partitioner, .upkeep = change->upkeep};
     manifest.bases = calloc(log->segment_count + 1, sizeof *manifest.bases);
     if (!manifest.bases)
         return lmq_fail_memory(err);
-    for (size_t i = first; i < log->segment_count; i++)
-        manifest.bases[manifest.count++] = log->segments[i]->summary.base;
-    if (extra)
-        manifest.bases[manifest.count++] = extra->summary.base;
-    manifest.start = LMQ_MAX(log->start, manifest.bases[0]);
+    for (size_t i = 0; i <= log->segment_count; i++) {
+        if (i == change->first && change->added)
+            manifest.bases[manifest.count++] = change->added->summary.base;
+        if (i < log->segment_count && (i < change->first || i >= change->end))
+            manifest.bases[manifest.count++] = log->segments[i]->summary.base;
+    }
+    manifest.start = LMQ_MAX(change->start, manifest.bases[0]);
     const int rc = lmq_manifest_encode(&manifest, bytes, err);
     free(manifest.bases);
     return rc;
 }
 
-int lmq_manifest_write(struct lmq_log *log, size_t first, const struct lmq_segment *extra,
+int lmq_manifest_write(struct lmq_log *log, const struct lmq_change *change,
                        struct libmq_error *err)
 {
+    const struct lmq_path path = lmq_path(log->directory, LMQ_MANIFEST_NAME);
     struct lmq_buffer bytes = {0};
-    int rc = lmq_manifest_of(log, first, extra, &bytes, err);
+    int rc = lmq_manifest_of(log, change, &bytes, err);
     if (rc == 0)
-        rc = lmq_file_replace(log->engine->io, lmq_path(log->directory, LMQ_MANIFEST_NAME).text,
-                              &bytes, LMQ_SYNC_MANIFEST, err);
+        rc = lmq_reserve_put(log->engine, lmq_file_replace, path.text, &bytes, LMQ_SYNC_MANIFEST,
+                             err);
     if (rc == 0)
         log->names_synced = log->manifest_stale = false;
     lmq_buffer_free(&bytes);
@@ -179,7 +205,7 @@ int lmq_seal_write(const struct lmq_log *log, const struct lmq_summary *summary,
     struct lmq_buffer bytes = {0};
     int rc = lmq_seal_encode(&(struct lmq_seal){log->identity, *summary}, &bytes, err);
     if (rc == 0)
-        rc = lmq_file_write(log->engine->io, path.text, &bytes, LMQ_SYNC_SEAL, err);
+        rc = lmq_reserve_put(log->engine, lmq_file_write, path.text, &bytes, LMQ_SYNC_SEAL, err);
     lmq_buffer_free(&bytes);
     return rc;
 }
@@ -212,7 +238,7 @@ void lmq_index_load(const struct lmq_log *log, struct lmq_segment *segment,
     if (lmq_file_read(log->engine->io, path.text, LMQ_MAX_METADATA_BYTES, &bytes, NULL) != 0 ||
         lmq_index_decode(bytes.data, bytes.size, &file, NULL) != 0 ||
         !lmq_identity_equal(&file.identity, &log->identity) || file.base != summary->base ||
-        file.head_crc != summary->head_crc)
+        file.head_crc != summary->head_crc || file.edition != summary->edition)
         file.count = 0;
     while (file.count > 0 && (file.marks[file.count - 1].position > summary->end.position ||
                               file.marks[file.count - 1].offset > summary->end.offset))
@@ -238,8 +264,9 @@ void lmq_index_save(const struct lmq_log *log, struct lmq_segment *segment,
     struct lmq_index *index = lmq_segment_index(segment);
     /* A mark past the synced end would be false if a power cut took its batch. */
     const struct lmq_index_file file = {
-        log->identity, synced->base, synced->head_crc, index->marks,
-        lmq_index_rank(index, LMQ_BY_POSITION, synced->end.position)};
+        log->identity,    synced->base,
+        synced->head_crc, synced->edition,
+        index->marks,     lmq_index_rank(index, LMQ_BY_POSITION, synced->end.position)};
     const int rc = lmq_index_encode(&file, &bytes, NULL);
     index->saved_position = synced->end.position;
     lmq_segment_index_done(segment);

@@ -10,28 +10,38 @@ static void shrink(struct lmq_buffer *window)
         lmq_buffer_free(window);
 }
 
+static int read_run(struct lmq_view *view, int64_t offset, struct lmq_place *place,
+                    struct lmq_run *run, struct libmq_error *err)
+{
+    struct lmq_scan *scan = &view->scan;
+    const struct lmq_summary *summary = &view->summary;
+    if (place->segment_base == summary->base && place->edition == summary->edition &&
+        place->mark.offset == offset)
+        scan->at = place->mark;
+    else if (offset > summary->base)
+        scan->at = lmq_view_floor(view, LMQ_BY_OFFSET, offset);
+    const int rc = lmq_view_walk(view, offset, INT64_MIN, err);
+    if (rc != 0)
+        return rc;
+    *run = (struct lmq_run){scan->data, scan->batch.size};
+    while (lmq_scan_next_in_window(scan))
+        run->size += scan->batch.size;
+    *place = (struct lmq_place){summary->base, summary->edition, scan->at};
+    return 0;
+}
+
 int lmq_log_read(struct lmq_log *log, int64_t offset, struct lmq_place *place,
                  struct lmq_buffer *window, struct lmq_run *run, struct libmq_error *err)
 {
     struct lmq_view view;
-    struct lmq_scan *scan = &view.scan;
+    int rc;
     *run = (struct lmq_run){0};
     shrink(window);
-    int rc = lmq_view_open(&view, log, offset, window, err);
-    if (!view.segment)
-        return rc;
-
-    if (place->segment_base == view.summary.base && place->mark.offset == offset)
-        scan->at = place->mark;
-    else if (offset > view.summary.base)
-        scan->at = lmq_view_floor(&view, LMQ_BY_OFFSET, offset);
-    if ((rc = lmq_view_walk(&view, offset, INT64_MIN, err)) == 0) {
-        *run = (struct lmq_run){scan->data, scan->batch.size};
-        while (lmq_scan_next_in_window(scan))
-            run->size += scan->batch.size;
-        *place = (struct lmq_place){view.summary.base, scan->at};
+    for (bool again = true; again; lmq_view_close(&view)) {
+        if ((rc = lmq_view_open(&view, log, offset, window, err)) == 0 && view.segment)
+            rc = read_run(&view, offset, place, run, err);
+        again = lmq_view_was_emptied(&view, rc);
     }
-    lmq_view_close(&view);
     return rc;
 }
 
@@ -84,6 +94,8 @@ static int search_segment(struct lmq_log *log, int64_t timestamp, int64_t *offse
         rc = lmq_view_walk(&view, *offset, timestamp, err);
         if (rc == 0)
             rc = search_batch(&view, timestamp, offset, found, err);
+        if (lmq_view_was_emptied(&view, rc))
+            rc = 0;
         /* The walk ran off the end of a sound segment: what was new enough is before the start. */
         if (rc == LIBMQ_ECORRUPT && err->first_offset == err->end_offset) {
             *offset = err->end_offset;
@@ -109,6 +121,9 @@ int lmq_log_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset,
         lmq_unlock(log->engine);
         if (rc == 0 && !found)
             rc = search_segment(log, timestamp, offset, &found, &failure);
+        /* Retention has overtaken it. */
+        if (rc == LIBMQ_ERANGE && *offset < failure.first_offset)
+            rc = 0;
     }
     if (rc == LIBMQ_ECORRUPT)
         *offset = LMQ_MAX(*offset, failure.first_offset);

@@ -8,6 +8,7 @@
 /* Where a reader's last run ended, which spares the next one a search. Zeroed, it is no help. */
 struct lmq_place {
     int64_t segment_base;
+    int64_t edition;
     struct lmq_mark mark;
 };
 

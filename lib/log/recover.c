@@ -73,18 +73,29 @@ static bool is_no_room(int result)
     return result == -ENOSPC || result == -EDQUOT || result == -EFBIG;
 }
 
+/* A file system that copies on write needs room even for this. */
+static int write_again(const struct recovery *r, const uint8_t *run, int64_t position)
+{
+    const struct lmq_scan *scan = &r->scan;
+    int result;
+    do
+        result = lmq_write_all(scan->io, scan->fd, run, (size_t)(scan->at.position - position),
+                               position);
+    while (result < 0 && lmq_reserve_draw(r->log->engine, lmq_system_code(-result)));
+    return result;
+}
+
 /* Takes intact batches until the file ends or is damaged. */
 static int keep_intact(struct recovery *r, struct libmq_error *err)
 {
     struct lmq_scan *scan = &r->scan;
-    struct lmq_io *io = scan->io;
     /* A follower looks often, and mostly at padding, for which a header's worth is enough. */
     struct lmq_scan peek = *scan;
     int result = scan->fd >= 0 ? lmq_scan_hop(&peek) : 0;
     for (bool more = result == 1; more && (result = lmq_scan_next(scan)) == 1;) {
         const uint8_t *run = scan->data;
         const int64_t position = scan->at.position - scan->batch.size;
-        r->summary.last_append_ms = io->date(io);
+        r->summary.last_append_ms = lmq_clock_now(&r->log->engine->clock);
         if (position == 0) {
             r->summary.head_crc = scan->batch.crc;
             r->summary.first_append_ms = r->summary.last_append_ms;
@@ -95,8 +106,7 @@ static int keep_intact(struct recovery *r, struct libmq_error *err)
         r->summary.end = scan->at;
 
         if (r->rewrites && !r->no_room)
-            result =
-                lmq_write_all(io, scan->fd, run, (size_t)(scan->at.position - position), position);
+            result = write_again(r, run, position);
         if (is_no_room(result))
             r->no_room = -result;
         else if (result < 0)
@@ -175,7 +185,7 @@ static void report_cut(const struct recovery *r, bool is_padding, const char *co
         lmq_report(log->engine, finding,
                    "%s: cut %" PRIu64 " bytes of an unfinished write at offset %" PRId64 "; %s%s",
                    log->directory, finding.bytes, at.offset,
-                   copy ? "they are kept in " : "no copy of them could be made", copy ? copy : "");
+                   copy ? "they are kept in " : "no copy of them is kept", copy ? copy : "");
 }
 
 static int cut_tail(struct recovery *r, struct libmq_error *err)
@@ -187,7 +197,10 @@ static int cut_tail(struct recovery *r, struct libmq_error *err)
     const int is_padding = lmq_scan_is_at_padding(&r->scan);
     if (is_padding < 0)
         return lmq_io_check(is_padding, "read", r->path.text, err);
-    const bool copied = !is_padding && copy_tail(r, copy.text);
+    /* Under a cap, the copies of years of crashes would crowd out the records. */
+    const bool copied = !is_padding && lmq_log_cap(log) == 0 && copy_tail(r, copy.text);
+    if (copied)
+        r->log->aside_cost += lmq_file_cost(r->scan.end.position - at.position);
 
     /* Other batches will come to lie in the cut, so only the marks before it are saved again. */
     lmq_index_load(log, r->segment, &r->summary);

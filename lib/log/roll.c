@@ -1,9 +1,8 @@
-/* Changes to a log's set of segments. Each takes effect when the manifest is renamed: before that
- * a crash leaves files that recovery ignores or removes, and after it none are missing. */
+/* The last segment: readying it, saving its end, and rolling. A roll takes effect when the manifest
+ * is renamed: before that a crash leaves files that recovery ignores or removes, and after it none
+ * are missing. */
 #include "log/append.h"
 #include "log/files.h"
-
-#include <stdlib.h>
 
 /* About 4 MiB of log. A crash loses the marks since the last save, and a seek must find them. */
 #define SAVE_INDEX_AFTER_MARKS 64
@@ -36,7 +35,8 @@ static int cut_excess(struct lmq_log *log, struct libmq_error *err)
 
     lmq_lock(log->engine);
     log->junk = rc != 0;
-    log->padded_to = 0;
+    log->padded_to = rc == 0 ? 0 : log->padded_to;
+    lmq_log_count_growth(log);
     if (synced != 0)
         lmq_writer_halt(log, LMQ_PROBLEM_SYNC_FAILED, -synced);
     lmq_unlock(log->engine);
@@ -55,12 +55,16 @@ static int write_roll(struct lmq_log *log, struct lmq_segment *finished, struct 
         return rc;
     if (!log->unborn)
         lmq_index_save(log, finished, &finished->summary);
-    rc = lmq_file_write(io, path.text, &(struct lmq_buffer){0}, LMQ_SYNC_NEXT_SEGMENT, err);
+    rc = lmq_reserve_put(log->engine, lmq_file_write, path.text, &(struct lmq_buffer){0},
+                         LMQ_SYNC_NEXT_SEGMENT, err);
     log->names_synced = false;
     if (rc == 0)
         rc = lmq_log_sync_names(log, LMQ_SYNC_ROLLED_NAMES, err);
+    struct lmq_change change = lmq_log_as_it_is(log);
+    change.first = change.end = log->segment_count;
+    change.added = log->unborn ? NULL : next;
     if (rc == 0)
-        rc = lmq_manifest_write(log, 0, log->unborn ? NULL : next, err);
+        rc = lmq_manifest_write(log, &change, err);
     if (rc != 0)
         io->remove(io, path.text);
     return rc;
@@ -97,6 +101,8 @@ static int roll_over(struct lmq_log *log, struct libmq_error *err)
     log->segments[log->segment_count++] = next;
     log->synced = next->summary;
     log->visible = next->summary.end;
+    lmq_log_recount(log);
+    lmq_cleaner_call(log, 0);
     lmq_unlock(engine);
     return 0;
 }
@@ -120,7 +126,7 @@ int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment
         if (rc == 0 && roll)
             rc = roll_over(log, err);
         if (rc == 0 && log->manifest_stale)
-            rc = lmq_manifest_write(log, 0, NULL, err);
+            rc = lmq_manifest_write(log, NULL, err);
         if (rc == 0)
             rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_APPEND, err);
         log->prepared = rc == 0;
@@ -176,7 +182,7 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
 int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err)
 {
     pthread_mutex_lock(&log->files);
-    int rc = log->manifest_stale ? lmq_manifest_write(log, 0, NULL, err) : 0;
+    int rc = log->manifest_stale ? lmq_manifest_write(log, NULL, err) : 0;
     /* The durable end must not go on describing a segment that was rewritten. */
     if (rc == 0 && (log->end_stale || log->saved.base != log->synced.base) &&
         (rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_END, err)) == 0)
@@ -184,46 +190,4 @@ int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err)
     pthread_mutex_unlock(&log->files);
     return rc != 0 ? rc
                    : lmq_directory_sync(log->engine->io, log->directory, LMQ_SYNC_REPAIRED, err);
-}
-
-static void remove_segment(const struct lmq_log *log, struct lmq_segment *segment)
-{
-    static const char *const suffixes[] = {LMQ_SEGMENT_SUFFIX, LMQ_SEAL_SUFFIX, LMQ_INDEX_SUFFIX};
-    struct lmq_io *io = log->engine->io;
-    const int64_t base = segment->summary.base;
-    lmq_segment_retire(segment);
-    /* What stays is removed by the next open. */
-    for (size_t i = 0; log->names_synced && i < LMQ_COUNT(suffixes); i++)
-        io->remove(io, lmq_segment_path(log->directory, base, suffixes[i]).text);
-}
-
-static int trim_first(struct lmq_log *log, size_t count, struct libmq_error *err)
-{
-    struct lmq_segment **gone = calloc(count, sizeof(struct lmq_segment *));
-    int rc = gone ? lmq_manifest_write(log, count, NULL, err) : lmq_fail_memory(err);
-    if (rc == 0) {
-        lmq_lock(log->engine);
-        memcpy(gone, log->segments, count * sizeof(struct lmq_segment *));
-        log->segment_count -= count;
-        memmove(log->segments, log->segments + count,
-                log->segment_count * sizeof(struct lmq_segment *));
-        log->start = LMQ_MAX(log->start, log->segments[0]->summary.base);
-        lmq_unlock(log->engine);
-        rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_TRIM, err);
-        for (size_t i = 0; i < count; i++)
-            remove_segment(log, gone[i]);
-    }
-    free(gone);
-    return rc;
-}
-
-int lmq_log_trim(struct lmq_log *log, int64_t offset, struct libmq_error *err)
-{
-    pthread_mutex_lock(&log->files);
-    size_t count = 0;
-    while (count + 1 < log->segment_count && log->segments[count + 1]->summary.base <= offset)
-        count++;
-    const int rc = count > 0 && !log->unborn ? trim_first(log, count, err) : 0;
-    pthread_mutex_unlock(&log->files);
-    return rc;
 }

@@ -1,5 +1,7 @@
 #include "log/segment.h"
 
+#include "log/files.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,6 +14,27 @@ struct lmq_path lmq_segment_path(const char *directory, int64_t base, const char
     char name[NAME_DIGITS + 32];
     snprintf(name, sizeof name, "%0*" PRId64 "%s", NAME_DIGITS, base, suffix);
     return lmq_path(directory, name);
+}
+
+struct lmq_path lmq_draft_path(const char *directory, const struct lmq_summary *summary)
+{
+    char suffix[32];
+    snprintf(suffix, sizeof suffix, ".%" PRId64 LMQ_DRAFT_SUFFIX, summary->edition);
+    return lmq_segment_path(directory, summary->base, suffix);
+}
+
+int lmq_segment_open_file(const struct lmq_segment *segment, const char *directory,
+                          enum lmq_open_how how)
+{
+    struct lmq_io *io = segment->cache->io;
+    const struct lmq_summary *summary = &segment->summary;
+    const int fd = segment->may_be_draft
+                       ? io->open(io, lmq_draft_path(directory, summary).text, how)
+                       : -ENOENT;
+    return fd != -ENOENT
+               ? fd
+               : io->open(io, lmq_segment_path(directory, summary->base, LMQ_SEGMENT_SUFFIX).text,
+                          how);
 }
 
 const char *lmq_segment_name_parse(const char *name, int64_t *base)
@@ -105,7 +128,14 @@ void lmq_segment_retire(struct lmq_segment *segment)
     pthread_mutex_lock(&segment->cache->lock);
     segment->retired = true;
     pthread_mutex_unlock(&segment->cache->lock);
-    lmq_segment_drop(segment);
+}
+
+bool lmq_segment_is_shared(const struct lmq_segment *segment)
+{
+    pthread_mutex_lock(&segment->cache->lock);
+    const bool is_shared = segment->references > 1;
+    pthread_mutex_unlock(&segment->cache->lock);
+    return is_shared;
 }
 
 /* Called with the lock, which it releases. `opened` is a descriptor to use if there is none. */
@@ -137,10 +167,13 @@ int lmq_segment_pin(struct lmq_segment *segment, const char *directory)
         return pin_and_unlock(segment, -1);
     unlock_and_close(cache, evict_over(cache, cache->limit - 1));
 
-    const struct lmq_path path =
-        lmq_segment_path(directory, segment->summary.base, LMQ_SEGMENT_SUFFIX);
-    const int opened =
-        cache->io->open(cache->io, path.text, cache->read_only ? LMQ_OPEN_READ : LMQ_OPEN_UPDATE);
+    int opened = lmq_segment_open_file(segment, directory,
+                                       cache->read_only ? LMQ_OPEN_READ : LMQ_OPEN_UPDATE);
+    /* The manifest changes before the file does, so looking at it afterwards is enough. */
+    const int listed = cache->read_only ? lmq_manifest_check(segment, directory) : 0;
+    if (listed != 0 && opened >= 0)
+        cache->io->close(cache->io, opened);
+    opened = listed != 0 ? listed : opened;
     pthread_mutex_lock(&cache->lock);
     return pin_and_unlock(segment, opened);
 }

@@ -7,6 +7,7 @@
 #include "log/index.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 struct lmq_cache {
     struct lmq_io *io;
@@ -25,6 +26,14 @@ struct lmq_segment {
     uint32_t found_crc; /* then these are of its first batch */
     int64_t found_base;
     struct lmq_mark intact;
+    bool may_be_draft; /* its file may still have the draft's name */
+
+    /* Once it is deleted, and a ghost. */
+    struct lmq_link haunt;
+    struct lmq_space *space;
+    int64_t cost;
+    int64_t deleted_at;
+    atomic_bool expired; /* its file was emptied */
 
     /* Under the cache lock. */
     struct lmq_cache *cache;
@@ -34,6 +43,10 @@ struct lmq_segment {
     uint32_t references;
     bool retired; /* its name may already stand for another file */
     struct lmq_index index;
+
+    /* In a read-only store: the manifest that it was loaded from. Neither changes. */
+    uint64_t manifest_stamp;
+    int64_t manifest_edition;
 };
 
 #define LMQ_SEGMENT_SUFFIX ".log"
@@ -43,6 +56,13 @@ struct lmq_segment {
 #define LMQ_DAMAGED_SUFFIX ".damaged"
 
 struct lmq_path lmq_segment_path(const char *directory, int64_t base, const char *suffix);
+
+/* Where a rewritten segment is written. */
+struct lmq_path lmq_draft_path(const char *directory, const struct lmq_summary *summary);
+
+/* Opens the segment's file, past the cache. */
+int lmq_segment_open_file(const struct lmq_segment *segment, const char *directory,
+                          enum lmq_open_how how);
 
 /* Splits a file name into its base offset and suffix. NULL if it does not start with an offset. */
 const char *lmq_segment_name_parse(const char *name, int64_t *base);
@@ -56,10 +76,14 @@ struct lmq_segment *lmq_segment_new(struct lmq_cache *cache, int64_t base);
 void lmq_segment_hold(struct lmq_segment *segment);
 void lmq_segment_drop(struct lmq_segment *segment);
 
-/* Drops the log's reference. Those who have it pinned read on; nobody else opens it again. */
+/* Whether there is more than one reference. */
+bool lmq_segment_is_shared(const struct lmq_segment *segment);
+
+/* Those who have it pinned read on; nobody else opens it again. */
 void lmq_segment_retire(struct lmq_segment *segment);
 
-/* Gives a descriptor that stays open until the unpin, or a negative errno: -ESTALE if retired. */
+/* Gives a descriptor that stays open until the unpin, or a negative errno: -ESTALE if it is
+ * retired, or if the writer of a read-only store has deleted or rewritten it. */
 int lmq_segment_pin(struct lmq_segment *segment, const char *directory);
 void lmq_segment_unpin(struct lmq_segment *segment);
 

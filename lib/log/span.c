@@ -65,8 +65,8 @@ static int verify_span(struct lmq_view *view, int64_t offset, int64_t max_bytes,
     return result == 0 ? 0 : lmq_view_fail(view, result, err);
 }
 
-int lmq_log_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool verify,
-                 struct lmq_span *span, struct libmq_error *err)
+static int try_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool verify,
+                    struct lmq_span *span, struct libmq_error *err)
 {
     struct lmq_buffer window = {0};
     struct lmq_view view;
@@ -84,6 +84,8 @@ int lmq_log_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool ve
         rc = lmq_view_fail(&view, hopped, err);
     lmq_buffer_free(&window);
     if (rc != 0) {
+        if (lmq_view_was_emptied(&view, rc))
+            rc = LIBMQ_EAGAIN;
         lmq_view_close(&view);
         return rc;
     }
@@ -92,6 +94,15 @@ int lmq_log_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool ve
     span->segment = view.segment;
     span->fd = view.scan.fd;
     return 0;
+}
+
+int lmq_log_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool verify,
+                 struct lmq_span *span, struct libmq_error *err)
+{
+    int rc;
+    while ((rc = try_span(log, offset, max_bytes, verify, span, err)) == LIBMQ_EAGAIN)
+        continue;
+    return rc;
 }
 
 void lmq_span_release(const struct lmq_span *span)

@@ -1,26 +1,13 @@
 #include "log/view.h"
 
 #include "log/files.h"
+#include "log/load.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
 /* A walk that found this many marks is worth not repeating after a restart. */
 #define SAVE_INDEX_AFTER_FINDING 4
-
-static size_t segment_holding(const struct lmq_log *log, int64_t offset)
-{
-    size_t low = 0;
-    size_t high = log->segment_count;
-    while (high - low > 1) {
-        const size_t middle = low + (high - low) / 2;
-        if (log->segments[middle]->summary.base <= offset)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
-}
 
 static int choose_segment(struct lmq_view *view, int64_t offset, struct libmq_error *err)
 {
@@ -29,7 +16,7 @@ static int choose_segment(struct lmq_view *view, int64_t offset, struct libmq_er
     const int rc = lmq_log_check_offset(log, offset, err);
     view->segment = NULL;
     if (rc == 0 && offset < log->visible.offset) {
-        const size_t at = segment_holding(log, offset);
+        const size_t at = lmq_log_segment_at(log, offset);
         const bool is_last = at + 1 == log->segment_count;
         view->segment = log->segments[at];
         view->summary = view->segment->summary;
@@ -67,7 +54,7 @@ int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,
 {
     view->log = log;
     for (;;) {
-        const int rc = choose_segment(view, offset, err);
+        int rc = choose_segment(view, offset, err);
         if (!view->segment)
             return rc;
         const struct lmq_mark first = lmq_first_mark(view->summary.base);
@@ -85,6 +72,8 @@ int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,
                              err);
         if (fd != -ESTALE)
             return lmq_view_fail(view, fd, err);
+        if (log->engine->read_only && (rc = lmq_log_follow(log, err)) != 0)
+            return rc;
     }
 }
 
@@ -94,6 +83,16 @@ void lmq_view_close(const struct lmq_view *view)
         lmq_segment_unpin(view->segment);
         lmq_segment_drop(view->segment);
     }
+}
+
+bool lmq_view_was_emptied(const struct lmq_view *view, int rc)
+{
+    if (rc != LIBMQ_ECORRUPT || !view->segment)
+        return false;
+    if (!view->log->engine->read_only)
+        return atomic_load(&view->segment->expired);
+    return lmq_manifest_check(view->segment, view->log->directory) == -ESTALE &&
+           lmq_log_follow(view->log, NULL) == 0;
 }
 
 struct lmq_mark lmq_view_floor(const struct lmq_view *view, enum lmq_index_key key, int64_t value)
@@ -140,8 +139,8 @@ static void save_index(const struct lmq_view *view)
     struct lmq_log *log = view->log;
     pthread_mutex_lock(&log->files);
     lmq_lock(log->engine);
-    const bool usable =
-        lmq_log_readable(log) && view->summary.base >= log->segments[0]->summary.base;
+    const bool usable = lmq_log_readable(log) &&
+                        log->segments[lmq_log_segment_at(log, view->summary.base)] == view->segment;
     const struct lmq_summary synced =
         log->synced.base == view->summary.base ? log->synced : view->segment->summary;
     lmq_unlock(log->engine);

@@ -19,6 +19,10 @@ int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,
                   struct lmq_buffer *window, struct libmq_error *err);
 void lmq_view_close(const struct lmq_view *view);
 
+/* Whether a read ended in `rc` only because the segment was deleted and then emptied meanwhile.
+ * Another view will do better. */
+bool lmq_view_was_emptied(const struct lmq_view *view, int rc);
+
 /* The last known boundary with a key of at most `value`. */
 struct lmq_mark lmq_view_floor(const struct lmq_view *view, enum lmq_index_key key, int64_t value);
 

@@ -22,19 +22,31 @@ enum move {
     MOVE_BOARD,
     MOVE_COLLECT,
     MOVE_PREPARE,
+    MOVE_COMPRESS,
     MOVE_WRITE,
     MOVE_SYNC,
     MOVE_LAND
 };
 
-static bool needs_roll(const struct lmq_log *log)
+static bool is_outgrown(const struct lmq_log *log)
 {
     const struct lmq_summary *summary = &lmq_log_last(log)->summary;
     const struct lmq_append *next = lmq_first_queued(log);
-    struct lmq_io *io = log->engine->io;
     return next && summary->end.position > 0 &&
            (summary->end.position + next->batch.size > log->settings.segment_bytes ||
-            io->date(io) - summary->first_append_ms >= log->settings.segment_ms);
+            lmq_clock_now(&log->engine->clock) - summary->first_append_ms >=
+                log->settings.segment_ms);
+}
+
+/* Whether records would take space that the reserve has given up. */
+static bool must_refill(const struct lmq_log *log)
+{
+    return log->engine->reserve.is_short && !log->is_internal && log->queue.first;
+}
+
+static bool needs_preparing(const struct lmq_log *log)
+{
+    return log->junk || log->roll_due || is_outgrown(log) || must_refill(log);
 }
 
 /* Whether the flight must end before the next write: to be prepared anew, or to give way. */
@@ -42,13 +54,22 @@ static bool must_land(const struct lmq_log *log)
 {
     const struct lmq_flight *flight = log->flight;
     return flight->segment && flight->partial == 0 && !flight->writing &&
-           (log->junk || needs_roll(log) || (flight->has_written && flight->gives_way));
+           (needs_preparing(log) || (flight->has_written && flight->gives_way));
+}
+
+static enum move next_write(const struct lmq_log *log)
+{
+    const struct lmq_append *next = lmq_first_queued(log);
+    /* Its size decides whether it needs a new segment. */
+    if (next && next->codec)
+        return MOVE_COMPRESS;
+    return log->flight->segment ? MOVE_WRITE : MOVE_PREPARE;
 }
 
 static enum move next_move(const struct lmq_log *log)
 {
     const struct lmq_flight *flight = log->flight;
-    const bool pending = log->queue.first || log->lanes.first;
+    const bool pending = log->queue.first || log->lanes.first || log->roll_due;
     if (!flight)
         return pending && !log->memory && !log->berth.list ? MOVE_BOARD : MOVE_NONE;
     if (flight->preparing)
@@ -73,11 +94,9 @@ static enum move next_move(const struct lmq_log *log)
     if (flight->syncing && log->settings.durable) {
         /* The limit makes a stalled disk push back, rather than fill the page cache. */
         const bool has_room = log->engine->overlap_bytes < (int64_t)log->engine->budget.limit;
-        return log->queued_bytes >= BULK_BYTES && has_room ? MOVE_WRITE : MOVE_NONE;
+        return log->queued_bytes >= BULK_BYTES && has_room ? next_write(log) : MOVE_NONE;
     }
-    if (log->lanes.first)
-        return MOVE_COLLECT;
-    return flight->segment ? MOVE_WRITE : MOVE_PREPARE;
+    return log->lanes.first ? MOVE_COLLECT : next_write(log);
 }
 
 void lmq_writer_kick(struct lmq_log *log)
@@ -101,6 +120,20 @@ static void make_way(struct lmq_engine *engine)
     }
 }
 
+/* `failure` is NULL if it was made. */
+static void end_roll(struct lmq_log *log, const struct libmq_error *failure)
+{
+    if (!log->roll_due)
+        return;
+    log->roll_due = false;
+    log->roll_failure = !failure ? 0 : failure->system_error ? failure->system_error : ENOMEM;
+    if (failure)
+        lmq_cleaner_back_off(log, failure);
+    else
+        lmq_cleaner_call(log, 0);
+    pthread_cond_broadcast(&log->engine->quiet);
+}
+
 static void board(struct lmq_log *log)
 {
     struct lmq_engine *engine = log->engine;
@@ -114,6 +147,7 @@ static void board(struct lmq_log *log)
     if (!flight) {
         struct libmq_error cause;
         lmq_error_set_system(&cause, ENOMEM, "cannot start a write");
+        end_roll(log, &cause);
         lmq_log_reject(log, &cause);
         return;
     }
@@ -139,6 +173,7 @@ static void abandon(struct lmq_log *log)
         lmq_list_push(&log->unsynced, lmq_list_pop(&log->queue));
     for (struct lmq_append *a; (a = LMQ_LIST_POP(&log->unsynced, struct lmq_append, link));)
         lmq_append_settle(a, &of_written);
+    end_roll(log, &failure);
     lmq_log_reject(log, &failure);
 }
 
@@ -172,6 +207,8 @@ void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number)
         return;
     log->problem = problem;
     log->problem_number = number;
+    lmq_space_wake(log->engine);
+    pthread_cond_broadcast(&log->engine->quiet);
     if (problem == LMQ_PROBLEM_SYNC_FAILED) {
         struct libmq_error failure;
         lmq_log_fail_unsynced(log, &failure);
@@ -188,36 +225,69 @@ void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number)
 
 static void prepare(struct lmq_log *log)
 {
+    struct lmq_engine *engine = log->engine;
     struct lmq_flight *flight = log->flight;
     struct libmq_error cause;
-    const bool roll = needs_roll(log);
-    lmq_unlock(log->engine);
-    const int rc = lmq_log_prepare(log, roll, &flight->segment, &flight->write.fd, &cause);
-    lmq_lock(log->engine);
-    flight->preparing = false;
+    const bool was_due = log->roll_due;
+    const bool refills = must_refill(log);
+    const bool draws = log->needs_reserve;
+    /* Only the cleaner's rolls are worth what is left of the reserve. */
+    const bool roll =
+        was_due ? lmq_log_last(log)->summary.end.position > 0 : is_outgrown(log) && !refills;
+    log->needs_reserve = false;
+    lmq_unlock(engine);
+    int rc = 0;
+    if (draws && !lmq_reserve_draw(engine, LIBMQ_ENOSPC))
+        rc = lmq_fail_system(&cause, ENOSPC, "cannot write to %s", log->directory);
+    if (rc == 0)
+        rc = lmq_log_prepare(log, roll, &flight->segment, &flight->write.fd, &cause);
+    const int refilled = rc == 0 && refills ? lmq_reserve_refill(engine, &cause) : 0;
+    lmq_lock(engine);
     flight->sync.fd = flight->write.fd;
-    if (rc != 0 && !log->problem)
+    if (was_due)
+        end_roll(log, rc == 0 ? NULL : &cause);
+    if ((rc != 0 || refilled != 0) && !log->problem && log->queue.first)
         lmq_log_reject_aloud(log, &cause);
+}
+
+/* Batches that were collected come uncompressed, since that is done under the lock. */
+static void compress_queued(struct lmq_log *log)
+{
+    const struct lmq_link *last = log->queue.last;
+    for (struct lmq_link *link = log->queue.first; link; link = link == last ? NULL : link->next) {
+        struct lmq_append *append = LMQ_OWNER(link, struct lmq_append, link);
+        const int64_t size = append->batch.size;
+        if (!append->codec)
+            continue;
+        lmq_unlock(log->engine);
+        lmq_append_compress(append);
+        lmq_lock(log->engine);
+        log->queued_bytes += append->batch.size - size;
+    }
+}
+
+static void get_ready(struct lmq_log *log)
+{
+    if (!log->problem)
+        (log->flight->compressing ? compress_queued : prepare)(log);
+    log->flight->preparing = false;
 }
 
 static void run_preparation(struct lmq_job *job)
 {
     struct lmq_log *log = LMQ_OWNER(job, struct lmq_log, preparation);
-    if (log->problem)
-        log->flight->preparing = false;
-    else
-        prepare(log);
+    get_ready(log);
     lmq_writer_kick(log);
 }
 
-static void start_preparing(struct lmq_log *log, bool by_caller)
+static void start_preparing(struct lmq_log *log, bool compresses, bool by_caller)
 {
-    struct lmq_engine *engine = log->engine;
+    const bool is_quick = !compresses && log->prepared && !needs_preparing(log);
     log->flight->preparing = true;
-    /* Its syncs must not hold up the I/O thread, unless there is no other. */
-    if (by_caller || (log->prepared && !log->junk && !needs_roll(log)) ||
-        !lmq_engine_run_chore(engine, &log->preparation))
-        prepare(log);
+    log->flight->compressing = compresses;
+    /* It must not hold up the I/O thread, unless there is no other. */
+    if (by_caller || is_quick || !lmq_engine_run_chore(log->engine, &log->preparation))
+        get_ready(log);
 }
 
 static void make(struct lmq_log *log, enum move move, bool by_caller)
@@ -231,7 +301,8 @@ static void make(struct lmq_log *log, enum move move, bool by_caller)
         lmq_log_collect(log);
         break;
     case MOVE_PREPARE:
-        start_preparing(log, by_caller);
+    case MOVE_COMPRESS:
+        start_preparing(log, move == MOVE_COMPRESS, by_caller);
         break;
     case MOVE_WRITE:
         lmq_flight_write(log, by_caller);
@@ -266,6 +337,34 @@ void lmq_writer_drive(struct lmq_lane *lane)
         make(log, move, true);
     }
     lmq_writer_kick(log);
+}
+
+void lmq_writer_ask_roll(struct lmq_log *log)
+{
+    log->roll_due = !log->problem;
+    lmq_writer_kick(log);
+}
+
+int lmq_writer_roll(struct lmq_log *log, struct libmq_error *err)
+{
+    lmq_writer_ask_roll(log);
+    while (log->roll_due && !log->problem)
+        lmq_engine_wait(log->engine, &log->engine->quiet, LMQ_NEVER);
+    if (log->problem)
+        return lmq_log_fail(log, err);
+    return lmq_io_check(-log->roll_failure, "start a new segment in", log->directory, err);
+}
+
+int lmq_writer_sync(struct lmq_log *log, int64_t offset, struct libmq_error *err)
+{
+    log->awaited++;
+    while (log->synced.end.offset < offset && !log->problem) {
+        log->sync_due = true;
+        lmq_writer_kick(log);
+        lmq_engine_wait(log->engine, &log->engine->quiet, LMQ_NEVER);
+    }
+    log->awaited--;
+    return log->problem ? lmq_log_fail(log, err) : 0;
 }
 
 static void on_sync_timer(struct lmq_job *job)

@@ -29,6 +29,7 @@ int lmq_catalogue_add(struct lmq_catalogue *catalogue, const struct lmq_entry *s
     if ((*topic = has_room ? lmq_topic_new(stored) : NULL)) {
         lmq_table_add(&catalogue->by_name, (*topic)->entry.name, *topic);
         lmq_table_add(&catalogue->by_id, (*topic)->id_text.text, *topic);
+        lmq_space_add(catalogue->engine, NULL, LMQ_TOPIC_COST, 0);
     }
     lmq_unlock(catalogue->engine);
     return *topic ? 0 : lmq_fail_memory(err);
@@ -39,6 +40,7 @@ void lmq_catalogue_remove(struct lmq_catalogue *catalogue, struct lmq_topic *top
     lmq_lock(catalogue->engine);
     lmq_table_remove(&catalogue->by_name, topic->entry.name);
     lmq_table_remove(&catalogue->by_id, topic->id_text.text);
+    lmq_space_add(catalogue->engine, NULL, -LMQ_TOPIC_COST, 0);
     lmq_topic_drop(topic);
     lmq_unlock(catalogue->engine);
 }
@@ -46,7 +48,7 @@ void lmq_catalogue_remove(struct lmq_catalogue *catalogue, struct lmq_topic *top
 void lmq_catalogue_publish(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
 {
     lmq_lock(catalogue->engine);
-    lmq_topic_publish(topic);
+    lmq_topic_publish(topic, catalogue->engine);
     catalogue->changed(catalogue, topic);
     lmq_unlock(catalogue->engine);
 }
@@ -86,6 +88,11 @@ int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_cata
     catalogue->store = file->store;
     catalogue->file_mode = file->file_mode;
     catalogue->revision = file->revision;
+    catalogue->max_bytes = file->max_bytes;
+    catalogue->clock = file->clock;
+    lmq_clock_start(&catalogue->engine->clock, catalogue->engine->io, file->clock);
+    lmq_space_open(catalogue->engine,
+                   catalogue->new_max_bytes ? catalogue->new_max_bytes : file->max_bytes);
     for (size_t i = 0; rc == 0 && i < file->count; i++) {
         struct lmq_topic *topic;
         if ((rc = lmq_catalogue_add(catalogue, &file->entries[i], &topic, err)) == 0 &&
@@ -208,12 +215,14 @@ int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *er
     return rc;
 }
 
-static int encode(const struct lmq_catalogue *catalogue, struct lmq_buffer *bytes,
-                  struct libmq_error *err)
+static int encode(const struct lmq_catalogue *catalogue, struct lmq_reading clock,
+                  struct lmq_buffer *bytes, struct libmq_error *err)
 {
     struct lmq_catalogue_file file = {.store = catalogue->store,
                                       .file_mode = catalogue->file_mode,
-                                      .revision = catalogue->revision};
+                                      .revision = catalogue->revision,
+                                      .max_bytes = catalogue->engine->space.cap,
+                                      .clock = clock};
     if (!(file.entries = calloc(catalogue->by_name.count + 1, sizeof *file.entries)))
         return lmq_fail_memory(err);
     for (size_t i = 0; i < catalogue->by_name.count; i++) {
@@ -247,13 +256,19 @@ int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
             "topics can't change until the store is reopened, since a sync failed");
     struct lmq_buffer bytes = {0};
     catalogue->revision++;
-    int rc = encode(catalogue, &bytes, err);
+    const struct lmq_reading clock = lmq_clock_read(&catalogue->engine->clock);
+    int rc = encode(catalogue, clock, &bytes, err);
     if (rc == 0)
-        rc = lmq_file_replace(io, LMQ_CATALOGUE_NAME, &bytes, LMQ_SYNC_CATALOGUE, err);
+        rc = lmq_reserve_put(catalogue->engine, lmq_file_replace, LMQ_CATALOGUE_NAME, &bytes,
+                             LMQ_SYNC_CATALOGUE, err);
     lmq_buffer_free(&bytes);
-    if (rc == 0)
-        catalogue->sync_failure = -io->sync_directory(io, ".", LMQ_SYNC_CATALOGUE_NAME);
-    return catalogue->sync_failure ? fail_unknown(catalogue, err) : rc;
+    if (rc != 0)
+        return rc;
+    lmq_lock(catalogue->engine);
+    catalogue->clock = clock;
+    lmq_unlock(catalogue->engine);
+    catalogue->sync_failure = -io->sync_directory(io, ".", LMQ_SYNC_CATALOGUE_NAME);
+    return catalogue->sync_failure ? fail_unknown(catalogue, err) : 0;
 }
 
 int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err)

@@ -15,6 +15,9 @@ struct lmq_catalogue {
     struct lmq_id store;
     uint32_t file_mode;
     int64_t revision;
+    int64_t max_bytes;        /* as the file has it: the store's cap, or 0 */
+    int64_t new_max_bytes;    /* from the store's options */
+    struct lmq_reading clock; /* as the file has it; changed under both locks */
     uint64_t stamp;
     int sync_failure; /* an errno; after one, nobody knows which version the disk has */
 

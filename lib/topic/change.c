@@ -10,6 +10,9 @@
 
 #include <errno.h>
 
+/* For the oldest records of other topics to be dropped. */
+#define ROOM_TIMEOUT_MS 30000
+
 static int save_as(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
                    const struct lmq_entry *entry, struct libmq_error *err)
 {
@@ -67,30 +70,68 @@ static int check_directories_are_free(const struct lmq_catalogue *catalogue,
     return 0;
 }
 
+/* Waits for the room that new partitions take, and claims it. */
+static int claim_room(struct lmq_log *first, int64_t claim, struct libmq_error *err)
+{
+    struct lmq_engine *engine = first->engine;
+    int rc = lmq_reserve_refill(engine, err);
+    if (rc != 0)
+        return rc;
+    lmq_lock(engine);
+    rc =
+        lmq_space_await(first, claim, &engine->quiet, lmq_engine_deadline(engine, ROOM_TIMEOUT_MS));
+    if (rc == 0)
+        lmq_space_add(engine, first->space, claim, 0);
+    else if (rc == LIBMQ_EFULL)
+        lmq_space_fail(first, claim, "new partitions", err);
+    else
+        lmq_error_set(err, rc, "the store is closed");
+    lmq_unlock(engine);
+    return rc;
+}
+
+static int make_directories(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                            int32_t partitions, struct libmq_error *err)
+{
+    struct lmq_engine *engine = catalogue->engine;
+    struct lmq_entry intent = topic->stored;
+    int64_t claim = (partitions - intent.partitions) * lmq_partition_cost();
+    int rc = claim_room(topic->logs[intent.partitions], claim, err);
+    if (rc != 0)
+        return rc;
+    intent.directories = partitions;
+    rc = save_as(catalogue, topic, &intent, err);
+    for (int32_t i = intent.partitions; claim > 0; i++) {
+        /* A log that is made counts for itself. */
+        const int64_t freed = rc == 0 ? lmq_partition_cost() : claim;
+        if (rc == 0)
+            rc = lmq_log_create(topic->logs[i], 0, err);
+        lmq_lock(engine);
+        lmq_space_add(engine, &topic->space, -freed, 0);
+        lmq_unlock(engine);
+        claim -= freed;
+    }
+    return rc != 0 ? rc : lmq_directory_sync(engine->io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
+}
+
 static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
                            const struct lmq_entry *wanted, struct libmq_error *err)
 {
-    if (lmq_entry_is_in_memory(wanted))
-        return lmq_topic_add_logs(topic, catalogue->engine, wanted->partitions, err);
-    struct lmq_entry intent = topic->stored;
-    intent.directories = wanted->partitions;
-    int rc = check_directories_are_free(catalogue, wanted, intent.partitions, err);
+    const bool in_memory = lmq_entry_is_in_memory(wanted);
+    int rc = in_memory
+                 ? 0
+                 : check_directories_are_free(catalogue, wanted, topic->stored.partitions, err);
     if (rc == 0)
         rc = lmq_topic_add_logs(topic, catalogue->engine, wanted->partitions, err);
-    if (rc == 0)
-        rc = save_as(catalogue, topic, &intent, err);
-    for (int32_t i = intent.partitions; rc == 0 && i < wanted->partitions; i++)
-        rc = lmq_log_create(topic->logs[i], 0, err);
-    return rc != 0 ? rc
-                   : lmq_directory_sync(catalogue->engine->io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
+    return rc != 0 || in_memory ? rc : make_directories(catalogue, topic, wanted->partitions, err);
 }
 
 static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struct lmq_entry wanted,
                   struct libmq_error *err)
 {
-    int rc = 0;
+    int rc = lmq_policy_check(&wanted, err);
     wanted.directories = wanted.partitions;
-    if (wanted.partitions > topic->stored.partitions)
+    if (rc == 0 && wanted.partitions > topic->stored.partitions)
         rc = make_partitions(catalogue, topic, &wanted, err);
     if (rc == 0)
         rc = save_as(catalogue, topic, &wanted, err);
@@ -145,11 +186,43 @@ int lmq_catalogue_alter(struct lmq_catalogue *catalogue, struct lmq_topic *topic
         rc = lmq_fail(err, LIBMQ_EINVAL, "its partitioner is fixed, so that a key keeps its home");
     else if (lmq_entry_is_in_memory(&wanted) != lmq_entry_is_in_memory(&topic->entry))
         rc = lmq_fail(err, LIBMQ_EINVAL, "its records can't move between memory and the disk");
+    else if (wanted.partitions > topic->entry.partitions && lmq_entry_is_compacted(&wanted) &&
+             !options->force)
+        rc = lmq_fail(err, LIBMQ_EINVAL,
+                      "it is compacted, and a key that moves to a new partition would leave its "
+                      "old value behind for good; force the change if that is acceptable");
     else if ((rc = sweep(catalogue, topic, err)) == 0)
         rc = change(catalogue, topic, wanted, err);
     if (rc != 0)
         lmq_error_prefix(err, "cannot alter topic \"%s\"", wanted.name);
     return rc;
+}
+
+/* Its files count against the cap until they are gone, which is later than its logs are. */
+static void remove_deleted(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+{
+    struct lmq_engine *engine = catalogue->engine;
+    const struct lmq_entry entry = topic->stored;
+    struct libmq_error failure;
+    int64_t cost = 0;
+    lmq_lock(engine);
+    for (size_t i = 0; i < topic->log_count; i++) {
+        topic->logs[i]->is_condemned = true;
+        cost += topic->logs[i]->cost;
+    }
+    engine->space.departing += cost;
+    lmq_unlock(engine);
+    lmq_catalogue_withdraw(catalogue, topic);
+    const int rc = sweep(catalogue, topic, &failure);
+    lmq_lock(engine);
+    engine->space.departing -= cost;
+    lmq_space_add(engine, NULL, rc == 0 ? 0 : cost, 0);
+    lmq_space_wake(engine);
+    if (rc != 0)
+        lmq_notice(engine, LIBMQ_LOG_WARNING,
+                   "topic \"%s\" is deleted, and the next open will remove its files: %s",
+                   entry.name, failure.message);
+    lmq_unlock(engine);
 }
 
 int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
@@ -159,24 +232,17 @@ int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topi
     intent.partitions = 0;
     intent.deleting = true;
     const int rc = save_as(catalogue, topic, &intent, err);
+    if (rc == 0) {
+        remove_deleted(catalogue, topic);
+        return 0;
+    }
     /* If it may be gone, it must acknowledge nothing more. */
-    if (rc == 0 || rc == LIBMQ_EUNKNOWN) {
+    if (rc == LIBMQ_EUNKNOWN) {
         topic->stored = intent;
         lmq_catalogue_withdraw(catalogue, topic);
     }
-    if (rc != 0) {
-        lmq_error_prefix(err, "cannot delete topic \"%s\"", intent.name);
-        return rc;
-    }
-    struct libmq_error failure;
-    if (sweep(catalogue, topic, &failure) != 0) {
-        lmq_lock(catalogue->engine);
-        lmq_notice(catalogue->engine, LIBMQ_LOG_WARNING,
-                   "topic \"%s\" is deleted, and the next open will remove its files: %s",
-                   intent.name, failure.message);
-        lmq_unlock(catalogue->engine);
-    }
-    return 0;
+    lmq_error_prefix(err, "cannot delete topic \"%s\"", intent.name);
+    return rc;
 }
 
 static int report_stray(void *context, const char *name)

@@ -204,15 +204,19 @@ int lmq_options_read(struct libmq_topic_options *ours, const struct libmq_topic_
         if (value != 0 && !in_range(&settings[i], value))
             return fail_range(&settings[i], text_of(&settings[i], value).text, err);
     }
-    return 0;
+    return ours->compression ? lmq_codec_check(lmq_codec_of(ours->compression), err) : 0;
 }
 
 int libmq_topic_check(const char *topic, const struct libmq_topic_options *options,
                       struct libmq_error *err)
 {
     struct libmq_topic_options ours;
-    const int rc = lmq_topic_name_check(topic, err);
-    return rc != 0 ? rc : lmq_options_read(&ours, options, err);
+    int rc = lmq_topic_name_check(topic, err);
+    if (rc != 0 || (rc = lmq_options_read(&ours, options, err)) != 0)
+        return rc;
+    struct lmq_entry entry = {.partitions = LMQ_MAX(ours.partitions, 1)};
+    lmq_settings_apply(&entry, &ours);
+    return lmq_policy_check(&entry, err);
 }
 
 void lmq_settings_apply(struct lmq_entry *entry, const struct libmq_topic_options *options)
@@ -260,14 +264,4 @@ struct libmq_topic_options lmq_settings_as_options(const struct lmq_entry *entry
     for (size_t i = 0; i < LMQ_SETTING_COUNT; i++)
         set(&options, &settings[i], entry->settings[i]);
     return options;
-}
-
-struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry)
-{
-    return (struct lmq_log_settings){
-        .durable = entry->settings[LMQ_SETTING_DURABILITY] == LIBMQ_DURABLE,
-        .segment_bytes = entry->settings[LMQ_SETTING_SEGMENT_BYTES],
-        .segment_ms = entry->settings[LMQ_SETTING_SEGMENT_MS],
-        .sync_interval_ms = entry->settings[LMQ_SETTING_SYNC_INTERVAL_MS],
-    };
 }

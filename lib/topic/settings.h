@@ -21,8 +21,12 @@ int lmq_settings_check(const struct lmq_entry *entry, struct libmq_error *err);
 int lmq_settings_match(const struct lmq_entry *entry, const struct libmq_topic_options *options,
                        struct libmq_error *err);
 
+static inline enum lmq_codec lmq_codec_of(int64_t compression)
+{
+    return (enum lmq_codec)(compression - LIBMQ_COMPRESSION_NONE);
+}
+
 struct libmq_topic_options lmq_settings_as_options(const struct lmq_entry *entry);
-struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry);
 
 struct lmq_setting_text {
     char text[24];
@@ -30,5 +34,17 @@ struct lmq_setting_text {
 
 const char *lmq_setting_name(enum lmq_setting_id id);
 struct lmq_setting_text lmq_setting_text(enum lmq_setting_id id, int64_t value);
+
+/* ---- policy.c ---- */
+
+/* Refuses settings that contradict each other, or that the topic has too many partitions for. */
+int lmq_policy_check(const struct lmq_entry *entry, struct libmq_error *err);
+
+/* The smaller of the topic's cap and the store's, or 0. */
+int64_t lmq_policy_cap(const struct lmq_entry *entry, const struct lmq_engine *engine);
+
+/* Segments come out smaller than segment.bytes and segment.ms where a limit needs that. */
+struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry,
+                                             const struct lmq_engine *engine);
 
 #endif

@@ -48,14 +48,15 @@ int lmq_topic_check_partition(const struct lmq_topic *topic, int32_t partition,
     return lmq_fail_partition(topic->entry.name, topic->entry.partitions, partition, err);
 }
 
-void lmq_topic_publish(struct lmq_topic *topic)
+void lmq_topic_publish(struct lmq_topic *topic, struct lmq_engine *engine)
 {
     topic->entry.partitions = topic->stored.partitions;
     memcpy(topic->entry.settings, topic->stored.settings, sizeof topic->entry.settings);
     lmq_memory_configure(&topic->memory, (uint64_t)topic->entry.settings[LMQ_SETTING_MEMORY_BYTES],
                          (enum libmq_when_full)topic->entry.settings[LMQ_SETTING_WHEN_FULL]);
     for (int32_t i = 0; i < topic->entry.partitions; i++)
-        lmq_log_configure(topic->logs[i], lmq_settings_for_log(&topic->entry));
+        lmq_log_configure(topic->logs[i], lmq_settings_for_log(&topic->entry, engine));
+    lmq_space_configure(engine, &topic->space, topic->entry.settings[LMQ_SETTING_MAX_BYTES]);
 }
 
 int lmq_topic_add_logs(struct lmq_topic *topic, struct lmq_engine *engine, int32_t count,
@@ -73,6 +74,7 @@ int lmq_topic_add_logs(struct lmq_topic *topic, struct lmq_engine *engine, int32
             return lmq_fail_memory(err);
         topic->logs[topic->log_count]->partitioner =
             (int32_t)topic->stored.settings[LMQ_SETTING_PARTITIONER];
+        topic->logs[topic->log_count]->space = &topic->space;
         if (lmq_entry_is_in_memory(&topic->stored))
             lmq_memory_adopt(&topic->memory, topic->logs[topic->log_count]);
     }

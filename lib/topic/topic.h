@@ -15,6 +15,7 @@ struct lmq_topic {
 
     struct lmq_memory memory; /* these two are under the engine lock, for memory topics */
     struct lmq_list subscriptions;
+    struct lmq_space space; /* under it too */
 
     struct lmq_id_text id_text;
     struct lmq_entry stored; /* under `admin`: what the catalogue file says, intents included */
@@ -33,7 +34,7 @@ int lmq_topic_check_partition(const struct lmq_topic *topic, int32_t partition,
                               struct libmq_error *err);
 
 /* Puts `stored` into effect. */
-void lmq_topic_publish(struct lmq_topic *topic);
+void lmq_topic_publish(struct lmq_topic *topic, struct lmq_engine *engine);
 
 /* These are called without it. The first adds logs with no segments, up to `count`; the second
  * retires and frees those that were never published. */

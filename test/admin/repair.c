@@ -70,7 +70,7 @@ TEST(a_stray_segment_with_a_wild_name_does_not_fill_the_disk)
     const int64_t wild = INT64_C(1) << 62;
     stage_store(&sim, 1);
     file_put(&sim, SEGMENT(wild), "stray", 5);
-    sim.disk.capacity = 1 << 20;
+    sim.disk.capacity = sim.disk.used + (1 << 20);
     FAILS(LIBMQ_ECORRUPT, run_repair(&sim, false).rc);
     SAYS("too many to have been lost");
 

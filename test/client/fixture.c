@@ -80,22 +80,3 @@ const struct libmq_event *await_kind(struct libmq_events *events, enum libmq_eve
     while (event->kind != kind);
     return event;
 }
-
-int64_t metric_sum(struct libmq_store *store, const char *name)
-{
-    struct libmq_metric *list;
-    int64_t sum = 0;
-    bool found = false;
-    OK(libmq_metrics(store, &list, ERR));
-    for (const struct libmq_metric *metric = list; metric; metric = metric->next) {
-        if (strcmp(metric->name, name) == 0) {
-            REQUIRE(metric->known);
-            sum += metric->value;
-            found = true;
-        }
-    }
-    libmq_free(list);
-    if (!found)
-        test_fail(__FILE__, __LINE__, "there is no metric %s", name);
-    return sum;
-}

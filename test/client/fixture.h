@@ -40,7 +40,4 @@ bool is_readable(const struct libmq_events *events);
 const struct libmq_event *await_event(struct libmq_events *events);
 const struct libmq_event *await_kind(struct libmq_events *events, enum libmq_event_kind kind);
 
-/* The sum of every metric of this name, of which there must be one, and all known. */
-int64_t metric_sum(struct libmq_store *store, const char *name);
-
 #endif

@@ -88,10 +88,14 @@ TEST(a_read_only_store_knows_only_what_is_on_disk)
     ck_assert_int_eq(metric_sum(reader, "group_lag_records"), 8);
     OK(libmq_metrics(reader, &list, ERR));
     for (const struct libmq_metric *metric = list; metric; metric = metric->next) {
-        const bool in_memory =
-            strcmp(metric->topic, "m") == 0 && strcmp(metric->name, "topic_partitions") != 0;
+        const bool in_memory = strcmp(metric->topic, "m") == 0 &&
+                               strcmp(metric->name, "topic_partitions") != 0 &&
+                               strcmp(metric->name, "topic_max_bytes") != 0;
+        const bool is_stored = metric->kind == LIBMQ_GAUGE || (strstr(metric->name, "_records") &&
+                                                               !strstr(metric->name, "appended") &&
+                                                               !strstr(metric->name, "failed"));
         test_context("%s", metric->name);
-        REQUIRE(!metric->known || (metric->kind == LIBMQ_GAUGE && !in_memory));
+        REQUIRE(!metric->known || (is_stored && !in_memory));
         REQUIRE(metric->known || metric->value == 0);
     }
     libmq_free(list);

@@ -132,7 +132,7 @@ enum {
 static char long_group[LIBMQ_MAX_GROUP_NAME + 1];
 static _Atomic int64_t committed;
 
-/* The long name fills the offsets log quickly, so that it is trimmed again and again. */
+/* The long name fills the offsets log quickly, so that it is compacted again and again. */
 static void *append_and_commit(void *store)
 {
     struct libmq_consumer *consumer = open_subscriber(store, long_group, "t");
@@ -147,7 +147,7 @@ static void *append_and_commit(void *store)
     return NULL;
 }
 
-BACKEND_TEST(followers_keep_up_while_segments_roll_and_the_offsets_log_is_trimmed)
+BACKEND_TEST(followers_keep_up_while_segments_roll_and_the_offsets_log_is_compacted)
 {
     memset(long_group, 'g', LIBMQ_MAX_GROUP_NAME);
     struct libmq_store *writer = open_store(BACKEND);
@@ -170,7 +170,7 @@ BACKEND_TEST(followers_keep_up_while_segments_roll_and_the_offsets_log_is_trimme
     }
     join_thread(thread);
     OK(libmq_close(writer, ERR));
-    ck_assert(!tree_has("store/__offsets-0/00000000000000000000.log"));
+    ck_assert_int_lt(tree_bytes("store/__offsets-0/*"), RACED_RECORDS * LIBMQ_MAX_GROUP_NAME / 2);
     ck_assert_int_eq(commit_of(lazy, long_group, 0).offset, RACED_RECORDS);
     OK(libmq_consumer_close(consumer, ERR));
     OK(libmq_close(steady, ERR));

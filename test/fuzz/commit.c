@@ -25,6 +25,7 @@ void fuzz_make_seeds(void)
     memset(longest, 'g', LIBMQ_MAX_GROUP_NAME);
     seed("g", 1000, "");
     seed("g", LIBMQ_OFFSET_NONE, "");
+    seed("g", LMQ_ENROLMENT, "");
     seed(longest, 1000, "a note");
 }
 
@@ -56,7 +57,8 @@ void fuzz_run(const uint8_t *data, size_t size)
     const int rc = lmq_commit_decode(&message, group, &commit);
     if (rc == 0) {
         REQUIRE(*group && (uint32_t)commit.partition < LIBMQ_MAX_PARTITIONS);
-        REQUIRE(value ? commit.offset >= 0 : commit.offset == LIBMQ_OFFSET_NONE);
+        REQUIRE(value ? commit.offset >= 0 || commit.offset == LMQ_ENROLMENT
+                      : commit.offset == LIBMQ_OFFSET_NONE);
         check_encoding(group, &commit, &message);
     } else {
         REQUIRE(rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED);

@@ -16,7 +16,7 @@ static void assert_commit(struct libmq_store *store, int64_t offset, const char 
 
 static void fail_next_write(struct sim *sim)
 {
-    sim->trap = (struct sim_trap){.event = SIM_FAIL, .calls = SIM_WRITE, .number = ENOSPC};
+    sim->trap = (struct sim_trap){.event = SIM_FAIL, .calls = SIM_WRITE, .number = EIO};
 }
 
 static const char *long_metadata(size_t size)
@@ -27,7 +27,7 @@ static const char *long_metadata(size_t size)
     return text;
 }
 
-TEST(metadata_outlasts_a_snapshot_and_a_power_cut)
+TEST(metadata_outlasts_compaction_and_a_power_cut)
 {
     struct sim sim;
     struct libmq_store *store = group_scene(&sim, 2, 3);
@@ -38,31 +38,26 @@ TEST(metadata_outlasts_a_snapshot_and_a_power_cut)
         OK(libmq_commit_offsets(a, OFFSET("t", 1, 1, filler), 1, ERR));
     leave_group(a);
     sim_run(store, INTERVAL_MS);
-    ck_assert(!file_exists(&sim, "__offsets-0/00000000000000000000.log"));
+    ck_assert_uint_lt(directory_bytes(&sim, "__offsets-0"), 100 * LIBMQ_MAX_METADATA);
     scene_cut_power(&sim, store);
     store = scene_open(&sim);
     assert_commit(store, 2, "kept");
     scene_end(&sim, store);
 }
 
-TEST(old_commits_are_not_trimmed_before_those_that_replace_them_are_stored)
+TEST(commits_that_nobody_waits_for_are_compacted_too)
 {
     struct sim sim;
     struct libmq_store *store = group_scene(&sim, 2, 3);
     struct libmq_consumer *a = join_group(store, MEMBER(), "t");
     const char *filler = long_metadata(LIBMQ_MAX_METADATA);
     OK(libmq_commit_offsets(a, OFFSET("t", 0, 2, "old"), 1, ERR));
-    /* When the log grows past its limit, both partitions have a commit on its way. */
     for (int i = 0; i < 200; i++)
         OK(libmq_commit_async(a, OFFSET("t", 1, 1, filler), 1, 0, ERR));
     OK(libmq_commit_async(a, OFFSET("t", 0, 3, NULL), 1, 0, ERR));
-    while (commit_of(store, "g", 0).offset == 2 &&
-           file_exists(&sim, "__offsets-0/00000000000000000000.log"))
-        sim_step(store);
-    ck_assert_int_eq(commit_of(store, "g", 0).offset, 3);
     leave_group(a);
     sim_run(store, INTERVAL_MS);
-    ck_assert(!file_exists(&sim, "__offsets-0/00000000000000000000.log"));
+    ck_assert_uint_lt(directory_bytes(&sim, "__offsets-0"), 100 * LIBMQ_MAX_METADATA);
     OK(libmq_close(store, ERR));
 
     struct libmq_group_info *groups;

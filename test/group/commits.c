@@ -200,7 +200,7 @@ TEST(the_offsets_log_stays_small_when_each_open_commits_little)
     OK(libmq_close(store, ERR));
 }
 
-TEST(more_live_commits_than_fit_a_segment_all_survive_a_trim)
+TEST(more_live_commits_than_fit_a_segment_all_survive_compaction)
 {
     char group[LIBMQ_MAX_GROUP_NAME + 1];
     struct libmq_store *store = open_with_records(LIBMQ_BACKEND_AUTO);
@@ -209,8 +209,9 @@ TEST(more_live_commits_than_fit_a_segment_all_survive_a_trim)
             snprintf(group, sizeof group, "%1000d", i);
             commit_at(store, group, round + i);
         }
+    const int64_t written = (int64_t)stats_of(store).bytes_written;
     OK(libmq_close(store, ERR));
-    ck_assert(!tree_has("store/__offsets-0/00000000000000000000.log"));
+    ck_assert_int_lt(tree_bytes("store/__offsets-0/*"), written * 3 / 4);
     store = open_store(LIBMQ_BACKEND_AUTO);
     for (int i = 0; i < 80; i++) {
         snprintf(group, sizeof group, "%1000d", i);

@@ -63,11 +63,11 @@ TEST(a_commit_past_a_lost_tail_skips_no_new_record_whenever_a_second_crash_comes
 TEST(a_partition_takes_no_records_until_its_commits_are_moved_back)
 {
     lose_committed_tail();
-    sim.trap = (struct sim_trap){SIM_FAIL, SIM_WRITE, .after = 2, .number = ENOSPC};
+    sim.trap = (struct sim_trap){SIM_FAIL, SIM_WRITE, .after = 2, .number = EFBIG};
     struct libmq_store *store = scene_open(&sim);
     struct libmq_producer *producer = open_producer(store);
     FAILS(LIBMQ_EIO, libmq_produce(producer, "t", 0, &(struct libmq_record){0}, ERR));
-    SAYS("No space left");
+    SAYS("File too large");
     assert_numbered(store, "t", 0, 6);
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_close(store, ERR));
@@ -81,7 +81,7 @@ TEST(a_failed_commit_has_no_effect_and_can_be_repeated)
     struct libmq_store *store = scene_start(&sim, 1, NULL);
     append_batches(store, 1, 10, 16);
     OK(commit_at(store, 3));
-    sim.trap = (struct sim_trap){SIM_FAIL, SIM_WRITE, .number = ENOSPC};
+    sim.trap = (struct sim_trap){SIM_FAIL, SIM_WRITE, .number = EIO};
     FAILS(LIBMQ_ENOTWRITTEN, commit_at(store, 5));
     ck_assert_int_eq(committed(store), 3);
     OK(commit_at(store, 5));

@@ -47,6 +47,12 @@ static enum lmq_sync_site moment_for(enum lmq_sync_site omitted)
         return LMQ_SYNC_BEFORE_APPEND;
     if (omitted == LMQ_SYNC_BEFORE_TRIM || omitted == LMQ_SYNC_BEFORE_CLEAN_UP)
         return LMQ_SYNC_BEFORE_TRIM;
+    if (omitted == LMQ_SYNC_DRAFT_NAME)
+        return LMQ_SYNC_BEFORE_SWAP;
+    if (omitted == LMQ_SYNC_BEFORE_SWAP)
+        return LMQ_SYNC_SWAPPED;
+    if (omitted == LMQ_SYNC_SWAPPED)
+        return LMQ_SYNC_BEFORE_TRIM;
     if (omitted == LMQ_SYNC_EXCESS || omitted == LMQ_SYNC_INDEX)
         return LMQ_SYNC_RECORDS;
     return omitted == LMQ_SYNC_ROLLED_NAMES ? LMQ_SYNC_BEFORE_APPEND : LMQ_SYNC_CATALOGUE_NAME;

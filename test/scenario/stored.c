@@ -12,6 +12,8 @@
 #include <stdlib.h>
 
 #define EPOCH INT64_C(1600000000000)
+#define V1_SETTINGS 15
+#define NO_LIMITS "unlimited unlimited unlimited false delete 1d none"
 
 static char top[PATH_MAX];
 
@@ -45,40 +47,44 @@ static void verify_finds_no_damage(void)
 
 static void assert_v1_topics(struct libmq_store *store)
 {
-    static const struct {
-        const char *name;
-        struct libmq_topic_options options;
-    } expected[] = {
-        {"long",
-         {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 81920, 604800000, 1000,
-          LIBMQ_FULL_BLOCK, 16 << 20}},
-        {"shapes",
-         {0, 1, LIBMQ_DURABLE, LIBMQ_PARTITIONER_XXH3, 16 << 20, 256 << 20, 604800000, 1000,
-          LIBMQ_FULL_BLOCK, 16 << 20}},
-        {"tuned",
-         {0, 2, LIBMQ_BUFFERED, LIBMQ_PARTITIONER_MURMUR2, 500, 1024, 3600000, 250,
-          LIBMQ_FULL_BLOCK, 16 << 20}},
+    static const char *const expected[] = {
+        "latest 1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB 2MiB 36500d 1MiB true compact,delete "
+        "36500d none",
+        "long 1 durable xxh3 16MiB 80KiB 7d 1s block 16MiB " NO_LIMITS,
+        "shapes 1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB " NO_LIMITS,
+        "tuned 2 buffered murmur2 500 1KiB 1h 250ms block 16MiB " NO_LIMITS,
+        "volatile 1 memory xxh3 16MiB 256MiB 7d 1s block 16MiB " NO_LIMITS,
     };
     struct libmq_topic_info *topics;
     OK(libmq_topic_list(store, &topics, ERR));
     const struct libmq_topic_info *topic = topics;
     for (size_t i = 0; i < LMQ_COUNT(expected); i++, topic = topic->next) {
+        char text[512];
         REQUIRE(topic);
-        const struct libmq_topic_options *got = topic->options;
-        const struct libmq_topic_options *want = &expected[i].options;
-        ck_assert_str_eq(topic->name, expected[i].name);
-        ck_assert_int_eq(got->partitions, want->partitions);
-        ck_assert_int_eq(got->durability, want->durability);
-        ck_assert_int_eq(got->partitioner, want->partitioner);
-        ck_assert_int_eq(got->max_message_bytes, want->max_message_bytes);
-        ck_assert_int_eq(got->segment_bytes, want->segment_bytes);
-        ck_assert_int_eq(got->segment_ms, want->segment_ms);
-        ck_assert_int_eq(got->sync_interval_ms, want->sync_interval_ms);
-        ck_assert_int_eq(got->when_full, want->when_full);
-        ck_assert_int_eq(got->memory_bytes, want->memory_bytes);
+        snprintf(text, sizeof text, "%s %d", topic->name, (int)topic->options->partitions);
+        for (size_t k = 0; k < V1_SETTINGS; k++)
+            snprintf(text + strlen(text), sizeof text - strlen(text), " %s",
+                     topic->settings[k].value);
+        ck_assert_str_eq(text, expected[i]);
     }
     REQUIRE(!topic);
     libmq_free(topics);
+    ck_assert_int_eq(stats_of(store).max_bytes, 64 << 20);
+}
+
+static void assert_v1_compacted(struct libmq_store *store)
+{
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "latest");
+    const struct libmq_message *m = next_message(consumer);
+    REQUIRE(m->offset == 3 && bytes_are(m->key, "b") && bytes_are(m->value, "2"));
+    m = next_message(consumer);
+    REQUIRE(m->offset == 4 && bytes_are(m->key, "a") && bytes_are(m->value, NULL));
+    m = next_message(consumer);
+    REQUIRE(m->offset == 6 && bytes_are(m->key, "d") && bytes_are(m->value, "4"));
+    ck_assert_int_eq(drain(consumer), 0);
+    OK(libmq_consumer_close(consumer, ERR));
+    const struct libmq_partition_info info = partition_of(store, "latest", 0);
+    REQUIRE(info.start_offset == 1 && info.end_offset == 7 && info.records == 3);
 }
 
 static void assert_v1_shapes(struct libmq_store *store)
@@ -141,7 +147,8 @@ static void assert_v1_commits(struct libmq_store *store)
     struct libmq_group_info *groups;
     struct libmq_position *p;
     OK(libmq_group_list(store, &groups, ERR));
-    REQUIRE(groups && groups->next && !groups->next->next);
+    REQUIRE(groups && groups->next && groups->next->next && !groups->next->next->next);
+    ck_assert_str_eq(groups->next->name, "waiting");
     libmq_free(groups);
 
     OK(libmq_group_positions(store, "first", &p, ERR));
@@ -150,6 +157,7 @@ static void assert_v1_commits(struct libmq_store *store)
     libmq_free(p);
     OK(libmq_group_positions(store, "zweite Größe", &p, ERR));
     REQUIRE(p && strcmp(p->topic, "long") == 0 && p->offset == 92 && !p->next);
+    ck_assert_str_eq(p->metadata, "a note");
     libmq_free(p);
 }
 
@@ -158,6 +166,7 @@ static void assert_v1(struct libmq_store *store)
     assert_v1_topics(store);
     assert_v1_shapes(store);
     assert_v1_counted(store);
+    assert_v1_compacted(store);
     assert_v1_commits(store);
 }
 
@@ -172,10 +181,10 @@ static const struct {
 TEST(v1_has_every_kind_of_file)
 {
     copy_store("v1");
-    ck_assert_uint_eq(tree_count("store/*/manifest"), 5);
-    ck_assert_uint_eq(tree_count("store/*/end"), 5);
-    ck_assert_uint_eq(tree_count("store/*/*.log"), 8);
-    ck_assert_uint_eq(tree_count("store/*/*.seal"), 3);
+    ck_assert_uint_eq(tree_count("store/*/manifest"), 6);
+    ck_assert_uint_eq(tree_count("store/*/end"), 6);
+    ck_assert_uint_eq(tree_count("store/*/*.log"), 10);
+    ck_assert_uint_eq(tree_count("store/*/*.seal"), 4);
     ck_assert_uint_eq(tree_count("store/long-0/*.index"), 1);
     ck_assert_uint_eq(tree_count("store/tuned-0/*.damaged"), 1);
     ck_assert_uint_eq(tree_count("store/shapes-0/*.torn"), 1);

@@ -1,8 +1,8 @@
 /* What must hold of a store that has just been recovered. */
 #include "base/bytes.h"
 #include "sim/model.h"
+#include "support/query.h"
 #include "support/shortage.h"
-#include "support/store.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -32,24 +32,64 @@ static bool audit_shape(struct model *model, struct model_topic *topic, struct l
     return true;
 }
 
+/* What a partition holds. */
+struct contents {
+    struct libmq_partition_info info;
+    bool *holds; /* by offset */
+};
+
 static bool read_all(struct model *model, struct model_topic *topic, int32_t index,
-                     struct libmq_store *store, int64_t *end)
+                     struct libmq_store *store, const struct contents *contents)
 {
     struct libmq_consumer *consumer;
     const struct libmq_message *message;
+    int64_t count = 0;
     OK(libmq_consumer_open(store, NULL, &consumer, ERR));
     OK(libmq_assign(consumer, topic->name, index, ERR));
     int rc;
-    for (*end = 0; (rc = libmq_poll(consumer, 0, &message, ERR)) == 0; ++*end) {
-        if (message->offset != *end)
-            model_violate(model, "%s-%d has a hole at %" PRId64, topic->name, index, *end);
-        if (!model_read(model, topic, index, message, true))
+    for (int64_t next = contents->info.start_offset;
+         (rc = libmq_poll(consumer, 0, &message, ERR)) == 0; next = message->offset + 1, count++) {
+        if (message->offset < next || message->offset >= contents->info.end_offset)
+            model_violate(model, "%s-%d gave %" PRId64 " out of turn", topic->name, index,
+                          message->offset);
+        if (model->violation[0] || !model_read(model, topic, index, message, true))
             break;
+        contents->holds[message->offset] = true;
     }
     if (rc != 0 && rc != LIBMQ_ETIMEDOUT)
         model_violate(model, "cannot read: %s", test_error.message);
+    if (count != contents->info.records)
+        model_violate(model, "%s-%d holds %" PRId64 " records, and says %" PRId64, topic->name,
+                      index, count, contents->info.records);
     OK(libmq_consumer_close(consumer, ERR));
     return !model->violation[0];
+}
+
+/* From the end back: a record may be missing only behind a later one with its key, or as a
+ * tombstone with nothing of its key before it. One that was never seen may have had any key. */
+static bool audit_gaps(struct model *model, const struct model_topic *topic, int32_t index,
+                       const struct contents *contents)
+{
+    const struct model_partition *partition = &topic->partitions[index];
+    unsigned outdated = 0;
+    unsigned deleted = 0;
+    for (int64_t offset = contents->info.end_offset; offset-- > 0;) {
+        const uint64_t number = offset < partition->seen_end ? partition->numbers[offset] : 0;
+        const unsigned key = number ? 1U << model_key(number) : UINT32_MAX;
+        const bool is_held = contents->holds[offset];
+        const bool is_tombstone = number && model->records[number].tombstone;
+        if (is_held && deleted & key)
+            return model_violate(model, "%s-%d: a deleted key is back at %" PRId64, topic->name,
+                                 index, offset);
+        if (!is_held && offset >= contents->info.start_offset &&
+            (topic->policy != MODEL_COMPACTS || (number && !is_tombstone && !(outdated & key))))
+            return model_violate(model, "%s-%d has a hole at %" PRId64, topic->name, index, offset);
+        outdated |= key;
+        deleted |= !is_held && is_tombstone ? key : 0;
+        if (number)
+            model->records[number].removed = !is_held;
+    }
+    return true;
 }
 
 /* A producer's records are in order, and what is missing is either failed or at their end. */
@@ -80,14 +120,17 @@ static bool audit_order(struct model *model, const struct model_topic *topic, in
 }
 
 static bool audit_time(struct model *model, const struct model_topic *topic, int32_t index,
-                       struct libmq_store *store, int64_t end)
+                       struct libmq_store *store, const struct contents *contents)
 {
     const uint64_t *numbers = topic->partitions[index].numbers;
+    const int64_t end = contents->info.end_offset;
+    const int64_t chosen = end ? (int64_t)model->record_count % end : 0;
     const int64_t timestamp =
-        end ? model->records[numbers[(int64_t)model->record_count % end]].timestamp : 1;
+        contents->holds[chosen] ? model->records[numbers[chosen]].timestamp : 1;
     int64_t expected = 0;
     int64_t found;
-    while (expected < end && model->records[numbers[expected]].timestamp < timestamp)
+    while (expected < end &&
+           (!contents->holds[expected] || model->records[numbers[expected]].timestamp < timestamp))
         expected++;
     OK(libmq_offset_at_time(store, topic->name, index, timestamp, &found, ERR));
     return found == expected ||
@@ -95,26 +138,44 @@ static bool audit_time(struct model *model, const struct model_topic *topic, int
                          index, found, expected);
 }
 
+static bool audit_bounds(struct model *model, const struct model_topic *topic, int32_t index,
+                         const struct libmq_partition_info *info)
+{
+    const struct model_partition *partition = &topic->partitions[index];
+    const int64_t promised = model->lost_cache ? partition->safe_end : partition->acked_end;
+    if (info->end_offset < promised || (size_t)info->end_offset >= model->record_count)
+        return model_violate(model, "lost: %s-%d ends at %" PRId64 ", but had promised %" PRId64,
+                             topic->name, index, info->end_offset, promised);
+    if (info->start_offset < partition->start ||
+        (info->start_offset > partition->may_start && topic->policy != MODEL_EXPIRES))
+        return model_violate(model, "%s-%d starts at %" PRId64 ", but was trimmed to %" PRId64,
+                             topic->name, index, info->start_offset, partition->start);
+    return true;
+}
+
 static bool audit_partition(struct model *model, struct model_topic *topic, int32_t index,
                             struct libmq_store *store)
 {
     struct model_partition *partition = &topic->partitions[index];
-    const int64_t promised = model->lost_cache ? partition->safe_end : partition->acked_end;
-    int64_t end;
-    if (!read_all(model, topic, index, store, &end))
+    struct contents contents = {.info = partition_of(store, topic->name, index)};
+    const int64_t end = contents.info.end_offset;
+    if (!audit_bounds(model, topic, index, &contents.info))
         return false;
-    if (end < promised)
-        return model_violate(model, "lost: %s-%d ends at %" PRId64 ", but had promised %" PRId64,
-                             topic->name, index, end, promised);
-    if (!audit_order(model, topic, index, end) || !audit_time(model, topic, index, store, end))
-        return false;
+    contents.holds = memset(test_realloc(NULL, (size_t)end + 1), 0, (size_t)end + 1);
+    const bool is_sound = read_all(model, topic, index, store, &contents) &&
+                          audit_gaps(model, topic, index, &contents) &&
+                          audit_order(model, topic, index, end) &&
+                          audit_time(model, topic, index, store, &contents);
+    free(contents.holds);
     for (int64_t offset = end; offset < partition->seen_end; offset++) {
         if (partition->numbers[offset])
             model->records[partition->numbers[offset]].offset = -1;
         partition->numbers[offset] = 0;
     }
-    partition->seen_end = partition->acked_end = partition->safe_end = end;
-    return true;
+    partition->seen_end = LMQ_MIN(partition->seen_end, end);
+    partition->acked_end = partition->safe_end = end;
+    partition->start = partition->may_start = contents.info.start_offset;
+    return is_sound;
 }
 
 static bool audit_commit(struct model *model, struct model_commit *commit, int64_t found,

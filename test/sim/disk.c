@@ -157,7 +157,8 @@ struct sim_node *sim_make(struct sim_disk *disk, struct sim_node *directory, con
 static void release(struct sim_disk *disk, struct sim_node *node)
 {
     if (node) {
-        disk->used -= SIM_SECTOR + sim_file_space(node->seen.size);
+        node->is_orphan = node->opens > 0;
+        disk->used -= node->is_orphan ? 0 : sim_node_space(node);
         node->reachable = false;
     }
 }
@@ -212,7 +213,7 @@ static void cut_directory(struct sim_disk *disk, struct sim_node *directory)
             cut_directory(disk, node);
         else
             sim_file_cut_power(disk, node);
-        disk->used += SIM_SECTOR + sim_file_space(node->seen.size);
+        disk->used += sim_node_space(node);
         set(&directory->names, entry.name, node);
         i++;
     }
@@ -220,8 +221,10 @@ static void cut_directory(struct sim_disk *disk, struct sim_node *directory)
 
 void sim_disk_cut_power(struct sim_disk *disk)
 {
-    for (struct sim_node *node = disk->nodes; node; node = node->next)
+    for (struct sim_node *node = disk->nodes; node; node = node->next) {
         node->reachable = node == disk->root;
+        node->is_orphan = false;
+    }
     disk->used = SIM_SECTOR;
     cut_directory(disk, disk->root);
     for (struct sim_node **link = &disk->nodes; *link;) {
@@ -244,6 +247,7 @@ static void copy_directory(struct sim_disk *disk, struct sim_node *to, const str
             sim_make(disk, to, from->names.items[i].name, original->is_directory);
         copy_directory(disk, copy, original);
         sim_file_write(disk, copy, original->seen.data, original->seen.size, 0);
+        sim_file_allocate(disk, copy, original->allocated);
     }
 }
 

@@ -46,10 +46,12 @@ struct sim_node {
     struct sim_node *next; /* of all nodes */
     bool is_directory;
     bool reachable;
+    bool is_orphan; /* deleted, but open, so it keeps its space */
     int opens;
 
     struct sim_bytes seen;
     struct sim_bytes stored;
+    size_t allocated;     /* its size, if it was allocated and so has no bytes here */
     size_t smallest_size; /* since the last sync */
     struct sim_write *writes;
     size_t write_count;
@@ -68,6 +70,7 @@ struct sim_disk {
     uint64_t write_number;
     size_t used;     /* bytes, in whole sectors, with one more for each file */
     size_t capacity; /* 0 for no limit */
+    size_t most_used;
 };
 
 /* What a sync that begins now will cover. */
@@ -91,12 +94,16 @@ void sim_disk_copy(struct sim_disk *to, const struct sim_disk *from);
 /* Returns the bytes that there was room for. */
 size_t sim_file_write(struct sim_disk *disk, struct sim_node *file, const void *data, size_t size,
                       size_t position);
+bool sim_file_allocate(struct sim_disk *disk, struct sim_node *file, size_t size);
 void sim_file_truncate(struct sim_disk *disk, struct sim_node *file, size_t size);
 struct sim_cover sim_file_cover(const struct sim_disk *disk, const struct sim_node *file);
 void sim_file_sync(struct sim_node *file, struct sim_cover cover);
 void sim_file_fail_sync(struct sim_disk *disk, struct sim_node *file);
 void sim_file_cut_power(struct sim_disk *disk, struct sim_node *file);
 size_t sim_file_space(size_t size);
+
+/* What a node takes of the disk. It does so until it has neither a name nor a descriptor. */
+size_t sim_node_space(const struct sim_node *node);
 
 /* ---- disk.c: paths are relative to `from`, and have at most one slash at a time ---- */
 

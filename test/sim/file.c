@@ -8,6 +8,11 @@ size_t sim_file_space(size_t size)
     return (size + SIM_SECTOR - 1) / SIM_SECTOR * SIM_SECTOR;
 }
 
+size_t sim_node_space(const struct sim_node *node)
+{
+    return SIM_SECTOR + sim_file_space(node->seen.size + node->allocated);
+}
+
 static void resize(struct sim_bytes *bytes, size_t size)
 {
     if (size > bytes->capacity || !bytes->data) {
@@ -21,9 +26,21 @@ static void resize(struct sim_bytes *bytes, size_t size)
 
 static void resize_seen(struct sim_disk *disk, struct sim_node *file, size_t size)
 {
-    if (file->reachable)
+    if (file->reachable || file->is_orphan)
         disk->used += sim_file_space(size) - sim_file_space(file->seen.size);
+    disk->most_used = LMQ_MAX(disk->most_used, disk->used);
     resize(&file->seen, size);
+}
+
+bool sim_file_allocate(struct sim_disk *disk, struct sim_node *file, size_t size)
+{
+    const size_t used = disk->used + sim_file_space(size) - sim_file_space(file->allocated);
+    if (disk->capacity && used > disk->capacity && size > file->allocated)
+        return false;
+    disk->used = used;
+    disk->most_used = LMQ_MAX(disk->most_used, used);
+    file->allocated = size;
+    return true;
 }
 
 size_t sim_file_write(struct sim_disk *disk, struct sim_node *file, const void *data, size_t size,
@@ -52,6 +69,10 @@ static void store(struct sim_node *file, size_t position, size_t size)
 
 void sim_file_truncate(struct sim_disk *disk, struct sim_node *file, size_t size)
 {
+    if (file->allocated) {
+        sim_file_allocate(disk, file, size);
+        return;
+    }
     /* The kernel may have written back what is about to be cut. */
     if (size < file->seen.size && random_one_in(&disk->random, 2)) {
         resize(&file->stored, LMQ_MAX(file->stored.size, file->seen.size));

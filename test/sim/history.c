@@ -49,7 +49,7 @@ static void begin(struct history *h, const struct history_plan *plan)
     temper->segment_bytes += below(h, 4) ? 0 : 50000;
     temper->buffered_odds = 1 + below(h, 6);
     temper->commits_a_lot = !plan->trap.event && below(h, 8) == 0;
-    temper->commits_a_lot |= plan->has_focus && plan->focus == LMQ_SYNC_BEFORE_TRIM;
+    temper->removes = plan->removes || below(h, 3) > 0;
     temper->assignor = (enum libmq_assignor)(plan->seed % 3);
     model_init(&h->model, temper->commits_a_lot ? LIBMQ_MAX_GROUP_NAME : 1);
     h->options = (struct libmq_store_options){.size = sizeof h->options};

@@ -9,6 +9,7 @@
 
 struct history_plan {
     uint64_t seed;
+    bool removes; /* records, whatever the seed */
     bool omits_site;
     enum lmq_sync_site omitted_site;
     bool has_focus; /* most crashes come just before a sync at `focus` */
@@ -45,6 +46,7 @@ struct temper {
     int64_t segment_bytes;
     uint64_t buffered_odds;
     bool commits_a_lot;
+    bool removes; /* its topics may have retention or compaction */
     enum libmq_assignor assignor;
 };
 

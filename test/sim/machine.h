@@ -44,6 +44,7 @@ struct sim {
     struct random random;
     int64_t now;
     int64_t date_offset_ms;
+    int64_t disk_size; /* as it is reported; the disk's `capacity` is what limits it */
 
     /* Set by the test. These apply to writing processes. */
     struct sim_trap trap;

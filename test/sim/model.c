@@ -86,15 +86,21 @@ void model_contents(uint64_t number, const struct model_record *record, struct m
     if (!noise[0] && !noise[1])
         random_fill(&(struct random){0}, noise, sizeof noise);
     memcpy(out->value, noise + number % NOISE_STARTS, record->size);
+    /* So that some batches compress. */
+    if (number % 4 == 0)
+        memset(out->value, 'z', record->size);
     memcpy(out->value, &number, sizeof number);
-    out->key = number % 7;
-    out->header = (struct libmq_header){bytes_of("h"), {out->value, number % 8}};
+    out->key = model_key(number);
+    out->header = (struct libmq_header){
+        bytes_of("h"), {out->value, record->tombstone ? sizeof number : number % 8}};
     out->options = (struct libmq_record_options){.size = sizeof out->options, .token = number};
     out->record = (struct libmq_record){
-        .key = number % 3 ? (struct libmq_bytes){&out->key, sizeof out->key} : bytes_of(NULL),
-        .value = {out->value, record->size},
+        .key = number % 3 || record->keyed ? (struct libmq_bytes){&out->key, sizeof out->key}
+                                           : bytes_of(NULL),
+        .value =
+            record->tombstone ? bytes_of(NULL) : (struct libmq_bytes){out->value, record->size},
         .headers = &out->header,
-        .header_count = number % 5 == 0,
+        .header_count = number % 5 == 0 || record->tombstone,
         .timestamp = record->timestamp,
         .options = &out->options,
     };
@@ -188,8 +194,10 @@ bool model_read(struct model *model, struct model_topic *topic, int32_t partitio
                 const struct libmq_message *message, bool safe)
 {
     uint64_t number = 0;
-    if (message->value.size >= sizeof number)
-        memcpy(&number, message->value.data, sizeof number);
+    const struct libmq_bytes numbered =
+        !message->value.data && message->header_count ? message->headers->value : message->value;
+    if (numbered.size >= sizeof number)
+        memcpy(&number, numbered.data, sizeof number);
     if (number == 0 || number >= model->record_count ||
         !has_contents(message, number, &model->records[number]))
         return model_violate(model, "%s-%d at %" PRId64 " holds bytes that were never produced",
@@ -200,14 +208,23 @@ bool model_read(struct model *model, struct model_topic *topic, int32_t partitio
             model, "resurrected: %s-%d at %" PRId64 " holds record %" PRIu64 ", which %s",
             topic->name, partition, message->offset, number,
             record->outcome == OUTCOME_FAILED ? "was reported as not written" : "was gone");
+    if (record->removed)
+        return model_violate(model, "resurrected: %s-%d at %" PRId64 " had been removed",
+                             topic->name, partition, message->offset);
     if (!place(model, topic, partition, message->offset, number))
         return false;
     promise(&topic->partitions[partition], message->offset, safe || record->durable);
     return true;
 }
 
+bool model_can_follow(const struct model_topic *topic, const struct model_commit *commit)
+{
+    return topic->policy == MODEL_KEEPS ||
+           (topic->policy != MODEL_COMPACTS && commit->offset != LIBMQ_OFFSET_NONE);
+}
+
 bool model_deliver(struct model *model, struct model_commit *commit, const void *reader,
-                   int64_t offset)
+                   int64_t offset, int64_t end)
 {
     if (commit->reader && commit->reader != reader)
         return model_violate(model,
@@ -216,7 +233,7 @@ bool model_deliver(struct model *model, struct model_commit *commit, const void 
     if (offset != expected)
         return model_violate(model, "%s: a group got offset %" PRId64 " in place of %" PRId64,
                              offset > expected ? "skipped" : "repeated", offset, expected);
-    commit->reader = offset + 1 == commit->offset ? NULL : reader;
-    commit->position = offset + 1;
+    commit->reader = end == commit->offset ? NULL : reader;
+    commit->position = end;
     return true;
 }

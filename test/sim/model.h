@@ -29,6 +29,9 @@ struct model_record {
     uint32_t size;
     int64_t timestamp;
     bool durable;
+    bool keyed; /* whatever its number */
+    bool tombstone;
+    bool removed; /* an audit found it so */
 };
 
 /* One group on one partition. */
@@ -43,10 +46,20 @@ struct model_commit {
 struct model_partition {
     uint64_t *numbers; /* by offset; 0 where not seen yet */
     size_t capacity;
+    int64_t start;     /* what is before it was trimmed, */
+    int64_t may_start; /* or may have been */
     int64_t seen_end;
     int64_t acked_end; /* survives a kill */
     int64_t safe_end;  /* survives a power cut */
     struct model_commit commits[MODEL_GROUPS];
+};
+
+/* How a topic may lose records. It is chosen with the topic's generation. */
+enum model_policy {
+    MODEL_KEEPS,
+    MODEL_TRIMS,
+    MODEL_EXPIRES, /* by trims too */
+    MODEL_COMPACTS /* likewise */
 };
 
 struct model_shape {
@@ -57,6 +70,7 @@ struct model_shape {
 struct model_topic {
     const char *name;
     uint32_t generation; /* unique for each creation */
+    enum model_policy policy;
     struct model_shape shape;
     struct model_shape other; /* what it may be instead, if `in_doubt` */
     bool in_doubt;
@@ -81,6 +95,11 @@ void model_free(struct model *model);
 __attribute__((format(printf, 2, 3))) bool model_violate(struct model *model, const char *format,
                                                          ...);
 
+static inline uint64_t model_key(uint64_t number)
+{
+    return number % 7;
+}
+
 /* The contents of record `number`, which depend on nothing else. */
 struct model_contents {
     struct libmq_record record;
@@ -104,9 +123,13 @@ bool model_ack(struct model *model, const struct libmq_ack *ack, bool trusted);
 bool model_read(struct model *model, struct model_topic *topic, int32_t partition,
                 const struct libmq_message *message, bool safe);
 
-/* A member of a group was given an offset. */
+/* Whether the model can tell where the group must be. It can't across the gaps of compaction, nor
+ * for a group that began at a start which has moved since. */
+bool model_can_follow(const struct model_topic *topic, const struct model_commit *commit);
+
+/* A member of a group was given these offsets, or was told that they were lost. */
 bool model_deliver(struct model *model, struct model_commit *commit, const void *reader,
-                   int64_t offset);
+                   int64_t offset, int64_t end);
 
 /* ---- audit.c ---- */
 

@@ -83,7 +83,11 @@ static void sim_close(struct lmq_io *io, int fd)
     struct sim_process *process = process_of(io);
     for (size_t i = 0; i < process->pending_count; i++)
         REQUIRE(process->pending[i].request->fd != fd);
-    file_of(io, fd)->opens--;
+    struct sim_node *file = file_of(io, fd);
+    if (--file->opens == 0 && file->is_orphan) {
+        process->sim->disk.used -= sim_node_space(file);
+        file->is_orphan = false;
+    }
     process->files[fd] = NULL;
     process->sim->descriptors--;
 }
@@ -174,6 +178,20 @@ static int sim_truncate(struct lmq_io *io, int fd, int64_t size)
     return rc;
 }
 
+static int sim_allocate(struct lmq_io *io, int fd, int64_t size)
+{
+    const int rc = admit(io, SIM_NAMES);
+    return rc != 0 || sim_file_allocate(disk_to_change(io), file_of(io, fd), (size_t)size)
+               ? rc
+               : -ENOSPC;
+}
+
+static int64_t sim_length(struct lmq_io *io, int fd)
+{
+    const int rc = admit(io, SIM_READ);
+    return rc != 0 ? rc : (int64_t)file_of(io, fd)->seen.size;
+}
+
 static bool is_omitted(const struct sim *sim, enum lmq_sync_site site)
 {
     return sim->omits_site && sim->omitted_site == site;
@@ -218,7 +236,7 @@ static int64_t sim_size(struct lmq_io *io, const char *path)
     if (rc != 0)
         return rc;
     const struct sim_node *node = sim_find(process_of(io)->root, path);
-    return node ? (int64_t)node->seen.size : -ENOENT;
+    return node ? (int64_t)(node->seen.size + node->allocated) : -ENOENT;
 }
 
 static int sim_rename_file(struct lmq_io *io, const char *from, const char *to)
@@ -321,6 +339,16 @@ static int64_t sim_date(struct lmq_io *io)
     return process_of(io)->sim->date_offset_ms + sim_now(io) / LMQ_NS_PER_MS;
 }
 
+static int64_t sim_uptime(struct lmq_io *io)
+{
+    return sim_now(io) / LMQ_NS_PER_MS;
+}
+
+static int64_t sim_disk_size(struct lmq_io *io)
+{
+    return process_of(io)->sim->disk_size;
+}
+
 static int sim_random(struct lmq_io *io, void *data, size_t size)
 {
     random_fill(&process_of(io)->sim->random, data, size);
@@ -347,6 +375,8 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .read = sim_read,
         .write = sim_write,
         .truncate = sim_truncate,
+        .allocate = sim_allocate,
+        .length = sim_length,
         .sync = sim_sync,
         .send = sim_send,
         .send_bytes = sim_send_bytes,
@@ -360,8 +390,10 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .open_queue = sim_open_queue,
         .now = sim_now,
         .date = sim_date,
+        .uptime = sim_uptime,
         .random = sim_random,
         .descriptor_limit = sim_descriptor_limit,
+        .disk_size = sim_disk_size,
     };
     sim_queue_init(process);
     lmq_list_push(&sim->processes, &process->link);

@@ -1,7 +1,7 @@
 /* The random operations of a history that read: group members, slices, and a read-only follower. */
 #include "base/bytes.h"
 #include "sim/history.h"
-#include "support/store.h"
+#include "support/query.h"
 
 #include <inttypes.h>
 
@@ -30,10 +30,34 @@ static struct workload_member *pick_member(struct workload *w)
     return member;
 }
 
-static struct model_commit *commit_of(struct workload *w, const struct workload_member *member,
-                                      const char *topic, int32_t partition)
+static struct model_commit *expected_of(struct workload *w, const struct workload_member *member,
+                                        const char *topic, int32_t partition)
 {
     return &model_topic_named(w->model, topic)->partitions[partition].commits[member->group];
+}
+
+static void deliver(struct workload *w, const struct workload_member *member, const char *topic,
+                    int32_t partition, int64_t offset, int64_t end)
+{
+    struct model_commit *commit = expected_of(w, member, topic, partition);
+    if (model_can_follow(model_topic_named(w->model, topic), commit))
+        model_deliver(w->model, commit, member, offset, end);
+}
+
+static void hear_of_loss(struct workload *w, const struct workload_member *member,
+                         struct libmq_error loss)
+{
+    if (loss.end_offset != any_partition_of(w->store, loss.topic, loss.partition).start_offset)
+        model_violate(w->model, "a loss did not end at the start: %s", loss.message);
+    deliver(w, member, loss.topic, loss.partition, loss.first_offset, loss.end_offset);
+}
+
+/* Any from the start up to the end, and the end itself if `or_end`; or -1 if there is none. */
+static int64_t pick_offset(struct workload *w, const char *topic, int32_t partition, bool or_end)
+{
+    const struct libmq_partition_info info = any_partition_of(w->store, topic, partition);
+    const uint64_t count = (uint64_t)(info.end_offset - info.start_offset) + or_end;
+    return count ? info.start_offset + (int64_t)below(w, count) : -1;
 }
 
 void workload_poll(struct workload *w)
@@ -44,13 +68,14 @@ void workload_poll(struct workload *w)
     for (uint64_t left = 1 + below(w, 12); left > 0; left--) {
         const int rc = libmq_poll_many(member->handle, (int64_t)below(w, 2), messages,
                                        1 + below(w, AT_ONCE), &count, ERR);
-        if (rc == LIBMQ_ETIMEDOUT || rc == LIBMQ_ENOTOPIC || !workload_succeeded(w, rc))
+        if (rc == LIBMQ_ELOST)
+            hear_of_loss(w, member, test_error);
+        else if (rc == LIBMQ_ETIMEDOUT || rc == LIBMQ_ENOTOPIC || !workload_succeeded(w, rc))
             return;
         for (size_t i = 0; i < count; i++) {
             const struct libmq_message *m = messages[i];
             if (model_read(w->model, model_topic_named(w->model, m->topic), m->partition, m, false))
-                model_deliver(w->model, commit_of(w, member, m->topic, m->partition), member,
-                              m->offset);
+                deliver(w, member, m->topic, m->partition, m->offset, m->offset + 1);
         }
     }
 }
@@ -94,8 +119,9 @@ void workload_commit(struct workload *w)
     const int rc = waits ? libmq_commit(member->handle, ERR) : commit_without_waiting(w, member);
     workload_succeeded(w, rc);
     for (const struct libmq_position *p = positions; p; p = p->next) {
-        struct model_commit *commit = commit_of(w, member, p->topic, p->partition);
-        if (p->offset != (commit->reader == member ? commit->position : LMQ_MAX(commit->offset, 0)))
+        struct model_commit *commit = expected_of(w, member, p->topic, p->partition);
+        if (model_can_follow(model_topic_named(w->model, p->topic), commit) &&
+            p->offset != (commit->reader == member ? commit->position : LMQ_MAX(commit->offset, 0)))
             model_violate(w->model, "a member is at %" PRId64 ", where it never went", p->offset);
         note_commit(w, commit, p->offset, rc);
     }
@@ -116,11 +142,10 @@ void workload_reset(struct workload *w)
     const size_t group = below(w, MODEL_GROUPS);
     struct model_topic *topic = workload_pick_topic(w);
     const int32_t partition = (int32_t)below(w, (uint64_t)topic->shape.partitions);
-    const int64_t offset =
-        (int64_t)below(w, (uint64_t)end_offset(w->store, topic->name, partition) + 1);
     for (size_t i = 0; i < WORKLOAD_MEMBERS; i++)
         if (w->members[i].group == group)
             workload_leave(w, &w->members[i]);
+    const int64_t offset = pick_offset(w, topic->name, partition, true);
     const bool deletes = below(w, 3) == 0;
     const int rc =
         deletes ? libmq_group_delete(w->store, w->model->groups[group], ERR)
@@ -146,8 +171,8 @@ void workload_seek(struct workload *w)
     struct libmq_position *positions;
     OK(libmq_consumer_positions(member->handle, &positions, ERR));
     for (const struct libmq_position *p = positions; p; p = p->next) {
-        struct model_commit *commit = commit_of(w, member, p->topic, p->partition);
-        const int64_t offset = (int64_t)below(w, (uint64_t)p->end_offset + 1);
+        struct model_commit *commit = expected_of(w, member, p->topic, p->partition);
+        const int64_t offset = pick_offset(w, p->topic, p->partition, true);
         OK(libmq_seek(member->handle, p->topic, p->partition, offset, ERR));
         commit->reader = offset == LMQ_MAX(commit->offset, 0) ? NULL : member;
         commit->position = offset;
@@ -161,11 +186,18 @@ void workload_leave(struct workload *w, struct workload_member *member)
     member->handle = NULL;
     for (size_t i = 0; i < (size_t)MODEL_TOPICS * MODEL_PARTITIONS; i++) {
         struct model_commit *commit =
-            commit_of(w, member, w->model->topics[i / MODEL_PARTITIONS].name,
-                      (int32_t)(i % MODEL_PARTITIONS));
+            expected_of(w, member, w->model->topics[i / MODEL_PARTITIONS].name,
+                        (int32_t)(i % MODEL_PARTITIONS));
         if (commit->reader == member)
             commit->reader = NULL;
     }
+}
+
+static bool comes_next(const struct model_topic *topic, const struct libmq_message *message,
+                       int64_t offset)
+{
+    return message->offset == offset ||
+           (message->offset > offset && topic->policy == MODEL_COMPACTS);
 }
 
 /* Returns the offset after the last record, or -1 if the slice could not be read. */
@@ -182,9 +214,10 @@ static int64_t read_slice(struct workload *w, struct libmq_slice *slice, struct 
         ERR));
     while ((rc = libmq_slice_copy(slice, bytes, sizeof bytes, &size, ERR)) == 0 && size > 0) {
         OK(libmq_reader_feed(reader, bytes, size, ERR));
-        while (libmq_reader_next(reader, &message, ERR) == 0 && message->offset == offset &&
+        while (libmq_reader_next(reader, &message, ERR) == 0 &&
+               comes_next(topic, message, offset) &&
                model_read(w->model, topic, partition, message, false))
-            offset++;
+            offset = message->offset + 1;
     }
     libmq_reader_close(reader);
     return workload_succeeded(w, rc) ? offset : -1;
@@ -194,10 +227,9 @@ void workload_slice(struct workload *w)
 {
     struct model_topic *topic = workload_pick_topic(w);
     const int32_t partition = (int32_t)below(w, (uint64_t)topic->shape.partitions);
-    const int64_t end = end_offset(w->store, topic->name, partition);
-    if (end == 0)
+    const int64_t offset = pick_offset(w, topic->name, partition, false);
+    if (offset < 0)
         return;
-    const int64_t offset = (int64_t)below(w, (uint64_t)end);
     const uint64_t max_bytes = below(w, 4 * (uint64_t)w->temper.largest_value);
     const bool verify = below(w, 4) == 0;
     struct libmq_slice *slice;
@@ -206,8 +238,13 @@ void workload_slice(struct workload *w)
             libmq_slice_open(w->store, topic->name, partition, offset, 0,
                              SLICE_OPTIONS(.max_bytes = max_bytes, .verify = verify), &slice, ERR)))
         return;
+    /* It must give the bytes that it pinned, whatever becomes of their file. */
+    if (below(w, 4) == 0)
+        workload_succeeded(w, libmq_clean(w->store, topic->name, ERR));
+    const int64_t end = libmq_slice_describe(slice)->next_offset;
     const int64_t next = read_slice(w, slice, topic, partition, offset);
-    if (next >= 0 && (next == offset || next != libmq_slice_describe(slice)->next_offset))
+    if (next >= 0 &&
+        (end <= offset || next > end || (next < end && topic->policy != MODEL_COMPACTS)))
         model_violate(w->model, "a slice from %" PRId64 " held records up to %" PRId64, offset,
                       next);
     libmq_slice_close(slice);
@@ -216,28 +253,58 @@ void workload_slice(struct workload *w)
 static void interlude(void *context)
 {
     struct workload *w = context;
+    const struct libmq_error of_follower = test_error;
     if (w->model->record_count < w->interlude_limit && below(w, 12) == 0)
         workload_produce(w);
     else if (below(w, 3) == 0)
         sim_step(w->store);
+    test_error = of_follower;
+}
+
+/* Reads from `*offset` until it is past `until`, or has to stop. */
+static int follow_records(struct workload *w, struct libmq_consumer *consumer,
+                          struct model_topic *topic, int64_t *offset, int64_t until)
+{
+    const struct libmq_message *message;
+    struct libmq_position *position;
+    int rc = 0;
+    while (rc == 0 && *offset < until && w->sim->failed_syncs == w->failed_syncs) {
+        if ((rc = libmq_poll(consumer, 0, &message, ERR)) == LIBMQ_ELOST &&
+            test_error.first_offset >= *offset && topic->policy != MODEL_KEEPS) {
+            *offset = test_error.end_offset;
+            rc = 0;
+        } else if (rc == 0 && comes_next(topic, message, *offset) &&
+                   w->sim->failed_syncs == w->failed_syncs &&
+                   model_read(w->model, topic, message->partition, message, true)) {
+            *offset = message->offset + 1;
+        } else {
+            break;
+        }
+    }
+    if (rc == LIBMQ_ETIMEDOUT && topic->policy == MODEL_COMPACTS &&
+        libmq_consumer_positions(consumer, &position, ERR) == 0) {
+        *offset = position->offset;
+        libmq_free(position);
+    }
+    return rc;
 }
 
 static void follow_partition(struct workload *w, struct model_topic *topic, int32_t partition)
 {
-    /* A failed sync leaves pages that look synced to another process. */
     const int64_t acked_end = topic->partitions[partition].acked_end;
     struct libmq_consumer *consumer;
-    const struct libmq_message *message;
     int64_t offset = (int64_t)below(w, (uint64_t)acked_end + 1);
     OK(libmq_consumer_open(w->follower, NULL, &consumer, ERR));
     int rc = libmq_assign(consumer, topic->name, partition, ERR);
+    while (rc == 0 &&
+           (rc = libmq_seek(consumer, topic->name, partition, offset, ERR)) == LIBMQ_ERANGE &&
+           offset < test_error.first_offset && topic->policy != MODEL_KEEPS) {
+        offset = test_error.first_offset;
+        rc = 0;
+    }
     if (rc == 0)
-        rc = libmq_seek(consumer, topic->name, partition, offset, ERR);
-    while (rc == 0 && offset < acked_end + 20 &&
-           (rc = libmq_poll(consumer, 0, &message, ERR)) == 0 && message->offset == offset &&
-           w->sim->failed_syncs == w->failed_syncs &&
-           model_read(w->model, topic, partition, message, true))
-        offset++;
+        rc = follow_records(w, consumer, topic, &offset, acked_end + 20);
+    /* A failed sync leaves pages that look synced to another process. */
     if (!sim_is_dead(w->follower) && w->sim->failed_syncs == w->failed_syncs && offset < acked_end)
         model_violate(w->model, "a read-only store stopped at %" PRId64 " of %" PRId64 ": %s",
                       offset, acked_end, rc != 0 ? test_error.message : "");

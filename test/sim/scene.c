@@ -82,6 +82,15 @@ size_t list_segments(struct sim *sim, int64_t *bases, size_t capacity)
     return count;
 }
 
+size_t directory_bytes(struct sim *sim, const char *path)
+{
+    const struct sim_names *names = &node_of(sim, path)->names;
+    size_t bytes = 0;
+    for (size_t i = 0; i < names->count; i++)
+        bytes += names->items[i].node->seen.size;
+    return bytes;
+}
+
 bool file_exists(struct sim *sim, const char *path)
 {
     return sim_find(store_of(sim), path);

@@ -27,6 +27,8 @@ const char *segment_file(int64_t base, const char *suffix);
 /* The bases of t-0's segment files, in order. Returns how many. */
 size_t list_segments(struct sim *sim, int64_t *bases, size_t capacity);
 
+size_t directory_bytes(struct sim *sim, const char *path);
+
 bool file_exists(struct sim *sim, const char *path);
 struct sim_bytes *file_bytes(struct sim *sim, const char *path);
 

@@ -1,7 +1,8 @@
 /* The random operations of a history that write, and the choice among all of them. */
 #include "base/bytes.h"
+#include "format/codec.h"
 #include "sim/history.h"
-#include "support/store.h"
+#include "support/query.h"
 
 bool workload_succeeded(struct workload *w, int rc)
 {
@@ -62,6 +63,8 @@ static void produce_one(struct workload *w, const struct workload_producer *prod
                                 .size = 8 + (uint32_t)below(w, largest),
                                 .timestamp = 1 + (int64_t)(w->model->record_count + below(w, 50)),
                                 .durable = topic->shape.durability == LIBMQ_DURABLE,
+                                .keyed = topic->policy == MODEL_COMPACTS,
+                                .tombstone = topic->policy == MODEL_COMPACTS && below(w, 5) == 0,
                             });
     model_contents(number, &w->model->records[number], &contents);
 
@@ -159,6 +162,33 @@ static void settle_change(struct workload *w, struct model_topic *topic, struct 
     }
 }
 
+static void choose_policy(struct workload *w, struct model_topic *topic,
+                          struct libmq_topic_options *options)
+{
+    const enum lmq_codec codec = (enum lmq_codec)(below(w, 3) ? 0 : below(w, 5));
+    options->compression =
+        lmq_codec_check(codec, NULL) == 0 ? (enum libmq_compression)(codec + 1) : 0;
+    options->force = true;
+    if (topic->shape.partitions > 0)
+        return;
+    topic->policy =
+        w->temper.removes ? (enum model_policy)LMQ_MIN(below(w, 5), MODEL_COMPACTS) : MODEL_KEEPS;
+    const uint64_t limit = topic->policy == MODEL_EXPIRES ? 1 + below(w, 4) : 0;
+    if (topic->policy == MODEL_COMPACTS) {
+        options->cleanup = LIBMQ_CLEANUP_COMPACT;
+        options->delete_retention_ms = below(w, 2) ? 1 : 700;
+    } else if (limit == 1) {
+        options->retention_ms = 1 + (int64_t)below(w, 3000);
+    } else if (limit == 2) {
+        options->retention_committed = LIBMQ_ON;
+    } else if (limit == 3 && w->temper.largest_value < 60000) {
+        options->max_bytes = LMQ_MIB;
+        options->when_full = LIBMQ_FULL_DROP_OLDEST;
+    } else if (limit > 0) {
+        options->retention_bytes = 2 * w->temper.segment_bytes;
+    }
+}
+
 static void change_topic(struct workload *w)
 {
     struct model_topic *topic = &w->model->topics[below(w, MODEL_TOPICS)];
@@ -171,13 +201,33 @@ static void change_topic(struct workload *w)
     const int32_t added = (int32_t)below(w, 3);
     wanted.partitions = LMQ_MIN(MODEL_PARTITIONS, LMQ_MAX(1, wanted.partitions + added));
     wanted.durability = below(w, w->temper.buffered_odds) ? LIBMQ_DURABLE : LIBMQ_BUFFERED;
-    const struct libmq_topic_options *options =
+    struct libmq_topic_options *options =
         TOPIC_OPTIONS(.partitions = wanted.partitions, .durability = wanted.durability,
                       .segment_bytes = w->temper.segment_bytes,
                       .segment_ms = below(w, 4) ? 0 : 500);
+    choose_policy(w, topic, options);
     settle_change(w, topic, wanted,
                   (topic->shape.partitions ? libmq_topic_alter : libmq_topic_create)(
                       w->store, topic->name, options, ERR));
+}
+
+static void remove_records(struct workload *w)
+{
+    struct model_topic *topic = workload_pick_topic(w);
+    if (topic->policy == MODEL_KEEPS || below(w, topic->policy == MODEL_COMPACTS ? 5 : 2)) {
+        workload_succeeded(w, libmq_clean(w->store, below(w, 3) ? topic->name : NULL, ERR));
+        return;
+    }
+    const int32_t index = (int32_t)below(w, (uint64_t)topic->shape.partitions);
+    struct model_partition *partition = &topic->partitions[index];
+    const int64_t end = end_offset(w->store, topic->name, index);
+    const int64_t offset = below(w, 4) ? (int64_t)below(w, (uint64_t)end + 1) : end;
+    partition->may_start = LMQ_MAX(partition->may_start, offset);
+    if (workload_succeeded(w, libmq_trim(w->store, topic->name, index, offset, ERR))) {
+        partition->start = LMQ_MAX(partition->start, offset);
+        partition->acked_end = LMQ_MAX(partition->acked_end, offset);
+        partition->safe_end = LMQ_MAX(partition->safe_end, offset);
+    }
 }
 
 static void replace_member(struct workload *w)
@@ -202,10 +252,10 @@ void workload_step(struct workload *w)
         {31, workload_produce}, {2, workload_pause},   {1, workload_reset}, {8, flush},
         {1, replace_producer},  {10, pass_time},       {3, describe},       {4, change_topic},
         {14, workload_poll},    {10, workload_commit}, {4, commit_a_lot},   {2, replace_member},
-        {5, workload_slice},    {5, workload_follow},
+        {5, workload_slice},    {5, workload_follow},  {5, remove_records},
     };
     size_t chosen = 0;
-    for (uint64_t draw = below(w, 100); draw >= operations[chosen].weight; chosen++)
+    for (uint64_t draw = below(w, 105); draw >= operations[chosen].weight; chosen++)
         draw -= operations[chosen].weight;
     if (workload_pick_topic(w))
         operations[chosen].run(w);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #define EPOCH INT64_C(1600000000000)
+#define CENTURY_MS (36500 * INT64_C(86400000))
 
 /* Each value is its offset, in `digits` digits; the timestamps are a second apart. */
 static void append_counted(struct libmq_store *store, const char *topic, int batches, int records,
@@ -51,7 +52,31 @@ static void commit(struct libmq_store *store, const char *group, const char *top
     struct libmq_consumer *consumer = open_subscriber(store, group, topic);
     OK(libmq_seek(consumer, topic, 0, offset, ERR));
     OK(libmq_commit(consumer, ERR));
+    OK(libmq_commit_offsets(consumer, &(struct libmq_offset){topic, 0, offset, "a note"}, 1, ERR));
     OK(libmq_consumer_close(consumer, ERR));
+}
+
+/* Leaves b=2, a tombstone for a, and d=4; and a group that has only subscribed. */
+static void compact(struct libmq_store *store)
+{
+    static const char *const records[][2] = {{"x", "0"},  {"a", "1"}, {"b", "1"}, {"b", "2"},
+                                             {"a", NULL}, {"d", "3"}, {"d", "4"}};
+    OK(libmq_topic_create(store, "latest",
+                          TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT_DELETE,
+                                        .max_bytes = 2 << 20, .retention_ms = CENTURY_MS,
+                                        .retention_bytes = 1 << 20, .retention_committed = LIBMQ_ON,
+                                        .delete_retention_ms = CENTURY_MS),
+                          ERR));
+    struct libmq_producer *producer = open_producer(store);
+    for (size_t i = 0; i < sizeof records / sizeof *records; i++)
+        OK(libmq_produce(producer, "latest", 0,
+                         &(struct libmq_record){.key = bytes_of(records[i][0]),
+                                                .value = bytes_of(records[i][1])},
+                         ERR));
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_consumer_close(open_subscriber(store, "waiting", "latest"), ERR));
+    OK(libmq_trim(store, "latest", 0, 1, ERR));
+    OK(libmq_clean(store, "latest", ERR));
 }
 
 static void fill(struct sim *sim)
@@ -66,6 +91,8 @@ static void fill(struct sim *sim)
                                         .segment_ms = 3600000, .sync_interval_ms = 250),
                           ERR));
     OK(libmq_topic_create(store, "deleted", NULL, ERR));
+    OK(libmq_topic_create(store, "volatile", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY), ERR));
+    compact(store);
     append_shapes(store);
     append_counted(store, "long", 9, 10, 1000);
     append_counted(store, "tuned", 20, 3, 16);
@@ -93,7 +120,8 @@ void make_v1(struct sim *sim)
     fill(sim);
     damage_and_repair(sim);
 
-    struct libmq_store *store = scene_open(sim);
+    struct libmq_store *store;
+    OK(sim_open(sim, STORE_OPTIONS(.max_bytes = 64 << 20), &store, ERR));
     append_counted(store, "long", 1, 5, 1000);
     commit(store, "zweite Größe", "long", 92);
     scene_kill(sim, store);

@@ -14,14 +14,23 @@ struct libmq_stats stats_of(struct libmq_store *store)
     return stats;
 }
 
-struct libmq_partition_info partition_of(struct libmq_store *store, const char *topic,
-                                         int32_t partition)
+struct libmq_partition_info any_partition_of(struct libmq_store *store, const char *topic,
+                                             int32_t partition)
 {
     struct libmq_partition_info *list;
     OK(libmq_partition_describe(store, topic, partition, &list, ERR));
-    REQUIRE(!list->next && !list->problem);
-    const struct libmq_partition_info info = *list;
+    REQUIRE(!list->next);
+    struct libmq_partition_info info = *list;
+    info.problem = list->problem ? "it has one" : NULL;
     libmq_free(list);
+    return info;
+}
+
+struct libmq_partition_info partition_of(struct libmq_store *store, const char *topic,
+                                         int32_t partition)
+{
+    const struct libmq_partition_info info = any_partition_of(store, topic, partition);
+    REQUIRE(!info.problem);
     return info;
 }
 
@@ -74,4 +83,23 @@ int64_t drain(struct libmq_consumer *consumer)
         count++;
     FAILS(LIBMQ_ETIMEDOUT, rc);
     return count;
+}
+
+int64_t metric_sum(struct libmq_store *store, const char *name)
+{
+    struct libmq_metric *list;
+    int64_t sum = 0;
+    bool found = false;
+    OK(libmq_metrics(store, &list, ERR));
+    for (const struct libmq_metric *metric = list; metric; metric = metric->next) {
+        if (strcmp(metric->name, name) == 0) {
+            REQUIRE(metric->known);
+            sum += metric->value;
+            found = true;
+        }
+    }
+    libmq_free(list);
+    if (!found)
+        test_fail(__FILE__, __LINE__, "there is no metric %s", name);
+    return sum;
 }

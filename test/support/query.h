@@ -11,10 +11,15 @@ struct libmq_store *open_with_topic(enum libmq_backend backend, int32_t partitio
 
 struct libmq_stats stats_of(struct libmq_store *store);
 
-/* These give a copy, without its pointers. */
+/* These give a copy, without its pointers. Only the first accepts a partition with a problem. */
+struct libmq_partition_info any_partition_of(struct libmq_store *store, const char *topic,
+                                             int32_t partition);
 struct libmq_partition_info partition_of(struct libmq_store *store, const char *topic,
                                          int32_t partition);
 struct libmq_position commit_of(struct libmq_store *store, const char *group, int32_t partition);
+
+/* The sum of every metric of this name, of which there must be one, and all known. */
+int64_t metric_sum(struct libmq_store *store, const char *name);
 
 enum libmq_progress progress_of(struct libmq_consumer *consumer);
 

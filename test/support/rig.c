@@ -36,6 +36,11 @@ static int64_t rigged_date(struct lmq_io *io)
     return real_io.date(io) + date_shift_ms;
 }
 
+static int64_t rigged_uptime(struct lmq_io *io)
+{
+    return real_io.uptime(io) + date_shift_ms;
+}
+
 struct libmq_store *rig_open(const struct libmq_store_options *options)
 {
     struct libmq_store *store;
@@ -45,6 +50,7 @@ struct libmq_store *rig_open(const struct libmq_store_options *options)
     io->sync = rigged_sync;
     io->open_queue = rigged_open_queue;
     io->date = rigged_date;
+    io->uptime = rigged_uptime;
     OK(lmq_store_open(&(struct lmq_opening){io, false, lmq_catalogue_read}, "store", options,
                       &store, ERR));
     return store;

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#define NO_LIMITS " unlimited unlimited unlimited false delete 1d none"
+
 struct text {
     char text[512];
 };
@@ -81,8 +83,9 @@ TEST(topics_keep_their_ids_and_settings_and_are_listed_by_name)
     const struct text id = id_of(store, "custom");
     for (int round = 0; round < 2; round++, store = reopen(store)) {
         assert_topics(store, "custom plain");
-        assert_settings(store, "plain", "1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB");
-        assert_settings(store, "custom", "3 buffered murmur2 1000 2KiB 90s 5ms block 16MiB");
+        assert_settings(store, "plain", "1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB" NO_LIMITS);
+        assert_settings(store, "custom",
+                        "3 buffered murmur2 1000 2KiB 90s 5ms block 16MiB" NO_LIMITS);
         REQUIRE(strcmp(id_of(store, "custom").text, id.text) == 0);
     }
     OK(libmq_close(store, ERR));
@@ -116,7 +119,7 @@ TEST(alter_changes_only_the_fields_given_and_keeps_the_records)
     OK(libmq_topic_alter(store, "t", NULL, ERR));
     append_numbered(store, "t", 4, 0, 3, 8);
     for (int round = 0; round < 2; round++, store = reopen(store)) {
-        assert_settings(store, "t", "5 buffered xxh3 16MiB 4KiB 7d 1s block 16MiB");
+        assert_settings(store, "t", "5 buffered xxh3 16MiB 4KiB 7d 1s block 16MiB" NO_LIMITS);
         assert_numbered(store, "t", 1, 10);
         assert_numbered(store, "t", 4, 3);
     }
@@ -140,7 +143,7 @@ TEST(a_refused_change_changes_nothing)
     FAILS(LIBMQ_EINVAL, libmq_topic_create(store, "../x", NULL, ERR));
     FAILS(LIBMQ_EINVAL, libmq_topic_delete(store, "__offsets", ERR));
     FAILS(LIBMQ_EINVAL, libmq_topic_create(store, "u", TOPIC_OPTIONS(.segment_bytes = 1), ERR));
-    assert_settings(store, "t", "2 durable xxh3 16MiB 256MiB 7d 1s block 16MiB");
+    assert_settings(store, "t", "2 durable xxh3 16MiB 256MiB 7d 1s block 16MiB" NO_LIMITS);
     ck_assert_uint_eq(tree_stamp("."), stamp);
     OK(libmq_close(store, ERR));
 }

@@ -1,0 +1,81 @@
+#include "log/reserve.h"
+
+#include "log/engine.h"
+
+#include <errno.h>
+
+/* Small, since another program that is filling the disk takes what we leave of each. */
+#define PIECE_BYTES (64 * LMQ_KIB)
+
+static void set_size(struct lmq_engine *engine, int64_t size, bool is_short)
+{
+    lmq_lock(engine);
+    engine->reserve.size = size;
+    engine->reserve.is_short = is_short;
+    lmq_unlock(engine);
+}
+
+static int resize(struct lmq_engine *engine, int64_t size)
+{
+    struct lmq_io *io = engine->io;
+    const int64_t before = engine->reserve.size;
+    const int fd = io->open(io, LMQ_RESERVE_NAME, LMQ_OPEN_CREATE);
+    if (fd < 0)
+        return fd;
+    const int result = size > before ? io->allocate(io, fd, size) : io->truncate(io, fd, size);
+    /* An allocation that fails may keep what it got. */
+    if (result != 0 && size > before)
+        io->truncate(io, fd, before);
+    io->close(io, fd);
+    return result;
+}
+
+void lmq_reserve_open(struct lmq_engine *engine, int64_t goal)
+{
+    const int64_t found = engine->io->size(engine->io, LMQ_RESERVE_NAME);
+    engine->reserve.goal = goal;
+    set_size(engine, LMQ_MAX(found, 0), found < goal);
+    if (found > goal && resize(engine, goal) == 0)
+        set_size(engine, goal, false);
+}
+
+int lmq_reserve_refill(struct lmq_engine *engine, struct libmq_error *err)
+{
+    struct lmq_reserve *reserve = &engine->reserve;
+    pthread_mutex_lock(&reserve->lock);
+    const int result = reserve->size < reserve->goal ? resize(engine, reserve->goal) : 0;
+    const bool is_short = result == -ENOSPC || result == -EDQUOT;
+    set_size(engine, result == 0 ? reserve->goal : reserve->size, is_short);
+    pthread_mutex_unlock(&reserve->lock);
+    return is_short ? lmq_fail_system(err, -result, "the disk has only the store's reserve left")
+                    : 0;
+}
+
+bool lmq_reserve_draw(struct lmq_engine *engine, int rc)
+{
+    struct lmq_reserve *reserve = &engine->reserve;
+    if (rc != LIBMQ_ENOSPC)
+        return false;
+    pthread_mutex_lock(&reserve->lock);
+    const int64_t rest = LMQ_MAX(reserve->size - PIECE_BYTES, 0);
+    const bool has_some = reserve->size > 0;
+    /* Producers must have stopped by the time that there is room. */
+    if (has_some)
+        set_size(engine, reserve->size, true);
+    const bool freed = has_some && resize(engine, rest) == 0;
+    if (freed)
+        set_size(engine, rest, true);
+    pthread_mutex_unlock(&reserve->lock);
+    return freed;
+}
+
+int lmq_reserve_put(struct lmq_engine *engine, lmq_put_fn *put, const char *path,
+                    const struct lmq_buffer *contents, enum lmq_sync_site site,
+                    struct libmq_error *err)
+{
+    int rc;
+    do
+        rc = put(engine->io, path, contents, site, err);
+    while (lmq_reserve_draw(engine, rc));
+    return rc;
+}

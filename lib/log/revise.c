@@ -1,0 +1,131 @@
+/* Taking segments out of a log, and swapping in a rewritten one. The change takes effect when the
+ * manifest is renamed. A manifest that announces a swap has all that the new segment's seal will,
+ * so until the swap is finished the file is found under either of its names:
+ *
+ *   sync the draft; announce it; rename it and seal it; end the announcement; delete the others
+ */
+#include "log/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct lmq_change lmq_log_as_it_is(const struct lmq_log *log)
+{
+    return (struct lmq_change){.start = log->start, .upkeep = log->upkeep};
+}
+
+int lmq_segment_file_remove(const struct lmq_log *log, int64_t base, const char *suffix,
+                            struct libmq_error *err)
+{
+    const struct lmq_path path = lmq_segment_path(log->directory, base, suffix);
+    const int result = log->engine->io->remove(log->engine->io, path.text);
+    return result == -ENOENT ? 0 : lmq_io_check(result, "remove", path.text, err);
+}
+
+static int put_in_place(struct lmq_log *log, const struct lmq_summary *swap,
+                        struct libmq_error *err)
+{
+    struct lmq_io *io = log->engine->io;
+    const struct lmq_path path = lmq_segment_path(log->directory, swap->base, LMQ_SEGMENT_SUFFIX);
+    const int renamed = io->rename(io, lmq_draft_path(log->directory, swap).text, path.text);
+    int rc = renamed == -ENOENT ? 0 : lmq_io_check(renamed, "replace", path.text, err);
+    if (rc == 0 && (rc = lmq_segment_file_remove(log, swap->base, LMQ_INDEX_SUFFIX, err)) == 0)
+        rc = lmq_seal_write(log, swap, err);
+    log->names_synced = false;
+    return rc != 0 ? rc : lmq_log_sync_names(log, LMQ_SYNC_SWAPPED, err);
+}
+
+int lmq_log_finish_swap(struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_change change = lmq_log_as_it_is(log);
+    const struct lmq_summary swap = change.upkeep.swap;
+    if (swap.edition == 0)
+        return 0;
+    change.upkeep.swap = (struct lmq_summary){0};
+    int rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_SWAP, err);
+    if (rc == 0 && (rc = put_in_place(log, &swap, err)) == 0)
+        rc = lmq_manifest_write(log, &change, err);
+    if (rc != 0)
+        return rc;
+    lmq_lock(log->engine);
+    log->upkeep.swap = change.upkeep.swap;
+    lmq_unlock(log->engine);
+    lmq_index_save(log, log->segments[lmq_log_segment_at(log, swap.base)], &swap);
+    return 0;
+}
+
+/* The segments that go stay in the accounts, to be let go as ghosts. */
+static void apply(struct lmq_log *log, const struct lmq_change *change, struct lmq_segment **gone)
+{
+    struct lmq_segment **place = log->segments + change->first;
+    const size_t count = change->end - change->first;
+    const size_t added = change->added != NULL;
+    lmq_lock(log->engine);
+    for (size_t i = 0; i < count; i++) {
+        gone[i] = place[i];
+        lmq_segment_retire(gone[i]);
+        log->cost -= lmq_segment_cost(gone[i]->summary.end.position);
+    }
+    memmove(place + added, place + count,
+            (log->segment_count - change->end) * sizeof(struct lmq_segment *));
+    if (change->added)
+        *place = change->added;
+    log->segment_count += added - count;
+    log->start = change->start;
+    log->upkeep = change->upkeep;
+    lmq_log_recount(log);
+    lmq_unlock(log->engine);
+}
+
+/* What stays is removed by the next open. Until then it counts as set aside. */
+static void bury(struct lmq_log *log, struct lmq_segment *segment, bool is_unlisted, bool has_name)
+{
+    static const char *const suffixes[] = {LMQ_SEGMENT_SUFFIX, LMQ_SEAL_SUFFIX, LMQ_INDEX_SUFFIX};
+    const int64_t cost = lmq_segment_cost(segment->summary.end.position);
+    bool is_gone = is_unlisted;
+    for (size_t i = 0; is_gone && has_name && i < LMQ_COUNT(suffixes); i++)
+        is_gone = lmq_segment_file_remove(log, segment->summary.base, suffixes[i], NULL) == 0;
+    if (!is_gone)
+        lmq_segment_drop(segment);
+    lmq_lock(log->engine);
+    if (is_gone) {
+        lmq_ghost_add(log->engine, log->space, segment, cost);
+    } else {
+        log->aside_cost += cost;
+        log->cost += cost;
+    }
+    lmq_unlock(log->engine);
+}
+
+int lmq_log_revise(struct lmq_log *log, const struct lmq_change *wanted, struct libmq_error *err)
+{
+    struct lmq_change change = *wanted;
+    const size_t count = change.end - change.first;
+    struct lmq_segment **gone = calloc(count + 1, sizeof(struct lmq_segment *));
+    if (!gone)
+        return lmq_fail_memory(err);
+    pthread_mutex_lock(&log->files);
+    int rc = lmq_log_finish_swap(log, err);
+    if (!change.added)
+        change.upkeep.swap = (struct lmq_summary){0};
+    if (rc == 0)
+        rc = lmq_manifest_write(log, &change, err);
+    if (rc != 0) {
+        pthread_mutex_unlock(&log->files);
+        free(gone);
+        return rc;
+    }
+    /* The rename would free the old file's blocks, which takes too long to do under the lock. */
+    const bool holds_old =
+        change.added && lmq_segment_pin(log->segments[change.first], log->directory) >= 0;
+    apply(log, &change, gone);
+    rc = change.added ? lmq_log_finish_swap(log, err)
+                      : lmq_log_sync_names(log, LMQ_SYNC_BEFORE_TRIM, err);
+    pthread_mutex_unlock(&log->files);
+    if (holds_old)
+        lmq_segment_unpin(gone[0]);
+    for (size_t i = 0; i < count; i++)
+        bury(log, gone[i], rc == 0, i > 0 || !change.added);
+    free(gone);
+    return rc;
+}

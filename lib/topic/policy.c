@@ -1,0 +1,109 @@
+/* What follows from a topic's settings taken together. */
+#include "topic/settings.h"
+
+#include <inttypes.h>
+
+/* Retention removes whole segments, so a segment is a small part of what it keeps. */
+#define SEGMENTS_IN_RETENTION 8
+#define LEAST_SEGMENT_BYTES (16 * LMQ_KIB)
+#define LEAST_SEGMENT_MS 1000
+#define SEGMENTS_ON_DISK 32
+
+static int64_t limit_of(const struct lmq_entry *entry, enum lmq_setting_id id)
+{
+    return LMQ_MAX(entry->settings[id], 0);
+}
+
+/* The first setting that is on and removes records whatever their keys; else LMQ_SETTING_COUNT. */
+static enum lmq_setting_id first_retention(const struct lmq_entry *entry)
+{
+    if (limit_of(entry, LMQ_SETTING_RETENTION_MS))
+        return LMQ_SETTING_RETENTION_MS;
+    if (limit_of(entry, LMQ_SETTING_RETENTION_BYTES))
+        return LMQ_SETTING_RETENTION_BYTES;
+    return entry->settings[LMQ_SETTING_RETENTION_COMMITTED] == LIBMQ_ON
+               ? LMQ_SETTING_RETENTION_COMMITTED
+               : LMQ_SETTING_COUNT;
+}
+
+static enum lmq_setting_id first_for_disks(const struct lmq_entry *entry)
+{
+    if (limit_of(entry, LMQ_SETTING_MAX_BYTES))
+        return LMQ_SETTING_MAX_BYTES;
+    if (lmq_entry_is_compacted(entry))
+        return LMQ_SETTING_CLEANUP;
+    return entry->settings[LMQ_SETTING_COMPRESSION] != LIBMQ_COMPRESSION_NONE
+               ? LMQ_SETTING_COMPRESSION
+               : first_retention(entry);
+}
+
+int lmq_policy_check(const struct lmq_entry *entry, struct libmq_error *err)
+{
+    enum lmq_setting_id id = first_for_disks(entry);
+    if (lmq_entry_is_in_memory(entry) && id != LMQ_SETTING_COUNT)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "%s is for topics on disk; a memory topic has memory.bytes",
+                        lmq_setting_name(id));
+
+    id = entry->settings[LMQ_SETTING_WHEN_FULL] == LIBMQ_FULL_DROP_OLDEST ? LMQ_SETTING_WHEN_FULL
+                                                                          : first_retention(entry);
+    if (entry->settings[LMQ_SETTING_CLEANUP] == LIBMQ_CLEANUP_COMPACT && id != LMQ_SETTING_COUNT)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "%s=%s would delete the latest record of a key; if that is meant, use "
+                        "cleanup.policy=compact,delete",
+                        lmq_setting_name(id), lmq_setting_text(id, entry->settings[id]).text);
+
+    const int64_t cap = limit_of(entry, LMQ_SETTING_MAX_BYTES);
+    const int64_t least = 2 * lmq_partition_cost() * entry->partitions;
+    if (cap > 0 && cap < least)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "max.bytes must be at least %" PRId64 "KiB for %" PRId32 " partitions",
+                        least / LMQ_KIB, entry->partitions);
+    return 0;
+}
+
+/* Where 0 is no limit. */
+static int64_t lesser(int64_t a, int64_t b)
+{
+    return a && b ? LMQ_MIN(a, b) : a + b;
+}
+
+int64_t lmq_policy_cap(const struct lmq_entry *entry, const struct lmq_engine *engine)
+{
+    return lmq_entry_is_in_memory(entry)
+               ? 0
+               : lesser(limit_of(entry, LMQ_SETTING_MAX_BYTES), engine->space.cap);
+}
+
+/* Lowers `value` to `part`, but not below `least`; unless `whole` is 0. */
+static int64_t lower(int64_t value, int64_t whole, int64_t part, int64_t least)
+{
+    return whole ? LMQ_MIN(value, LMQ_MAX(part, least)) : value;
+}
+
+struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry,
+                                             const struct lmq_engine *engine)
+{
+    const int64_t cap = lmq_policy_cap(entry, engine);
+    const int64_t retention_ms = limit_of(entry, LMQ_SETTING_RETENTION_MS);
+    const int64_t retention_bytes = limit_of(entry, LMQ_SETTING_RETENTION_BYTES);
+    int64_t bytes = entry->settings[LMQ_SETTING_SEGMENT_BYTES];
+    bytes = lower(bytes, cap, lmq_cap_share(cap) / entry->partitions, LMQ_BLOCK_BYTES);
+    bytes = lower(bytes, engine->disk_size, engine->disk_size / SEGMENTS_ON_DISK, LMQ_BLOCK_BYTES);
+    bytes =
+        lower(bytes, retention_bytes, retention_bytes / SEGMENTS_IN_RETENTION, LEAST_SEGMENT_BYTES);
+    return (struct lmq_log_settings){
+        .durable = entry->settings[LMQ_SETTING_DURABILITY] == LIBMQ_DURABLE,
+        .segment_bytes = bytes,
+        .segment_ms = lower(entry->settings[LMQ_SETTING_SEGMENT_MS], retention_ms,
+                            retention_ms / SEGMENTS_IN_RETENTION, LEAST_SEGMENT_MS),
+        .sync_interval_ms = entry->settings[LMQ_SETTING_SYNC_INTERVAL_MS],
+        .codec = lmq_codec_of(entry->settings[LMQ_SETTING_COMPRESSION]),
+        .when_full = (enum libmq_when_full)entry->settings[LMQ_SETTING_WHEN_FULL],
+        .retention_ms = retention_ms,
+        .retention_bytes = retention_bytes,
+        .until_committed = entry->settings[LMQ_SETTING_RETENTION_COMMITTED] == LIBMQ_ON,
+        .compacts = lmq_entry_is_compacted(entry),
+        .grace_ms = entry->settings[LMQ_SETTING_DELETE_RETENTION_MS],
+    };
+}
