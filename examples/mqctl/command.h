@@ -35,6 +35,8 @@ extern const struct command alter_command;
 extern const struct command delete_command;
 extern const struct command produce_command;
 extern const struct command consume_command;
+extern const struct command trim_command;
+extern const struct command clean_command;
 extern const struct command import_command;
 extern const struct command export_command;
 extern const struct command topics_command;

@@ -1,29 +1,47 @@
 #include "arguments.h"
+#include "relevance.h"
 #include "store.h"
 #include "table.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
-static enum status print_settings(const struct libmq_topic_info *topic)
+/* One that does not apply is left out, unless someone has set it and so expects an effect. */
+static void add_setting(struct table *table, const struct libmq_setting *setting,
+                        struct relevance relevance)
+{
+    if (relevance.needs && relevance.is_default)
+        return;
+    table_text(table, setting->name);
+    if (relevance.needs) {
+        char text[160];
+        snprintf(text, sizeof text, "%s (no effect without %s)", setting->value, relevance.needs);
+        table_text(table, text);
+    } else {
+        table_text(table, setting->value);
+    }
+}
+
+static enum status print_settings(const struct libmq_topic_info *topic, bool store_is_capped)
 {
     struct table table = {.headings = {"SETTING", "VALUE"}};
     table_text(&table, "partitions");
     table_number(&table, topic->options->partitions);
-    for (size_t i = 0; i < topic->setting_count; i++) {
-        table_text(&table, topic->settings[i].name);
-        table_text(&table, topic->settings[i].value);
-    }
+    for (size_t i = 0; i < topic->setting_count; i++)
+        add_setting(&table, &topic->settings[i],
+                    relevance_of(&topic->settings[i], topic->options, store_is_capped));
     return table_finish(&table, STATUS_OK);
 }
 
 static enum status print_partitions(const struct libmq_partition_info *partitions)
 {
     struct table table = {
-        .headings = {"PARTITION", "START", "END", "SEGMENTS", "BYTES", "PROBLEM"}};
+        .headings = {"PARTITION", "START", "END", "RECORDS", "SEGMENTS", "BYTES", "PROBLEM"}};
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
         table_number(&table, each->partition);
         table_number(&table, each->start_offset);
         table_number(&table, each->end_offset);
+        table_number(&table, each->records);
         table_number(&table, each->segments);
         table_number(&table, (int64_t)each->bytes);
         table_text(&table, each->problem ? each->problem : "-");
@@ -31,7 +49,8 @@ static enum status print_partitions(const struct libmq_partition_info *partition
     return table_finish(&table, STATUS_OK);
 }
 
-static enum status print_topic(struct libmq_store *store, const struct libmq_topic_info *topic)
+static enum status print_topic(struct libmq_store *store, const struct libmq_topic_info *topic,
+                               bool store_is_capped)
 {
     struct libmq_partition_info *partitions;
     struct libmq_error err;
@@ -40,7 +59,7 @@ static enum status print_topic(struct libmq_store *store, const struct libmq_top
               &err);
     if (status == STATUS_OK) {
         printf("Topic %s, id %s\n\n", topic->name, topic->id);
-        status = print_settings(topic);
+        status = print_settings(topic, store_is_capped);
     }
     if (status == STATUS_OK) {
         putchar('\n');
@@ -58,6 +77,7 @@ static enum status describe(const struct arguments *arguments)
     const char *name = arguments->operands[1];
     struct libmq_store *store;
     struct libmq_topic_info *topics = NULL;
+    struct libmq_stats stats = {.size = sizeof stats};
     struct libmq_error err;
 
     enum status status = store_open(arguments->operands[0], LIBMQ_OPEN_READ_ONLY, &store);
@@ -65,11 +85,17 @@ static enum status describe(const struct arguments *arguments)
         status = check(name ? libmq_topic_describe(store, name, &topics, &err)
                             : libmq_topic_list(store, &topics, &err),
                        &err);
+    if (status == STATUS_OK)
+        status = check(libmq_store_stats(store, &stats, &err), &err);
+    const bool is_capped = stats.max_bytes > 0;
+    if (is_capped)
+        printf("The store is capped at %" PRId64 " bytes, and uses %" PRIu64 ".\n", stats.max_bytes,
+               stats.disk_bytes);
     for (const struct libmq_topic_info *each = topics; each && status == STATUS_OK;
          each = each->next) {
-        if (each != topics)
+        if (each != topics || is_capped)
             putchar('\n');
-        status = print_topic(store, each);
+        status = print_topic(store, each, is_capped);
     }
     libmq_free(topics);
     return store_close(store, status);
@@ -79,7 +105,8 @@ const struct command describe_command = {
     .name = "describe",
     .summary = "show a topic's settings and partitions",
     .details = "Shows the settings and partitions of one topic, or of all. END is the offset\n"
-               "that the next record will get. Works beside a running host.",
+               "that the next record will get. Settings that do not apply are left out. Works\n"
+               "beside a running host.",
     .operands = {"STORE", "TOPIC"},
     .required_operands = 1,
     .run = describe,

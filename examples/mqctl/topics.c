@@ -16,7 +16,7 @@ static enum status add_topic(struct table *table, struct libmq_store *store,
     int64_t records = 0;
     uint64_t bytes = 0;
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
-        records += each->end_offset - each->start_offset;
+        records += each->records;
         bytes += each->bytes;
     }
     libmq_free(partitions);

@@ -40,7 +40,7 @@ class Stats(StoreTest):
             self.assertIn("A second process sees only the files", text)
             self.assertNotRegex(text, "appended|sync_p99|group_members")
         of_memory = [row[0] for row in rows(self.quietly("stats")) if "fleeting" in row]
-        self.assertEqual(of_memory, ["topic_partitions"])
+        self.assertEqual(of_memory, ["topic_partitions", "topic_max_bytes"])
 
     def test_the_exposition_is_valid_whatever_groups_are_named(self) -> None:
         for name in (b'a"b\\c\nd', b"\xff", b"\\xff", b"\xfe", "é} 1".encode()):

@@ -3,6 +3,7 @@ import os
 from harness import MQCTL, TOPIC, StoreTest
 
 COMMANDS = ("create", "produce", "consume", "topics", "describe", "stats")
+SPACE = ("alter", "delete", "trim", "clean", "import", "export")
 GROUPS = ("groups", "reset", "delete-group")
 MAINTENANCE = ("verify", "repair", "backup", "dump")
 
@@ -10,7 +11,7 @@ MAINTENANCE = ("verify", "repair", "backup", "dump")
 class Usage(StoreTest):
     def test_help_lists_every_command_and_each_has_its_own(self) -> None:
         overview = self.run_program(MQCTL, "--help").stdout.decode()
-        for command in COMMANDS + GROUPS + MAINTENANCE:
+        for command in COMMANDS + SPACE + GROUPS + MAINTENANCE:
             self.assertIn(f"\n  {command} ", overview)
             text = self.run_program(MQCTL, command, "--help").stdout.decode()
             operand = "FILE..." if command == "dump" else "STORE"
@@ -48,6 +49,21 @@ class Usage(StoreTest):
             ('no "\\q"', "consume", TOPIC, "--format", "\\q"),
             ("--format can't be empty", "consume", TOPIC, "--format", ""),
             ("needs --group", "consume", TOPIC, "--skip-damaged"),
+            ("give one", "consume", TOPIC, "--json", "--format", "%s"),
+            ("give one", "produce", TOPIC, "--json", "--key-separator", ":"),
+            ("needs --json", "produce", TOPIC, "--repartition"),
+            ("nothing to change", "alter", TOPIC),
+            ("need a TOPIC", "alter", "--set", "retention.ms=1d"),
+            ("needs --partitions", "alter", TOPIC, "--set", "retention.ms=1d", "--force"),
+            ("from 4MiB", "alter", "--store-max-bytes", "2MiB"),
+            ('not "lots"', "alter", "--store-max-bytes", "lots"),
+            ("retention.ms", "alter", TOPIC, "--store-max-bytes=8MiB", "--set=retention.ms=soon"),
+            ("TOPIC is missing", "delete"),
+            ("give one", "trim", TOPIC),
+            ("give one", "trim", TOPIC, "--before", "1", "--before-time", "1h"),
+            ('not "-1"', "trim", TOPIC, "--before", "-1"),
+            ("FILE is missing", "import", TOPIC),
+            ("--to takes a whole number from 2", "export", TOPIC, "--from", "2", "--to", "1"),
             ("group name", "groups", ""),
             ("DESTINATION is missing", "backup"),
             ('"--dry-run"', "verify", "--dry-run"),
@@ -70,11 +86,19 @@ class Usage(StoreTest):
     def test_only_create_makes_a_store_or_a_topic(self) -> None:
         readers = (("consume", TOPIC), ("consume", TOPIC, "--group=g"), ("describe", TOPIC))
         changes = (("produce", TOPIC), ("reset", "g", "--to=0"), ("delete-group", "g"))
-        for argv in (*changes, ("topics",), ("groups",), ("stats",), *readers):
+        others = (
+            ("alter", TOPIC, "--partitions=2"),
+            ("delete", TOPIC),
+            ("trim", TOPIC, "--before=end"),
+            ("clean", TOPIC),
+            ("import", TOPIC, os.devnull),
+            ("export", TOPIC),
+        )
+        for argv in (*changes, ("topics",), ("groups",), ("stats",), *readers, *others):
             self.fails(1, "does not exist", *argv)
         self.assertEqual(self.files(), {})
         self.quietly("create", "other")
-        for argv in (("produce", TOPIC), *readers):
+        for argv in (("produce", TOPIC), *readers, *others):
             self.fails(1, f'no topic "{TOPIC}"', *argv)
 
     def test_help_that_cannot_be_written_fails(self) -> None:

@@ -1,0 +1,103 @@
+"""alter and delete, and the settings that describe shows."""
+
+from __future__ import annotations
+
+from harness import TOPIC, StoreTest, lines, rows
+
+
+class SettingsTest(StoreTest):
+    def alter(self, *args: str) -> None:
+        self.assertEqual(self.quietly("alter", TOPIC, *args), b"")
+
+    def settings(self) -> dict[str, str]:
+        table = self.quietly("describe", TOPIC).split(b"\n\n")[-2]
+        return {name: " ".join(value) for name, *value in rows(table)[1:]}
+
+
+class Alter(SettingsTest):
+    def test_it_changes_what_is_given_and_keeps_the_rest(self) -> None:
+        self.create("--set", "retention.ms=2h", "--set", "retention.bytes=1GiB")
+        self.produce(lines("ab"))
+        before = self.settings()
+        self.alter("--partitions=3", "--set=retention.ms=unlimited", "--set=max.bytes=8MiB")
+        changes = {"partitions": "3", "retention.ms": "unlimited", "max.bytes": "8MiB"}
+        self.assertEqual(self.settings(), {**before, **changes, "when.full": "block"})
+        self.assertEqual(self.consume(), lines("ab"))
+
+    def test_a_refused_change_changes_nothing(self) -> None:
+        self.create("--partitions", "2")
+        before = self.settings()
+        for flag in ("--partitions=1", "--set=partitioner=murmur2"):
+            self.fails(2, "partition", "alter", TOPIC, "--set", "retention.ms=1d", flag)
+        self.assertEqual(self.settings(), before)
+
+    def test_a_compacted_topic_gains_partitions_only_by_force(self) -> None:
+        self.create("--set", "cleanup.policy=compact")
+        self.fails(2, "force", "alter", TOPIC, "--partitions", "2")
+        self.assertEqual(self.settings()["partitions"], "1")
+        self.alter("--partitions", "2", "--force")
+        self.assertEqual(self.settings()["partitions"], "2")
+
+    def test_the_store_remembers_its_cap_until_it_is_removed(self) -> None:
+        self.create("--store-max-bytes", "64MiB")
+        self.produce(b"a\n")
+        self.assertIn(b"capped at 67108864 bytes", self.quietly("describe"))
+        self.quietly("alter", "--store-max-bytes", "8MB")
+        self.assertIn(b"capped at 8000000 bytes", self.quietly("describe"))
+        self.quietly("alter", "--store-max-bytes", "unlimited")
+        self.assertNotIn(b"capped", self.quietly("describe"))
+
+    def test_a_cap_that_outlasts_a_failure_is_mentioned(self) -> None:
+        self.create()
+        self.fails(1, "has taken effect", "create", TOPIC, "--store-max-bytes", "8MiB")
+        self.assertIn(b"capped at 8388608 bytes", self.quietly("describe"))
+
+    def test_a_bad_cap_leaves_no_store(self) -> None:
+        self.fails(2, "from 4MiB", "create", TOPIC, "--store-max-bytes", "64")
+        self.assertEqual(self.files(), {})
+
+
+class Relevance(SettingsTest):
+    def test_only_settings_that_apply_are_shown(self) -> None:
+        self.create()
+        plain = set(self.settings())
+        self.assertFalse(plain & {"memory.bytes", "when.full", "sync.interval.ms"})
+        self.alter("--set", "cleanup.policy=compact", "--set", "durability=buffered")
+        compacted = set(self.settings())
+        self.assertEqual(compacted - plain, {"delete.retention.ms", "sync.interval.ms"})
+        retention = {"retention.ms", "retention.bytes", "retention.committed"}
+        self.assertEqual(plain - compacted, retention)
+
+    def test_a_memory_topic_shows_nothing_about_files(self) -> None:
+        self.create("--set", "durability=memory")
+        common = ("partitions", "durability", "partitioner", "max.message.bytes")
+        self.assertCountEqual(self.settings(), (*common, "when.full", "memory.bytes"))
+
+    def test_one_that_was_set_in_vain_says_what_it_needs(self) -> None:
+        self.create("--set", "when.full=drop-oldest")
+        self.assertEqual(self.settings()["when.full"], "drop-oldest (no effect without a cap)")
+        self.alter("--set", "max.bytes=4MiB")
+        self.assertEqual(self.settings()["when.full"], "drop-oldest")
+
+
+class Delete(StoreTest):
+    def test_it_takes_the_records_and_commits_of_that_topic_alone(self) -> None:
+        self.quietly("create", "other")
+        self.create()
+        self.produce(lines("ab"))
+        self.consume("--group", "g")
+        self.assertEqual(self.quietly("delete", TOPIC), b"")
+        self.assertEqual([row[0] for row in rows(self.quietly("topics"))[1:]], ["other"])
+        self.assertEqual(list(self.store.glob(f"{TOPIC}*")), [])
+        self.create()
+        self.assertEqual((self.consume(), self.commits()), (b"", []))
+
+    def test_a_follower_is_told(self) -> None:
+        self.create()
+        self.produce(b"a\n")
+        reader = self.start("consume", "--follow")
+        self.assertEqual(reader.read_line(), b"a\n")
+        self.quietly("delete", TOPIC)
+        status, _, message = reader.finish()
+        self.assertEqual(status, 1)
+        self.assertIn("deleted", message)
