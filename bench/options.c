@@ -19,7 +19,7 @@ static const char help[] =
     "  --dir DIR       keep the stores in a temporary directory under DIR (default .)\n"
     "  --subject NAME  run only this subject; may be repeated. One of libmq, libmq-plain\n"
     "                  (without io_uring), " BASELINE ", raw, lmdb, rocksdb, sqlite,\n"
-    "                  libmq-memory, libmq-spin, libmq-durable, zeromq\n"
+    "                  libmq-memory, libmq-spin, libmq-durable, libmq-idle, zeromq\n"
     "  --rounds N      run each subject N times (default and least 5)\n"
     "  --records N     use N records in each run\n"
     "  --help          print this\n"

@@ -14,7 +14,7 @@ struct trial {
 struct sample {
     double seconds;
     double cpu_seconds; /* where the run measures them */
-    double p50_seconds; /* of a round trip */
+    double p50_seconds; /* of a round trip, or of an append */
     double p99_seconds;
     uint64_t records;
     uint64_t bytes;
@@ -34,6 +34,19 @@ struct sample run_pubsub(const struct trial *trial);
 
 /* Each record goes there and back before the next leaves. */
 struct sample run_pingpong(const struct trial *trial);
+
+/* Records are appended one by one while the workload is trimmed away, or compacted. */
+struct sample run_deleting(const struct trial *trial);
+struct sample run_compacting(const struct trial *trial);
+
+/* Sorts them, and gives their percentiles. */
+static inline struct sample sample_of_waits(double *seconds, size_t count)
+{
+    sort_figures(seconds, count);
+    return (struct sample){.p50_seconds = seconds[count / 2],
+                           .p99_seconds = seconds[count * 99 / 100],
+                           .records = count};
+}
 
 /* Call it just before starting the clock. */
 static inline void level_the_field(const struct trial *trial, uint64_t bytes_to_write)

@@ -105,11 +105,8 @@ struct sample run_pingpong(const struct trial *trial)
 {
     const size_t count = (size_t)trial->work.records;
     double *trips = allocate(count, sizeof *trips);
-    struct sample sample = meet(trial, (struct party){.play = ping, .trip_seconds = trips},
-                                (struct party){.play = pong});
-    sort_figures(trips, count);
-    sample.p50_seconds = trips[count / 2];
-    sample.p99_seconds = trips[count * 99 / 100];
+    meet(trial, (struct party){.play = ping, .trip_seconds = trips}, (struct party){.play = pong});
+    const struct sample sample = sample_of_waits(trips, count);
     free(trips);
     return sample;
 }

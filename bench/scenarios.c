@@ -31,8 +31,8 @@ static double p99_microseconds(const struct sample *sample)
 static const struct metric record_rate = {"", "records/s", .of = records_per_second};
 static const struct metric byte_rate = {"", "B/s", .of = bytes_per_second};
 static const struct metric cpu_yield = {"-cpu", "B/cpu-s", .of = bytes_per_cpu_second};
-static const struct metric trip_p50 = {"-p50", "us", p50_microseconds, .less_is_better = true};
-static const struct metric trip_p99 = {"-p99", "us", p99_microseconds, .less_is_better = true};
+static const struct metric wait_p50 = {"-p50", "us", p50_microseconds, .less_is_better = true};
+static const struct metric wait_p99 = {"-p99", "us", p99_microseconds, .less_is_better = true};
 
 static const struct workload bulk = {
     .records = 4000000, .value_bytes = 100, .partitions = 1, .threads = 1};
@@ -53,6 +53,8 @@ static const struct workload commits_64 = {
     .records = 25600, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 64};
 static const struct workload published = {
     .records = 2000000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload backlog = {
+    .records = 8000000, .value_bytes = 100, .partitions = 1, .threads = 1};
 static const struct workload trips = {
     .records = 10000, .value_bytes = 100, .partitions = 1, .threads = 1};
 
@@ -124,6 +126,24 @@ const struct scenario scenarios[] = {
         .targets = {{"rocksdb", .ratio = 1.8}},
     },
     {
+        .name = "deleting",
+        .summary = "one thread waits for each record while these are trimmed away",
+        .work = &backlog,
+        .run = run_deleting,
+        .subjects = {&subject_libmq, &subject_libmq_idle},
+        .metrics = {&wait_p50, &wait_p99},
+        .targets = {{"libmq-idle", 2, .metric = &wait_p99}},
+    },
+    {
+        .name = "compacting",
+        .summary = "one thread waits for each record while these are compacted to half",
+        .work = &backlog,
+        .run = run_compacting,
+        .subjects = {&subject_libmq, &subject_libmq_idle},
+        .metrics = {&wait_p50, &wait_p99},
+        .targets = {{"libmq-idle", 2, .metric = &wait_p99}},
+    },
+    {
         .name = "read",
         .summary = "the append log, cached; libmq and RocksDB verify checksums",
         .work = &bulk,
@@ -159,9 +179,9 @@ const struct scenario scenarios[] = {
         .work = &trips,
         .run = run_pingpong,
         .subjects = {&subject_libmq_memory, &subject_libmq_spin, &subject_zeromq},
-        .metrics = {&trip_p50, &trip_p99},
-        .targets = {{"zeromq", 1, &subject_libmq_memory, &trip_p99},
-                    {"zeromq", 0.1, &subject_libmq_spin, &trip_p99}},
+        .metrics = {&wait_p50, &wait_p99},
+        .targets = {{"zeromq", 1, &subject_libmq_memory, &wait_p99},
+                    {"zeromq", 0.1, &subject_libmq_spin, &wait_p99}},
     },
     {0},
 };

@@ -5,6 +5,8 @@
 
 #include "records.h"
 
+#include <libmq.h>
+
 /* Of two threads that pass records to each other. */
 enum side {
     SIDE_NEAR,
@@ -50,11 +52,18 @@ struct subject {
 
 #define BENCH_TOPIC "bench"
 
+static inline void check_libmq(int rc, const struct libmq_error *err)
+{
+    if (rc != 0)
+        die("libmq: %s", err->message);
+}
+
 extern const struct subject subject_libmq;
 extern const struct subject subject_libmq_plain;
 extern const struct subject subject_libmq_memory;
 extern const struct subject subject_libmq_spin;
 extern const struct subject subject_libmq_durable;
+extern const struct subject subject_libmq_idle;
 extern const struct subject subject_raw;
 extern const struct subject subject_raw_group;
 extern const struct subject subject_raw_sendfile;

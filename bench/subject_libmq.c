@@ -1,7 +1,6 @@
 /* libmq with default settings, and one call for each record. */
 #include "subject.h"
 
-#include <libmq.h>
 #include <stdlib.h>
 
 struct store {
@@ -14,12 +13,6 @@ struct writer {
     const struct workload *work;
 };
 
-static void check(int rc, const struct libmq_error *err)
-{
-    if (rc != 0)
-        die("libmq: %s", err->message);
-}
-
 static struct store *open_on(enum libmq_backend backend, const char *directory,
                              const struct workload *work)
 {
@@ -29,8 +22,8 @@ static struct store *open_on(enum libmq_backend backend, const char *directory,
     struct libmq_error err;
     struct store *store = allocate(1, sizeof *store);
     store->work = work;
-    check(libmq_open(directory, &options, &store->handle, &err), &err);
-    check(libmq_topic_ensure(store->handle, BENCH_TOPIC, &topic, &err), &err);
+    check_libmq(libmq_open(directory, &options, &store->handle, &err), &err);
+    check_libmq(libmq_topic_ensure(store->handle, BENCH_TOPIC, &topic, &err), &err);
     return store;
 }
 
@@ -48,7 +41,7 @@ static void close_store(void *handle)
 {
     struct store *store = handle;
     struct libmq_error err;
-    check(libmq_close(store->handle, &err), &err);
+    check_libmq(libmq_close(store->handle, &err), &err);
     free(store);
 }
 
@@ -58,7 +51,7 @@ static void *open_writer(void *handle)
     struct libmq_error err;
     struct writer *writer = allocate(1, sizeof *writer);
     writer->work = store->work;
-    check(libmq_producer_open(store->handle, NULL, &writer->producer, &err), &err);
+    check_libmq(libmq_producer_open(store->handle, NULL, &writer->producer, &err), &err);
     return writer;
 }
 
@@ -66,7 +59,7 @@ static void close_writer(void *handle)
 {
     struct writer *writer = handle;
     struct libmq_error err;
-    check(libmq_producer_close(writer->producer, &err), &err);
+    check_libmq(libmq_producer_close(writer->producer, &err), &err);
     free(writer);
 }
 
@@ -84,17 +77,17 @@ static void append(void *handle, uint64_t first, uint64_t end)
     struct libmq_error err;
     if (end - first == 1) {
         point_at(&record, writer->work, first);
-        check(libmq_produce_sync(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record,
-                                 LIBMQ_FOREVER, NULL, &err),
-              &err);
+        check_libmq(libmq_produce_sync(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record,
+                                       LIBMQ_FOREVER, NULL, &err),
+                    &err);
         return;
     }
     for (uint64_t number = first; number < end; number++) {
         point_at(&record, writer->work, number);
-        check(libmq_produce(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record, &err),
-              &err);
+        check_libmq(
+            libmq_produce(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record, &err), &err);
     }
-    check(libmq_flush(writer->producer, LIBMQ_FOREVER, &err), &err);
+    check_libmq(libmq_flush(writer->producer, LIBMQ_FOREVER, &err), &err);
 }
 
 static void tally_keyed(struct tally *tally, const struct libmq_message *message,
@@ -116,8 +109,8 @@ static void read_all(void *handle, struct tally *tally)
     const struct libmq_message *message;
     struct libmq_error err;
     int rc;
-    check(libmq_consumer_open(store->handle, NULL, &consumer, &err), &err);
-    check(libmq_subscribe(consumer, BENCH_TOPIC, &err), &err);
+    check_libmq(libmq_consumer_open(store->handle, NULL, &consumer, &err), &err);
+    check_libmq(libmq_subscribe(consumer, BENCH_TOPIC, &err), &err);
     while ((rc = libmq_poll(consumer, 0, &message, &err)) == 0) {
         if (message->key.data)
             tally_keyed(tally, message, joined);
@@ -125,8 +118,8 @@ static void read_all(void *handle, struct tally *tally)
             tally_add(tally, message->value.data, message->value.size);
     }
     if (rc != LIBMQ_ETIMEDOUT)
-        check(rc, &err);
-    check(libmq_consumer_close(consumer, &err), &err);
+        check_libmq(rc, &err);
+    check_libmq(libmq_consumer_close(consumer, &err), &err);
     free(joined);
 }
 
@@ -136,8 +129,9 @@ static void send_slices(void *handle, int socket)
     struct libmq_error err;
     for (int64_t offset = 0; offset < (int64_t)store->work->records;) {
         struct libmq_slice *slice;
-        check(libmq_slice_open(store->handle, BENCH_TOPIC, 0, offset, 0, NULL, &slice, &err), &err);
-        check(libmq_slice_send(slice, socket, &err), &err);
+        check_libmq(libmq_slice_open(store->handle, BENCH_TOPIC, 0, offset, 0, NULL, &slice, &err),
+                    &err);
+        check_libmq(libmq_slice_send(slice, socket, &err), &err);
         offset = libmq_slice_describe(slice)->next_offset;
         libmq_slice_close(slice);
     }

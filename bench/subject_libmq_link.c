@@ -1,7 +1,6 @@
 /* libmq between two threads: a topic for each direction, and one call for each record. */
 #include "subject.h"
 
-#include <libmq.h>
 #include <stdlib.h>
 
 /* Longer than a sleeping thread takes to wake, so that one sleep does not lead to the next. */
@@ -22,12 +21,6 @@ struct end {
     struct libmq_consumer *consumer;
 };
 
-static void check(int rc, const struct libmq_error *err)
-{
-    if (rc != 0)
-        die("libmq: %s", err->message);
-}
-
 static struct link *open_link(const char *directory, const struct workload *work,
                               enum libmq_durability durability, int64_t spin_us)
 {
@@ -35,9 +28,9 @@ static struct link *open_link(const char *directory, const struct workload *work
     struct libmq_error err;
     struct link *link = allocate(1, sizeof *link);
     *link = (struct link){.work = work, .spin_us = spin_us};
-    check(libmq_open(directory, NULL, &link->store, &err), &err);
+    check_libmq(libmq_open(directory, NULL, &link->store, &err), &err);
     for (size_t i = 0; i < SIDES; i++)
-        check(libmq_topic_create(link->store, inboxes[i], &topic, &err), &err);
+        check_libmq(libmq_topic_create(link->store, inboxes[i], &topic, &err), &err);
     return link;
 }
 
@@ -62,7 +55,7 @@ static void close_link(void *handle)
 {
     struct link *link = handle;
     struct libmq_error err;
-    check(libmq_close(link->store, &err), &err);
+    check_libmq(libmq_close(link->store, &err), &err);
     free(link);
 }
 
@@ -75,9 +68,9 @@ static void *open_end(void *handle, enum side side)
     struct end *end = allocate(1, sizeof *end);
     end->work = link->work;
     end->outbox = inboxes[side == SIDE_NEAR ? SIDE_FAR : SIDE_NEAR];
-    check(libmq_producer_open(link->store, NULL, &end->producer, &err), &err);
-    check(libmq_consumer_open(link->store, &options, &end->consumer, &err), &err);
-    check(libmq_subscribe(end->consumer, inboxes[side], &err), &err);
+    check_libmq(libmq_producer_open(link->store, NULL, &end->producer, &err), &err);
+    check_libmq(libmq_consumer_open(link->store, &options, &end->consumer, &err), &err);
+    check_libmq(libmq_subscribe(end->consumer, inboxes[side], &err), &err);
     return end;
 }
 
@@ -85,8 +78,8 @@ static void close_end(void *handle)
 {
     struct end *end = handle;
     struct libmq_error err;
-    check(libmq_producer_close(end->producer, &err), &err);
-    check(libmq_consumer_close(end->consumer, &err), &err);
+    check_libmq(libmq_producer_close(end->producer, &err), &err);
+    check_libmq(libmq_consumer_close(end->consumer, &err), &err);
     free(end);
 }
 
@@ -97,7 +90,8 @@ static void give(void *handle, uint64_t first, uint64_t stop)
     struct libmq_error err;
     for (uint64_t number = first; number < stop; number++) {
         record.value.data = record_at(end->work, number);
-        check(libmq_produce(end->producer, end->outbox, LIBMQ_ANY_PARTITION, &record, &err), &err);
+        check_libmq(libmq_produce(end->producer, end->outbox, LIBMQ_ANY_PARTITION, &record, &err),
+                    &err);
     }
 }
 
@@ -107,7 +101,7 @@ static void take(void *handle, uint64_t count, struct tally *tally)
     const struct libmq_message *message;
     struct libmq_error err;
     for (uint64_t i = 0; i < count; i++) {
-        check(libmq_poll(end->consumer, LIBMQ_FOREVER, &message, &err), &err);
+        check_libmq(libmq_poll(end->consumer, LIBMQ_FOREVER, &message, &err), &err);
         tally_add(tally, message->value.data, message->value.size);
     }
 }
