@@ -1,4 +1,20 @@
-from harness import BUILD, StoreTest, rows
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+from harness import BUILD, PATIENCE_S, Running, StoreTest, rows
+
+MIB = 1 << 20
+
+
+def footprint(directory: Path, pid: int) -> int:
+    """What the directory takes of the disk, with the deleted files that the process has open."""
+    links = Path(f"/proc/{pid}/fd").iterdir()
+    held = [link for link in links if os.readlink(link).startswith(f"{directory.resolve()}/")]
+    files = {status.st_ino: status for status in map(os.stat, [*directory.rglob("*"), *held])}
+    return sum(max(status.st_size, status.st_blocks * 512) for status in files.values())
 
 
 class Examples(StoreTest):
@@ -30,3 +46,43 @@ class Examples(StoreTest):
             output = self.run_program(BUILD / "examples/event_loop", self.store).stdout.decode()
             self.assertIn(f"up to offset {offset}\n", output)
             self.assertEqual(self.commits(), [offset])
+
+
+class Forward(StoreTest):
+    def peak_footprint(self, pid: int) -> int:
+        """Stops the process for each look, or a file and its successor could both be counted."""
+        deadline = time.monotonic() + PATIENCE_S
+        peak = 0
+        while True:
+            self.assertLess(time.monotonic(), deadline, "the agent never finished")
+            os.kill(pid, signal.SIGSTOP)
+            change = os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            if not change or change.si_code != os.CLD_STOPPED:
+                return peak
+            peak = max(peak, footprint(self.store, pid))
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(0.001)
+
+    def test_the_agent_keeps_to_its_cap_by_dropping_metrics_and_no_alarm(self) -> None:
+        agent = Running([str(BUILD / "examples/forward"), str(self.store)])
+        self.addCleanup(agent.close)
+        peak = self.peak_footprint(agent.process.pid)
+        status, output, complaints = agent.finish()
+        self.assertEqual((status, complaints), (0, ""))
+        self.assertGreater(peak, 32 * MIB)
+        self.assertLessEqual(peak, 64 * MIB)
+
+        def numbers(pattern: str) -> list[int]:
+            return [int(number) for number in re.findall(pattern, output.decode())]
+
+        self.assertEqual(numbers(r"alarm: overheated at (\d+)"), [*range(24)])
+        self.assertEqual(numbers(r"lost (\d+) alarms"), [])
+        sent, lost = sum(numbers(r"sent (\d+) metrics")), sum(numbers(r"lost (\d+) metrics"))
+        self.assertGreater(lost, 0)
+        self.assertEqual(sent + lost, 24 * 6000)
+
+        produced, held, removed, dropped = map(int, re.findall(rb"\d+", output.splitlines()[-1]))
+        self.assertEqual(produced, 24 + sent + lost)
+        self.assertEqual(produced, held + removed)
+        self.assertTrue(lost <= dropped <= removed, (lost, dropped, removed))
+        self.quietly("verify")
