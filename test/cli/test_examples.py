@@ -56,10 +56,13 @@ class Forward(StoreTest):
         while True:
             self.assertLess(time.monotonic(), deadline, "the agent never finished")
             os.kill(pid, signal.SIGSTOP)
-            change = os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-            if not change or change.si_code != os.CLD_STOPPED:
+            time.sleep(0.001)
+            # It does not wait, since a thread that is leaving its ring may never stop.
+            change = os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG)
+            if change and change.si_code != os.CLD_STOPPED:
                 return peak
-            peak = max(peak, footprint(self.store, pid))
+            if change:
+                peak = max(peak, footprint(self.store, pid))
             os.kill(pid, signal.SIGCONT)
             time.sleep(0.001)
 
