@@ -182,7 +182,7 @@ static enum status ship(struct shipment *shipment, struct libmq_store *store)
     if (shipment->output.added == 0)
         report("note: the range holds no record, so the output is empty");
     else if (written.first < asked.first || written.end > asked.end)
-        report("note: batches are written whole, so the output holds offsets %" PRId64 "-%" PRId64
+        report("note: batches are written whole, so the output spans offsets %" PRId64 "-%" PRId64
                ", not just %" PRId64 "-%" PRId64,
                written.first, written.end - 1, asked.first, asked.end - 1);
     return STATUS_OK;

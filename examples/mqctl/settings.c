@@ -2,6 +2,7 @@
 
 #include "store.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,6 +52,19 @@ enum status settings_read(const struct arguments *arguments, struct settings *se
     return status;
 }
 
+/* The library takes such a cap in silence, and then refuses records. */
+static enum status warn_of_excess(struct libmq_store *store)
+{
+    struct libmq_stats stats = {.size = sizeof stats};
+    struct libmq_error err;
+    const int rc = libmq_store_stats(store, &stats, &err);
+    if (rc == 0 && stats.disk_bytes > (uint64_t)stats.max_bytes)
+        report("warning: the store uses %" PRIu64 " bytes, which is over its new cap; make room "
+               "with mqctl trim or clean",
+               stats.disk_bytes);
+    return check(rc, &err);
+}
+
 enum status settings_apply(const struct arguments *arguments, const struct settings *settings,
                            enum libmq_open_mode mode, settings_call *call)
 {
@@ -68,5 +82,7 @@ enum status settings_apply(const struct arguments *arguments, const struct setti
         if (status != STATUS_OK && settings->store_max_bytes != 0)
             report("--store-max-bytes has taken effect all the same");
     }
+    if (status == STATUS_OK && settings->store_max_bytes > 0)
+        status = warn_of_excess(store);
     return store_close(store, status);
 }

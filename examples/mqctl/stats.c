@@ -8,9 +8,9 @@
 #include <string.h>
 
 #define UNSEEN(gap)                                                                                \
-    "A second process sees only the files. Counters, sync times, memory in use," gap               \
-    "group members and the contents of memory topics are left out: only the host" gap              \
-    "has them, from libmq_metrics()."
+    "A second process sees only the files. Counts since the open, sync times, memory" gap          \
+    "in use, group members and the contents of memory topics are left out: only the" gap           \
+    "host has them, from libmq_metrics()."
 
 enum {
     FLAG_JSON,
@@ -102,7 +102,7 @@ const struct command stats_command = {
     .name = "stats",
     .summary = "show the metrics that a second process can see",
     .details = "Shows sizes, offsets and lag by store, topic, partition and group. Works beside\n"
-               "a running host, but can't see its counters, sync times, memory or members.",
+               "a running host, but can't see its traffic, sync times, memory or members.",
     .operands = {"STORE"},
     .required_operands = 1,
     .flags =

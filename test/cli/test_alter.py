@@ -52,6 +52,12 @@ class Alter(SettingsTest):
         self.fails(1, "has taken effect", "create", TOPIC, "--store-max-bytes", "8MiB")
         self.assertIn(b"capped at 8388608 bytes", self.quietly("describe"))
 
+    def test_a_cap_below_what_is_held_draws_a_warning_and_deletes_nothing(self) -> None:
+        self.create()
+        self.produce(bytes(5 * 2**20))
+        self.assertIn(b"over its new cap", self.mqctl("alter", "--store-max-bytes", "4MiB").stderr)
+        self.assertEqual(len(self.consume()), 5 * 2**20 + 1)
+
     def test_a_bad_cap_leaves_no_store(self) -> None:
         self.fails(2, "from 4MiB", "create", TOPIC, "--store-max-bytes", "64")
         self.assertEqual(self.files(), {})

@@ -41,6 +41,15 @@ class Trim(RetentionTest):
         self.assertEqual(self.quietly("trim", TOPIC, "--before", "2"), b"Nothing to remove.\n")
         self.assert_sound()
 
+    def test_clean_frees_the_rest_of_a_segment(self) -> None:
+        self.fill()
+        self.assertIn(b"freed 0 bytes", self.quietly("trim", TOPIC, "--before", "1"))
+        said = self.quietly("clean").decode()
+        left = b"".join(path.read_bytes() for path in self.store.glob(f"{TOPIC}-0/*.log"))
+        self.assertNotIn(VALUES[0].encode(), left)
+        self.assertIn(f"freed {9 * self.batch_bytes - len(left)} bytes", said)
+        self.assertEqual(self.consume(), lines(VALUES[1:]))
+
     def test_offsets_go_on_after_everything_is_removed(self) -> None:
         self.fill()
         self.quietly("trim", TOPIC, "--before", "end")

@@ -7,6 +7,7 @@ import os
 import pty
 import resource
 import stat
+import subprocess
 
 from harness import MQCTL, TOPIC, lines
 from maintenance import VALUES, MaintenanceTest, flip
@@ -45,7 +46,7 @@ class Export(TransferTest):
             self.quietly("import", "joined", str(self.segment(base)))
         done = self.mqctl("export", "joined", "--from", "4", "--to", "5")
         self.assertEqual(self.offsets(done.stdout), [3, 4, 5])
-        self.assertIn(b"holds offsets 3-5, not just 4-4", done.stderr)
+        self.assertIn(b"spans offsets 3-5, not just 4-4", done.stderr)
 
     def test_an_empty_range_is_said_to_be_and_one_outside_is_refused(self) -> None:
         self.fill()
@@ -107,6 +108,19 @@ class Import(TransferTest):
         self.create()
         self.assertEqual(self.quietly("import", TOPIC, str(self.file)), b"Imported 11 records.\n")
         self.assertEqual(self.consume("--json"), original)
+
+    def test_compressed_batches_stay_compressed_on_the_way(self) -> None:
+        argv = [MQCTL, "create", str(self.store), TOPIC, "--set", "compression.type=zstd"]
+        refusal = subprocess.run(argv, capture_output=True, check=False).stderr
+        if b"zstd" in refusal and b"build" in refusal:
+            self.skipTest(refusal.decode())
+        data = lines(VALUES * 100)
+        self.produce(data)
+        self.quietly("export", TOPIC, f"--output={self.file}")
+        self.assertLess(self.file.stat().st_size, len(data) // 2)
+        self.quietly("create", "copy")
+        self.quietly("import", "copy", str(self.file))
+        self.assertEqual(self.quietly("consume", "copy"), data)
 
     def test_files_go_in_the_order_given_to_the_named_partition(self) -> None:
         self.fill()
