@@ -25,7 +25,7 @@ static void append(struct libmq_producer *producer, const struct workload *work,
     const uint64_t key = number % 2 ? number : number % (2 * HOT_KEYS);
     const struct libmq_record record = {
         .key = {&key, sizeof key},
-        .value = {record_at(work, number % work->records), work->value_bytes}};
+        .value = {record_at(work, number < work->records ? number : 0), work->value_bytes}};
     struct libmq_error err;
     check_libmq(
         waits ? libmq_produce_sync(producer, BENCH_TOPIC, 0, &record, LIBMQ_FOREVER, NULL, &err)

@@ -93,10 +93,14 @@ static int fail_damaged(const struct libmq_reader *reader, const char *how, int6
     return LIBMQ_ECORRUPT;
 }
 
-static bool follows_on(const struct libmq_reader *reader, const struct lmq_batch *batch)
+/* If a compaction came between two slices, the second may start with part of the first. */
+static bool follows_on(const struct libmq_reader *reader, const uint8_t *data,
+                       const struct lmq_batch *batch)
 {
     if (reader->next_offset != LIBMQ_OFFSET_NONE)
-        return batch->base_offset == reader->next_offset;
+        return batch->base_offset == reader->next_offset ||
+               (batch->base_offset < reader->next_offset &&
+                batch->end_offset > reader->next_offset && lmq_batch_proves_base(data, batch));
     return reader->options.first_offset == 0 || batch->base_offset <= reader->options.first_offset;
 }
 
@@ -109,7 +113,7 @@ static int take_batch(struct libmq_reader *reader, struct libmq_error *err)
     struct lmq_batch batch;
     if (!lmq_batch_parse(data, &batch) || batch.leader_epoch != 0)
         return fail_damaged(reader, "has a damaged header", LIBMQ_OFFSET_NONE, err);
-    if (!follows_on(reader, &batch))
+    if (!follows_on(reader, data, &batch))
         return fail_damaged(reader, "does not start at the offset that comes next",
                             LIBMQ_OFFSET_NONE, err);
     if (batch.size > reader->options.max_batch_bytes)
@@ -118,11 +122,12 @@ static int take_batch(struct libmq_reader *reader, struct libmq_error *err)
                         batch.size, reader->options.max_batch_bytes);
     if (batch.size > available)
         return lmq_fail(err, LIBMQ_EAGAIN, "the reader needs more bytes");
-    reader->next_offset = batch.base_offset;
+    reader->next_offset = LMQ_MAX(reader->next_offset, batch.base_offset);
     if (!lmq_batch_intact(data, &batch))
         return fail_damaged(reader, "fails its checksum", batch.end_offset, err);
 
-    lmq_decoder_start(&reader->decoder, data, batch.size, reader->options.first_offset);
+    lmq_decoder_start(&reader->decoder, data, batch.size,
+                      LMQ_MAX(reader->options.first_offset, reader->next_offset));
     reader->taken += batch.size;
     reader->next_offset = batch.end_offset;
     return 0;

@@ -99,7 +99,8 @@ void lmq_batch_set_attributes(uint8_t *data, uint32_t size, uint16_t attributes)
     set_crc(data, size);
 }
 
-static void write_header(const struct lmq_builder *builder, int64_t base_offset, int32_t span)
+static void write_header(const struct lmq_builder *builder, int64_t base_offset, int32_t span,
+                         uint32_t sequence)
 {
     uint8_t *data = builder->data;
     lmq_batch_reframe(data, builder->size, base_offset);
@@ -109,26 +110,38 @@ static void write_header(const struct lmq_builder *builder, int64_t base_offset,
 
     lmq_store64(data + AT_PRODUCER_ID, UINT64_MAX);
     lmq_store16(data + AT_PRODUCER_EPOCH, UINT16_MAX);
-    lmq_store32(data + AT_BASE_SEQUENCE, UINT32_MAX);
+    lmq_store32(data + AT_BASE_SEQUENCE, sequence);
     lmq_store32(data + AT_COUNT, (uint32_t)builder->count);
     lmq_batch_set_max_timestamp(data, builder->size, builder->max_timestamp);
 }
 
 void lmq_builder_finish(const struct lmq_builder *builder)
 {
-    write_header(builder, 0, builder->count);
+    write_header(builder, 0, builder->count, UINT32_MAX);
 }
 
-void lmq_builder_finish_sparse(const struct lmq_builder *builder, int32_t span)
+/* A batch with no producer id has no use for its sequence, and Kafka's clients ignore it there. */
+static uint32_t proof_of(int64_t base_offset)
 {
-    write_header(builder, 0, span);
+    return (uint32_t)(base_offset & INT32_MAX);
+}
+
+void lmq_builder_finish_at(const struct lmq_builder *builder, int64_t base_offset, int32_t span)
+{
+    write_header(builder, base_offset, span, proof_of(base_offset));
+}
+
+bool lmq_batch_proves_base(const uint8_t *data, const struct lmq_batch *batch)
+{
+    return batch->producer_id < 0 &&
+           lmq_load32(data + AT_BASE_SEQUENCE) == proof_of(batch->base_offset);
 }
 
 void lmq_batch_make_empty(uint8_t *data, int64_t base_offset, int32_t span)
 {
     struct lmq_builder empty;
     lmq_builder_start(&empty, data, LMQ_BATCH_HEADER, -1);
-    write_header(&empty, base_offset, span);
+    lmq_builder_finish_at(&empty, base_offset, span);
 }
 
 int64_t lmq_record_peek(const uint8_t *data, size_t size, int64_t index)

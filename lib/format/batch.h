@@ -94,8 +94,10 @@ static inline void lmq_builder_start(struct lmq_builder *builder, uint8_t *data,
 /* Writes the header, with a base offset of 0. */
 void lmq_builder_finish(const struct lmq_builder *builder);
 
-/* The same for a batch that takes up `span` offsets, which is more than it has records. */
-void lmq_builder_finish_sparse(const struct lmq_builder *builder, int32_t span);
+/* The same for a rewrite, whose batches may take up more offsets than they have records, and need
+ * not start where any did before. Such a batch repeats its base offset under its CRC. */
+void lmq_builder_finish_at(const struct lmq_builder *builder, int64_t base_offset, int32_t span);
+bool lmq_batch_proves_base(const uint8_t *data, const struct lmq_batch *batch);
 
 static inline int64_t lmq_field_length(struct libmq_bytes field)
 {

@@ -101,9 +101,8 @@ int lmq_draft_break(struct lmq_draft *draft, int64_t offset, struct libmq_error 
     struct lmq_builder *batch = &draft->batch;
     if (batch->count == 0)
         return 0;
-    lmq_builder_finish_sparse(batch, span_to(draft, offset));
+    lmq_builder_finish_at(batch, end_of(draft), span_to(draft, offset));
     lmq_builder_compress(batch, draft->codec);
-    lmq_batch_set_base_offset(batch->data, end_of(draft));
     batch->count = 0;
     return put(draft, batch->data, err);
 }
