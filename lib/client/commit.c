@@ -173,12 +173,18 @@ static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_o
     int rc = lmq_consumer_enter(consumer, err);
     if (rc != 0)
         return rc;
-    if ((rc = make_plan(consumer, offsets, count, &plan, err)) != 0) {
-        free_plan(&plan);
-        return lmq_consumer_leave(consumer, rc);
-    }
-    if (plan.count > 0 && (rc = lmq_offsets_commit(&consumer->handle.store->offsets, plan.commits,
-                                                   plan.count, &consumer->handle.cond, err)) != 0)
+    struct lmq_offsets *log = &consumer->handle.store->offsets;
+    /* Making room releases the lock, so each try has a plan of its own. */
+    do {
+        plan.count = 0;
+        if ((rc = make_plan(consumer, offsets, count, &plan, err)) != 0) {
+            free_plan(&plan);
+            return lmq_consumer_leave(consumer, rc);
+        }
+        if (plan.count > 0)
+            rc = lmq_offsets_commit(log, plan.commits, plan.count, &consumer->handle.cond, err);
+    } while (rc == LIBMQ_EFULL && lmq_offsets_make_room(log));
+    if (rc != 0)
         lmq_error_prefix(err, "cannot commit");
     if (rc == 0)
         note_chosen(consumer, &plan);

@@ -3,11 +3,13 @@
 #include "format/commit.h"
 #include "log/files.h"
 #include "log/load.h"
+#include "log/retention.h"
 
 #include <stdlib.h>
 
 /* A commit's record takes at most this, beside its group's name. */
 #define COMMIT_BYTES 48
+#define BUSY_WAIT_MS 100
 
 /* Packs commits into batches on one lane. */
 struct packer {
@@ -254,9 +256,26 @@ int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commi
         lmq_writer_drive(&waited.call.lane);
     while (!waited.is_done)
         lmq_engine_wait(offsets->log->engine, cond, LMQ_NEVER);
-    if (waited.call.needs_disk)
+    if (waited.call.needs_disk && waited.call.failure.code != LIBMQ_EFULL)
         lmq_log_keep_up(offsets->log);
     return waited.call.failure.code == 0 ? 0 : lmq_error_copy(err, &waited.call.failure);
+}
+
+bool lmq_offsets_make_room(struct lmq_offsets *offsets)
+{
+    struct lmq_log *log = offsets->log;
+    const bool was_busy = log->queue.first || log->unsynced.first;
+    const int64_t cost = log->cost;
+    const int64_t end = log->visible.offset;
+    struct libmq_error failure;
+    /* Commits on their way can't be compacted yet. Their sync ends the wait, unless they fail. */
+    log->awaited++;
+    if (was_busy)
+        lmq_engine_wait(log->engine, &log->engine->quiet,
+                        lmq_engine_deadline(log->engine, BUSY_WAIT_MS));
+    log->awaited--;
+    return lmq_log_clean(log, &failure) == 0 &&
+           (was_busy || log->cost < cost || log->visible.offset > end);
 }
 
 int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,

@@ -53,6 +53,10 @@ void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call
 int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
                        pthread_cond_t *cond, struct libmq_error *err);
 
+/* After a commit was refused for want of room: compacts, releasing the engine lock meanwhile.
+ * Returns whether anything has changed, so that another try may succeed. */
+bool lmq_offsets_make_room(struct lmq_offsets *offsets);
+
 /* Stores, without waiting, that a group reads a topic, unless the log shows that already. */
 void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share);
 
