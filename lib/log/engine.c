@@ -297,9 +297,11 @@ void lmq_engine_post_later(struct lmq_engine *engine, struct lmq_job *job, int64
 
 void lmq_engine_post_chore(struct lmq_engine *engine, struct lmq_job *job, int64_t delay_ms)
 {
+    const bool is_new_and_due = !job->link.list && delay_ms == 0;
     const bool is_first = insert_by_due(engine, &engine->chores, job, delay_ms);
-    /* A chore that posts itself is taken up again by the thread that it is on. */
-    if ((is_first && job->runs == 0) || engine->chore_thread_count == 0)
+    /* A chore that is running is taken up again by the thread that it is on. So no thread may have
+     * been called for what is ahead of this one. */
+    if (((is_first || is_new_and_due) && job->runs == 0) || engine->chore_thread_count == 0)
         call_chore_thread(engine);
 }
 
