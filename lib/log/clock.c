@@ -10,11 +10,11 @@
 void lmq_clock_start(struct lmq_clock *clock, struct lmq_io *io, struct lmq_reading last)
 {
     /* The step may have been undone since, or not. The earlier answer can't expire a record too
-     * soon, and one that is before the last reading is wrong. */
+     * soon, so the later one holds only if it is the nearer to the last reading. */
     const int64_t date = io->date(io);
     const int64_t earlier = date + LMQ_MIN(last.skew_ms, 0);
     const int64_t later = date + LMQ_MAX(last.skew_ms, 0);
-    const int64_t now = earlier >= last.ms - LEAST_STEP_MS ? earlier : later;
+    const int64_t now = later - last.ms < last.ms - earlier ? later : earlier;
     *clock = (struct lmq_clock){io, LMQ_MAX(now, last.ms) - io->uptime(io)};
 }
 
