@@ -54,7 +54,7 @@ static int measure_lag(struct lmq_log *log, struct libmq_position *position,
     int64_t timestamp = -1;
     int rc = 0;
     if (position->lag > 0 && log->memory) {
-        lmq_memory_lag(log, offset, &bytes, &timestamp);
+        rc = lmq_memory_lag(log, offset, &bytes, &timestamp, NULL);
     } else if (position->lag > 0) {
         lmq_unlock(log->engine);
         rc = lmq_log_lag(log, offset, &bytes, &timestamp, NULL);

@@ -133,9 +133,11 @@ static bool was_overtaken(const struct libmq_store *store, int rc)
 static void count_as_deleted(struct libmq_store *store, const struct lmq_log *log)
 {
     lmq_counters_add(&store->of_deleted_topics, &log->counters);
-    for (size_t i = 0; i < LMQ_CAUSES; i++)
-        store->removed_from_deleted_topics[i] += log->upkeep.removed[i];
-    store->removed_from_deleted_topics[LMQ_TRIMMED] += lmq_log_records(log);
+    for (size_t i = 0; i < LMQ_CAUSES; i++) {
+        const int64_t more = log->upkeep.removed[i] + (i == LMQ_TRIMMED ? lmq_log_records(log) : 0);
+        int64_t *sum = &store->removed_from_deleted_topics[i];
+        *sum += LMQ_MIN(more, INT64_MAX - *sum);
+    }
 }
 
 static void on_topic_changed(struct lmq_catalogue *catalogue, const struct lmq_topic *topic)

@@ -185,7 +185,7 @@ int lmq_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset, struc
                         timestamp);
     int rc = lmq_follow_log(log, err);
     if (rc == 0 && log->memory) {
-        *offset = lmq_memory_find_time(log, timestamp);
+        rc = lmq_memory_find_time(log, timestamp, offset, err);
     } else if (rc == 0) {
         lmq_unlock(log->engine);
         rc = lmq_log_find_time(log, timestamp, offset, err);

@@ -221,20 +221,23 @@ enum lmq_decoded lmq_decoder_check(struct lmq_decoder *decoder, const uint8_t *r
     return result;
 }
 
-int64_t lmq_first_record(const uint8_t *run, size_t size, int64_t *offset, int64_t timestamp)
+int lmq_first_record(const uint8_t *run, size_t size, int64_t *offset, int64_t *timestamp,
+                     struct libmq_error *err)
 {
     struct lmq_decoder decoder = {0};
     struct libmq_message message;
     enum lmq_decoded result;
     lmq_decoder_start(&decoder, run, size, *offset);
     while ((result = lmq_decoder_next(&decoder, &message)) == LMQ_DECODED_MESSAGE &&
-           message.timestamp < timestamp)
+           message.timestamp < *timestamp)
         lmq_decoder_forget(&decoder);
+    const bool found = result == LMQ_DECODED_MESSAGE;
+    *offset = found ? message.offset : decoder.offset;
+    *timestamp = found ? message.timestamp : *timestamp;
+    const int rc =
+        found || result == LMQ_DECODED_END ? found : lmq_decoder_fail(&decoder, result, err);
     lmq_decoder_free(&decoder);
-    if (result != LMQ_DECODED_MESSAGE)
-        return -1;
-    *offset = message.offset;
-    return message.timestamp;
+    return rc;
 }
 
 int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,

@@ -136,9 +136,10 @@ void lmq_decoder_move(struct lmq_decoder *decoder, const uint8_t *to);
 /* Decodes a whole run, and returns what stopped it: LMQ_DECODED_END if nothing did. */
 enum lmq_decoded lmq_decoder_check(struct lmq_decoder *decoder, const uint8_t *run, size_t size);
 
-/* Moves `*offset` to the run's first record from there with at least this timestamp, and returns
- * its timestamp; -1 if it has none, or no such record can be decoded. */
-int64_t lmq_first_record(const uint8_t *run, size_t size, int64_t *offset, int64_t timestamp);
+/* Finds the run's first record from `*offset` on whose timestamp is at least `*timestamp`, and
+ * returns 1 with its own in both. If there is none it returns 0, with `*offset` past the run. */
+int lmq_first_record(const uint8_t *run, size_t size, int64_t *offset, int64_t *timestamp,
+                     struct libmq_error *err);
 
 /* Describes one of the last four results, and returns its code. */
 int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,

@@ -112,7 +112,8 @@ static void on_enrolled(struct lmq_append *append, const struct libmq_error *fai
 void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share)
 {
     if (share->seat_count == 0 || share->seats[0].committing > 0 || share->forgotten ||
-        lmq_share_is_stored(share))
+        lmq_share_is_stored(share) ||
+        !lmq_log_has_reserved_room(offsets->log, (int64_t)bytes_of(share, NULL)))
         return;
     struct enrolment *enrolment = malloc(sizeof *enrolment);
     if (!enrolment)
@@ -191,6 +192,31 @@ static void on_commit_settled(struct lmq_append *append, const struct libmq_erro
     end_call(call);
 }
 
+static bool deletes(const struct lmq_commit_call *call)
+{
+    return call->count > 0 && call->commits[0].offset == LIBMQ_OFFSET_NONE;
+}
+
+/* Deleting is the way out of a lack of room, so it may take all but what the rewrite will need. */
+static bool has_room_for(const struct lmq_commit_call *call, int64_t bytes)
+{
+    const struct lmq_log *log = call->offsets->log;
+    const int64_t for_rewrite = lmq_segment_cost(log->settings.segment_bytes);
+    return lmq_log_has_reserved_room(log, bytes) ||
+           (deletes(call) &&
+            (lmq_log_is_within_caps(log, bytes + for_rewrite) || !lmq_log_is_within_caps(log, 0)));
+}
+
+static void refuse(struct lmq_commit_call *call)
+{
+    /* The last segment may hold outdated commits, and no write will come to finish it. */
+    if (lmq_log_last(call->offsets->log)->summary.end.position > 0)
+        lmq_writer_ask_roll(call->offsets->log);
+    lmq_error_set(&call->failure, LIBMQ_EFULL,
+                  "commits have taken all the room that the store's cap leaves them; trim a topic "
+                  "or delete a group");
+}
+
 static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
 {
     struct packer packer = {.lane = &call->lane};
@@ -205,11 +231,8 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
     call->needs_disk = packer.expected_bytes > 0;
     if (call->needs_disk && offsets->log->problem)
         lmq_log_fail(offsets->log, &call->failure);
-    else if (call->needs_disk &&
-             !lmq_log_has_reserved_room(offsets->log, (int64_t)packer.expected_bytes))
-        lmq_error_set(&call->failure, LIBMQ_EFULL,
-                      "commits have taken all the room that the store's cap leaves them; trim a "
-                      "topic or delete a group");
+    else if (call->needs_disk && !has_room_for(call, (int64_t)packer.expected_bytes))
+        refuse(call);
     for (size_t i = 0; i < call->count && call->failure.code == 0; i++) {
         const struct lmq_new_commit *commit = &call->commits[i];
         struct lmq_seat *seat = &commit->share->seats[commit->partition];
@@ -256,8 +279,13 @@ int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commi
         lmq_writer_drive(&waited.call.lane);
     while (!waited.is_done)
         lmq_engine_wait(offsets->log->engine, cond, LMQ_NEVER);
-    if (waited.call.needs_disk && waited.call.failure.code != LIBMQ_EFULL)
-        lmq_log_keep_up(offsets->log);
+    if (waited.call.needs_disk && waited.call.failure.code != LIBMQ_EFULL) {
+        struct lmq_log *log = offsets->log;
+        if (deletes(&waited.call) && !lmq_log_has_reserved_room(log, log->settings.segment_bytes))
+            lmq_log_clean(log, NULL);
+        else
+            lmq_log_keep_up(log);
+    }
     return waited.call.failure.code == 0 ? 0 : lmq_error_copy(err, &waited.call.failure);
 }
 

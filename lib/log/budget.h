@@ -22,6 +22,7 @@ struct lmq_room_waiter {
 struct lmq_budget {
     uint64_t limit;
     uint64_t used;
+    uint64_t in_maps;        /* of that, by compaction, which no record should have to wait out */
     struct lmq_list waiters; /* served in order, so that a large record is not starved */
     void *spares;            /* free blocks, each pointing to the next; they fit in the limit */
     uint64_t spare_bytes;
@@ -30,10 +31,10 @@ struct lmq_budget {
 
 void lmq_budget_init(struct lmq_budget *budget, uint64_t limit);
 
-/* A size past the limit fits once nothing else is in use. */
+/* A size past the limit fits once no other record is there. */
 static inline bool lmq_budget_fits(const struct lmq_budget *budget, size_t size)
 {
-    return budget->used == 0 || budget->used + size <= budget->limit;
+    return budget->used == budget->in_maps || budget->used + size <= budget->limit;
 }
 
 /* Waits until `size` bytes fit. Returns 0, LIBMQ_EFULL, LIBMQ_ECLOSED, or LIBMQ_EAGAIN if it was

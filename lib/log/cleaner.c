@@ -51,6 +51,14 @@ void lmq_cleaner_call(struct lmq_log *log, int64_t delay_ms)
         set_alarm(engine, at);
 }
 
+bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms)
+{
+    const int64_t left_ms = period_ms - LMQ_MAX(lmq_clock_now(&log->engine->clock) - ms, 0);
+    if (left_ms > 0)
+        lmq_cleaner_call(log, left_ms);
+    return left_ms <= 0;
+}
+
 static void ring(struct lmq_job *job)
 {
     struct lmq_engine *engine = LMQ_OWNER(job, struct lmq_engine, cleaner.alarm);
@@ -80,10 +88,11 @@ void lmq_cleaner_note_commit(struct lmq_log *log)
 
 void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure)
 {
-    if (log->problem || log->engine->closing)
+    if (log->problem)
         return;
-    lmq_notice(log->engine, LIBMQ_LOG_WARNING, "cannot clean %s for now: %s", log->directory,
-               failure->message);
+    if (!log->engine->closing)
+        lmq_notice(log->engine, LIBMQ_LOG_WARNING, "cannot clean %s for now: %s", log->directory,
+                   failure->message);
     log->resting_until = lmq_engine_deadline(log->engine, RETRY_MS);
     lmq_list_remove(&log->look);
     lmq_cleaner_call(log, 0);
@@ -117,12 +126,13 @@ static bool has_droppable(const struct lmq_log *log)
            log->resting_until <= now_of(log->engine);
 }
 
-bool lmq_cleaner_can_drop(const struct lmq_engine *engine, const struct lmq_space *space)
+int64_t lmq_cleaner_droppable(const struct lmq_engine *engine, const struct lmq_space *space)
 {
+    int64_t bytes = lmq_ghosts_are_leaving(engine) ? lmq_ghosts_cost(engine, space) : 0;
     LMQ_LIST_EACH (log, &engine->cleaner.tended, struct lmq_log, tended)
         if (is_under(log, space) && has_droppable(log))
-            return true;
-    return lmq_ghosts_are_leaving(engine);
+            bytes += log->cost - log->aside_cost - lmq_partition_cost();
+    return bytes;
 }
 
 void lmq_cleaner_relieve(struct lmq_engine *engine)
@@ -133,12 +143,9 @@ void lmq_cleaner_relieve(struct lmq_engine *engine)
 
 void lmq_cleaner_press(struct lmq_engine *engine, const struct lmq_space *space)
 {
-    LMQ_LIST_EACH (log, &engine->cleaner.tended, struct lmq_log, tended) {
-        if (is_under(log, space) && (log->settings.compacts || log->settings.until_committed)) {
-            log->is_pressed = true;
+    LMQ_LIST_EACH (log, &engine->cleaner.tended, struct lmq_log, tended)
+        if (is_under(log, space) && (log->settings.compacts || log->settings.until_committed))
             lmq_cleaner_call(log, 0);
-        }
-    }
     lmq_cleaner_relieve(engine);
 }
 
@@ -233,6 +240,8 @@ void lmq_cleaner_enlist(struct lmq_log *log)
                             settings->when_full == LIBMQ_FULL_DROP_OLDEST;
     lmq_list_remove(&log->tended);
     lmq_list_remove(&log->look);
+    if (!settings->compacts)
+        lmq_list_remove(&log->dirty);
     log->is_contested = log->is_contested && log->is_claimed;
     if (has_policy && !log->memory && !log->engine->read_only)
         lmq_list_push(&log->engine->cleaner.tended, &log->tended);

@@ -65,7 +65,10 @@ void lmq_cleaner_forget(struct lmq_log *log);
 /* Has the log looked at, after this delay at the latest. */
 void lmq_cleaner_call(struct lmq_log *log, int64_t delay_ms);
 
-/* The same, soon if space is short, when a group has committed on it. */
+/* Whether `period_ms` has passed since `ms`. If not, the log is looked at when it has. */
+bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms);
+
+/* Has it looked at, soon if space is short, when a group has committed on it. */
 void lmq_cleaner_note_commit(struct lmq_log *log);
 
 /* Says what failed, and leaves the log alone for a while. */
@@ -76,8 +79,8 @@ void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure
 void lmq_cleaner_relieve(struct lmq_engine *engine);
 void lmq_cleaner_press(struct lmq_engine *engine, const struct lmq_space *space);
 
-/* Whether room in this account can be had by dropping. */
-bool lmq_cleaner_can_drop(const struct lmq_engine *engine, const struct lmq_space *space);
+/* How much room in this account can be had by dropping. */
+int64_t lmq_cleaner_droppable(const struct lmq_engine *engine, const struct lmq_space *space);
 
 /* One who fails to claim is next, if it tries again when `quiet` is signalled. */
 bool lmq_log_claim(struct lmq_log *log);
@@ -111,6 +114,9 @@ void lmq_ghost_add(struct lmq_engine *engine, struct lmq_space *topic, struct lm
 
 /* Whether one is likely to go in a moment, as only a read holds it. */
 bool lmq_ghosts_are_leaving(const struct lmq_engine *engine);
+
+/* What they take of this account. */
+int64_t lmq_ghosts_cost(const struct lmq_engine *engine, const struct lmq_space *space);
 
 /* The first leaves a topic's ghosts to the store. The second lets go of all, releasing the lock. */
 void lmq_ghosts_disown(struct lmq_engine *engine, const struct lmq_space *topic);

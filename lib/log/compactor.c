@@ -31,27 +31,18 @@ static struct dirt measure(const struct lmq_log *log)
     return dirt;
 }
 
-/* Whether `period_ms` has passed since `ms`. If not, the log is looked at when it has. */
-static bool has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms)
-{
-    const int64_t left_ms = period_ms - LMQ_MAX(lmq_clock_now(&log->engine->clock) - ms, 0);
-    if (left_ms > 0)
-        lmq_cleaner_call(log, left_ms);
-    return left_ms <= 0;
-}
-
 static bool has_ripe_tombstones(struct lmq_log *log)
 {
     return log->upkeep.tombstones_end > 0 &&
-           has_passed(log, log->upkeep.tombstones_ms, log->settings.grace_ms);
+           lmq_cleaner_has_passed(log, log->upkeep.tombstones_ms, log->settings.grace_ms);
 }
 
 static bool is_worth_a_pass(struct lmq_log *log, const struct dirt *dirt)
 {
-    const bool is_pressed = log->is_pressed || lmq_log_is_pressed(log);
     return has_ripe_tombstones(log) ||
-           (dirt->bytes > 0 && (dirt->bytes >= dirt->clean_bytes || is_pressed ||
-                                has_passed(log, dirt->first_append_ms, log->settings.segment_ms)));
+           (dirt->bytes > 0 &&
+            (dirt->bytes >= dirt->clean_bytes || lmq_log_is_pressed(log) ||
+             lmq_cleaner_has_passed(log, dirt->first_append_ms, log->settings.segment_ms)));
 }
 
 static void post(struct lmq_compactor *compactor, int64_t delay_ms)
@@ -73,12 +64,10 @@ void lmq_compactor_consider(struct lmq_log *log)
         lmq_list_push(&compactor->queue, &log->dirty);
         post(compactor, 0);
     } else if (last->end.position > 0 && !log->is_internal &&
-               (log->is_pressed ||
+               (lmq_log_is_blocked(log) ||
                 dirt.bytes + last->end.position >= LMQ_MAX(dirt.clean_bytes, LEAST_ROLL_BYTES) ||
-                has_passed(log, last->first_append_ms, log->settings.segment_ms))) {
+                lmq_cleaner_has_passed(log, last->first_append_ms, log->settings.segment_ms))) {
         lmq_writer_ask_roll(log);
-    } else {
-        log->is_pressed = false;
     }
 }
 
@@ -110,7 +99,6 @@ static void run(struct lmq_job *job)
     if (!compactor->log) {
         if (!(compactor->log = LMQ_LIST_POP(&compactor->queue, struct lmq_log, dirty)))
             return;
-        compactor->log->is_pressed = false;
         rc = lmq_pass_begin(compactor->log, LMQ_PASS_KEYS, &compactor->pass, &failure);
     }
     struct lmq_log *log = compactor->log;
@@ -128,6 +116,8 @@ static void run(struct lmq_job *job)
 static bool needs_pass(struct lmq_log *log, int64_t offset)
 {
     const struct dirt dirt = measure(log);
+    if (!log->settings.compacts)
+        return false;
     if (offset == 0)
         return !log->is_unreadable && is_worth_a_pass(log, &dirt);
     return (dirt.bytes > 0 && log->upkeep.compacted_end < offset) || has_ripe_tombstones(log);

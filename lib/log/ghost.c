@@ -81,6 +81,20 @@ bool lmq_ghosts_are_leaving(const struct lmq_engine *engine)
     return (latest && age_ms(engine, latest) < READ_MS) || engine->cleaner.leaving.first;
 }
 
+static int64_t cost_in(const struct lmq_list *ghosts, const struct lmq_space *topic)
+{
+    int64_t cost = 0;
+    LMQ_LIST_EACH (ghost, ghosts, struct lmq_segment, haunt)
+        cost += !topic || ghost->space == topic ? ghost->cost : 0;
+    return cost;
+}
+
+int64_t lmq_ghosts_cost(const struct lmq_engine *engine, const struct lmq_space *space)
+{
+    const struct lmq_space *topic = space == &engine->space ? NULL : space;
+    return cost_in(&engine->cleaner.ghosts, topic) + cost_in(&engine->cleaner.leaving, topic);
+}
+
 static void disown(const struct lmq_list *ghosts, const struct lmq_space *topic)
 {
     LMQ_LIST_EACH (ghost, ghosts, struct lmq_segment, haunt)

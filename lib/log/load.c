@@ -102,10 +102,10 @@ static int read_seal(const struct lmq_log *log, int64_t base, int64_t next_base,
     return 0;
 }
 
-static void witness(const struct lmq_log *log, const struct lmq_summary *summary)
+static void witness(const struct lmq_log *log, int64_t ms)
 {
     if (!log->engine->read_only)
-        lmq_clock_witness(&log->engine->clock, summary->last_append_ms);
+        lmq_clock_witness(&log->engine->clock, ms);
 }
 
 static int load_finished(struct draft *draft, struct lmq_segment *segment, int64_t next_base,
@@ -119,7 +119,7 @@ static int load_finished(struct draft *draft, struct lmq_segment *segment, int64
         segment->summary = *swap;
     int rc = segment->may_be_draft ? 0 : read_seal(log, base, next_base, &segment->summary, &fault);
     if (rc == 0) {
-        witness(log, &segment->summary);
+        witness(log, segment->summary.last_append_ms);
         rc = check_file(log, segment, err);
     } else if (rc != LIBMQ_ECORRUPT) {
         return lmq_error_copy(err, &fault);
@@ -208,7 +208,8 @@ static int load_segments(struct draft *draft, struct libmq_error *err)
     /* After a rewrite, a name may stand for another file. */
     const bool may_reuse = layout->upkeep.edition == draft->log->upkeep.edition;
     if (layout->has_end)
-        witness(draft->log, &layout->end.summary);
+        witness(draft->log, layout->end.summary.last_append_ms);
+    witness(draft->log, layout->upkeep.tombstones_ms);
     for (size_t i = 0, at = 0; rc == 0 && i < layout->count; i++) {
         const bool is_last = i + 1 == layout->count;
         if (!is_last && may_reuse &&
@@ -227,6 +228,22 @@ static void publish_end(struct lmq_log *log)
     log->synced = lmq_log_last(log)->summary;
     log->visible = log->synced.end;
     lmq_log_wake_watches(log);
+}
+
+/* Takes as much of it as can be true of these segments. Called with the engine lock. */
+static void take_upkeep(struct lmq_log *log, const struct lmq_upkeep *stored)
+{
+    struct lmq_upkeep *upkeep = &log->upkeep;
+    int64_t removed = 0;
+    *upkeep = *stored;
+    for (size_t i = 0; i < LMQ_CAUSES; i++)
+        removed += upkeep->removed[i];
+    if (removed > log->visible.offset)
+        memset(upkeep->removed, 0, sizeof upkeep->removed);
+    if (upkeep->compacted_end > lmq_log_last(log)->summary.base)
+        upkeep->compacted_end = upkeep->tombstones_end = upkeep->purged_end = 0;
+    /* The counts are lost with a manifest, but what is before the start is gone all the same. */
+    upkeep->removed[LMQ_TRIMMED] += LMQ_MAX(lmq_log_records(log) - lmq_log_records_from(log, 0), 0);
 }
 
 /* Swaps the draft's segments with the log's. */
@@ -248,10 +265,7 @@ static void install(struct draft *draft)
     log->unborn = draft->tail.damaged;
     publish_end(log);
     log->start = LMQ_MIN(layout->start, log->visible.offset);
-    log->upkeep = layout->upkeep;
-    /* The counts are lost with a manifest, but what is before the start is gone all the same. */
-    log->upkeep.removed[LMQ_TRIMMED] +=
-        LMQ_MAX(lmq_log_records(log) - lmq_log_records_from(log, 0), 0);
+    take_upkeep(log, &layout->upkeep);
     lmq_log_recount(log);
     lmq_unlock(log->engine);
     draft->segments = old;

@@ -83,7 +83,6 @@ void lmq_log_retire(struct lmq_log *log)
     log->segments = NULL;
     log->segment_count = log->segment_capacity = 0;
     lmq_log_recount(log);
-    lmq_ghosts_disown(engine, log->space);
     lmq_space_wake(engine);
     lmq_unlock(engine);
     pthread_mutex_unlock(&log->files);

@@ -142,7 +142,6 @@ struct lmq_log {
     uint32_t passes;
     bool is_claimed;
     bool is_contested;  /* another wants the claim */
-    bool is_pressed;    /* a cap has stopped a batch since the last pass */
     bool is_unreadable; /* to compaction */
     bool is_condemned;  /* its topic's deletion is durable */
 };

@@ -145,26 +145,32 @@ struct lmq_block *lmq_memory_read(struct lmq_log *log, int64_t offset)
     return block;
 }
 
-int64_t lmq_memory_find_time(const struct lmq_log *log, int64_t timestamp)
+int lmq_memory_find_time(const struct lmq_log *log, int64_t timestamp, int64_t *offset,
+                         struct libmq_error *err)
 {
-    int64_t offset = log->start;
-    for (size_t i = log->first_block; i < log->block_end; i++) {
+    int rc = 0;
+    *offset = log->start;
+    for (size_t i = log->first_block; rc == 0 && i < log->block_end; i++) {
         const struct lmq_block *block = log->blocks[i];
-        if (block->max_timestamp >= timestamp &&
-            lmq_first_record(block->data, block->size, &offset, timestamp) >= 0)
-            return offset;
+        if (block->max_timestamp >= timestamp)
+            rc = lmq_first_record(block->data, block->size, offset, &timestamp, err);
     }
-    return log->visible.offset;
+    if (rc == 0)
+        *offset = log->visible.offset;
+    return LMQ_MIN(rc, 0);
 }
 
-void lmq_memory_lag(const struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *timestamp)
+int lmq_memory_lag(const struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *timestamp,
+                   struct libmq_error *err)
 {
-    const size_t first = index_of(log, offset);
+    int rc = 0;
     *bytes = 0;
-    *timestamp = -1;
-    for (size_t i = first; i < log->block_end; i++)
-        *bytes += log->blocks[i]->size;
-    if (first < log->block_end)
-        *timestamp = lmq_first_record(log->blocks[first]->data, log->blocks[first]->size, &offset,
-                                      INT64_MIN);
+    *timestamp = INT64_MIN;
+    for (size_t i = index_of(log, offset); i < log->block_end; i++) {
+        const struct lmq_block *block = log->blocks[i];
+        *bytes += block->size;
+        if (rc == 0)
+            rc = lmq_first_record(block->data, block->size, &offset, timestamp, err);
+    }
+    return LMQ_MIN(rc, 0);
 }

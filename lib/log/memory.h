@@ -49,7 +49,9 @@ struct lmq_block *lmq_memory_read(struct lmq_log *log, int64_t offset);
 void lmq_block_drop(struct lmq_engine *engine, struct lmq_block *block);
 
 /* As lmq_log_find_time() and lmq_log_lag(). */
-int64_t lmq_memory_find_time(const struct lmq_log *log, int64_t timestamp);
-void lmq_memory_lag(const struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *timestamp);
+int lmq_memory_find_time(const struct lmq_log *log, int64_t timestamp, int64_t *offset,
+                         struct libmq_error *err);
+int lmq_memory_lag(const struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *timestamp,
+                   struct libmq_error *err);
 
 #endif

@@ -63,6 +63,7 @@ static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
     if (rc != 0 ||
         !lmq_keymap_init(&pass->map, LMQ_MAX(pass->map_end - pass->offset, 0), max_bytes, seed))
         return rc != 0 ? rc : lmq_fail_memory(err);
+    engine->budget.in_maps += map_bytes(pass);
     lmq_budget_charge(&engine->budget, map_bytes(pass));
     return 0;
 }
@@ -95,6 +96,7 @@ void lmq_pass_end(struct lmq_pass *pass)
     lmq_buffer_free(&pass->window);
     lmq_decoder_free(&pass->decoder);
     lmq_lock(log->engine);
+    log->engine->budget.in_maps -= charged;
     lmq_budget_refund(&log->engine->budget, charged);
     if (pass->stage == COPYING)
         lmq_log_release(log);
@@ -300,12 +302,12 @@ static int swap(struct lmq_pass *pass, struct libmq_error *err)
     for (size_t i = pass->first; i < pass->end; i++)
         summary->last_append_ms =
             LMQ_MAX(summary->last_append_ms, log->segments[i]->summary.last_append_ms);
+    change.upkeep.removed[LMQ_COMPACTED] += LMQ_MIN(pass->dropped, lmq_log_records(log));
 
     lmq_unlock(log->engine);
     int rc = lmq_draft_finish(&pass->draft, pass->offset, err);
     change.upkeep.swap = *summary;
     change.upkeep.edition = summary->edition;
-    change.upkeep.removed[LMQ_COMPACTED] += pass->dropped;
     if (pass->dropped > 0)
         change.upkeep.sparse_end = LMQ_MAX(change.upkeep.sparse_end, pass->offset);
     change.upkeep.purged_end = LMQ_MAX(change.upkeep.purged_end, pass->purge_end);
@@ -335,8 +337,8 @@ static int copy(struct lmq_pass *pass, struct libmq_error *err)
 static int finish(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_log *log = pass->log;
-    int rc = pass->kind == LMQ_PASS_KEYS ? claim(log, err) : 0;
-    if (rc != 0 || pass->kind != LMQ_PASS_KEYS)
+    int rc = claim(log, err);
+    if (rc != 0)
         return rc;
     struct lmq_change change = lmq_log_as_it_is(log);
     change.upkeep.compacted_end = pass->map_end;
@@ -358,6 +360,8 @@ int lmq_pass_step(struct lmq_pass *pass, struct libmq_error *err)
         return lmq_log_fail(log, err);
     if (log->engine->closing && !log->is_internal)
         return lmq_fail(err, LIBMQ_ECLOSED, "the store is closed");
+    if (pass->kind == LMQ_PASS_KEYS && !log->settings.compacts)
+        return 0;
     pass->offset = LMQ_MAX(pass->offset, log->start);
     if (pass->stage == MAPPING && pass->offset >= pass->map_end) {
         pass->stage = PROBING;
@@ -378,7 +382,7 @@ int lmq_pass_step(struct lmq_pass *pass, struct libmq_error *err)
         rc = copy(pass, err);
         break;
     case FINISHING:
-        return finish(pass, err);
+        return pass->kind == LMQ_PASS_KEYS ? finish(pass, err) : 0;
     }
     return rc == 0 ? 1 : rc;
 }

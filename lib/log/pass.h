@@ -20,7 +20,8 @@ enum lmq_pass_kind {
 int lmq_pass_begin(struct lmq_log *log, enum lmq_pass_kind kind, struct lmq_pass **pass,
                    struct libmq_error *err);
 
-/* Returns 1 if there is more to do, 0 at its end, or LIBMQ_EAGAIN if another has the claim. */
+/* Returns 1 if there is more to do, LIBMQ_EAGAIN if another has the claim, or 0 at its end, which
+ * comes at once if the topic is no longer compacted. */
 int lmq_pass_step(struct lmq_pass *pass, struct libmq_error *err);
 
 /* Accepts NULL, and a pass that is unfinished. */

@@ -64,25 +64,6 @@ static bool skip_older_segments(const struct lmq_log *log, int64_t timestamp, in
     return *offset < log->visible.offset;
 }
 
-/* Leaves `*offset` at the record, or else after the batch that the scan has just passed. */
-static int search_batch(const struct lmq_view *view, int64_t timestamp, int64_t *offset,
-                        bool *found, struct libmq_error *err)
-{
-    struct lmq_decoder decoder = {0};
-    struct libmq_message message;
-    enum lmq_decoded result;
-    lmq_decoder_start(&decoder, view->scan.data, view->scan.batch.size, *offset);
-    while ((result = lmq_decoder_next(&decoder, &message)) == LMQ_DECODED_MESSAGE &&
-           message.timestamp < timestamp)
-        lmq_decoder_forget(&decoder);
-    *found = result == LMQ_DECODED_MESSAGE;
-    *offset = *found ? message.offset : decoder.offset;
-    const int rc =
-        *found || result == LMQ_DECODED_END ? 0 : lmq_decoder_fail(&decoder, result, err);
-    lmq_decoder_free(&decoder);
-    return rc;
-}
-
 static int search_segment(struct lmq_log *log, int64_t timestamp, int64_t *offset, bool *found,
                           struct libmq_error *err)
 {
@@ -93,8 +74,9 @@ static int search_segment(struct lmq_log *log, int64_t timestamp, int64_t *offse
         view.scan.at = lmq_view_floor(&view, LMQ_BY_TIMESTAMP, timestamp - 1);
         rc = lmq_view_walk(&view, *offset, timestamp, err);
         if (rc == 0)
-            rc = search_batch(&view, timestamp, offset, found, err);
-        if (lmq_view_was_emptied(&view, rc))
+            rc = lmq_first_record(view.scan.data, view.scan.batch.size, offset, &timestamp, err);
+        *found = rc == 1;
+        if (*found || lmq_view_was_emptied(&view, rc))
             rc = 0;
         /* The walk ran off the end of a sound segment: what was new enough is before the start. */
         if (rc == LIBMQ_ECORRUPT && err->first_offset == err->end_offset) {
@@ -136,8 +118,12 @@ int lmq_log_lag(struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *ti
     struct lmq_buffer window = {0};
     struct lmq_place place = {0};
     struct lmq_run run;
-    const int rc = lmq_log_read(log, offset, &place, &window, &run, err);
-    *timestamp = lmq_first_record(run.data, run.size, &offset, INT64_MIN);
+    int rc;
+    *timestamp = INT64_MIN;
+    /* Compaction may have left a run with no record. */
+    while ((rc = lmq_log_read(log, offset, &place, &window, &run, err)) == 0 && run.size > 0 &&
+           (rc = lmq_first_record(run.data, run.size, &offset, timestamp, err)) == 0)
+        continue;
     lmq_buffer_free(&window);
 
     lmq_lock(log->engine);
@@ -147,5 +133,5 @@ int lmq_log_lag(struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *ti
          i++)
         *bytes -= lmq_segment_end(log->segments[i]).position;
     lmq_unlock(log->engine);
-    return rc;
+    return LMQ_MIN(rc, 0);
 }

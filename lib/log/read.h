@@ -28,7 +28,7 @@ int lmq_log_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset,
                       struct libmq_error *err);
 
 /* How far a reader at `offset` is behind: in bytes from the start of its batch, and by the
- * timestamp of its next record, which is -1 if there is none. */
+ * timestamp of its next record, which is negative if there is none. */
 int lmq_log_lag(struct lmq_log *log, int64_t offset, int64_t *bytes, int64_t *timestamp,
                 struct libmq_error *err);
 

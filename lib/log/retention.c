@@ -65,10 +65,11 @@ int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
     if (change.start == log->start && change.end == 0)
         return 0;
 
+    const int64_t held = lmq_log_records(log);
     int64_t count;
     lmq_unlock(log->engine);
     int rc = count_records(log, change.start, change.upkeep.sparse_end, &count, err);
-    change.upkeep.removed[cause] += count;
+    change.upkeep.removed[cause] += LMQ_MIN(count, held);
     if (rc == 0)
         rc = lmq_log_revise(log, &change, err);
     lmq_lock(log->engine);
@@ -95,15 +96,12 @@ static int64_t end_of(const struct lmq_log *log, size_t number)
 
 static int64_t expired_by_age(struct lmq_log *log)
 {
-    const int64_t now = lmq_clock_now(&log->engine->clock);
     int64_t offset = 0;
     for (size_t i = 0; log->settings.retention_ms && i < log->segment_count; i++) {
         const struct lmq_summary *summary = &log->segments[i]->summary;
-        const int64_t left_ms = log->settings.retention_ms - (now - summary->last_append_ms);
-        if (left_ms > 0 && summary->end.position > 0) {
-            lmq_cleaner_call(log, left_ms);
+        if (summary->end.position > 0 &&
+            !lmq_cleaner_has_passed(log, summary->last_append_ms, log->settings.retention_ms))
             break;
-        }
         offset = end_of(log, i);
     }
     return offset;

@@ -69,7 +69,12 @@ static int64_t free_in(const struct lmq_space *space)
 
 bool lmq_space_is_blocked(const struct lmq_space *space)
 {
-    return space->wanted > 0 && free_in(space) < space->wanted;
+    return space && space->wanted > 0 && free_in(space) < space->wanted;
+}
+
+bool lmq_log_is_blocked(const struct lmq_log *log)
+{
+    return lmq_space_is_blocked(log->space) || lmq_space_is_blocked(&log->engine->space);
 }
 
 bool lmq_log_is_pressed(const struct lmq_log *log)
@@ -154,6 +159,16 @@ static struct lmq_space *obstacle(const struct lmq_log *log, int64_t claim)
     return log->space && room_in(log->space, claim) >= room_in(store, claim) ? log->space : store;
 }
 
+size_t lmq_log_fit_batch(const struct lmq_log *log, size_t least, size_t wanted)
+{
+    for (; wanted > least && lmq_log_cap(log) > 0; wanted /= 2) {
+        const int64_t claim = lmq_log_claim_for(log, wanted);
+        if (room_in(obstacle(log, claim), claim) != LMQ_ROOM_NONE)
+            break;
+    }
+    return LMQ_MAX(wanted, least);
+}
+
 enum lmq_room lmq_log_room(struct lmq_log *log, int64_t claim)
 {
     struct lmq_space *space = obstacle(log, claim);
@@ -165,6 +180,19 @@ enum lmq_room lmq_log_room(struct lmq_log *log, int64_t claim)
     return room;
 }
 
+static bool could_fit_in(const struct lmq_engine *engine, const struct lmq_space *space,
+                         int64_t claim)
+{
+    return room_in(space, claim) != LMQ_ROOM_NONE ||
+           claim <= free_in(space) + lmq_cleaner_droppable(engine, space);
+}
+
+bool lmq_log_could_fit(const struct lmq_log *log, int64_t claim)
+{
+    return could_fit_in(log->engine, log->space, claim) &&
+           could_fit_in(log->engine, &log->engine->space, claim);
+}
+
 void lmq_space_wake(struct lmq_engine *engine)
 {
     for (struct lmq_link *link = engine->space_waiters.first, *next; link; link = next) {
@@ -173,7 +201,7 @@ void lmq_space_wake(struct lmq_engine *engine)
             waiter->log->problem ? LMQ_ROOM_NOW : lmq_log_room(waiter->log, waiter->claim);
         next = link->next;
         if (waiter->cond && room != LMQ_ROOM_SOON) {
-            pthread_cond_signal(waiter->cond);
+            pthread_cond_broadcast(waiter->cond);
         } else if (room == LMQ_ROOM_NOW) {
             lmq_list_remove(link);
             waiter->notify(waiter);
@@ -196,8 +224,8 @@ int lmq_space_await(struct lmq_log *log, int64_t claim, pthread_cond_t *cond, in
         /* A log that is yet to be made has no policy. */
         const bool is_patient =
             log->settings.when_full && log->settings.when_full != LIBMQ_FULL_REJECT;
-        const bool is_in_vain = room == LMQ_ROOM_NONE && !is_patient &&
-                                !lmq_cleaner_can_drop(engine, obstacle(log, claim));
+        const bool is_in_vain =
+            !is_patient && room == LMQ_ROOM_NONE && !lmq_log_could_fit(log, claim);
         if (is_in_vain || !lmq_engine_wait(engine, cond, deadline))
             rc = LIBMQ_EFULL;
         else if (engine->closing)

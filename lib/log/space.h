@@ -83,8 +83,9 @@ void lmq_space_add(struct lmq_engine *engine, struct lmq_space *topic, int64_t s
 bool lmq_space_is_pressed(const struct lmq_space *space);
 bool lmq_space_is_blocked(const struct lmq_space *space);
 
-/* Whether either of the log's accounts is pressed. */
+/* The same, of either of the log's accounts. */
 bool lmq_log_is_pressed(const struct lmq_log *log);
+bool lmq_log_is_blocked(const struct lmq_log *log);
 
 static inline int64_t lmq_space_used(const struct lmq_space *space)
 {
@@ -102,10 +103,17 @@ void lmq_log_recount(struct lmq_log *log);
 /* What a batch of this size must claim. */
 int64_t lmq_log_claim_for(const struct lmq_log *log, size_t size);
 
+/* The size of a batch, from `least` up to `wanted`, that the last of the room under a cap may take.
+ */
+size_t lmq_log_fit_batch(const struct lmq_log *log, size_t least, size_t wanted);
+
 /* Whether the claim fits now. If it does not, the cleaner is asked to make room. */
 enum lmq_room lmq_log_room(struct lmq_log *log, int64_t claim);
 
-/* Waits until it does. Unless the log's policy is to wait, it does so only while room is sure to be
+/* Whether it would, with all dropped that may be. This asks for nothing. */
+bool lmq_log_could_fit(const struct lmq_log *log, int64_t claim);
+
+/* Waits until it fits. Unless the log's policy is to wait, it does so only while room is sure to be
  * made. Returns 0, LIBMQ_EFULL or LIBMQ_ECLOSED. The room lasts until the lock is released. */
 int lmq_space_await(struct lmq_log *log, int64_t claim, pthread_cond_t *cond, int64_t deadline);
 

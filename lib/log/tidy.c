@@ -55,19 +55,23 @@ static int measure_head(struct lmq_log *log, int64_t *dead, struct libmq_error *
     struct lmq_run run;
     const int64_t start = log->start;
     int64_t first = 0;
+    int64_t timestamp = INT64_MIN;
     *dead = 0;
     if (start == log->segments[0]->summary.base)
         return 0;
     lmq_unlock(log->engine);
-    const int rc = lmq_log_read(log, start, &place, &window, &run, err);
+    int rc = lmq_log_read(log, start, &place, &window, &run, err);
     /* Where a rewrite has been, an empty batch may come first. */
     if (run.size > 0 && place.mark.position - (int64_t)run.size > LMQ_BATCH_HEADER)
         *dead = place.mark.position - (int64_t)run.size;
-    else if (run.size > 0)
-        *dead = lmq_first_record(run.data, run.size, &first, INT64_MIN) != -1 && first < start;
+    else if (run.size > 0 &&
+             (rc = lmq_first_record(run.data, run.size, &first, &timestamp, err)) == 1)
+        *dead = first < start;
     lmq_buffer_free(&window);
     lmq_lock(log->engine);
-    return rc == LIBMQ_ERANGE ? 0 : rc != 0 || !log->problem ? rc : lmq_log_fail(log, err);
+    if (log->problem)
+        return lmq_log_fail(log, err);
+    return rc == LIBMQ_ERANGE ? 0 : LMQ_MIN(rc, 0);
 }
 
 /* Rewrites the first segment without what is before the start: if `always`, or if that pays. */

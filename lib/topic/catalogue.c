@@ -61,6 +61,9 @@ void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *t
     lmq_unlock(catalogue->engine);
     for (size_t i = 0; i < topic->log_count; i++)
         lmq_log_retire(topic->logs[i]);
+    lmq_lock(catalogue->engine);
+    lmq_ghosts_disown(catalogue->engine, &topic->space);
+    lmq_unlock(catalogue->engine);
 }
 
 int lmq_catalogue_file_read(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
@@ -74,6 +77,8 @@ int lmq_catalogue_file_read(const struct lmq_catalogue *catalogue, struct lmq_ca
     if (rc == 0)
         rc = lmq_catalogue_decode(bytes.data, bytes.size, file, err);
     lmq_buffer_free(&bytes);
+    if (file->max_bytes && (file->max_bytes < LMQ_MIN_STORE_CAP || file->max_bytes > LMQ_MAX_CAP))
+        rc = lmq_fail(err, LIBMQ_ECORRUPT, "the store's cap is out of range");
     for (size_t i = 0; rc == 0 && i < file->count; i++) {
         lmq_settings_apply(&file->entries[i], &(struct libmq_topic_options){0});
         rc = lmq_settings_check(&file->entries[i], err);

@@ -78,8 +78,11 @@ static int claim_room(struct lmq_log *first, int64_t claim, struct libmq_error *
     if (rc != 0)
         return rc;
     lmq_lock(engine);
-    rc =
-        lmq_space_await(first, claim, &engine->quiet, lmq_engine_deadline(engine, ROOM_TIMEOUT_MS));
+    /* Merely asking for too much would cost other topics all their records. */
+    rc = lmq_log_could_fit(first, claim)
+             ? lmq_space_await(first, claim, &engine->quiet,
+                               lmq_engine_deadline(engine, ROOM_TIMEOUT_MS))
+             : LIBMQ_EFULL;
     if (rc == 0)
         lmq_space_add(engine, first->space, claim, 0);
     else if (rc == LIBMQ_EFULL)
@@ -114,6 +117,13 @@ static int make_directories(struct lmq_catalogue *catalogue, struct lmq_topic *t
     return rc != 0 ? rc : lmq_directory_sync(engine->io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
 }
 
+static void set_cap(struct lmq_engine *engine, struct lmq_topic *topic, int64_t cap)
+{
+    lmq_lock(engine);
+    lmq_space_configure(engine, &topic->space, cap);
+    lmq_unlock(engine);
+}
+
 static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
                            const struct lmq_entry *wanted, struct libmq_error *err)
 {
@@ -123,7 +133,14 @@ static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *to
                  : check_directories_are_free(catalogue, wanted, topic->stored.partitions, err);
     if (rc == 0)
         rc = lmq_topic_add_logs(topic, catalogue->engine, wanted->partitions, err);
-    return rc != 0 || in_memory ? rc : make_directories(catalogue, topic, wanted->partitions, err);
+    if (rc != 0 || in_memory)
+        return rc;
+    /* A cap that rises with this change is what makes room for it. A lower one waits for the change
+     * to hold, since it may drop records. As unsigned, LIBMQ_UNLIMITED is the highest. */
+    const int64_t cap = wanted->settings[LMQ_SETTING_MAX_BYTES];
+    if ((uint64_t)cap > (uint64_t)topic->entry.settings[LMQ_SETTING_MAX_BYTES])
+        set_cap(catalogue->engine, topic, cap);
+    return make_directories(catalogue, topic, wanted->partitions, err);
 }
 
 static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struct lmq_entry wanted,
@@ -140,6 +157,7 @@ static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic, stru
         return 0;
     }
     lmq_topic_discard_logs(topic);
+    set_cap(catalogue->engine, topic, topic->entry.settings[LMQ_SETTING_MAX_BYTES]);
     sweep(catalogue, topic, NULL);
     return rc;
 }

@@ -4,6 +4,7 @@
 #include "admin/admin.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define COMPACTED(...) TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT, __VA_ARGS__)
 #define MAX_KEYS 20000
@@ -336,5 +337,107 @@ TEST(the_offsets_log_sheds_deleted_groups_and_topics)
     ck_assert_uint_lt(directory_bytes(&sim, "__offsets-0"), 10 * KIB);
     ck_assert_int_eq(metric_sum(follower, "store_groups"), 1);
     OK(libmq_close(follower, ERR));
+    scene_end(&sim, store);
+}
+
+/* It waits for its turn behind another topic, or is in the middle of its pass. */
+LOOP_TEST(a_topic_that_is_no_longer_compacted_loses_no_more_records, 2)
+{
+    static uint8_t value[1000];
+    struct libmq_store *store = start(TOPIC_OPTIONS(.segment_bytes = 4 * KIB));
+    OK(libmq_topic_create(store, "u", TOPIC_OPTIONS(.segment_bytes = 4 * KIB), ERR));
+    struct libmq_producer *producer = open_producer(store);
+    for (uint32_t key = 0; key < 1000; key++)
+        OK(libmq_produce(producer, "u", 0,
+                         &(struct libmq_record){{&key, sizeof key}, .value = {value, sizeof value}},
+                         ERR));
+    OK(libmq_producer_close(producer, ERR));
+    put_many(store, 0, 10, 2000, false);
+    if (_i == 0)
+        OK(libmq_topic_alter(store, "u", COMPACTED(), ERR));
+    OK(libmq_topic_alter(store, "t", COMPACTED(), ERR));
+    for (int i = 0; i < 10; i++)
+        sim_step(store);
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_DELETE), ERR));
+    put_many(store, 0, 10, 500, false);
+    sim_run(store, MINUTE_MS);
+    ck_assert_int_eq(replay(store), 2500);
+    scene_end(&sim, store);
+}
+
+TEST(a_record_past_the_memory_budget_does_not_wait_for_a_pass)
+{
+    static uint8_t value[300 * KIB];
+    OK(libmq_close(start(TOPIC_OPTIONS(.segment_bytes = 4 * KIB)), ERR));
+    struct libmq_store *store;
+    struct libmq_producer *producer;
+    OK(sim_open(&sim, STORE_OPTIONS(.memory_bytes = 256 * KIB), &store, ERR));
+    OK(libmq_topic_create(store, "u", NULL, ERR));
+    put_many(store, 0, 1000, 2000, false);
+    OK(libmq_topic_alter(store, "t", COMPACTED(), ERR));
+    while (stats_of(store).memory_bytes == 0)
+        sim_step(store);
+    OK(libmq_producer_open(store, PRODUCER_OPTIONS(.timeout_ms = LIBMQ_NO_WAIT), &producer, ERR));
+    OK(libmq_produce(producer, "u", 0, &(struct libmq_record){.value = {value, sizeof value}},
+                     ERR));
+    OK(libmq_producer_close(producer, ERR));
+    scene_end(&sim, store);
+}
+
+TEST(a_calendar_that_was_put_back_does_not_prolong_a_tombstone_s_grace)
+{
+    struct libmq_store *store = start(COMPACTED(.delete_retention_ms = HOUR_MS));
+    put_many(store, 0, 10, 10, true);
+    sim_run(store, 24 * HOUR_MS);
+    OK(libmq_clean(store, "t", ERR));
+    OK(libmq_close(store, ERR));
+    sim.date_offset_ms -= YEAR_MS;
+    store = scene_open(&sim);
+    sim_run(store, HOUR_MS + MINUTE_MS);
+    ck_assert_int_eq(replay(store), 0);
+    scene_end(&sim, store);
+}
+
+TEST(a_manifest_that_claims_more_than_the_log_holds_misleads_no_pass_and_no_count)
+{
+    struct libmq_store *store = start(COMPACTED(.delete_retention_ms = 1));
+    put_many(store, 0, 10, 30, false);
+    OK(libmq_close(store, ERR));
+    struct lmq_manifest manifest;
+    struct lmq_buffer bytes = {0};
+    const struct sim_bytes *file = file_bytes(&sim, "t-0/manifest");
+    OK(lmq_manifest_decode(file->data, file->size, &manifest, ERR));
+    manifest.upkeep.compacted_end = manifest.upkeep.tombstones_end = 1000;
+    manifest.upkeep.removed[LMQ_EXPIRED] = INT64_MAX - 1;
+    OK(lmq_manifest_encode(&manifest, &bytes, ERR));
+    file_put(&sim, "t-0/manifest", bytes.data, bytes.size);
+    lmq_buffer_free(&bytes);
+    free(manifest.bases);
+
+    store = scene_open(&sim);
+    OK(libmq_clean(store, "t", ERR));
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "t");
+    ck_assert_int_eq(drain(consumer), 10);
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_trim(store, "t", 0, LIBMQ_OFFSET_END, ERR));
+    ck_assert_int_eq(counted(store, "store_produced_records"), 30);
+    OK(libmq_close(store, ERR));
+    assert_verifies(&sim);
+    sim_free(&sim);
+}
+
+TEST(lag_is_measured_from_the_first_record_that_is_left)
+{
+    struct libmq_store *store = start(COMPACTED());
+    put_many(store, 0, 10, 10, false);
+    struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
+    OK(libmq_commit_offsets(consumer, &(struct libmq_offset){"t", 0, 5, NULL}, 1, ERR));
+    OK(libmq_consumer_close(consumer, ERR));
+    put_many(store, 5, 10, 5, true);
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.delete_retention_ms = 1), ERR));
+    OK(libmq_clean(store, "t", ERR));
+    ck_assert_int_eq(replay(store), 5);
+    put_many(store, 0, 1, 1, false);
+    ck_assert_int_gt(commit_of(store, "g", 0).lag_ms, YEAR_MS);
     scene_end(&sim, store);
 }

@@ -1,6 +1,9 @@
 /* Retention and trimming, on the simulated clock. */
 #include "log/removal.h"
 
+#include "support/broker.h"
+#include "support/shortage.h"
+
 static struct sim sim;
 
 TEST(nothing_expires_by_default_and_an_idle_store_does_nothing)
@@ -103,6 +106,22 @@ LOOP_TEST(a_step_of_the_calendar_neither_hastens_nor_prevents_expiry, 8)
     assert_range(store, 5, 10);
     sim_run(store, 20 * MINUTE_MS);
     assert_range(store, 10, 10);
+    scene_end(&sim, store);
+}
+
+/* The step was forwards and has stayed, or was back and has been undone. */
+LOOP_TEST(a_small_correction_after_a_large_step_expires_nothing, 2)
+{
+    struct libmq_store *store = scene_start(&sim, 1, TOPIC_OPTIONS(.retention_ms = HOUR_MS));
+    append_batches(store, 1, 5, 100);
+    sim.date_offset_ms += _i ? -10 * YEAR_MS : 10 * YEAR_MS;
+    OK(libmq_close(store, ERR));
+    sim.date_offset_ms += (_i ? 10 * YEAR_MS : 0) - MINUTE_MS;
+    store = scene_open(&sim);
+    sim_run(store, HOUR_MS - MINUTE_MS);
+    assert_range(store, 0, 5);
+    sim_run(store, 2 * MINUTE_MS);
+    assert_range(store, 5, 5);
     scene_end(&sim, store);
 }
 
@@ -319,5 +338,35 @@ TEST(settings_that_contradict_each_other_are_refused)
           libmq_topic_check("u", TOPIC_OPTIONS(.max_bytes = MIB, .partitions = 100), ERR));
     SAYS("for 100 partitions");
     OK(libmq_topic_create(store, "m", NULL, ERR));
+    scene_end(&sim, store);
+}
+
+/* Each allocation of a seek by time, and of a look at a group's lag, fails in turn. */
+LOOP_TEST(a_batch_that_can_t_be_expanded_is_not_taken_for_an_empty_one, 2)
+{
+    struct libmq_store *store =
+        scene_start(&sim, 1, TOPIC_OPTIONS(.durability = _i ? LIBMQ_MEMORY : LIBMQ_DURABLE));
+    struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
+    struct libmq_producer *producer = open_producer(store);
+    const struct libmq_record record = {.value = soft_value(0), .timestamp = 1000};
+    struct broker_log log = {0};
+    BROKER_ADD(&log, .records = &record, .count = 1,
+               .codec = has_codec(LMQ_CODEC_LZ4) ? LMQ_CODEC_LZ4 : LMQ_CODEC_NONE);
+    OK(libmq_produce_batch(producer, "t", 0, log.bytes.data, log.bytes.size, 0, ERR));
+    OK(libmq_producer_close(producer, ERR));
+    lmq_buffer_free(&log.bytes);
+    OK(libmq_commit(consumer, ERR));
+    for (long spared = 0, struck = 1; struck; spared++) {
+        struct libmq_position *positions;
+        int64_t offset;
+        shortage_arm(SHORTAGE_OF_MEMORY, spared);
+        const int found = libmq_offset_at_time(store, "t", 0, 1000, &offset, ERR);
+        const int listed = libmq_group_positions(store, "g", &positions, ERR);
+        struck = shortage_disarm(SHORTAGE_OF_MEMORY);
+        REQUIRE(found == 0 ? offset == 0 : found == LIBMQ_ENOMEM);
+        REQUIRE(listed == 0 ? positions->lag_ms > YEAR_MS : listed == LIBMQ_ENOMEM);
+        libmq_free(positions);
+    }
+    OK(libmq_consumer_close(consumer, ERR));
     scene_end(&sim, store);
 }

@@ -2,6 +2,7 @@
 #include "log/removal.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #define CAP (4 * MIB)
 #define RECORD_BYTES 1000
@@ -124,6 +125,48 @@ TEST(a_topic_that_never_drops_takes_its_room_from_one_that_does)
     end_within(store, CAP);
 }
 
+TEST(nothing_is_dropped_for_partitions_that_can_t_fit_anyway)
+{
+    struct libmq_store *store = start_capped(TOPIC_OPTIONS(.when_full = LIBMQ_FULL_DROP_OLDEST));
+    append_batches(store, 10, 100, RECORD_BYTES);
+    FAILS(LIBMQ_EFULL, libmq_topic_create(store, "u", TOPIC_OPTIONS(.partitions = 100), ERR));
+    SAYS("no room for new partitions");
+    FAILS(LIBMQ_EFULL, libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 100), ERR));
+    sim_run(store, MINUTE_MS);
+    assert_range(store, 0, 1000);
+    end_within(store, CAP);
+}
+
+TEST(a_full_topic_takes_more_partitions_together_with_a_higher_cap)
+{
+    struct libmq_store *store = scene_start(&sim, 1, TOPIC_OPTIONS(.max_bytes = MIB));
+    fill(store, "t");
+    const int64_t began = sim.now;
+    FAILS(LIBMQ_EFULL, libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 8), ERR));
+    SAYS("the topic has reached its cap");
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 8, .max_bytes = CAP), ERR));
+    ck_assert_int_lt(sim.now - began, 1000000000);
+    scene_end(&sim, store);
+}
+
+TEST(a_failed_addition_of_partitions_costs_a_topic_none_of_its_cap)
+{
+    struct libmq_store *store = scene_start(&sim, 1, TOPIC_OPTIONS(.max_bytes = CAP));
+    struct libmq_slice *slice;
+    append_batches(store, 1, 100, RECORD_BYTES);
+    OK(libmq_trim(store, "t", 0, LIBMQ_OFFSET_END, ERR));
+    const int64_t empty = metric_sum(store, "topic_disk_bytes");
+    append_batches(store, 1, 100, RECORD_BYTES);
+    OK(libmq_slice_open(store, "t", 0, 100, 0, NULL, &slice, ERR));
+    OK(libmq_trim(store, "t", 0, LIBMQ_OFFSET_END, ERR));
+    sim.trap = (struct sim_trap){SIM_FAIL, SIM_WRITE, .number = EIO};
+    FAILS(LIBMQ_EIO, libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 2), ERR));
+    libmq_slice_close(slice);
+    sim_run(store, MINUTE_MS);
+    ck_assert_int_eq(metric_sum(store, "topic_disk_bytes"), empty);
+    scene_end(&sim, store);
+}
+
 TEST(one_topic_s_cap_costs_another_nothing)
 {
     struct libmq_store *store =
@@ -167,6 +210,69 @@ TEST(commits_go_on_in_a_full_store_and_free_what_was_consumed)
     assert_range(store, end, end + 1000);
     OK(libmq_consumer_close(consumer, ERR));
     end_within(store, CAP);
+}
+
+static const char *long_name(int number)
+{
+    static char name[LIBMQ_MAX_GROUP_NAME + 1];
+    snprintf(name, sizeof name, "%0*d", LIBMQ_MAX_GROUP_NAME, number);
+    return name;
+}
+
+static int commit_as(struct libmq_store *store, int group)
+{
+    return libmq_group_reset(store, long_name(group), "t", 0,
+                             &(struct libmq_reset){.size = sizeof(struct libmq_reset)}, NULL, ERR);
+}
+
+TEST(deleting_groups_makes_room_in_a_store_that_commits_have_filled)
+{
+    struct libmq_store *store = start_capped(NULL);
+    int groups = 0;
+    fill(store, "t");
+    while (commit_as(store, groups) == 0)
+        groups++;
+    SAYS("delete a group");
+    for (int i = 0; i < 20; i++)
+        OK(libmq_group_delete(store, long_name(i), ERR));
+    OK(commit_as(store, groups));
+    end_within(store, CAP);
+}
+
+TEST(groups_that_only_subscribe_do_not_break_the_cap)
+{
+    struct libmq_store *store = start_capped(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON));
+    fill(store, "t");
+    for (int i = 0; i < 1000; i++) {
+        struct libmq_consumer *consumer = open_subscriber(store, long_name(i), "t");
+        sim_run(store, 10);
+        OK(libmq_consumer_close(consumer, ERR));
+    }
+    end_within(store, CAP);
+}
+
+/* With more keys each time, up to where they no longer fit. */
+LOOP_TEST(a_producer_is_refused_only_when_compaction_has_nothing_left_to_free, 12)
+{
+    static uint8_t value[RECORD_BYTES];
+    const uint32_t keys = 520 + 20 * (uint32_t)_i;
+    struct libmq_store *store = scene_start(
+        &sim, 1,
+        TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT, .max_bytes = MIB, .partitions = 3));
+    struct libmq_producer *producer = open_producer(store);
+    int rc = 0;
+    for (uint32_t i = 0; rc == 0 && i < 4000; i++) {
+        const uint32_t key = i * 7919 % keys;
+        rc = libmq_produce(
+            producer, "t", LIBMQ_ANY_PARTITION,
+            &(struct libmq_record){{&key, sizeof key}, .value = {value, sizeof value}}, ERR);
+    }
+    OK(libmq_producer_close(producer, ERR));
+    const int64_t held = counted(store, "store_records");
+    OK(libmq_clean(store, "t", ERR));
+    ck_assert(rc == 0 || rc == LIBMQ_EFULL);
+    ck_assert_int_eq(counted(store, "store_records"), rc == 0 ? keys : held);
+    scene_end(&sim, store);
 }
 
 TEST(a_compacted_topic_makes_its_own_room)
