@@ -39,13 +39,36 @@ void lmq_reserve_open(struct lmq_engine *engine, int64_t goal)
         set_size(engine, goal, false);
 }
 
+static bool lacks_space(int result)
+{
+    return result == -ENOSPC || result == -EDQUOT;
+}
+
+/* It keeps whatever it can get, or another program would wear it down by taking what was drawn and
+ * then freed. */
+static int grow(struct lmq_engine *engine)
+{
+    const struct lmq_reserve *reserve = &engine->reserve;
+    for (int64_t step = reserve->goal - reserve->size; reserve->size < reserve->goal;) {
+        const int64_t size = LMQ_MIN(reserve->size + step, reserve->goal);
+        const int result = resize(engine, size);
+        if (result == 0)
+            set_size(engine, size, size < reserve->goal);
+        else if (lacks_space(result) && step > lmq_file_cost(1))
+            step = lmq_file_cost(step / 2);
+        else
+            return result;
+    }
+    return 0;
+}
+
 int lmq_reserve_refill(struct lmq_engine *engine, struct libmq_error *err)
 {
     struct lmq_reserve *reserve = &engine->reserve;
     pthread_mutex_lock(&reserve->lock);
-    const int result = reserve->size < reserve->goal ? resize(engine, reserve->goal) : 0;
-    const bool is_short = result == -ENOSPC || result == -EDQUOT;
-    set_size(engine, result == 0 ? reserve->goal : reserve->size, is_short);
+    const int result = grow(engine);
+    const bool is_short = lacks_space(result);
+    set_size(engine, reserve->size, is_short);
     pthread_mutex_unlock(&reserve->lock);
     return is_short ? lmq_fail_system(err, -result, "the disk has only the store's reserve left")
                     : 0;

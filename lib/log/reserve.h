@@ -23,7 +23,7 @@ struct lmq_reserve {
 /* Finds the file, and cuts it if it is past the goal. */
 void lmq_reserve_open(struct lmq_engine *engine, int64_t goal);
 
-/* Makes it whole. Only a lack of space is a failure. */
+/* Makes it whole, or as large as the disk allows. Only a lack of space is a failure. */
 int lmq_reserve_refill(struct lmq_engine *engine, struct libmq_error *err);
 
 /* Whether a write that ended in `rc` lacked space, and some was freed for it to try again. */

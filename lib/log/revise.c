@@ -126,6 +126,9 @@ int lmq_log_revise(struct lmq_log *log, const struct lmq_change *wanted, struct 
         lmq_segment_unpin(gone[0]);
     for (size_t i = 0; i < count; i++)
         bury(log, gone[i], rc == 0, i > 0 || !change.added);
+    /* What was freed goes back to the reserve before another program can take it. */
+    if (count > 0)
+        lmq_reserve_refill(log->engine, NULL);
     free(gone);
     return rc;
 }
