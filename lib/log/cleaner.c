@@ -7,7 +7,6 @@
 #define ALARM_GAP_MS 20
 /* A consumer that commits every record must not cost a manifest for each. */
 #define AFTER_COMMIT_MS 1000
-#define RETRY_MS 5000
 
 static int64_t now_of(const struct lmq_engine *engine)
 {
@@ -93,7 +92,7 @@ void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure
     if (!log->engine->closing)
         lmq_notice(log->engine, LIBMQ_LOG_WARNING, "cannot clean %s for now: %s", log->directory,
                    failure->message);
-    log->resting_until = lmq_engine_deadline(log->engine, RETRY_MS);
+    log->resting_until = lmq_engine_deadline(log->engine, LMQ_CLEANER_RETRY_MS);
     lmq_list_remove(&log->look);
     lmq_cleaner_call(log, 0);
     lmq_space_wake(log->engine);

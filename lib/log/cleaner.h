@@ -13,6 +13,8 @@
 
 #include <libmq.h>
 
+#define LMQ_CLEANER_RETRY_MS 5000
+
 struct lmq_engine;
 struct lmq_log;
 struct lmq_pass;

@@ -71,6 +71,9 @@ struct lmq_change lmq_log_as_it_is(const struct lmq_log *log);
  * as the log then shows. */
 int lmq_log_revise(struct lmq_log *log, const struct lmq_change *wanted, struct libmq_error *err);
 
+/* With the claim: does what such a failure has left undone. */
+int lmq_log_finish_revision(struct lmq_log *log, struct libmq_error *err);
+
 /* With `files`: puts in place the segment that the manifest announces, if any. */
 int lmq_log_finish_swap(struct lmq_log *log, struct libmq_error *err);
 

@@ -242,6 +242,10 @@ static void take_upkeep(struct lmq_log *log, const struct lmq_upkeep *stored)
         memset(upkeep->removed, 0, sizeof upkeep->removed);
     if (upkeep->compacted_end > lmq_log_last(log)->summary.base)
         upkeep->compacted_end = upkeep->tombstones_end = upkeep->purged_end = 0;
+    /* A reader would take the next rewrite for a file that it knows, if they had one number. */
+    const bool may_renumber = !log->engine->read_only && upkeep->swap.edition == 0;
+    for (size_t i = 0; may_renumber && i < log->segment_count; i++)
+        upkeep->edition = LMQ_MAX(upkeep->edition, log->segments[i]->summary.edition);
     /* The counts are lost with a manifest, but what is before the start is gone all the same. */
     upkeep->removed[LMQ_TRIMMED] += LMQ_MAX(lmq_log_records(log) - lmq_log_records_from(log, 0), 0);
 }

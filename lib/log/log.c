@@ -83,12 +83,16 @@ void lmq_log_retire(struct lmq_log *log)
     log->segments = NULL;
     log->segment_count = log->segment_capacity = 0;
     lmq_log_recount(log);
+    LMQ_LIST_EACH (segment, &log->unlisted, struct lmq_segment, haunt)
+        lmq_space_add(engine, log->space, -segment->cost, 0);
     lmq_space_wake(engine);
     lmq_unlock(engine);
     pthread_mutex_unlock(&log->files);
     for (size_t i = 0; i < count; i++)
         let_go(log, segments[i]);
     free(segments);
+    while (log->unlisted.first)
+        let_go(log, LMQ_LIST_POP(&log->unlisted, struct lmq_segment, haunt));
 }
 
 int lmq_log_close(struct lmq_log *log, struct libmq_error *err)

@@ -132,7 +132,8 @@ struct lmq_log {
 
     int64_t cost; /* in the accounts of space, with these two */
     int64_t sealed_cost;
-    int64_t aside_cost; /* of files that are no segment's */
+    int64_t aside_cost;       /* of files that are no segment's */
+    struct lmq_list unlisted; /* segments whose files are yet to be deleted; they count apart */
 
     struct lmq_link tended; /* these three are on the cleaner's lists */
     struct lmq_link look;

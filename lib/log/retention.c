@@ -62,16 +62,19 @@ int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
     while (change.end + 1 < log->segment_count &&
            log->segments[change.end + 1]->summary.base <= change.start)
         change.end++;
-    if (change.start == log->start && change.end == 0)
+    const bool moves = change.start > log->start || change.end > 0;
+    if (!moves && !log->unlisted.first)
         return 0;
 
+    /* Records that only the counts know of, after a manifest was lost, go too. */
     const int64_t held = lmq_log_records(log);
+    const int64_t least = held - lmq_log_records_from(log, change.start);
     int64_t count;
     lmq_unlock(log->engine);
     int rc = count_records(log, change.start, change.upkeep.sparse_end, &count, err);
-    change.upkeep.removed[cause] += LMQ_MIN(count, held);
+    change.upkeep.removed[cause] += LMQ_MIN(LMQ_MAX(count, least), held);
     if (rc == 0)
-        rc = lmq_log_revise(log, &change, err);
+        rc = moves ? lmq_log_revise(log, &change, err) : lmq_log_finish_revision(log, err);
     lmq_lock(log->engine);
     log->is_unreadable = log->is_unreadable && change.end == 0;
     return rc;

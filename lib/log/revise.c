@@ -7,7 +7,6 @@
 #include "log/files.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 struct lmq_change lmq_log_as_it_is(const struct lmq_log *log)
 {
@@ -55,16 +54,17 @@ int lmq_log_finish_swap(struct lmq_log *log, struct libmq_error *err)
 }
 
 /* The segments that go stay in the accounts, to be let go as ghosts. */
-static void apply(struct lmq_log *log, const struct lmq_change *change, struct lmq_segment **gone)
+static void apply(struct lmq_log *log, const struct lmq_change *change)
 {
     struct lmq_segment **place = log->segments + change->first;
     const size_t count = change->end - change->first;
     const size_t added = change->added != NULL;
     lmq_lock(log->engine);
     for (size_t i = 0; i < count; i++) {
-        gone[i] = place[i];
-        lmq_segment_retire(gone[i]);
-        log->cost -= lmq_segment_cost(gone[i]->summary.end.position);
+        lmq_segment_retire(place[i]);
+        place[i]->cost = lmq_segment_cost(place[i]->summary.end.position);
+        log->cost -= place[i]->cost;
+        lmq_list_push(&log->unlisted, &place[i]->haunt);
     }
     memmove(place + added, place + count,
             (log->segment_count - change->end) * sizeof(struct lmq_segment *));
@@ -77,33 +77,59 @@ static void apply(struct lmq_log *log, const struct lmq_change *change, struct l
     lmq_unlock(log->engine);
 }
 
-/* What stays is removed by the next open. Until then it counts as set aside. */
-static void bury(struct lmq_log *log, struct lmq_segment *segment, bool is_unlisted, bool has_name)
+/* With `files`: makes the manifest that is in place durable, and so all that it says. */
+static int settle(struct lmq_log *log, struct libmq_error *err)
+{
+    return log->upkeep.swap.edition > 0 ? lmq_log_finish_swap(log, err)
+                                        : lmq_log_sync_names(log, LMQ_SYNC_BEFORE_TRIM, err);
+}
+
+static bool remove_files(const struct lmq_log *log, int64_t base)
 {
     static const char *const suffixes[] = {LMQ_SEGMENT_SUFFIX, LMQ_SEAL_SUFFIX, LMQ_INDEX_SUFFIX};
-    const int64_t cost = lmq_segment_cost(segment->summary.end.position);
-    bool is_gone = is_unlisted;
-    for (size_t i = 0; is_gone && has_name && i < LMQ_COUNT(suffixes); i++)
-        is_gone = lmq_segment_file_remove(log, segment->summary.base, suffixes[i], NULL) == 0;
-    if (!is_gone)
-        lmq_segment_drop(segment);
+    bool is_gone = true;
+    for (size_t i = 0; is_gone && i < LMQ_COUNT(suffixes); i++)
+        is_gone = lmq_segment_file_remove(log, base, suffixes[i], NULL) == 0;
+    return is_gone;
+}
+
+/* Deletes the unlisted segments of a settled log. Those that stay are tried again later. */
+static void bury(struct lmq_log *log)
+{
+    struct lmq_list left = {0};
     lmq_lock(log->engine);
-    if (is_gone) {
-        lmq_ghost_add(log->engine, log->space, segment, cost);
-    } else {
-        log->aside_cost += cost;
-        log->cost += cost;
+    for (struct lmq_segment *s; (s = LMQ_LIST_POP(&log->unlisted, struct lmq_segment, haunt));) {
+        const int64_t base = s->summary.base;
+        const bool was_replaced =
+            log->segments[lmq_log_segment_at(log, base)]->summary.base == base;
+        lmq_unlock(log->engine);
+        const bool is_gone = was_replaced || remove_files(log, base);
+        lmq_lock(log->engine);
+        if (is_gone)
+            lmq_ghost_add(log->engine, log->space, s, s->cost);
+        else
+            lmq_list_push(&left, &s->haunt);
     }
+    if (left.first)
+        lmq_cleaner_call(log, LMQ_CLEANER_RETRY_MS);
+    while (left.first)
+        lmq_list_push(&log->unlisted, lmq_list_pop(&left));
     lmq_unlock(log->engine);
+}
+
+int lmq_log_finish_revision(struct lmq_log *log, struct libmq_error *err)
+{
+    pthread_mutex_lock(&log->files);
+    const int rc = settle(log, err);
+    pthread_mutex_unlock(&log->files);
+    if (rc == 0)
+        bury(log);
+    return rc;
 }
 
 int lmq_log_revise(struct lmq_log *log, const struct lmq_change *wanted, struct libmq_error *err)
 {
     struct lmq_change change = *wanted;
-    const size_t count = change.end - change.first;
-    struct lmq_segment **gone = calloc(count + 1, sizeof(struct lmq_segment *));
-    if (!gone)
-        return lmq_fail_memory(err);
     pthread_mutex_lock(&log->files);
     int rc = lmq_log_finish_swap(log, err);
     if (!change.added)
@@ -112,23 +138,17 @@ int lmq_log_revise(struct lmq_log *log, const struct lmq_change *wanted, struct 
         rc = lmq_manifest_write(log, &change, err);
     if (rc != 0) {
         pthread_mutex_unlock(&log->files);
-        free(gone);
         return rc;
     }
     /* The rename would free the old file's blocks, which takes too long to do under the lock. */
-    const bool holds_old =
-        change.added && lmq_segment_pin(log->segments[change.first], log->directory) >= 0;
-    apply(log, &change, gone);
-    rc = change.added ? lmq_log_finish_swap(log, err)
-                      : lmq_log_sync_names(log, LMQ_SYNC_BEFORE_TRIM, err);
+    struct lmq_segment *old = change.added ? log->segments[change.first] : NULL;
+    const bool holds_old = old && lmq_segment_pin(old, log->directory) >= 0;
+    apply(log, &change);
+    rc = settle(log, err);
     pthread_mutex_unlock(&log->files);
     if (holds_old)
-        lmq_segment_unpin(gone[0]);
-    for (size_t i = 0; i < count; i++)
-        bury(log, gone[i], rc == 0, i > 0 || !change.added);
-    /* What was freed goes back to the reserve before another program can take it. */
-    if (count > 0)
-        lmq_reserve_refill(log->engine, NULL);
-    free(gone);
+        lmq_segment_unpin(old);
+    if (rc == 0)
+        bury(log);
     return rc;
 }

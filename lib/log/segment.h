@@ -28,7 +28,7 @@ struct lmq_segment {
     struct lmq_mark intact;
     bool may_be_draft; /* its file may still have the draft's name */
 
-    /* Once it is deleted, and a ghost. */
+    /* Once it is unlisted, and then a ghost. */
     struct lmq_link haunt;
     struct lmq_space *space;
     int64_t cost;

@@ -24,9 +24,7 @@ static int advance(struct lmq_log *log, int64_t offset, struct libmq_error *err)
         rc = lmq_log_advance(log, offset, LMQ_TRIMMED, err);
         /* An earlier try may have moved the start, and then failed to sync. */
         lmq_unlock(log->engine);
-        pthread_mutex_lock(&log->files);
-        rc = rc != 0 ? rc : lmq_log_sync_names(log, LMQ_SYNC_BEFORE_TRIM, err);
-        pthread_mutex_unlock(&log->files);
+        rc = rc != 0 ? rc : lmq_log_finish_revision(log, err);
         lmq_lock(log->engine);
         lmq_log_release(log);
     }

@@ -426,6 +426,33 @@ TEST(a_manifest_that_claims_more_than_the_log_holds_misleads_no_pass_and_no_coun
     sim_free(&sim);
 }
 
+TEST(after_a_manifest_is_lost_readers_notice_rewrites_and_counts_recover)
+{
+    static int64_t seen[MAX_KEYS];
+    struct libmq_store *store = start(COMPACTED());
+    const struct libmq_message *message;
+    put_many(store, 0, 9000, 9100, false);
+    OK(libmq_clean(store, "t", ERR));
+    OK(libmq_close(store, ERR));
+    file_delete(&sim, "t-0/manifest");
+
+    store = scene_open(&sim);
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "t");
+    memset(seen, NONE, sizeof seen);
+    take(next_message(consumer), seen);
+    put_many(store, 200, 300, 100, false);
+    OK(libmq_clean(store, "t", ERR));
+    int rc;
+    while ((rc = libmq_poll(consumer, 0, &message, ERR)) == 0)
+        take(message, seen);
+    FAILS(LIBMQ_ETIMEDOUT, rc);
+    ck_assert(memcmp(seen, latest, sizeof seen) == 0);
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_trim(store, "t", 0, LIBMQ_OFFSET_END, ERR));
+    ck_assert_int_eq(counted(store, "store_records"), 0);
+    scene_end(&sim, store);
+}
+
 TEST(lag_is_measured_from_the_first_record_that_is_left)
 {
     struct libmq_store *store = start(COMPACTED());

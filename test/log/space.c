@@ -167,6 +167,40 @@ TEST(a_failed_addition_of_partitions_costs_a_topic_none_of_its_cap)
     scene_end(&sim, store);
 }
 
+/* Each call of a clean that expires, joins and rewrites segments fails in turn, as one does when
+ * the process is out of descriptors. */
+static bool fail_to_clean_at(long call)
+{
+    struct libmq_store *store =
+        scene_start(&sim, 1, TOPIC_OPTIONS(.max_bytes = CAP, .segment_bytes = 4 * KIB));
+    append_batches(store, 8, 3, RECORD_BYTES);
+    OK(libmq_topic_alter(store, "t",
+                         TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT_DELETE,
+                                       .retention_bytes = 12 * KIB, .segment_bytes = 16 * KIB),
+                         ERR));
+    sim.trap = (struct sim_trap){SIM_FAIL, SIM_ANY, .after = call, .number = EMFILE};
+    libmq_clean(store, "t", NULL);
+    const bool struck = !sim.trap.event;
+    sim_heal(&sim);
+    sim_run(store, MINUTE_MS);
+    const bool is_halted = any_partition_of(store, "t", 0).problem;
+    const uint64_t used = stats_of(store).disk_bytes;
+    scene_kill(&sim, store);
+    store = scene_open(&sim);
+    REQUIRE(is_halted || stats_of(store).disk_bytes == used);
+    scene_end(&sim, store);
+    return struck;
+}
+
+TEST(a_deletion_that_fails_is_finished_without_a_reopen)
+{
+    long call = 0;
+    do
+        test_context("call %ld", call);
+    while (fail_to_clean_at(call++));
+    ck_assert_int_gt(call, 30);
+}
+
 TEST(one_topic_s_cap_costs_another_nothing)
 {
     struct libmq_store *store =
