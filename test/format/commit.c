@@ -36,6 +36,19 @@ TEST(a_commit_comes_back)
     for_each_seed(500, round_trip);
 }
 
+TEST(an_enrolment_a_deletion_and_a_commit_of_offset_0_stay_apart)
+{
+    static const int64_t offsets[] = {LMQ_ENROLMENT, LIBMQ_OFFSET_NONE, 0};
+    struct lmq_commit_record encoded;
+    for (size_t i = 0; i < 2 * LMQ_COUNT(offsets); i++) {
+        const struct lmq_commit commit = {.offset = offsets[i / 2], .vouches = i % 2};
+        lmq_commit_encode("g", &commit, &encoded);
+        OK(decode(&encoded.record));
+        ck_assert_int_eq(decoded.offset, commit.offset);
+        ck_assert_int_eq(decoded.vouches, commit.vouches && commit.offset == 0);
+    }
+}
+
 TEST(a_cut_commit_is_damaged)
 {
     struct lmq_commit_record encoded;

@@ -49,6 +49,7 @@ static struct lmq_summary draw_summary(struct random *random)
     summary.first_append_ms = draw_number(random, 63);
     summary.last_append_ms = draw_number(random, 63);
     summary.head_crc = (uint32_t)random_next(random);
+    summary.edition = draw_number(random, 62);
     return summary;
 }
 
@@ -58,13 +59,17 @@ static void require_owner(struct random *random, const struct lmq_identity *iden
     REQUIRE(lmq_identity_equal(identity, &drawn));
 }
 
+static void require_same_summary(const struct lmq_summary *a, const struct lmq_summary *b)
+{
+    REQUIRE(a->base == b->base && a->head_crc == b->head_crc && a->edition == b->edition);
+    REQUIRE(memcmp(&a->end, &b->end, sizeof a->end) == 0);
+    REQUIRE(a->first_append_ms == b->first_append_ms && a->last_append_ms == b->last_append_ms);
+}
+
 static void require_summary(struct random *random, const struct lmq_summary *summary)
 {
     const struct lmq_summary drawn = draw_summary(random);
-    REQUIRE(summary->base == drawn.base && summary->head_crc == drawn.head_crc);
-    REQUIRE(memcmp(&summary->end, &drawn.end, sizeof drawn.end) == 0);
-    REQUIRE(summary->first_append_ms == drawn.first_append_ms &&
-            summary->last_append_ms == drawn.last_append_ms);
+    require_same_summary(summary, &drawn);
 }
 
 static void write_seal(struct random *random, struct lmq_buffer *out)
@@ -106,6 +111,27 @@ static int read_end(struct random *random, const uint8_t *data, size_t size)
     return rc;
 }
 
+static struct lmq_upkeep draw_upkeep(struct random *random, const int64_t *bases, size_t count)
+{
+    struct lmq_upkeep upkeep = {.edition = draw_number(random, 62)};
+    for (size_t i = 0; i < LMQ_CAUSES; i++)
+        upkeep.removed[i] = draw_number(random, 61);
+    upkeep.sparse_end = draw_number(random, 63);
+    upkeep.purged_end = draw_number(random, 61);
+    upkeep.tombstones_end = upkeep.purged_end + draw_number(random, 61);
+    upkeep.compacted_end = upkeep.tombstones_end + draw_number(random, 61);
+    upkeep.tombstones_ms = draw_number(random, 62);
+    if (count > 1 && upkeep.edition > 0 && random_one_in(random, 2)) {
+        const size_t at = random_below(random, count - 1);
+        upkeep.swap = draw_summary(random);
+        upkeep.swap.base = bases[at];
+        upkeep.swap.end.offset = bases[at + 1];
+        upkeep.swap.end.position++;
+        upkeep.swap.edition = upkeep.edition;
+    }
+    return upkeep;
+}
+
 static struct lmq_manifest draw_manifest(struct random *random, int64_t bases[MAX_ITEMS])
 {
     struct lmq_manifest manifest = {.identity = draw_identity(random), .bases = bases};
@@ -114,6 +140,8 @@ static struct lmq_manifest draw_manifest(struct random *random, int64_t bases[MA
     for (size_t i = 1; i < manifest.count; i++)
         bases[i] = bases[i - 1] + 1 + draw_number(random, 57);
     manifest.start = bases[0] + draw_number(random, 8);
+    manifest.partitioner = (int32_t)draw_number(random, 31);
+    manifest.upkeep = draw_upkeep(random, bases, manifest.count);
     return manifest;
 }
 
@@ -134,6 +162,9 @@ static int read_manifest(struct random *random, const uint8_t *data, size_t size
         REQUIRE(lmq_identity_equal(&got.identity, &drawn.identity) && got.start == drawn.start);
         REQUIRE(got.count == drawn.count);
         REQUIRE(memcmp(got.bases, bases, got.count * sizeof *bases) == 0);
+        REQUIRE(got.partitioner == drawn.partitioner);
+        REQUIRE(memcmp(&got.upkeep, &drawn.upkeep, offsetof(struct lmq_upkeep, swap)) == 0);
+        require_same_summary(&got.upkeep.swap, &drawn.upkeep.swap);
     }
     REQUIRE(rc != 0 || got.count > 0);
     for (size_t i = 1; i < got.count; i++)
@@ -147,6 +178,7 @@ static struct lmq_index_file draw_index(struct random *random, struct lmq_mark m
     struct lmq_index_file index = {.identity = draw_identity(random), .marks = marks};
     index.base = draw_number(random, 62);
     index.head_crc = (uint32_t)random_next(random);
+    index.edition = draw_number(random, 62);
     index.count = random_below(random, MAX_ITEMS);
     for (size_t i = 0; i < index.count; i++)
         marks[i] = draw_mark(random, i > 0 ? marks[i - 1] : lmq_first_mark(index.base));
@@ -168,7 +200,8 @@ static int read_index(struct random *random, const uint8_t *data, size_t size)
         struct lmq_mark marks[MAX_ITEMS];
         const struct lmq_index_file drawn = draw_index(random, marks);
         REQUIRE(lmq_identity_equal(&got.identity, &drawn.identity) && got.base == drawn.base);
-        REQUIRE(got.head_crc == drawn.head_crc && got.count == drawn.count);
+        REQUIRE(got.head_crc == drawn.head_crc && got.edition == drawn.edition);
+        REQUIRE(got.count == drawn.count);
         REQUIRE(memcmp(got.marks, marks, got.count * sizeof *marks) == 0);
     }
     for (size_t i = 1; i < got.count; i++)
@@ -184,6 +217,10 @@ static struct lmq_catalogue_file draw_catalogue(struct random *random, struct lm
     struct lmq_catalogue_file file = {.entries = entries, .count = random_below(random, 5)};
     random_fill(random, &file.store, sizeof file.store);
     file.file_mode = 0600 | ((uint32_t)random_next(random) & 0066);
+    file.revision = draw_number(random, 62);
+    file.max_bytes = draw_number(random, 50);
+    file.clock.ms = draw_number(random, 60);
+    file.clock.skew_ms = draw_number(random, 60) - file.clock.ms;
     for (size_t i = 0; i < file.count; i++) {
         struct lmq_entry *entry = &entries[i];
         *entry = (struct lmq_entry){.deleting = random_one_in(random, 4)};
@@ -192,7 +229,8 @@ static struct lmq_catalogue_file draw_catalogue(struct random *random, struct lm
         entry->partitions = entry->deleting ? 0 : (int32_t)draw_number(random, 16);
         entry->directories = entry->partitions + (int32_t)draw_number(random, 8);
         for (size_t k = 0; k < LMQ_SETTING_COUNT; k++)
-            entry->settings[k] = draw_number(random, 63);
+            entry->settings[k] =
+                random_one_in(random, 8) ? LIBMQ_UNLIMITED : draw_number(random, 63);
     }
     return file;
 }
@@ -219,6 +257,8 @@ static int read_catalogue(struct random *random, const uint8_t *data, size_t siz
         struct lmq_entry entries[4];
         const struct lmq_catalogue_file drawn = draw_catalogue(random, entries);
         REQUIRE(lmq_id_equal(&got.store, &drawn.store) && got.file_mode == drawn.file_mode);
+        REQUIRE(got.revision == drawn.revision && got.max_bytes == drawn.max_bytes);
+        REQUIRE(got.clock.ms == drawn.clock.ms && got.clock.skew_ms == drawn.clock.skew_ms);
         REQUIRE(got.count == drawn.count);
         for (size_t i = 0; i < got.count; i++)
             REQUIRE(same_entry(&got.entries[i], &entries[i]));
@@ -314,6 +354,28 @@ TEST(an_unknown_format_version_is_refused_by_name)
         lmq_envelope_sign(file.data, file.size);
         FAILS(LIBMQ_EUNSUPPORTED, kinds[i].read(NULL, file.data, file.size));
         SAYS("format version 77");
+        lmq_buffer_free(&file);
+    }
+}
+
+TEST(a_manifest_that_contradicts_itself_is_damaged)
+{
+    static const struct lmq_upkeep cases[] = {
+        {.removed = {INT64_MAX, 1}},
+        {.compacted_end = 5, .tombstones_end = 6},
+        {.compacted_end = 5, .purged_end = 6},
+        {.edition = 2, .swap = {.base = 0, .end = {10, 100, 0}, .edition = 1}},
+        {.edition = 1, .swap = {.base = 0, .end = {9, 100, 0}, .edition = 1}},
+        {.edition = 1, .swap = {.base = 10, .end = {20, 100, 0}, .edition = 1}},
+    };
+    int64_t bases[] = {0, 10};
+    for (size_t i = 0; i < LMQ_COUNT(cases); i++) {
+        struct lmq_buffer file = {0};
+        test_context("case %zu", i);
+        OK(lmq_manifest_encode(
+            &(struct lmq_manifest){.upkeep = cases[i], .bases = bases, .count = LMQ_COUNT(bases)},
+            &file, ERR));
+        FAILS(LIBMQ_ECORRUPT, read_manifest(NULL, file.data, file.size));
         lmq_buffer_free(&file);
     }
 }

@@ -1,3 +1,4 @@
+#include "topic/settings.h"
 #include "base/bytes.h"
 #include "support/random.h"
 #include "support/store.h"
@@ -37,6 +38,42 @@ TEST(each_setting_has_a_text_form)
     ck_assert_int_eq(options.segment_bytes, 64 << 20);
     ck_assert_int_eq(options.segment_ms, 5184000000);
     ck_assert_int_eq(options.sync_interval_ms, 250);
+}
+
+TEST(limits_and_policies_are_shown_in_one_form_whichever_was_given)
+{
+    static const struct {
+        enum lmq_setting_id id;
+        const char *name;
+        const char *given;
+        const char *shown;
+        int64_t value;
+    } cases[] = {
+        {LMQ_SETTING_MAX_BYTES, "max.bytes", "67108864", "64MiB", 64 << 20},
+        {LMQ_SETTING_MAX_BYTES, "max.bytes", "-1", "unlimited", LIBMQ_UNLIMITED},
+        {LMQ_SETTING_RETENTION_MS, "retention.ms", "36h", "36h", 129600000},
+        {LMQ_SETTING_RETENTION_MS, "retention.ms", "forever", "unlimited", LIBMQ_UNLIMITED},
+        {LMQ_SETTING_RETENTION_BYTES, "retention.bytes", "2 GiB", "2GiB", INT64_C(2) << 30},
+        {LMQ_SETTING_RETENTION_COMMITTED, "retention.committed", "true", "true", LIBMQ_ON},
+        {LMQ_SETTING_RETENTION_COMMITTED, "retention.committed", "false", "false", LIBMQ_OFF},
+        {LMQ_SETTING_CLEANUP, "cleanup.policy", "compact", "compact", LIBMQ_CLEANUP_COMPACT},
+        {LMQ_SETTING_CLEANUP, "cleanup.policy", "delete,compact", "compact,delete",
+         LIBMQ_CLEANUP_COMPACT_DELETE},
+        {LMQ_SETTING_DELETE_RETENTION_MS, "delete.retention.ms", "1000", "1s", 1000},
+        {LMQ_SETTING_WHEN_FULL, "when.full", "drop-oldest", "drop-oldest", LIBMQ_FULL_DROP_OLDEST},
+        {LMQ_SETTING_COMPRESSION, "compression.type", "producer", "none", LIBMQ_COMPRESSION_NONE},
+    };
+    for (size_t i = 0; i < 2 * LMQ_COUNT(cases); i++) {
+        const char *text = i % 2 ? cases[i / 2].shown : cases[i / 2].given;
+        const enum lmq_setting_id id = cases[i / 2].id;
+        struct libmq_topic_options options = {.size = sizeof options};
+        struct lmq_entry entry = {0};
+        test_context("%s=%s", cases[i / 2].name, text);
+        OK(libmq_topic_options_set(&options, cases[i / 2].name, text, ERR));
+        lmq_settings_apply(&entry, &options);
+        REQUIRE(entry.settings[id] == cases[i / 2].value);
+        ck_assert_str_eq(lmq_setting_text(id, entry.settings[id]).text, cases[i / 2].shown);
+    }
 }
 
 TEST(quantities_take_units_fractions_and_blanks)
@@ -108,6 +145,13 @@ TEST(bad_text_is_refused_with_the_way_out_and_changes_nothing)
         {"segment.ms", "1M", "the units are ms, s"},
         {"segment.ms", "0.0005s", "not a whole number of milliseconds"},
         {"sync.interval.ms", "2d", "from 1ms to 1d"},
+        {"max.bytes", "1023KiB", "from 1MiB to"},
+        {"retention.ms", "0", "or unlimited"},
+        {"retention.bytes", "-2", "not negative"},
+        {"delete.retention.ms", "forever", "must start with a number"},
+        {"retention.committed", "-1", "the choices are false, true"},
+        {"cleanup.policy", "compact,", "the choices are delete, compact"},
+        {"compression.type", "brotli", "the choices are none, gzip, snappy, lz4, zstd"},
         {"durability", "1", "the choices are durable, buffered"},
         {"partitioner", "", "the choices are xxh3, murmur2"},
         {"segment_bytes", "1MiB", "the settings are durability, partitioner"},
