@@ -114,6 +114,8 @@ int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment
     lmq_lock(log->engine);
     struct lmq_segment *last = lmq_log_last(log);
     const bool ready = log->prepared && !log->junk && !roll;
+    /* XFS sets blocks aside past the end of a growing file, which a cap has not counted. */
+    const bool is_capped = lmq_log_cap(log) > 0;
     lmq_unlock(log->engine);
 
     int rc = 0;
@@ -121,7 +123,7 @@ int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment
         pthread_mutex_lock(&log->files);
         if (log->unborn)
             rc = bear_last(log, err);
-        else if (log->junk || !log->prepared || (roll && log->padded_to > 0))
+        else if (log->junk || !log->prepared || (roll && (log->padded_to > 0 || is_capped)))
             rc = cut_excess(log, err);
         if (rc == 0 && roll)
             rc = roll_over(log, err);
