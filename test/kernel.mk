@@ -1,17 +1,20 @@
-# Crashes on real file systems. It needs root, so neither `make check` nor CI runs it.
+# Crashes and full disks on real file systems. It needs root, so neither `make check` nor CI runs it.
 
-KERNEL_PROGRAMS := $(BUILD)/test/kernel-writer $(BUILD)/test/kernel-auditor
-FILE_SYSTEMS ?= ext4 xfs
+CRASH_PROGRAMS := $(BUILD)/test/kernel-writer $(BUILD)/test/kernel-auditor
+FILLER := $(BUILD)/test/kernel-filler
+FILE_SYSTEMS ?= ext4 xfs tmpfs
 
 $(call objects,$(wildcard test/kernel/*.c)): OWN_CFLAGS = $(TEST_CFLAGS)
 
-$(KERNEL_PROGRAMS): $(BUILD)/test/kernel-%: $(call objects,test/kernel/%.c test/kernel/load.c \
-		$(addprefix test/support/,failure.c random.c shortage.c store.c)) $(STATIC)
+$(CRASH_PROGRAMS) $(FILLER): $(BUILD)/test/kernel-%: $(call objects,test/kernel/%.c test/kernel/load.c \
+		$(addprefix test/support/,failure.c host.c query.c random.c shortage.c store.c)) $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(LINK_TEST)
 
 .PHONY: check-kernel
 
-check-kernel: $(KERNEL_PROGRAMS) ## as root: crash a writer on ext4 and XFS images, ROUNDS (3) times
-	@bash test/kernel/check.sh $(KERNEL_PROGRAMS) $(or $(ROUNDS),3) $(FILE_SYSTEMS)
+# Nothing on tmpfs outlives a crash. test.mk, which names the suites, is read after this file.
+check-kernel: $(CRASH_PROGRAMS) $(FILLER) $(BUILD)/test/suites ## as root: crashes, ROUNDS (3) times, and full disks on real file systems
+	@bash test/kernel/check.sh $(CRASH_PROGRAMS) $(or $(ROUNDS),3) $(filter-out tmpfs,$(FILE_SYSTEMS))
+	@bash test/kernel/space.sh $(FILLER) $(BUILD)/test/suites $(FILE_SYSTEMS)
