@@ -205,7 +205,8 @@ static void look_at(struct lmq_log *log)
 {
     struct lmq_engine *engine = log->engine;
     struct libmq_error failure;
-    engine->cleaner.may_be_full |= lmq_log_cap(log) > 0;
+    /* Finding what to drop walks every log, which must not follow each look at one. */
+    engine->cleaner.may_be_full |= lmq_log_is_pressed(log);
     if (log->problem || !lmq_log_claim(log))
         return;
     engine->cleaner.check_clock(engine);

@@ -68,8 +68,8 @@ struct lmq_log {
         *memory; /* NULL unless it is a memory topic's, which has blocks in place of segments */
     const char *topic;     /* borrowed */
     const char *directory; /* TOPIC-PARTITION, which is also its name in messages */
-    int32_t partitioner;   /* only passed on to the manifest */
     int64_t vouched;       /* for loading: a stored commit shows that this much was synced */
+    int32_t partitioner;   /* only passed on to the manifest */
 
     /* An internal log may use the reserves. Compaction also drops the records that its owner calls
      * obsolete; that function is called without the lock. */

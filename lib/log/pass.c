@@ -391,7 +391,7 @@ int lmq_pass_run(struct lmq_log *log, enum lmq_pass_kind kind, struct libmq_erro
 {
     struct lmq_pass *pass = NULL;
     int rc = lmq_pass_begin(log, kind, &pass, err);
-    while (rc == 0 && ((rc = lmq_pass_step(pass, err)) == 1 || rc == LIBMQ_EAGAIN)) {
+    while (pass && rc == 0 && ((rc = lmq_pass_step(pass, err)) == 1 || rc == LIBMQ_EAGAIN)) {
         if (rc == LIBMQ_EAGAIN)
             lmq_engine_wait(log->engine, &log->engine->quiet, lmq_engine_deadline(log->engine, 10));
         rc = 0;

@@ -2,6 +2,7 @@
 #include "log/removal.h"
 
 #include "admin/admin.h"
+#include "support/shortage.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -249,7 +250,8 @@ static int64_t replay_read_only(const char *path)
     return count;
 }
 
-/* Strikes at one call of a clean that joins segments, drops values and purges tombstones. */
+/* Strikes at one call of a clean that joins segments, drops values and purges tombstones. With
+ * SIM_NOTHING it is an allocation that fails. */
 static bool strike_at(enum sim_event event, long call)
 {
     struct libmq_store *store = start(TOPIC_OPTIONS(.segment_bytes = 4 * KIB));
@@ -259,10 +261,13 @@ static bool strike_at(enum sim_event event, long call)
     put_many(store, 20, 60, 100, false);
     OK(libmq_topic_alter(store, "t", COMPACTED(.delete_retention_ms = 1), ERR));
     sim.trap = (struct sim_trap){event, SIM_ANY, .after = call, .number = EIO};
+    if (event == SIM_NOTHING)
+        shortage_arm(SHORTAGE_OF_MEMORY, call);
     libmq_clean(store, "t", NULL);
-    const bool struck = !sim.trap.event;
+    const bool struck =
+        event == SIM_NOTHING ? shortage_disarm(SHORTAGE_OF_MEMORY) : !sim.trap.event;
     sim_heal(&sim);
-    if (event == SIM_FAIL && !any_partition_of(store, "t", 0).problem)
+    if (!sim_is_dead(store) && !any_partition_of(store, "t", 0).problem)
         replay(store);
     (event == SIM_KILL ? scene_kill : scene_cut_power)(&sim, store);
 
@@ -282,9 +287,9 @@ static bool strike_at(enum sim_event event, long call)
     return struck;
 }
 
-LOOP_TEST(a_crash_or_failure_at_any_call_keeps_each_latest_value_and_revives_no_key, 3)
+LOOP_TEST(a_crash_or_failure_at_any_call_keeps_each_latest_value_and_revives_no_key, 4)
 {
-    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
+    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL, SIM_NOTHING};
     long call = 0;
     do
         test_context("call %ld", call);

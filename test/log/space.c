@@ -353,7 +353,7 @@ TEST(a_producer_with_events_hears_when_there_is_room_again)
 LOOP_TEST(stalled_slices_count_against_the_cap_until_they_expire, 2)
 {
     struct libmq_store *store = start_capped(NULL);
-    struct libmq_slice *slices[32];
+    struct libmq_slice *slices[32] = {0};
     uint8_t bytes[100];
     size_t count = 0;
     size_t copied;

@@ -196,7 +196,7 @@ bool model_read(struct model *model, struct model_topic *topic, int32_t partitio
     uint64_t number = 0;
     const struct libmq_bytes numbered =
         !message->value.data && message->header_count ? message->headers->value : message->value;
-    if (numbered.size >= sizeof number)
+    if (numbered.data && numbered.size >= sizeof number)
         memcpy(&number, numbered.data, sizeof number);
     if (number == 0 || number >= model->record_count ||
         !has_contents(message, number, &model->records[number]))
