@@ -30,7 +30,7 @@ struct edit {
 };
 
 static struct sim original;
-static struct lmq_path paths[32];
+static struct lmq_path paths[48];
 static size_t path_count;
 static char story[512];
 
@@ -47,6 +47,28 @@ static void add_directory(const char *directory)
         add_path(lmq_path(directory, node->names.items[i].name));
 }
 
+/* c-0 has been compacted and trimmed, has a tombstone in its grace, and has more to compact. */
+static void make_compacted(struct libmq_store *store)
+{
+    static const char *const keys[] = {"a", "b", "a", "c", "b", "d", "c", "a"};
+    OK(libmq_topic_create(store, "c",
+                          TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT_DELETE,
+                                        .max_bytes = LMQ_MIB, .retention_ms = EDITS_RETENTION_MS,
+                                        .retention_bytes = LMQ_MIB,
+                                        .delete_retention_ms = EDITS_RETENTION_MS / 2),
+                          ERR));
+    struct libmq_producer *producer = open_producer(store);
+    for (size_t i = 0; i < LMQ_COUNT(keys); i++) {
+        const struct libmq_record record = {.key = bytes_of(keys[i]),
+                                            .value = {i == 4 ? NULL : "", 0}};
+        OK(libmq_produce_sync(producer, "c", 0, &record, LIBMQ_FOREVER, NULL, ERR));
+        if (i == 5)
+            OK(libmq_clean(store, "c", ERR));
+    }
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_trim(store, "c", 0, 3, ERR));
+}
+
 /* t-0 gets a segment with an index, two small ones, a commit, and a tail past its saved end. */
 static void make_original(void)
 {
@@ -58,6 +80,7 @@ static void make_original(void)
     OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.segment_bytes = 1024), ERR));
     append_batches(store, 9, 3, 16);
     append_numbered(store, "t", 1, 0, 2, 8);
+    make_compacted(store);
     struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
     OK(libmq_seek(consumer, "t", 0, 31, ERR));
     OK(libmq_commit(consumer, ERR));
@@ -72,7 +95,9 @@ static void make_original(void)
     add_path((struct lmq_path){LMQ_CATALOGUE_NAME});
     add_directory("t-0");
     add_directory("t-1");
+    add_directory("c-0");
     add_directory("__offsets-0");
+    add_path(lmq_draft_path("c-0", &(struct lmq_summary){.edition = 1}));
     add_path(lmq_segment_path("t-0", 7, LMQ_INDEX_SUFFIX));
     add_path(lmq_segment_path("t-0", 10, LMQ_SEGMENT_SUFFIX));
     add_path(lmq_segment_path("t-0", 36, LMQ_SEGMENT_SUFFIX));

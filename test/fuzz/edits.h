@@ -4,10 +4,13 @@
 
 #include "sim/scene.h"
 
+#define EDITS_RETENTION_MS INT64_C(10000)
+
 /* Seeds each kind of edit to each file. */
 void edits_seed(void);
 
-/* Starts a machine with the store, edited. Its topic is "t", and its group "g". */
+/* Starts a machine with the store, edited. It has the topic "t" with the group "g", and the
+ * topic "c" with compaction, a cap and that retention. */
 void edits_apply(struct sim *sim, const uint8_t *data, size_t size);
 
 #endif

@@ -23,6 +23,17 @@ static int recode_catalogue(const uint8_t *data, size_t size, struct lmq_buffer 
     return rc;
 }
 
+static void check_upkeep(const struct lmq_manifest *manifest)
+{
+    const struct lmq_upkeep *upkeep = &manifest->upkeep;
+    int64_t removed = 0;
+    for (size_t i = 0; i < LMQ_CAUSES; i++)
+        REQUIRE(!__builtin_add_overflow(removed, upkeep->removed[i], &removed));
+    REQUIRE(LMQ_MAX(upkeep->tombstones_end, upkeep->purged_end) <= upkeep->compacted_end);
+    REQUIRE(upkeep->swap.edition == 0 ||
+            upkeep->swap.end.offset <= manifest->bases[manifest->count - 1]);
+}
+
 static int recode_manifest(const uint8_t *data, size_t size, struct lmq_buffer *out)
 {
     struct lmq_manifest manifest;
@@ -31,6 +42,8 @@ static int recode_manifest(const uint8_t *data, size_t size, struct lmq_buffer *
         OK(lmq_manifest_encode(&manifest, out, ERR));
     for (size_t i = 1; i < manifest.count; i++)
         REQUIRE(manifest.bases[i] > manifest.bases[i - 1]);
+    if (rc == 0)
+        check_upkeep(&manifest);
     free(manifest.bases);
     return rc;
 }
@@ -73,14 +86,17 @@ static void seed(int rc, struct lmq_buffer *file)
 void fuzz_make_seeds(void)
 {
     const struct lmq_identity identity = {{{1, 2, 3}}, 7};
-    const struct lmq_summary summary = {100, {200, 70000, 5000}, 4000, 5000, 0xc0ffee};
-    struct lmq_entry entries[] = {{"a", {{1}}, 2, 3, false, {1, 2, 1000, 2000, 3000, 4000}},
-                                  {"b", {{2}}, 0, 1, true, {0}}};
+    const struct lmq_summary summary = {100, {200, 70000, 5000}, 4000, 5000, 0xc0ffee, 3};
+    const struct lmq_upkeep upkeep = {3, {10, 20, 30, 40}, 190, 180, 170, 4500, 160, summary};
+    struct lmq_entry entries[] = {
+        {"a", {{1}}, 2, 3, false, {1, 2, 1000, 2000, 3000, 4000, 3, 5000, LIBMQ_UNLIMITED}},
+        {"b", {{2}}, 0, 1, true, {0}}};
     int64_t bases[] = {100, 200, 70000};
     struct lmq_mark marks[] = {{150, 60000, 4500}, {190, 120000, 4500}};
-    const struct lmq_catalogue_file catalogue = {{{9}}, 0640, 5, entries, LMQ_COUNT(entries)};
-    const struct lmq_manifest manifest = {identity, 1, 150, bases, LMQ_COUNT(bases)};
-    const struct lmq_index_file index = {identity, 100, 0xc0ffee, marks, LMQ_COUNT(marks)};
+    const struct lmq_catalogue_file catalogue = {
+        {{9}}, 0640, 5, 4 * LMQ_MIB, {5000, -3000}, entries, LMQ_COUNT(entries)};
+    const struct lmq_manifest manifest = {identity, 1, 150, upkeep, bases, LMQ_COUNT(bases)};
+    const struct lmq_index_file index = {identity, 100, 0xc0ffee, 3, marks, LMQ_COUNT(marks)};
 
     struct lmq_buffer file = {0};
     seed(lmq_catalogue_encode(&catalogue, &file, ERR), &file);

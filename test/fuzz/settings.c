@@ -2,6 +2,7 @@
  * valid, and is shown as text that means the same. */
 #include "fuzz/fuzz.h"
 
+#include "base/bytes.h"
 #include "topic/settings.h"
 
 #include <stdio.h>
@@ -23,6 +24,13 @@ static bool are_same(const struct libmq_topic_options *a, const struct libmq_top
 
 void fuzz_make_seeds(void)
 {
+    static const char *const others[] = {"segment.bytes=1.5 MB",
+                                         "max.bytes=64MiB",
+                                         "retention.ms=7d",
+                                         "retention.bytes=-1",
+                                         "cleanup.policy=delete,compact",
+                                         "when.full=drop-oldest",
+                                         "compression.type=zstd"};
     const struct lmq_entry defaults = entry_of(TOPIC_OPTIONS());
     for (enum lmq_setting_id id = 0; id < LMQ_SETTING_COUNT; id++) {
         char text[128];
@@ -30,7 +38,18 @@ void fuzz_make_seeds(void)
                  lmq_setting_text(id, defaults.settings[id]).text);
         fuzz_seed(text, strlen(text));
     }
-    fuzz_seed("segment.bytes=1.5 MB", strlen("segment.bytes=1.5 MB"));
+    for (size_t i = 0; i < LMQ_COUNT(others); i++)
+        fuzz_seed(others[i], strlen(others[i]));
+}
+
+/* Whatever a limit is, the segments that follow from it can hold something. */
+static void check_derived(struct lmq_entry entry)
+{
+    static const struct lmq_engine engine;
+    entry.partitions = 1;
+    const struct lmq_log_settings derived = lmq_settings_for_log(&entry, &engine);
+    REQUIRE(derived.segment_bytes >= LMQ_KIB && derived.segment_ms > 0 && derived.grace_ms > 0);
+    REQUIRE(derived.retention_ms >= 0 && derived.retention_bytes >= 0);
 }
 
 static void check_shown(const struct libmq_topic_options *options)
@@ -38,6 +57,7 @@ static void check_shown(const struct libmq_topic_options *options)
     const struct lmq_entry entry = entry_of(options);
     struct libmq_topic_options again = {.size = sizeof again};
     OK(libmq_topic_check("t", options, ERR));
+    check_derived(entry);
     for (enum lmq_setting_id id = 0; id < LMQ_SETTING_COUNT; id++)
         OK(libmq_topic_options_set(&again, lmq_setting_name(id),
                                    lmq_setting_text(id, entry.settings[id]).text, ERR));

@@ -1,5 +1,6 @@
-/* A whole store with edited files is read, verified, repaired and appended to. Readers always get
- * to the end, looking changes nothing, and a repair leaves no damage that it did not own up to. */
+/* A whole store with edited files is read, verified, repaired, appended to and cleaned. Readers
+ * always get to the end, looking changes nothing, and a repair leaves no damage that it did not own
+ * up to. */
 #include "fuzz/edits.h"
 #include "fuzz/fuzz.h"
 
@@ -108,13 +109,35 @@ static void append(struct libmq_store *store, const char *topic,
                    const struct libmq_partition_info *info)
 {
     struct libmq_producer *producer = open_producer(store);
+    const struct libmq_record record = {.key = bytes_of("")};
     const struct libmq_ack *ack;
-    const int rc = libmq_produce_sync(producer, topic, info->partition, &(struct libmq_record){0},
-                                      LIBMQ_FOREVER, &ack, ERR);
-    if (info->end_offset < INT64_MAX / 2)
+    const int rc =
+        libmq_produce_sync(producer, topic, info->partition, &record, LIBMQ_FOREVER, &ack, ERR);
+    /* A seal may claim more bytes than a cap allows. */
+    if (info->end_offset < INT64_MAX / 2 && rc != LIBMQ_EFULL)
         OK(rc);
     REQUIRE(rc != 0 || ack->offset == info->end_offset);
     libmq_producer_close(producer, NULL);
+}
+
+static void check_counts(struct libmq_store *store, const char *topic)
+{
+    struct libmq_partition_info *all;
+    OK(libmq_partition_describe(store, topic, LIBMQ_ALL_PARTITIONS, &all, ERR));
+    for (const struct libmq_partition_info *info = all; info; info = info->next)
+        REQUIRE(info->records >= 0 && info->records <= info->end_offset - info->start_offset);
+    libmq_free(all);
+}
+
+/* Damage or a cap may stop any of this, but it ends, and leaves counts that can be true. */
+static void clean(struct libmq_store *store, const struct libmq_topic_info *topics)
+{
+    libmq_clean(store, NULL, NULL);
+    sim_run(store, 2 * EDITS_RETENTION_MS);
+    for (const struct libmq_topic_info *topic = topics; topic; topic = topic->next) {
+        check_counts(store, topic->name);
+        libmq_trim(store, topic->name, 1, LIBMQ_OFFSET_END, NULL);
+    }
 }
 
 /* Reads all that can be read, and appends if the mode allows. Returns whether it met damage. */
@@ -143,6 +166,8 @@ static bool use(struct sim *sim, enum libmq_open_mode mode)
     for (const struct libmq_position *position = positions; position; position = position->next)
         REQUIRE(position->lag >= 0);
     libmq_free(positions);
+    if (mode != LIBMQ_OPEN_READ_ONLY)
+        clean(store, topics);
     libmq_free(topics);
     OK(libmq_close(store, ERR));
     return met_damage;
