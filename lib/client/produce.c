@@ -209,7 +209,10 @@ static int start_batch(struct libmq_producer *producer, struct parcel *parcel, b
     const size_t size = lmq_batch_size_of_one(parcel->fields_size);
     const bool is_large = size > route->max_batch_bytes / 4;
     const size_t wanted = LMQ_MAX(LMQ_MAX(lane->next_capacity, MIN_BATCH_BYTES), 4 * size);
-    const size_t capacity = is_large || is_alone ? size : LMQ_MIN(wanted, route->max_batch_bytes);
+    const size_t capacity =
+        is_large || is_alone
+            ? size
+            : lmq_log_fit_batch(log, size, LMQ_MIN(wanted, route->max_batch_bytes));
     struct lmq_receipt *receipt;
     const int rc = lmq_receipt_new(lane, capacity, parcel->token, parcel->record->timestamp,
                                    timeout_ms, &receipt, err);
