@@ -19,6 +19,7 @@
 
 #define CAP (4 * LMQ_MIB)
 #define PRODUCERS 3
+#define POLLED 256
 #define PARTITIONS 2
 #define VALUE_BYTES 1000
 /* From each producer: together, several times the cap. */
@@ -227,8 +228,8 @@ static void consume_late(const struct flood *flood)
     AWAIT(stats_of(flood->store).disk_bytes > CAP * 3 / 4 &&
           (flood->refusals > 0 || !flood->may_be_refused));
     for (size_t count, total = 0; total < PRODUCERS * RECORDS; total += count) {
-        const struct libmq_message *messages[256];
-        OK(libmq_poll_many(consumer, LIBMQ_FOREVER, messages, LMQ_COUNT(messages), &count, ERR));
+        const struct libmq_message *messages[POLLED];
+        OK(libmq_poll_many(consumer, LIBMQ_FOREVER, messages, POLLED, &count, ERR));
         for (size_t i = 0; i < count; i++)
             REQUIRE(messages[i]->offset == next[messages[i]->partition]++);
         OK(libmq_commit_async(consumer, NULL, 0, 0, ERR));

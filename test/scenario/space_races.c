@@ -14,12 +14,12 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#define KEYS 300
 #define VALUE_BYTES 1000
-#define SEGMENT_BYTES (128 * LMQ_KIB)
 #define SLICE_BYTES (256 * LMQ_KIB)
-/* The race goes on until this many are produced, and each racer has had that many turns. */
-#define LEAST_RECORDS 20000
+#define ROUND_RECORDS 500
+#define POLLED 64
+/* The producer goes on for this long, and until each racer has got somewhere that often. */
+#define LEAST_ROUNDS 20
 #define LEAST_TURNS 3
 
 enum removal {
@@ -36,7 +36,6 @@ enum removal {
 struct racer {
     int (*turn)(struct racer *racer); /* returns 0 if it got anywhere */
     bool follows;                     /* on the read-only store */
-    bool by_path;                     /* with no store, so no close ends it */
     struct libmq_store *store;
     struct libmq_consumer *consumer;
     struct libmq_events *events;
@@ -48,6 +47,8 @@ struct racer {
 };
 
 static enum removal removal;
+static int64_t keys = 300;
+static int64_t segment_bytes = 128 * LMQ_KIB;
 static atomic_long produced;
 static atomic_bool is_ending;
 
@@ -58,13 +59,13 @@ static bool compacts(void)
 
 static void create_topic(struct libmq_store *store)
 {
-    struct libmq_topic_options options = {.size = sizeof options, .segment_bytes = SEGMENT_BYTES};
+    struct libmq_topic_options options = {.size = sizeof options, .segment_bytes = segment_bytes};
     if (removal == BY_SIZE || removal == BY_CLEANS)
-        options.retention_bytes = 8 * SEGMENT_BYTES;
+        options.retention_bytes = LMQ_MIB;
     if (removal == BY_AGE)
         options.retention_ms = 20;
     if (removal == BY_DROPPING) {
-        options.max_bytes = 16 * SEGMENT_BYTES;
+        options.max_bytes = 2 * LMQ_MIB;
         options.when_full = LIBMQ_FULL_DROP_OLDEST;
         options.durability = LIBMQ_BUFFERED;
     }
@@ -76,7 +77,7 @@ static void create_topic(struct libmq_store *store)
 
 static void check_message(const struct libmq_message *message)
 {
-    const int64_t key = message->offset % KEYS;
+    const int64_t key = message->offset % keys;
     REQUIRE(number_of(message->value) == (uint64_t)message->offset);
     REQUIRE(message->timestamp == message->offset + 1);
     REQUIRE(message->key.size == sizeof key && memcmp(message->key.data, &key, sizeof key) == 0);
@@ -86,9 +87,9 @@ static void check_message(const struct libmq_message *message)
 
 static int take_messages(struct racer *racer)
 {
-    const struct libmq_message *messages[64];
+    const struct libmq_message *messages[POLLED];
     size_t count;
-    const int rc = libmq_poll_many(racer->consumer, 5, messages, LMQ_COUNT(messages), &count, ERR);
+    const int rc = libmq_poll_many(racer->consumer, 5, messages, POLLED, &count, ERR);
     if (rc == LIBMQ_ELOST) {
         REQUIRE(removal != BY_COMPACTION && test_error.first_offset < test_error.end_offset);
         REQUIRE(racer->next < 0 || test_error.first_offset == racer->next ||
@@ -220,12 +221,12 @@ static void assert_sound(const char *path)
 
 static int verify(struct racer *racer)
 {
-    (void)racer;
+    usleep((useconds_t)random_below(&racer->random, 20000));
     assert_sound("store");
     return 0;
 }
 
-/* Compaction must have left the last KEYS records, since each is the latest of its key. */
+/* Compaction must have left the last `keys` records, since each is the latest of its key. */
 static void check_topic(struct libmq_store *store, int64_t least_end)
 {
     const struct libmq_partition_info info = partition_of(store, "t", 0);
@@ -236,11 +237,11 @@ static void check_topic(struct libmq_store *store, int64_t least_end)
     for (int rc; (rc = libmq_poll(consumer, 0, &message, ERR)) != LIBMQ_ETIMEDOUT; count++) {
         OK(rc);
         check_message(message);
-        recent += message->offset >= info.end_offset - KEYS;
+        recent += message->offset >= info.end_offset - keys;
     }
     OK(libmq_consumer_close(consumer, ERR));
     REQUIRE(info.end_offset >= least_end && count == info.records);
-    REQUIRE(recent == LMQ_MIN(KEYS, info.end_offset - info.start_offset));
+    REQUIRE(recent == LMQ_MIN(keys, info.end_offset - info.start_offset));
     REQUIRE(compacts() || count == info.end_offset - info.start_offset);
 }
 
@@ -261,6 +262,7 @@ static void check_store(const char *path, int64_t least_end)
 static int back_up(struct racer *racer)
 {
     char path[32];
+    usleep((useconds_t)random_below(&racer->random, 20000));
     const int64_t acknowledged = produced;
     snprintf(path, sizeof path, "copy-%d", racer->turns);
     OK(libmq_backup("store", path, NULL, ERR));
@@ -291,8 +293,6 @@ static void *race(void *argument)
     for (int rc; !is_ending && (rc = racer->turn(racer)) != LIBMQ_ECLOSED;) {
         OK(is_clear_error(rc) ? 0 : rc);
         racer->turns += rc == 0;
-        if (racer->by_path)
-            usleep(20000);
     }
     return NULL;
 }
@@ -322,9 +322,9 @@ static void produce_round(struct libmq_store *store)
 {
     const int64_t first = produced;
     struct libmq_producer *producer = open_producer(store);
-    for (int64_t offset = first; offset < first + 500; offset++) {
+    for (int64_t offset = first; offset < first + ROUND_RECORDS; offset++) {
         uint8_t value[VALUE_BYTES];
-        const int64_t key = offset % KEYS;
+        const int64_t key = offset % keys;
         numbered_value((uint64_t)offset, value, sizeof value);
         OK(libmq_produce(producer, "t", 0,
                          &(struct libmq_record){.key = {&key, sizeof key},
@@ -333,7 +333,7 @@ static void produce_round(struct libmq_store *store)
                          ERR));
     }
     OK(libmq_producer_close(producer, ERR));
-    produced = first + 500;
+    produced = first + ROUND_RECORDS;
 }
 
 static bool all_have_raced(const struct racer *racers, size_t count)
@@ -344,30 +344,19 @@ static bool all_have_raced(const struct racer *racers, size_t count)
     return true;
 }
 
-LOOP_TEST(every_reader_beside_every_removal_gets_right_bytes_until_the_store_closes, 2 * REMOVALS)
+static void run_race(struct racer *racers, size_t count, enum libmq_backend backend)
 {
-    struct racer racers[] = {
-        {.turn = consume},
-        {.turn = consume, .follows = true},
-        {.turn = seek_by_time},
-        {.turn = seek_by_time, .follows = true},
-        {.turn = send_slice},
-        {.turn = send_slice, .follows = true},
-        {.turn = request_slice},
-        {.turn = verify, .by_path = true},
-        {.turn = back_up, .by_path = true},
-        {.turn = remove_records},
-    };
-    removal = (enum removal)(_i / 2);
-    struct libmq_store *store = open_store(_i % 2 ? LIBMQ_BACKEND_PLAIN : LIBMQ_BACKEND_AUTO);
+    struct libmq_store *store = open_store(backend);
     create_topic(store);
     struct libmq_store *follower = open_read_only();
-    for (size_t i = 0; i < LMQ_COUNT(racers); i++)
+    /* Turns on a log that is yet to fill would be too easy. */
+    while (produced < 2 * keys)
+        produce_round(store);
+    for (size_t i = 0; i < count; i++)
         start_racer(&racers[i], racers[i].follows ? follower : store, i);
 
-    for (int64_t total = 0; total < LEAST_RECORDS || !all_have_raced(racers, LMQ_COUNT(racers));
-         total += 500) {
-        if (removal == BY_DELETION && produced >= 1500) {
+    for (int round = 0; round < LEAST_ROUNDS || !all_have_raced(racers, count); round++) {
+        if (removal == BY_DELETION && round % 3 == 2) {
             OK(libmq_topic_delete(store, "t", ERR));
             produced = 0;
             create_topic(store);
@@ -378,7 +367,29 @@ LOOP_TEST(every_reader_beside_every_removal_gets_right_bytes_until_the_store_clo
     OK(libmq_close(store, ERR));
     OK(libmq_close(follower, ERR));
     is_ending = true;
-    for (size_t i = 0; i < LMQ_COUNT(racers); i++)
+    for (size_t i = 0; i < count; i++)
         finish_racer(&racers[i]);
     check_store("store", produced);
+}
+
+LOOP_TEST(every_reader_beside_every_removal_gets_right_bytes_until_the_store_closes, 2 * REMOVALS)
+{
+    struct racer racers[] = {
+        {.turn = consume},       {.turn = consume, .follows = true},
+        {.turn = seek_by_time},  {.turn = seek_by_time, .follows = true},
+        {.turn = send_slice},    {.turn = send_slice, .follows = true},
+        {.turn = request_slice}, {.turn = verify},
+        {.turn = back_up},       {.turn = remove_records},
+    };
+    removal = (enum removal)(_i / 2);
+    run_race(racers, LMQ_COUNT(racers), _i % 2 ? LIBMQ_BACKEND_PLAIN : LIBMQ_BACKEND_AUTO);
+}
+
+LOOP_TEST(a_backup_finishes_although_more_segments_change_than_it_can_hold_open, 2)
+{
+    struct racer racers[] = {{.turn = back_up}, {.turn = verify}};
+    removal = _i ? BY_COMPACTION : BY_DROPPING;
+    keys = 2000;
+    segment_bytes = 16 * LMQ_KIB;
+    run_race(racers, LMQ_COUNT(racers), LIBMQ_BACKEND_AUTO);
 }
