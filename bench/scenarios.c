@@ -53,8 +53,6 @@ static const struct workload commits_64 = {
     .records = 25600, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 64};
 static const struct workload published = {
     .records = 2000000, .value_bytes = 100, .partitions = 1, .threads = 1};
-static const struct workload backlog = {
-    .records = 8000000, .value_bytes = 100, .partitions = 1, .threads = 1};
 static const struct workload trips = {
     .records = 10000, .value_bytes = 100, .partitions = 1, .threads = 1};
 
@@ -128,7 +126,7 @@ const struct scenario scenarios[] = {
     {
         .name = "deleting",
         .summary = "one thread waits for each record while these are trimmed away",
-        .work = &backlog,
+        .work = &bulk,
         .run = run_deleting,
         .subjects = {&subject_libmq, &subject_libmq_idle},
         .metrics = {&wait_p50, &wait_p99},
@@ -137,7 +135,7 @@ const struct scenario scenarios[] = {
     {
         .name = "compacting",
         .summary = "one thread waits for each record while these are compacted to half",
-        .work = &backlog,
+        .work = &bulk,
         .run = run_compacting,
         .subjects = {&subject_libmq, &subject_libmq_idle},
         .metrics = {&wait_p50, &wait_p99},

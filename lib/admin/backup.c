@@ -123,7 +123,7 @@ static int copy_segments(struct backup *backup, struct lmq_log *from, struct lmq
 
 static void remove_copy(struct backup *backup, const char *topic, struct lmq_identity identity)
 {
-    lmq_partition_remove(backup->engine.io, topic, &identity, LMQ_REMOVE_IF_OURS, NULL);
+    lmq_partition_remove(backup->engine.io, NULL, topic, &identity, LMQ_REMOVE_IF_OURS, NULL);
 }
 
 static void remove_topic(struct backup *backup, const struct lmq_entry *entry)

@@ -112,7 +112,7 @@ int lmq_home_found(struct lmq_io *io, struct libmq_error *err)
         io->close(io, fd);
     int rc = lmq_io_check(result, "sync", LOCK_NAME, err);
     if (rc == 0)
-        rc = lmq_partition_remove(io, LMQ_OFFSETS_TOPIC, &(struct lmq_identity){0},
+        rc = lmq_partition_remove(io, NULL, LMQ_OFFSETS_TOPIC, &(struct lmq_identity){0},
                                   LMQ_REMOVE_IF_EMPTY, err);
     return rc == 0 && io->size(io, LMQ_OFFSETS_TOPIC "-0") >= 0 ? fail_no_catalogue(err) : rc;
 }

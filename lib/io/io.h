@@ -60,6 +60,13 @@ enum lmq_open_how {
     LMQ_OPEN_REPLACE /* or empty what is there */
 };
 
+/* Who else can get at an open file. */
+enum lmq_reach {
+    LMQ_REACH_NAMED,  /* it has a name somewhere */
+    LMQ_REACH_SHARED, /* it has none, but may be open elsewhere */
+    LMQ_REACH_OURS
+};
+
 /* An iovec has no const. */
 static inline struct iovec lmq_piece(const void *data, size_t size)
 {
@@ -97,7 +104,8 @@ struct lmq_queue {
 typedef int lmq_visit_fn(void *context, const char *name);
 
 struct lmq_io {
-    uint32_t file_mode; /* of new files; directories are searchable where that is readable */
+    uint32_t file_mode;  /* of new files; directories are searchable where that is readable */
+    int64_t folio_bytes; /* the largest unit of the page cache */
 
     /* Finds the store's directory; `create` makes it, but not its parents. */
     int (*attach)(struct lmq_io *io, const char *path, bool create);
@@ -117,6 +125,7 @@ struct lmq_io {
     /* Makes the file this large, with its blocks taken from the disk. */
     int (*allocate)(struct lmq_io *io, int fd, int64_t size);
     int64_t (*length)(struct lmq_io *io, int fd);
+    enum lmq_reach (*reach)(struct lmq_io *io, int fd);
     int (*sync)(struct lmq_io *io, int fd, enum lmq_sync_site site);
     /* Sends up to `size` bytes to the host's descriptor `to`. */
     int64_t (*send)(struct lmq_io *io, int to, int fd, size_t size, int64_t position);

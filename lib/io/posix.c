@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -192,6 +193,20 @@ static int posix_allocate(struct lmq_io *io, int fd, int64_t size)
     return -number;
 }
 
+/* A write lease is granted only for a file's one descriptor. If it were broken in the moment that
+ * it is held, the signal would be one that a host ignores. */
+static enum lmq_reach posix_reach(struct lmq_io *io, int fd)
+{
+    (void)io;
+    struct stat status;
+    if (fstat(fd, &status) != 0 || status.st_nlink > 0)
+        return LMQ_REACH_NAMED;
+    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0 &&
+                   fcntl(fd, F_SETLEASE, F_UNLCK) == 0
+               ? LMQ_REACH_OURS
+               : LMQ_REACH_SHARED;
+}
+
 static int64_t posix_length(struct lmq_io *io, int fd)
 {
     (void)io;
@@ -367,6 +382,7 @@ struct lmq_io *lmq_posix_new(void)
     posix->root = AT_FDCWD;
     posix->lock = NULL;
     posix->io = (struct lmq_io){
+        .folio_bytes = sysconf(_SC_PAGESIZE) * sysconf(_SC_PAGESIZE) / 8,
         .attach = posix_attach,
         .lock = posix_lock,
         .detach = posix_detach,
@@ -378,6 +394,7 @@ struct lmq_io *lmq_posix_new(void)
         .truncate = posix_truncate,
         .allocate = posix_allocate,
         .length = posix_length,
+        .reach = posix_reach,
         .sync = posix_sync,
         .send = posix_send,
         .send_bytes = posix_send_bytes,

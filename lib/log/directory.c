@@ -1,6 +1,7 @@
 /* Making and removing a partition's directory. The catalogue says which ones count. */
 #include "base/bytes.h"
 #include "log/files.h"
+#include "log/pace.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -60,6 +61,7 @@ int lmq_log_create(struct lmq_log *log, int64_t start, struct libmq_error *err)
 }
 
 struct visit {
+    struct lmq_engine *engine;
     struct lmq_io *io;
     const char *directory;
 };
@@ -79,7 +81,10 @@ static int refuse_records(void *context, const char *name)
 static int remove_file(void *context, const char *name)
 {
     const struct visit *visit = context;
-    const int result = visit->io->remove(visit->io, lmq_path(visit->directory, name).text);
+    const struct lmq_path path = lmq_path(visit->directory, name);
+    const int shredder = visit->engine ? lmq_shredder_open(visit->engine, path.text) : -1;
+    const int result = visit->io->remove(visit->io, path.text);
+    lmq_shredder_close(visit->engine, &(struct lmq_space *){NULL}, shredder);
     return result == -ENOENT ? 0 : result;
 }
 
@@ -99,11 +104,12 @@ static int check_ours(struct lmq_io *io, const char *directory, const struct lmq
     return rc == LIBMQ_ECORRUPT ? 0 : rc;
 }
 
-int lmq_partition_remove(struct lmq_io *io, const char *topic, const struct lmq_identity *identity,
-                         enum lmq_removal removal, struct libmq_error *err)
+int lmq_partition_remove(struct lmq_io *io, struct lmq_engine *engine, const char *topic,
+                         const struct lmq_identity *identity, enum lmq_removal removal,
+                         struct libmq_error *err)
 {
     const struct lmq_path directory = lmq_partition_directory(topic, identity->partition);
-    struct visit visit = {io, directory.text};
+    struct visit visit = {engine, io, directory.text};
     int result = 0;
     if (removal == LMQ_REMOVE_IF_EMPTY) {
         result = io->list(io, directory.text, refuse_records, &visit);

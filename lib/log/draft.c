@@ -1,9 +1,10 @@
 #include "log/draft.h"
 
 #include "log/files.h"
+#include "log/pace.h"
 
 /* It is synced this often. One large sync at the end would stall those of the appends. */
-#define FLUSH_BYTES (256 * LMQ_KIB)
+#define FLUSH_BYTES (512 * LMQ_KIB)
 
 static struct lmq_path path_of(const struct lmq_draft *draft)
 {
@@ -60,14 +61,19 @@ static int flush(struct lmq_draft *draft, struct libmq_error *err)
     int rc = charge(draft, draft->flushed + (int64_t)output->size, err);
     if (rc != 0)
         return rc;
+    const struct lmq_step step = lmq_step_begin(draft->log->engine);
     do
         rc = lmq_io_check(lmq_write_all(io, draft->fd, output->data, output->size, draft->flushed),
                           "write", path.text, err);
     while (draws(draft, rc));
     draft->flushed += (int64_t)output->size;
     output->size = 0;
-    return rc != 0 ? rc
-                   : lmq_io_check(io->sync(io, draft->fd, LMQ_SYNC_DRAFT), "sync", path.text, err);
+    if (rc == 0)
+        rc = lmq_io_check(io->sync(io, draft->fd, LMQ_SYNC_DRAFT), "sync", path.text, err);
+    /* Commits may be waiting for an internal log's rewrite. A byte may be rewritten a few times. */
+    if (!draft->log->is_internal)
+        lmq_step_end(draft->log->engine, &draft->log->space, step, FLUSH_BYTES / 4);
+    return rc;
 }
 
 static int put(struct lmq_draft *draft, const uint8_t *data, struct libmq_error *err)

@@ -54,6 +54,7 @@ struct lmq_engine {
     uint64_t bytes_written;
     uint64_t writes;
     uint64_t syncs;
+    uint32_t running_syncs;
 
     struct lmq_queue *queue;
     enum libmq_backend backend;

@@ -37,9 +37,11 @@ enum lmq_removal {
     LMQ_REMOVE_IF_OURS   /* finishing a deletion */
 };
 
-/* Removes a partition's directory, if there is one and the condition holds. */
-int lmq_partition_remove(struct lmq_io *io, const char *topic, const struct lmq_identity *identity,
-                         enum lmq_removal removal, struct libmq_error *err);
+/* Removes a partition's directory, if there is one and the condition holds. It gives way to the
+ * appends of `engine`, unless that is NULL. */
+int lmq_partition_remove(struct lmq_io *io, struct lmq_engine *engine, const char *topic,
+                         const struct lmq_identity *identity, enum lmq_removal removal,
+                         struct libmq_error *err);
 
 /* ---- roll.c ---- */
 

@@ -133,6 +133,7 @@ static void finish_sync(struct lmq_flight *flight)
     struct lmq_log *log = flight->log;
     flight->syncing = false;
     log->engine->syncs++;
+    log->engine->running_syncs--;
     log->counters.syncs++;
     lmq_histogram_add(&log->counters.sync_us,
                       (log->engine->io->now(log->engine->io) - flight->sync_began) / 1000);
@@ -239,6 +240,7 @@ void lmq_flight_sync(struct lmq_log *log, bool by_caller)
     struct lmq_flight *flight = log->flight;
     flight->covered = flight->segment->summary;
     flight->syncing = true;
+    engine->running_syncs++;
     flight->sync_began = engine->io->now(engine->io);
     flight->sync_turn = false;
     log->sync_due = false;

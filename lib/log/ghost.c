@@ -2,7 +2,7 @@
  *
  * One that is held for too long is emptied: nothing else frees a file that a thread is blocked
  * sending from. That drops its pages whole, so those that a socket still holds stay as they are. */
-#include "log/engine.h"
+#include "log/pace.h"
 
 /* A read lets go within this time. What holds on longer is a slice. */
 #define READ_MS 100
@@ -21,12 +21,17 @@ static void let_go(struct lmq_engine *engine, struct lmq_segment *ghost, bool ex
     lmq_list_push(&engine->cleaner.leaving, &place.haunt);
     lmq_unlock(engine);
     const int fd = expires ? lmq_segment_pin(ghost, "") : -1;
-    if (fd >= 0) {
+    /* If someone has linked the file elsewhere, it is theirs now. */
+    if (fd >= 0 && engine->io->reach(engine->io, fd) != LMQ_REACH_NAMED) {
         atomic_store(&ghost->expired, true);
         engine->io->truncate(engine->io, fd, 0);
-        lmq_segment_unpin(ghost);
     }
+    if (fd >= 0)
+        lmq_segment_unpin(ghost);
+    const int shredder = ghost->shredder;
+    ghost->shredder = -1;
     lmq_segment_drop(ghost);
+    lmq_shredder_close(engine, &place.space, shredder);
     lmq_lock(engine);
     lmq_list_remove(&place.haunt);
     lmq_space_add(engine, place.space, -place.cost, 0);

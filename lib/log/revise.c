@@ -5,6 +5,7 @@
  *   sync the draft; announce it; rename it and seal it; end the announcement; delete the others
  */
 #include "log/files.h"
+#include "log/pace.h"
 
 #include <errno.h>
 
@@ -84,12 +85,21 @@ static int settle(struct lmq_log *log, struct libmq_error *err)
                                         : lmq_log_sync_names(log, LMQ_SYNC_BEFORE_TRIM, err);
 }
 
-static bool remove_files(const struct lmq_log *log, int64_t base)
+static void open_shredder(const struct lmq_log *log, struct lmq_segment *segment)
+{
+    if (segment->shredder < 0)
+        segment->shredder = lmq_shredder_open(
+            log->engine,
+            lmq_segment_path(log->directory, segment->summary.base, LMQ_SEGMENT_SUFFIX).text);
+}
+
+static bool remove_files(const struct lmq_log *log, struct lmq_segment *segment)
 {
     static const char *const suffixes[] = {LMQ_SEGMENT_SUFFIX, LMQ_SEAL_SUFFIX, LMQ_INDEX_SUFFIX};
     bool is_gone = true;
+    open_shredder(log, segment);
     for (size_t i = 0; is_gone && i < LMQ_COUNT(suffixes); i++)
-        is_gone = lmq_segment_file_remove(log, base, suffixes[i], NULL) == 0;
+        is_gone = lmq_segment_file_remove(log, segment->summary.base, suffixes[i], NULL) == 0;
     return is_gone;
 }
 
@@ -103,7 +113,7 @@ static void bury(struct lmq_log *log)
         const bool was_replaced =
             log->segments[lmq_log_segment_at(log, base)]->summary.base == base;
         lmq_unlock(log->engine);
-        const bool is_gone = was_replaced || remove_files(log, base);
+        const bool is_gone = was_replaced || remove_files(log, s);
         lmq_lock(log->engine);
         if (is_gone)
             lmq_ghost_add(log->engine, log->space, s, s->cost);
@@ -141,13 +151,11 @@ int lmq_log_revise(struct lmq_log *log, const struct lmq_change *wanted, struct 
         return rc;
     }
     /* The rename would free the old file's blocks, which takes too long to do under the lock. */
-    struct lmq_segment *old = change.added ? log->segments[change.first] : NULL;
-    const bool holds_old = old && lmq_segment_pin(old, log->directory) >= 0;
+    if (change.added)
+        open_shredder(log, log->segments[change.first]);
     apply(log, &change);
     rc = settle(log, err);
     pthread_mutex_unlock(&log->files);
-    if (holds_old)
-        lmq_segment_unpin(old);
     if (rc == 0)
         bury(log);
     return rc;

@@ -98,6 +98,7 @@ struct lmq_segment *lmq_segment_new(struct lmq_cache *cache, int64_t base)
         *segment = (struct lmq_segment){
             .summary = {.base = base, .end = lmq_first_mark(base)},
             .cache = cache,
+            .shredder = -1,
             .fd = -1,
             .references = 1,
         };
@@ -117,6 +118,8 @@ void lmq_segment_drop(struct lmq_segment *segment)
     pthread_mutex_lock(&cache->lock);
     const bool last = --segment->references == 0;
     unlock_and_close(cache, last ? evict(segment) : -1);
+    if (last && segment->shredder >= 0)
+        cache->io->close(cache->io, segment->shredder);
     if (last) {
         lmq_index_free(&segment->index);
         free(segment);

@@ -33,6 +33,7 @@ struct lmq_segment {
     struct lmq_space *space;
     int64_t cost;
     int64_t deleted_at;
+    int shredder;        /* a descriptor of its own, from lmq_shredder_open() */
     atomic_bool expired; /* its file was emptied */
 
     /* Under the cache lock. */

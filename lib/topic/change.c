@@ -38,9 +38,10 @@ static int sweep(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struc
         if (catalogue->sync_failure)
             return lmq_catalogue_save(catalogue, err);
         for (; rc == 0 && entry.directories > entry.partitions; entry.directories--)
-            rc = lmq_partition_remove(
-                io, entry.name, &(struct lmq_identity){entry.id, entry.directories - 1},
-                entry.deleting ? LMQ_REMOVE_IF_OURS : LMQ_REMOVE_IF_EMPTY, err);
+            rc = lmq_partition_remove(io, catalogue->engine, entry.name,
+                                      &(struct lmq_identity){entry.id, entry.directories - 1},
+                                      entry.deleting ? LMQ_REMOVE_IF_OURS : LMQ_REMOVE_IF_EMPTY,
+                                      err);
         if (rc == 0)
             rc = lmq_directory_sync(io, ".", LMQ_SYNC_SWEEP, err);
         if (rc == 0)

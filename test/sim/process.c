@@ -186,6 +186,12 @@ static int sim_allocate(struct lmq_io *io, int fd, int64_t size)
                : -ENOSPC;
 }
 
+static enum lmq_reach sim_reach(struct lmq_io *io, int fd)
+{
+    const struct sim_node *file = file_of(io, fd);
+    return !file->is_orphan ? LMQ_REACH_NAMED : file->opens > 1 ? LMQ_REACH_SHARED : LMQ_REACH_OURS;
+}
+
 static int64_t sim_length(struct lmq_io *io, int fd)
 {
     const int rc = admit(io, SIM_READ);
@@ -366,6 +372,7 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
     struct sim_process *process = test_realloc(NULL, sizeof *process);
     *process = (struct sim_process){.sim = sim, .writes = writes, .root = sim->disk.root};
     process->io = (struct lmq_io){
+        .folio_bytes = INT64_C(32) * SIM_SECTOR,
         .attach = sim_attach,
         .lock = sim_lock,
         .detach = sim_detach,
@@ -377,6 +384,7 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .truncate = sim_truncate,
         .allocate = sim_allocate,
         .length = sim_length,
+        .reach = sim_reach,
         .sync = sim_sync,
         .send = sim_send,
         .send_bytes = sim_send_bytes,
