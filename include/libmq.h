@@ -34,10 +34,17 @@ extern "C" {
 #define LIBMQ_MAX_TOPIC_NAME 249
 #define LIBMQ_MAX_GROUP_NAME 1024
 #define LIBMQ_MAX_MEMBER_NAME 255
+#define LIBMQ_MAX_PRODUCER_NAME 255
+#define LIBMQ_MAX_LABEL 255     /* of a prepared transaction */
 #define LIBMQ_MAX_METADATA 4096 /* of one commit */
 #define LIBMQ_MAX_TOPICS 100000
 #define LIBMQ_MAX_PARTITIONS 100000 /* of one topic */
 #define LIBMQ_MAX_HEADERS 65535     /* of one record */
+#define LIBMQ_MAX_NAMED_PRODUCERS 100000
+#define LIBMQ_MAX_TRANSACTION_PARTITIONS 10000 /* that one writes to; and as many for offsets */
+
+/* Producer ids from here up belong to names. */
+#define LIBMQ_FIRST_NAMED_ID (INT64_C(1) << 62)
 
 struct libmq_store;
 struct libmq_producer;
@@ -67,7 +74,7 @@ enum libmq_code {
     LIBMQ_ENOTOPIC = -14,     /* no such topic, or it was deleted */
     LIBMQ_ENOPARTITION = -15, /* the topic has no such partition */
     LIBMQ_ENOGROUP = -16,     /* no such group */
-    LIBMQ_EEXIST = -17,       /* the topic exists, or exists with other settings */
+    LIBMQ_EEXIST = -17,       /* the topic or label exists, or has other settings */
     LIBMQ_ERANGE = -18,       /* the offset is not in [first_offset, end_offset] */
     LIBMQ_ETOOBIG = -19,      /* past a stated limit */
     LIBMQ_EFULL = -20,        /* no room for the record in time; it was not accepted */
@@ -76,10 +83,14 @@ enum libmq_code {
     LIBMQ_EUNKNOWN = -23,     /* the disk failed: they may or may not be stored */
     LIBMQ_ENOTOWNER = -24,    /* this consumer does not hold the partition */
     LIBMQ_ELOST = -25,        /* [first_offset, end_offset) went before this consumer read it */
-    LIBMQ_EBUSY = -26,        /* the group has members */
+    LIBMQ_EBUSY = -26,        /* a group, a name or a partition is in use */
     LIBMQ_ESTALE = -27,       /* the group has changed since that generation */
     LIBMQ_ECANCELED = -28,    /* the request was cancelled */
-    LIBMQ_EEXPIRED = -29      /* the slice held deleted records for too long, under a cap */
+    LIBMQ_EEXPIRED = -29,     /* the slice held deleted records for too long, under a cap */
+    LIBMQ_EFENCED = -30,      /* a later producer has taken this one's name or id */
+    LIBMQ_EABORTED = -31,     /* the transaction was aborted */
+    LIBMQ_ESEQUENCE = -32,    /* the batch leaves a gap in its producer's sequence */
+    LIBMQ_ENOTFOUND = -33     /* no such producer or prepared transaction */
 };
 
 struct libmq_error {
@@ -148,14 +159,15 @@ int libmq_open(const char *path, const struct libmq_store_options *options,
 int libmq_close(struct libmq_store *store, struct libmq_error *err);
 
 enum libmq_finding_kind {
-    LIBMQ_FOUND_UNCLEAN_STOP = 1, /* records past the saved end were checked and kept */
-    LIBMQ_FOUND_TORN_TAIL,        /* `bytes` of an unfinished write were cut */
-    LIBMQ_FOUND_LOST_RECORDS,     /* [first_offset, end_offset) is damaged or missing */
-    LIBMQ_FOUND_BAD_METADATA,     /* a file of libmq's own was damaged or missing */
-    LIBMQ_FOUND_UNAVAILABLE,      /* the partition can't be written, or can't be used at all */
-    LIBMQ_FOUND_STRAY,            /* a partition directory that the catalogue does not list */
-    LIBMQ_FOUND_REWOUND,          /* a group's commit went from end_offset back to first_offset */
-    LIBMQ_FOUND_UNFINISHED_CHANGE /* a deletion was finished, or a creation undone */
+    LIBMQ_FOUND_UNCLEAN_STOP = 1,  /* records past the saved end were checked and kept */
+    LIBMQ_FOUND_TORN_TAIL,         /* `bytes` of an unfinished write were cut */
+    LIBMQ_FOUND_LOST_RECORDS,      /* [first_offset, end_offset) is damaged or missing */
+    LIBMQ_FOUND_BAD_METADATA,      /* a file of libmq's own was damaged or missing */
+    LIBMQ_FOUND_UNAVAILABLE,       /* the partition can't be written, or can't be used at all */
+    LIBMQ_FOUND_STRAY,             /* a partition directory that the catalogue does not list */
+    LIBMQ_FOUND_REWOUND,           /* a group's commit went from end_offset back to first_offset */
+    LIBMQ_FOUND_UNFINISHED_CHANGE, /* a deletion was finished, or a creation undone */
+    LIBMQ_FOUND_TRANSACTION        /* one was aborted or finished, or is still prepared */
 };
 
 struct libmq_finding {
@@ -328,15 +340,17 @@ struct libmq_partition_info {
     int64_t end_offset;    /* one past the last acknowledged record */
     int64_t synced_offset; /* one past the last record on stable storage */
     uint64_t bytes;
-    const char *problem; /* why it takes no records, or NULL */
-    int64_t records;     /* held: compaction leaves fewer than there are offsets */
+    const char *problem;   /* why it takes no records, or NULL */
+    int64_t records;       /* held, with markers and aborted ones; compaction leaves gaps */
+    int64_t stable_offset; /* where the oldest unfinished transaction starts; else the end */
 };
 
 /* Describes one partition, or LIBMQ_ALL_PARTITIONS in order. */
 int libmq_partition_describe(struct libmq_store *store, const char *topic, int32_t partition,
                              struct libmq_partition_info **partitions, struct libmq_error *err);
 
-/* Finds the first record whose timestamp is at least `timestamp`; the end if there is none. */
+/* Finds the first committed record whose timestamp is at least `timestamp`; the stable offset if
+ * there is none. */
 int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t partition,
                          int64_t timestamp, int64_t *offset, struct libmq_error *err);
 
@@ -395,6 +409,11 @@ struct libmq_message {
     size_t header_count;
 };
 
+enum libmq_isolation {
+    LIBMQ_READ_COMMITTED,  /* up to the stable offset, and nothing aborted */
+    LIBMQ_READ_UNCOMMITTED /* every acknowledged record */
+};
+
 /* ---- Producing ------------------------------------------------------------------------------- */
 
 #define LIBMQ_NO_WAIT (-2) /* for a timeout in options, where 0 means the default */
@@ -405,6 +424,8 @@ struct libmq_producer_options {
     int64_t timeout_ms; /* to wait for room: 30,000; with `events`, no wait */
     struct libmq_events *events; /* takes every ack, and says when there is room again */
     void *context;               /* comes back in those events */
+    const char *name; /* any text of 1 to 255 bytes; it fences the last producer of this name */
+    int64_t transaction_timeout_ms; /* from the begin, until it is aborted: 60,000 */
 };
 
 int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_options *options,
@@ -421,7 +442,8 @@ int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t pa
 
 /* Accepts one ready-made Kafka record batch, magic 2, which is checked in full and stored as it is
  * but for its offsets, leader epoch and largest timestamp. `token` is as in a record's options, and
- * there is one ack for the batch. */
+ * there is one ack for the batch. If it has a producer id, a retry gets the first copy's offsets.
+ */
 int libmq_produce_batch(struct libmq_producer *producer, const char *topic, int32_t partition,
                         const void *batch, size_t size, uint64_t token, struct libmq_error *err);
 
@@ -449,6 +471,29 @@ int libmq_produce_sync(struct libmq_producer *producer, const char *topic, int32
 int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
                    const struct libmq_ack **ack, struct libmq_error *err);
 
+/* What the producer's batches carry. The id is -1 until it has a name or begins a transaction. */
+int64_t libmq_producer_id(const struct libmq_producer *producer);
+int16_t libmq_producer_epoch(const struct libmq_producer *producer);
+
+/* Counts the records that were ever stored under the producer's name, in one partition or in
+ * LIBMQ_ALL_PARTITIONS. Removed ones count, and aborted ones don't. It flushes first. */
+int libmq_producer_progress(struct libmq_producer *producer, const char *topic, int32_t partition,
+                            int64_t *records, struct libmq_error *err);
+
+struct libmq_producer_info {
+    struct libmq_producer_info *next;
+    const char *name;
+    int64_t id;
+    int16_t epoch;
+};
+
+/* Lists the names that the store knows, in order. */
+int libmq_producer_list(struct libmq_store *store, struct libmq_producer_info **producers,
+                        struct libmq_error *err);
+
+/* Forgets a name that is not in use, and its progress. */
+int libmq_producer_forget(struct libmq_store *store, const char *name, struct libmq_error *err);
+
 /* ---- Consuming ------------------------------------------------------------------------------- */
 
 struct libmq_position {
@@ -457,7 +502,7 @@ struct libmq_position {
     int32_t partition;
     int64_t offset; /* the next to read; LIBMQ_OFFSET_NONE where a group has not committed */
     int64_t end_offset;
-    int64_t lag;          /* records from there, or from the start, to the end */
+    int64_t lag;          /* offsets from there, or the start, to the last record to read */
     int64_t lag_bytes;    /* these two come from libmq_group_positions(); else they are -1 */
     int64_t lag_ms;       /* since the timestamp of the first of those records */
     const char *metadata; /* of the group's commit, or "" */
@@ -524,6 +569,7 @@ struct libmq_consumer_options {
     int64_t auto_commit_ms;      /* commit this often what later polls have moved past: never */
     int64_t stall_timeout_ms;    /* give up its share if it has work and makes no call: never */
     int64_t spin_us;             /* a poll spins this long before it sleeps: not at all */
+    enum libmq_isolation isolation;
 };
 
 int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_options *options,
@@ -660,6 +706,58 @@ int libmq_group_reset(struct libmq_store *store, const char *group, const char *
 /* Deletes every commit of a group that has no members. */
 int libmq_group_delete(struct libmq_store *store, const char *group, struct libmq_error *err);
 
+/* ---- Transactions: records and offsets that count all together, or not at all ---------------- */
+
+/* What the producer accepts from now on belongs to the transaction. So do the positions of
+ * `consumer`, which may be NULL: a commit stores them, and an abort rewinds it to its last commit.
+ */
+int libmq_transaction_begin(struct libmq_producer *producer, struct libmq_consumer *consumer,
+                            struct libmq_error *err);
+
+/* Adds chosen offsets of partitions that the consumer holds, in place of its positions. With NULL
+ * `offsets` it is as if the consumer had been given to the begin. A transaction has one at most. */
+int libmq_transaction_add_offsets(struct libmq_producer *producer, struct libmq_consumer *consumer,
+                                  const struct libmq_offset *offsets, size_t count,
+                                  struct libmq_error *err);
+
+/* Makes it durable and visible. After LIBMQ_EABORTED nothing of it counts, and the next can begin.
+ */
+int libmq_transaction_commit(struct libmq_producer *producer, struct libmq_error *err);
+
+/* Succeeds if there is no transaction, or it was aborted already. */
+int libmq_transaction_abort(struct libmq_producer *producer, struct libmq_error *err);
+
+/* The first of two phases: from now on it can be committed whatever happens, and lasts, through
+ * restarts too, until it is committed or aborted. `label` is any text of 1 to 255 bytes. */
+int libmq_transaction_prepare(struct libmq_producer *producer, const char *label,
+                              struct libmq_error *err);
+
+/* Commits or aborts the prepared transaction with this label. */
+int libmq_transaction_resolve(struct libmq_store *store, const char *label, bool commit,
+                              struct libmq_error *err);
+
+enum libmq_transaction_state {
+    LIBMQ_TRANSACTION_OPEN = 1,
+    LIBMQ_TRANSACTION_PREPARED,
+    LIBMQ_TRANSACTION_COMMITTING, /* these two have markers yet to write */
+    LIBMQ_TRANSACTION_ABORTING,
+    LIBMQ_TRANSACTION_IN_DOUBT /* a sync failed: the next open decides */
+};
+
+struct libmq_transaction_info {
+    struct libmq_transaction_info *next;
+    enum libmq_transaction_state state;
+    int32_t partitions;
+    const char *label;    /* or "" */
+    const char *producer; /* its name, or "" */
+    int64_t producer_id;
+    int64_t began; /* a time; -1 for an open one on a read-only store */
+};
+
+/* Lists the transactions that are unfinished. */
+int libmq_transaction_list(struct libmq_store *store, struct libmq_transaction_info **transactions,
+                           struct libmq_error *err);
+
 /* ---- Slices: stored bytes, straight to a descriptor ------------------------------------------ */
 
 struct libmq_slice_options {
@@ -667,13 +765,22 @@ struct libmq_slice_options {
     bool verify;     /* read the bytes and check them first */
     bool read_ahead; /* bring them into the page cache, so that a send never waits for the disk */
     uint64_t max_bytes; /* 1 MiB; a slice holds one batch even if that is larger */
+    enum libmq_isolation isolation;
+    bool raw; /* keep markers and aborted batches, as a Kafka broker does, and list the latter */
+};
+
+struct libmq_aborted {
+    int64_t producer_id;
+    int64_t first_offset; /* of the transaction, which may start before the slice */
 };
 
 struct libmq_slice_info {
     int64_t first_offset; /* of the first batch: at most the offset asked for */
     int64_t next_offset;  /* to ask for next */
     uint64_t bytes;
-    uint64_t remaining; /* of those, not yet sent or copied */
+    uint64_t remaining;                  /* of those, not yet sent or copied */
+    const struct libmq_aborted *aborted; /* with batches in a raw slice of committed records */
+    size_t aborted_count;
 };
 
 /* Pins a run of whole Kafka record batches that holds `offset`, which may be LIBMQ_OFFSET_START
@@ -817,6 +924,9 @@ struct libmq_batch_info {
     int32_t leader_epoch;
     uint32_t crc;
     uint32_t attributes; /* Kafka's: the codec is in the low three bits */
+    int64_t producer_id; /* -1 if it has none */
+    int32_t producer_epoch;
+    int32_t sequence;
 };
 
 /* Reads any file of Kafka record batches, such as a segment, with no store around it. */

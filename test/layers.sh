@@ -18,9 +18,9 @@ for folder in lib/*/; do
     base) below= ;;
     format | io) below='|base' ;;
     log) below='|base|format|io' ;;
-    topic | group) below='|base|format|io|log' ;;
-    admin) below='|base|format|io|log|topic|group|client' ;;
-    client) below='|base|format|io|log|topic|group' ;;
+    topic | group | txn) below='|base|format|io|log' ;;
+    admin) below='|base|format|io|log|topic|group|txn|client' ;;
+    client) below='|base|format|io|log|topic|group|txn' ;;
     *)
         echo "lib/$layer has no place among the layers in $0" >&2
         exit 1

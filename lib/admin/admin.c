@@ -32,13 +32,6 @@ void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes)
 int lmq_logs_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
                    struct libmq_error *err)
 {
-    const struct lmq_table *topics = &store->catalogue.by_name;
-    int rc = visit(context, store->offsets.log, err);
-    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
-        const struct lmq_topic *topic = topics->rows[i].item;
-        for (int32_t k = 0;
-             rc == 0 && k < topic->entry.partitions && !lmq_entry_is_in_memory(&topic->entry); k++)
-            rc = visit(context, topic->logs[k], err);
-    }
-    return rc;
+    const int rc = visit(context, store->journal.log, err);
+    return rc != 0 ? rc : lmq_partitions_visit(store, visit, context, err);
 }

@@ -18,8 +18,7 @@ int lmq_meter_init(struct lmq_meter *meter, const struct libmq_maintenance_optio
 void lmq_meter_start(struct lmq_meter *meter, struct libmq_store *store);
 void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes);
 
-/* Visits the offsets log, then every partition, until a visit fails. */
-typedef int lmq_log_fn(void *context, struct lmq_log *log, struct libmq_error *err);
+/* Visits the journal, then every partition, until a visit fails. */
 int lmq_logs_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
                    struct libmq_error *err);
 

@@ -56,6 +56,9 @@ static void describe(struct libmq_batch_info *info, const struct lmq_batch *batc
     info->max_timestamp = batch->max_timestamp;
     info->crc = batch->crc;
     info->attributes = batch->attributes;
+    info->producer_id = batch->producer_id;
+    info->producer_epoch = batch->epoch;
+    info->sequence = batch->sequence;
 }
 
 /* Describes what is at the scan, which is no intact batch, and moves to the next that is. */

@@ -148,7 +148,7 @@ static bool was_deleted(const struct exam *exam, const struct lmq_log *log,
 {
     return exam->task != REPAIR &&
            (lmq_manifest_check(segment, log->directory) == -ESTALE ||
-            (log != exam->store->offsets.log &&
+            (log != exam->store->journal.log &&
              lmq_catalogue_has_dropped(&exam->store->catalogue, &log->identity.topic)));
 }
 
@@ -190,7 +190,7 @@ static int examine_unavailable(struct exam *exam, struct lmq_log *log, struct li
      * on. */
     struct lmq_catalogue *catalogue = &exam->store->catalogue;
     const int64_t step = LMQ_MAX(log->vouched / FRESH_START + 1, catalogue->revision);
-    const int64_t start = log == exam->store->offsets.log
+    const int64_t start = log == exam->store->journal.log
                               ? 0
                               : LMQ_MIN(step, INT64_MAX / 2 / FRESH_START) * FRESH_START;
     struct lmq_io *io = log->engine->io;

@@ -146,7 +146,7 @@ static int amend_store(const struct lmq_catalogue *catalogue, struct lmq_catalog
 {
     struct lmq_io *io = catalogue->engine->io;
     struct lmq_manifest manifest;
-    const int rc = ask_directory(io, LMQ_OFFSETS_TOPIC "-0", &manifest, err);
+    const int rc = ask_directory(io, LMQ_JOURNAL_TOPIC "-0", &manifest, err);
     if (rc == LIBMQ_ECORRUPT)
         return *changed ? lmq_io_check(io->random(io, &file->store, sizeof file->store), "make",
                                        "an id", err)
@@ -155,7 +155,7 @@ static int amend_store(const struct lmq_catalogue *catalogue, struct lmq_catalog
         !has_id(file, &manifest.identity.topic)) {
         if (!*changed)
             report(catalogue, "", "it is another store's",
-                   "the id that " LMQ_OFFSETS_TOPIC "-0 has");
+                   "the id that " LMQ_JOURNAL_TOPIC "-0 has");
         file->store = manifest.identity.topic;
         *changed = true;
     }

@@ -124,7 +124,7 @@ const char *libmq_strerror(int code)
         [-LIBMQ_ENOTOPIC] = "no such topic",
         [-LIBMQ_ENOPARTITION] = "no such partition",
         [-LIBMQ_ENOGROUP] = "no such group",
-        [-LIBMQ_EEXIST] = "the topic exists",
+        [-LIBMQ_EEXIST] = "it exists already",
         [-LIBMQ_ERANGE] = "offset out of range",
         [-LIBMQ_ETOOBIG] = "past a limit",
         [-LIBMQ_EFULL] = "no room for the record",
@@ -133,10 +133,14 @@ const char *libmq_strerror(int code)
         [-LIBMQ_EUNKNOWN] = "records may or may not be stored",
         [-LIBMQ_ENOTOWNER] = "the consumer does not hold the partition",
         [-LIBMQ_ELOST] = "records went before they were read",
-        [-LIBMQ_EBUSY] = "the group has members",
+        [-LIBMQ_EBUSY] = "it is in use",
         [-LIBMQ_ESTALE] = "the group has changed",
         [-LIBMQ_ECANCELED] = "cancelled",
         [-LIBMQ_EEXPIRED] = "the slice has expired",
+        [-LIBMQ_EFENCED] = "the producer was replaced",
+        [-LIBMQ_EABORTED] = "the transaction was aborted",
+        [-LIBMQ_ESEQUENCE] = "the batch is out of sequence",
+        [-LIBMQ_ENOTFOUND] = "no such producer or transaction",
     };
     const int count = (int)(sizeof texts / sizeof *texts);
     return code <= 0 && code > -count ? texts[-code] : "unknown error code";

@@ -134,6 +134,8 @@ static int await_room(struct lmq_producer_lane *lane, size_t capacity, int64_t t
 
     if (rc == LIBMQ_ECLOSED)
         return lmq_fail_closed(err);
+    if (producer->holder.veto)
+        return lmq_holder_fail(&producer->holder, err);
     if (producer->refusing)
         return lmq_producer_report(producer, err);
     if (log->problem)
@@ -177,15 +179,51 @@ static int reserve(struct lmq_producer_lane *lane, size_t capacity, uint64_t tok
     return 0;
 }
 
+/* Undoes reserve(), and returns `rc`. */
+static int cancel(struct lmq_producer_lane *lane, struct lmq_receipt *receipt, int rc,
+                  struct libmq_error *err)
+{
+    lmq_append_cancel(&receipt->append);
+    lane->route->receipts--;
+    lane->route->producer->unsettled--;
+    free(receipt);
+    return lmq_log_blame(lane->lane.log, rc, err);
+}
+
 int lmq_receipt_new(struct lmq_producer_lane *lane, size_t capacity, uint64_t token,
                     int64_t timestamp, int64_t timeout_ms, struct lmq_receipt **receipt,
                     struct libmq_error *err)
 {
     const enum lmq_codec codec = lane->lane.log->settings.codec;
     int rc = codec ? lmq_codec_check(codec, err) : 0;
-    if (rc == 0 && (rc = reserve(lane, capacity, token, timestamp, timeout_ms, receipt, err)) == 0)
-        drop_to_fit(lane->lane.log);
-    return rc;
+    if (rc != 0 || (rc = reserve(lane, capacity, token, timestamp, timeout_ms, receipt, err)) != 0)
+        return rc;
+    if ((rc = lmq_receipt_stamp(*receipt, err)) != 0)
+        return cancel(lane, *receipt, rc, err);
+    drop_to_fit(lane->lane.log);
+    return 0;
+}
+
+/* Returns 1 for a retry, which is then taken care of. */
+static int attribute(struct lmq_producer_lane *lane, struct lmq_receipt *receipt,
+                     struct libmq_error *err)
+{
+    const struct lmq_holder *holder = &lane->route->producer->holder;
+    struct lmq_log *log = lane->lane.log;
+    struct lmq_builder *batch = &receipt->append.batch;
+    const bool is_numbered = batch->stamp.producer_id >= 0;
+    /* The lock has been released since these were checked. */
+    if (log->problem || holder->veto)
+        return log->problem ? lmq_log_fail(log, err) : lmq_holder_fail(holder, err);
+    const int rc = lmq_receipt_stamp(receipt, err);
+    if (rc != 0 || !receipt->append.source)
+        return rc;
+    if (is_numbered)
+        return lmq_append_check_sequence(&receipt->append, err);
+    lmq_unlock(log->engine);
+    lmq_batch_set_stamp(batch->data, batch->size, batch->stamp);
+    lmq_lock(log->engine);
+    return 0;
 }
 
 static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t size,
@@ -210,18 +248,15 @@ static int take_batch(struct lmq_producer_lane *lane, const void *batch, size_t 
     copy->size = (uint32_t)size;
     rc = lmq_batch_admit(copy, &rules, err);
     lmq_lock(log->engine);
-    if (rc != 0) {
-        lmq_append_cancel(&receipt->append);
-        lane->route->receipts--;
-        producer->unsettled--;
-        free(receipt);
-        return lmq_log_blame(log, rc, err);
-    }
-    drop_to_fit(log);
     receipt->is_one_request = true;
+    if (rc != 0 || (rc = attribute(lane, receipt, err)) < 0)
+        return cancel(lane, receipt, rc, err);
     producer->accepted++;
-    lmq_lane_enqueue(&receipt->append);
-    lmq_writer_kick(log);
+    if (rc == 0) {
+        drop_to_fit(log);
+        lmq_lane_enqueue(&receipt->append);
+        lmq_writer_kick(log);
+    }
     return 0;
 }
 

@@ -44,7 +44,7 @@ static void follow(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_
                    struct lmq_place place, size_t run_size)
 {
     if (run_size < LMQ_SCAN_WINDOW / 2 || run_size > LMQ_SCAN_WINDOW ||
-        place.mark.offset >= log->visible.offset)
+        place.mark.offset >= lmq_log_end(log, ahead->isolation))
         return;
     for (struct lmq_stream *stream = ahead->streams; stream < ahead->streams + LMQ_AHEAD_STREAMS;
          stream++) {
@@ -69,8 +69,8 @@ static void fetch_next(struct lmq_job *job)
         ahead->reading = fetch;
         ahead->reading_in_vain = false;
         lmq_unlock(ahead->engine);
-        const int rc = lmq_log_read(stream->log, fetch->offset, &stream->place, &fetch->window,
-                                    &fetch->run, NULL);
+        const int rc = lmq_log_read(stream->log, ahead->isolation, fetch->offset, &stream->place,
+                                    &fetch->window, &fetch->run, NULL);
         lmq_lock(ahead->engine);
         ahead->reading = NULL;
         if (rc == 0 && !ahead->reading_in_vain) {
@@ -85,9 +85,11 @@ static void fetch_next(struct lmq_job *job)
         pthread_cond_signal(ahead->cond);
 }
 
-void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_engine *engine, pthread_cond_t *cond)
+void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_engine *engine,
+                    enum libmq_isolation isolation, pthread_cond_t *cond)
 {
-    *ahead = (struct lmq_ahead){.job.run = fetch_next, .engine = engine, .cond = cond};
+    *ahead = (struct lmq_ahead){
+        .job.run = fetch_next, .engine = engine, .isolation = isolation, .cond = cond};
 }
 
 void lmq_ahead_forget(struct lmq_ahead *ahead, const struct lmq_log *log)
@@ -131,7 +133,7 @@ int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_
     } else {
         lmq_ahead_forget(ahead, log);
         lmq_unlock(ahead->engine);
-        rc = lmq_log_read(log, offset, place, window, run, err);
+        rc = lmq_log_read(log, ahead->isolation, offset, place, window, run, err);
         lmq_lock(ahead->engine);
         follow(ahead, topic, log, *place, run->size);
     }

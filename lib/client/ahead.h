@@ -29,6 +29,7 @@ struct lmq_fetch {
 struct lmq_ahead {
     struct lmq_job job;
     struct lmq_engine *engine;
+    enum libmq_isolation isolation;
     pthread_cond_t *cond;
     struct lmq_list turns;   /* of streams */
     struct lmq_list fetched; /* oldest first */
@@ -39,7 +40,8 @@ struct lmq_ahead {
     struct lmq_fetch fetches[LMQ_AHEAD_RUNS];
 };
 
-void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_engine *engine, pthread_cond_t *cond);
+void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_engine *engine,
+                    enum libmq_isolation isolation, pthread_cond_t *cond);
 
 /* lmq_log_read(), which it calls with the lock released unless it has the run already. */
 int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_log *log,

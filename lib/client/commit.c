@@ -1,14 +1,8 @@
 /* A consumer's commits. Each is refused whole if the consumer does not hold one of its partitions.
  */
-#include "client/consumer.h"
+#include "client/pledge.h"
 
 #include <stdlib.h>
-
-struct plan {
-    struct lmq_new_commit *commits;
-    size_t count;
-    size_t capacity;
-};
 
 /* A commit that nobody waits for. */
 struct errand {
@@ -19,7 +13,7 @@ struct errand {
     bool is_automatic;
 };
 
-static void free_plan(const struct plan *plan)
+void lmq_plan_free(const struct lmq_plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++)
         free(plan->commits[i].metadata);
@@ -32,7 +26,7 @@ static int fail_not_owner(const struct lmq_log *log, const char *why, struct lib
     return lmq_log_blame(log, LIBMQ_ENOTOWNER, err);
 }
 
-static int add(struct plan *plan, const struct lmq_cursor *cursor, int64_t offset,
+static int add(struct lmq_plan *plan, const struct lmq_cursor *cursor, int64_t offset,
                const char *metadata, struct libmq_error *err)
 {
     const struct lmq_log *log = cursor->log;
@@ -60,7 +54,7 @@ static int add(struct plan *plan, const struct lmq_cursor *cursor, int64_t offse
 }
 
 /* Adds the offset unless the group has it already. */
-static int add_if_new(struct plan *plan, const struct lmq_cursor *cursor, int64_t offset,
+static int add_if_new(struct lmq_plan *plan, const struct lmq_cursor *cursor, int64_t offset,
                       struct libmq_error *err)
 {
     const struct lmq_seat *seat = lmq_cursor_seat(cursor);
@@ -72,7 +66,7 @@ static int add_if_new(struct plan *plan, const struct lmq_cursor *cursor, int64_
                err);
 }
 
-static int plan_positions(const struct libmq_consumer *consumer, struct plan *plan,
+static int plan_positions(const struct libmq_consumer *consumer, struct lmq_plan *plan,
                           struct libmq_error *err)
 {
     struct lmq_walk walk = {0};
@@ -83,7 +77,7 @@ static int plan_positions(const struct libmq_consumer *consumer, struct plan *pl
 }
 
 static int plan_offset(const struct libmq_consumer *consumer, const struct libmq_offset *chosen,
-                       struct plan *plan, struct libmq_error *err)
+                       struct lmq_plan *plan, struct libmq_error *err)
 {
     struct lmq_subscription *subscription;
     int rc = lmq_subscription_find(consumer, chosen->topic, &subscription, err);
@@ -102,8 +96,8 @@ static int plan_offset(const struct libmq_consumer *consumer, const struct libmq
     return add(plan, cursor, chosen->offset, chosen->metadata, err);
 }
 
-static int make_plan(struct libmq_consumer *consumer, const struct libmq_offset *offsets,
-                     size_t count, struct plan *plan, struct libmq_error *err)
+int lmq_plan_make(struct libmq_consumer *consumer, const struct libmq_offset *offsets, size_t count,
+                  struct lmq_plan *plan, struct libmq_error *err)
 {
     if (!consumer->member.group)
         return lmq_fail(err, LIBMQ_EINVAL, "a consumer needs a `group` in its options to commit");
@@ -123,8 +117,8 @@ static int make_plan(struct libmq_consumer *consumer, const struct libmq_offset 
     return rc;
 }
 
-static struct lmq_cursor *cursor_of(const struct libmq_consumer *consumer,
-                                    const struct lmq_new_commit *commit)
+struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
+                                     const struct lmq_new_commit *commit)
 {
     const struct lmq_topic *topic =
         lmq_catalogue_find_id(&consumer->handle.store->catalogue, &commit->share->topic);
@@ -135,31 +129,31 @@ static struct lmq_cursor *cursor_of(const struct libmq_consumer *consumer,
 
 /* Another member would go on from these commits, so a cursor that is there can let its seat pass.
  */
-static void count_as_committed(const struct libmq_consumer *consumer, const struct plan *plan)
+static void count_as_committed(const struct libmq_consumer *consumer, const struct lmq_plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        struct lmq_cursor *cursor = cursor_of(consumer, &plan->commits[i]);
-        if (cursor && cursor->offset == plan->commits[i].offset)
-            cursor->resume_offset = cursor->offset;
+        struct lmq_cursor *cursor = lmq_commit_cursor(consumer, &plan->commits[i]);
+        if (cursor && lmq_cursor_rests_at(cursor, plan->commits[i].offset))
+            cursor->resume_offset = plan->commits[i].offset;
     }
 }
 
 /* Keeps an automatic commit from going back behind what the host says of its latest poll. */
-static void note_chosen(struct libmq_consumer *consumer, const struct plan *plan)
+static void note_chosen(struct libmq_consumer *consumer, const struct lmq_plan *plan)
 {
     for (size_t i = 0; consumer->handed && i < plan->count; i++)
         consumer->handed_is_committed |=
-            cursor_of(consumer, &plan->commits[i]) == consumer->handed &&
+            lmq_commit_cursor(consumer, &plan->commits[i]) == consumer->handed &&
             plan->commits[i].offset >= consumer->message.offset;
 }
 
-static void relax_all(struct libmq_consumer *consumer)
+void lmq_consumer_relax(struct libmq_consumer *consumer)
 {
     struct lmq_walk walk = {0};
     for (struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
         const struct lmq_seat *seat = lmq_cursor_seat(cursor);
-        if (seat && seat->committed == cursor->offset && seat->committing == 0)
-            cursor->resume_offset = cursor->offset;
+        if (seat && lmq_cursor_rests_at(cursor, seat->committed) && seat->committing == 0)
+            cursor->resume_offset = seat->committed;
         lmq_cursor_relax(cursor);
     }
     /* The next poll must claim the current partition again before it goes on with its run. */
@@ -169,7 +163,7 @@ static void relax_all(struct libmq_consumer *consumer)
 static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_offset *offsets,
                            size_t count, struct libmq_error *err)
 {
-    struct plan plan = {0};
+    struct lmq_plan plan = {0};
     int rc = lmq_consumer_enter(consumer, err);
     if (rc != 0)
         return rc;
@@ -177,21 +171,23 @@ static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_o
     /* Making room releases the lock, so each try has a plan of its own. */
     do {
         plan.count = 0;
-        if ((rc = make_plan(consumer, offsets, count, &plan, err)) != 0) {
-            free_plan(&plan);
+        if ((rc = lmq_plan_make(consumer, offsets, count, &plan, err)) != 0) {
+            lmq_plan_free(&plan);
             return lmq_consumer_leave(consumer, rc);
         }
         if (plan.count > 0)
             rc = lmq_offsets_commit(log, plan.commits, plan.count, &consumer->handle.cond, err);
-    } while (rc == LIBMQ_EFULL && lmq_offsets_make_room(log));
+    } while (rc == LIBMQ_EFULL && lmq_journal_make_room(log->journal));
     if (rc != 0)
         lmq_error_prefix(err, "cannot commit");
     if (rc == 0)
         note_chosen(consumer, &plan);
     if (rc == 0 && !offsets)
         consumer->auto_commit_failure.code = 0;
+    if (rc == 0 && (!consumer->pledge || consumer->pledge->is_over))
+        consumer->has_lost_input = false;
     free(plan.commits);
-    relax_all(consumer);
+    lmq_consumer_relax(consumer);
     return lmq_consumer_leave(consumer, rc);
 }
 
@@ -248,18 +244,18 @@ static void on_errand_done(struct lmq_commit_call *call)
     free(errand);
 }
 
-static int send_errand(struct libmq_consumer *consumer, const struct plan *plan, uint64_t token,
+static int send_errand(struct libmq_consumer *consumer, const struct lmq_plan *plan, uint64_t token,
                        bool is_automatic, struct libmq_error *err)
 {
     struct errand *errand = NULL;
     if (consumer->pending_commits >= LMQ_MAX_PENDING_COMMITS && !is_automatic) {
-        free_plan(plan);
+        lmq_plan_free(plan);
         return lmq_fail(err, LIBMQ_EFULL,
                         "%d commits are on their way already, as the disk is not keeping up",
                         LMQ_MAX_PENDING_COMMITS);
     }
     if (!(errand = malloc(sizeof *errand))) {
-        free_plan(plan);
+        lmq_plan_free(plan);
         return lmq_fail_memory(err);
     }
     *errand = (struct errand){
@@ -273,19 +269,19 @@ static int send_errand(struct libmq_consumer *consumer, const struct plan *plan,
     if (!is_automatic)
         note_chosen(consumer, plan);
     lmq_offsets_begin(&consumer->handle.store->offsets, &errand->call);
-    relax_all(consumer);
+    lmq_consumer_relax(consumer);
     return 0;
 }
 
 int libmq_commit_async(struct libmq_consumer *consumer, const struct libmq_offset *offsets,
                        size_t count, uint64_t token, struct libmq_error *err)
 {
-    struct plan plan = {0};
+    struct lmq_plan plan = {0};
     int rc = lmq_consumer_enter(consumer, err);
     if (rc != 0)
         return rc;
-    if ((rc = make_plan(consumer, offsets, count, &plan, err)) != 0)
-        free_plan(&plan);
+    if ((rc = lmq_plan_make(consumer, offsets, count, &plan, err)) != 0)
+        lmq_plan_free(&plan);
     else
         rc = send_errand(consumer, &plan, token, false, err);
     return lmq_consumer_leave(consumer, rc);
@@ -294,7 +290,7 @@ int libmq_commit_async(struct libmq_consumer *consumer, const struct libmq_offse
 /* The host has not moved past a message until it has polled again, or committed it itself. */
 static int64_t passed_offset(const struct libmq_consumer *consumer, const struct lmq_cursor *cursor)
 {
-    return cursor == consumer->handed && cursor->resume_offset != cursor->offset
+    return cursor == consumer->handed && !lmq_cursor_rests_at(cursor, cursor->resume_offset)
                ? consumer->message.offset
                : cursor->offset;
 }
@@ -302,7 +298,7 @@ static int64_t passed_offset(const struct libmq_consumer *consumer, const struct
 int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,
                              struct libmq_error *err)
 {
-    struct plan plan = {0};
+    struct lmq_plan plan = {0};
     struct lmq_walk walk = {0};
     int rc = 0;
     for (const struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));) {
@@ -316,6 +312,6 @@ int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,
     }
     if (rc == 0 && plan.count > 0)
         return send_errand(consumer, &plan, 0, true, err);
-    free_plan(&plan);
+    lmq_plan_free(&plan);
     return rc;
 }

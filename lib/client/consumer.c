@@ -1,4 +1,4 @@
-#include "client/consumer.h"
+#include "client/pledge.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -103,8 +103,7 @@ int lmq_consumer_enter(struct libmq_consumer *consumer, struct libmq_error *err)
     if (rc != 0)
         return rc;
     consumer->in_call = true;
-    if (consumer->current)
-        consumer->current->offset = consumer->decoder.offset;
+    lmq_consumer_note_offset(consumer);
     rc = lmq_consumer_refresh(consumer, err);
     return rc == 0 ? 0 : lmq_consumer_leave(consumer, rc);
 }
@@ -149,6 +148,7 @@ static int read_options(struct libmq_consumer_options *ours,
     int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_consumer_options", err);
     if (rc != 0 || (ours->group && (rc = lmq_group_name_check(ours->group, err)) != 0) ||
         (rc = check_number("assignor", (int)ours->assignor, LIBMQ_ASSIGN_HOST, err)) != 0 ||
+        (rc = lmq_check_isolation(ours->isolation, err)) != 0 ||
         (rc = check_number("auto_commit_ms", ours->auto_commit_ms, MAX_TIMER_MS, err)) != 0 ||
         (rc = check_number("stall_timeout_ms", ours->stall_timeout_ms, MAX_TIMER_MS, err)) != 0 ||
         (rc = check_number("spin_us", ours->spin_us, MAX_SPIN_US, err)) != 0)
@@ -204,7 +204,7 @@ int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_o
     made->commit_timer.run = on_commit_timer;
     lmq_events_hold(ours.events);
     lmq_handle_attach(&made->handle, store);
-    lmq_ahead_init(&made->ahead, &store->engine, &made->handle.cond);
+    lmq_ahead_init(&made->ahead, &store->engine, ours.isolation, &made->handle.cond);
     *consumer = made;
     return lmq_leave(store, 0);
 }
@@ -233,6 +233,8 @@ static void leave_everything(struct libmq_consumer *consumer)
     struct lmq_engine *engine = engine_of(consumer);
     struct lmq_table *subscriptions = &consumer->subscriptions;
     consumer->in_call = true;
+    if (consumer->pledge)
+        consumer->pledge->consumer = NULL;
     while (subscriptions->count > 0)
         lmq_subscription_drop(subscriptions->rows[subscriptions->count - 1].item);
     for (struct lmq_cursor *cursor;
@@ -260,8 +262,7 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
         return rc;
     rc = revoke_all(consumer, err);
     lmq_lock(engine_of(consumer));
-    if (consumer->current)
-        consumer->current->offset = consumer->decoder.offset;
+    lmq_consumer_note_offset(consumer);
     leave_everything(consumer);
     if (rc == 0 && consumer->commit_failure.code != 0)
         rc = lmq_error_copy(err, &consumer->commit_failure);

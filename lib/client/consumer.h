@@ -18,6 +18,7 @@
 
 #define LMQ_MAX_PENDING_COMMITS 1024
 
+struct lmq_pledge;
 struct lmq_subscription;
 
 /* A partition that the consumer holds. Unless it is the current one, or paused, its watch is on the
@@ -28,7 +29,9 @@ struct lmq_cursor {
     struct lmq_topic *topic; /* a reference, once it is on the consumer's `lost` list */
     struct lmq_log *log;
     int64_t offset;
+    int64_t delivered;     /* from here up to `offset` there was no message */
     int64_t resume_offset; /* where another member would go on */
+    size_t pledged;        /* its number, from 1, in the plan of the consumer's pledge; or 0 */
     uint32_t tenure;
     bool paused;
     bool told;    /* the host has heard that it was assigned, and not yet that it is revoked */
@@ -48,6 +51,13 @@ struct lmq_subscription {
     struct lmq_cursor **cursors; /* by partition; NULL where not held */
     size_t cursor_capacity;
     int32_t partitions;
+};
+
+/* What the end of a transaction asks of its consumer. */
+enum lmq_verdict_due {
+    LMQ_NO_VERDICT,
+    LMQ_RELAX,
+    LMQ_REWIND
 };
 
 struct libmq_consumer {
@@ -92,6 +102,11 @@ struct libmq_consumer {
     /* `code` is 0 in these two if there is none. */
     struct libmq_error commit_failure;      /* of libmq_commit_async(), not yet returned */
     struct libmq_error auto_commit_failure; /* of the latest, as each makes up for those before */
+
+    struct lmq_pledge *pledge; /* in its latest transaction, or NULL */
+    enum lmq_verdict_due verdict_due;
+    bool has_lost_input; /* another may be given messages that its host has had */
+    bool has_polled;     /* since its last transaction was stored */
 };
 
 /* ---- consumer.c ---- */
@@ -134,6 +149,15 @@ struct lmq_walk {
     int32_t partition;
 };
 struct lmq_cursor *lmq_cursor_next(const struct libmq_consumer *consumer, struct lmq_walk *walk);
+
+/* Brings the current cursor's offset up to its run's. */
+void lmq_consumer_note_offset(struct libmq_consumer *consumer);
+
+/* Whether a commit of `offset` covers just the messages that the cursor has delivered. */
+static inline bool lmq_cursor_rests_at(const struct lmq_cursor *cursor, int64_t offset)
+{
+    return offset >= cursor->delivered && offset <= cursor->offset;
+}
 
 /* Ends the current run, if any. Messages already handed out stay valid. */
 void lmq_consumer_park(struct libmq_consumer *consumer);
@@ -186,6 +210,24 @@ void lmq_consumer_expire(struct libmq_consumer *consumer);
 void lmq_consumer_rejoin(struct libmq_consumer *consumer);
 
 /* ---- commit.c ---- */
+
+struct lmq_plan {
+    struct lmq_new_commit *commits;
+    size_t count;
+    size_t capacity;
+};
+
+/* Adds the offsets, or with NULL the positions that have moved. Free it even after a failure. */
+int lmq_plan_make(struct libmq_consumer *consumer, const struct libmq_offset *offsets, size_t count,
+                  struct lmq_plan *plan, struct libmq_error *err);
+void lmq_plan_free(const struct lmq_plan *plan);
+
+/* NULL if the consumer no longer holds the commit's partition. */
+struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
+                                     const struct lmq_new_commit *commit);
+
+/* Lets each partition pass that has nothing uncommitted. */
+void lmq_consumer_relax(struct libmq_consumer *consumer);
 
 /* Commits, without waiting, what the host has moved past: everywhere, or on the leaving cursors. */
 int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,

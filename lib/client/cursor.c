@@ -1,4 +1,4 @@
-#include "client/consumer.h"
+#include "client/pledge.h"
 
 #include <stdlib.h>
 
@@ -27,7 +27,7 @@ void lmq_cursor_claim(const struct lmq_cursor *cursor)
 void lmq_cursor_relax(const struct lmq_cursor *cursor)
 {
     struct lmq_seat *seat = lmq_cursor_owned_seat(cursor);
-    if (seat && cursor->offset == cursor->resume_offset)
+    if (seat && lmq_cursor_rests_at(cursor, cursor->resume_offset))
         lmq_seat_yield(seat);
 }
 
@@ -90,7 +90,7 @@ void lmq_topic_reclaim(const struct lmq_topic *topic)
 
 void lmq_cursor_move(struct lmq_cursor *cursor, int64_t offset)
 {
-    cursor->offset = offset;
+    cursor->delivered = cursor->offset = offset;
     lmq_cursor_requeue(cursor);
     if (!cursor->log->memory)
         return;
@@ -101,15 +101,25 @@ void lmq_cursor_move(struct lmq_cursor *cursor, int64_t offset)
     reclaim(cursor->topic, cursor->log->identity.partition);
 }
 
+void lmq_consumer_note_offset(struct libmq_consumer *consumer)
+{
+    if (consumer->current) {
+        consumer->current->offset = consumer->decoder.offset;
+        consumer->current->delivered = lmq_decoder_delivered(&consumer->decoder);
+    }
+}
+
 void lmq_consumer_park(struct libmq_consumer *consumer)
 {
     struct lmq_cursor *cursor = consumer->current;
-    const int64_t offset = consumer->decoder.offset;
     if (!cursor)
         return;
+    const int64_t offset = consumer->decoder.offset;
+    const int64_t delivered = lmq_decoder_delivered(&consumer->decoder);
     consumer->current = NULL;
     lmq_decoder_start(&consumer->decoder, NULL, 0, 0);
     lmq_cursor_move(cursor, offset);
+    cursor->delivered = delivered;
 }
 
 static void on_readable(struct lmq_watch *watch)
@@ -129,6 +139,8 @@ void lmq_cursor_drop(struct lmq_subscription *subscription, int32_t partition)
         lmq_consumer_park(consumer);
     if (consumer->handed == cursor)
         consumer->handed = NULL;
+    consumer->has_lost_input |=
+        cursor->pledged || !lmq_cursor_rests_at(cursor, cursor->resume_offset);
     lmq_ahead_forget(&consumer->ahead, cursor->log);
     lmq_list_remove(&cursor->watch.link);
     subscription->cursors[partition] = NULL;
@@ -145,7 +157,7 @@ static int64_t initial_offset(const struct lmq_subscription *subscription, int32
                               bool at_end)
 {
     const struct lmq_log *log = subscription->topic->logs[partition];
-    return at_end ? log->visible.offset : log->start;
+    return at_end ? lmq_log_end(log, subscription->consumer->options.isolation) : log->start;
 }
 
 bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, bool at_end)
@@ -169,7 +181,8 @@ bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, bo
     /* A commit that outlived buffered records is moved back only by the next writer. */
     if (log->engine->read_only)
         cursor->offset = LMQ_MIN(cursor->offset, log->visible.offset);
-    cursor->resume_offset = cursor->offset = LMQ_MAX(cursor->offset, log->released);
+    cursor->delivered = cursor->resume_offset = cursor->offset =
+        LMQ_MAX(cursor->offset, log->released);
     subscription->cursors[partition] = cursor;
     subscription->consumer->has_news = true;
     lmq_cursor_requeue(cursor);
@@ -227,6 +240,8 @@ bool lmq_subscription_update(struct lmq_subscription *subscription, bool at_end)
 
 int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *err)
 {
+    if (consumer->verdict_due)
+        lmq_consumer_follow_verdict(consumer);
     while (consumer->reassigned || consumer->handle.topics_changed) {
         const bool topics_changed = consumer->handle.topics_changed;
         consumer->reassigned = consumer->handle.topics_changed = false;

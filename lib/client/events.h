@@ -60,6 +60,10 @@ void lmq_requests_end(struct libmq_store *store);
 
 /* ---- slice.c ---- */
 
+/* Checks them, and fills in the defaults. */
+int lmq_slice_options_read(struct libmq_slice_options *ours,
+                           const struct libmq_slice_options *theirs, struct libmq_error *err);
+
 /* Makes a slice at `offset`, which is before the log's end. May release the lock. */
 int lmq_slice_make(struct libmq_store *store, struct lmq_topic *topic, struct lmq_log *log,
                    int64_t offset, const struct libmq_slice_options *options,

@@ -14,7 +14,7 @@ int libmq_group_list(struct libmq_store *store, struct libmq_group_info **groups
         return rc;
     struct lmq_chain chain = {0};
     const struct lmq_table *table = &store->offsets.groups.by_name;
-    rc = lmq_follow_offsets(store, err);
+    rc = lmq_follow_journal(store, err);
     for (size_t i = 0; rc == 0 && i < table->count; i++) {
         const struct lmq_group *group = table->rows[i].item;
         struct libmq_group_info *info =
@@ -38,8 +38,8 @@ struct libmq_position *lmq_list_position(struct lmq_chain *chain, const struct l
     position->metadata = lmq_chain_text(chain, metadata);
     position->partition = log->identity.partition;
     position->offset = offset;
-    position->end_offset = log->visible.offset;
-    position->lag = lmq_log_records_from(log, offset);
+    position->end_offset = lmq_log_end(log, LIBMQ_READ_COMMITTED);
+    position->lag = lmq_log_backlog(log, LIBMQ_READ_COMMITTED, offset);
     position->lag_bytes = position->lag_ms = -1;
     return position;
 }
@@ -49,7 +49,7 @@ static int measure_lag(struct lmq_log *log, struct libmq_position *position,
                        struct libmq_error *err)
 {
     struct lmq_io *io = log->engine->io;
-    const int64_t offset = position->end_offset - position->lag;
+    const int64_t offset = LMQ_MAX(position->offset, log->start);
     int64_t bytes = 0;
     int64_t timestamp = -1;
     int rc = 0;
@@ -129,7 +129,7 @@ int libmq_group_positions(struct libmq_store *store, const char *group,
         return rc;
     struct lmq_chain chain = {0};
     struct lmq_table topics = {0};
-    if ((rc = lmq_follow_offsets(store, err)) == 0)
+    if ((rc = lmq_follow_journal(store, err)) == 0)
         rc = lmq_group_topics(store, group, &topics, err);
     for (size_t i = 0; i < topics.count; i++) {
         if (rc == 0)

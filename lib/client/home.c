@@ -19,7 +19,7 @@ struct contents {
 static int note_entry(void *context, const char *name)
 {
     struct contents *contents = context;
-    if (strcmp(name, LMQ_OFFSETS_TOPIC "-0") == 0)
+    if (strcmp(name, LMQ_JOURNAL_TOPIC "-0") == 0)
         contents->has_offsets = true;
     else if (strcmp(name, LMQ_CATALOGUE_NAME) == 0)
         contents->has_catalogue = true;
@@ -112,9 +112,9 @@ int lmq_home_found(struct lmq_io *io, struct libmq_error *err)
         io->close(io, fd);
     int rc = lmq_io_check(result, "sync", LOCK_NAME, err);
     if (rc == 0)
-        rc = lmq_partition_remove(io, NULL, LMQ_OFFSETS_TOPIC, &(struct lmq_identity){0},
+        rc = lmq_partition_remove(io, NULL, LMQ_JOURNAL_TOPIC, &(struct lmq_identity){0},
                                   LMQ_REMOVE_IF_EMPTY, err);
-    return rc == 0 && io->size(io, LMQ_OFFSETS_TOPIC "-0") >= 0 ? fail_no_catalogue(err) : rc;
+    return rc == 0 && io->size(io, LMQ_JOURNAL_TOPIC "-0") >= 0 ? fail_no_catalogue(err) : rc;
 }
 
 int lmq_home_claim_empty(struct lmq_io *io, const char *path, struct libmq_error *err)

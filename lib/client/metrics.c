@@ -84,7 +84,7 @@ enum {
     AT_STORE = 0,
     AT_TOPIC = FIGURES + 7,
     AT_PARTITION = AT_TOPIC + FIGURES + 3,
-    AT_GROUP = AT_PARTITION + FIGURES + 2,
+    AT_GROUP = AT_PARTITION + FIGURES + 3,
     MAX_NAMES = AT_GROUP + 5
 };
 
@@ -188,6 +188,9 @@ static void list_topic(struct listing *listing, const struct lmq_topic *topic, s
                   "Offset of the earliest record held");
         add_gauge(listing, &labels, "end_offset", in_memory, log->visible.offset,
                   "Offset of the next record");
+        add_gauge(listing, &labels, "stable_offset", in_memory,
+                  lmq_log_end(log, LIBMQ_READ_COMMITTED),
+                  "Where the oldest unfinished transaction starts, or else the end");
         add_sum(listing, &labels, &own, in_memory);
     }
     const struct labels labels = {"topic", topic->entry.name, -1, ""};
@@ -208,8 +211,9 @@ static void list_group(struct listing *listing, const struct lmq_group *group)
         const struct lmq_topic *topic =
             lmq_catalogue_find_id(&listing->store->catalogue, &share->topic);
         for (int32_t k = 0; topic && k < topic->entry.partitions; k++) {
-            const int64_t lag = lmq_log_records_from(
-                topic->logs[k], (size_t)k < share->seat_count ? share->seats[k].committed : 0);
+            const int64_t lag =
+                lmq_log_backlog(topic->logs[k], LIBMQ_READ_COMMITTED,
+                                (size_t)k < share->seat_count ? share->seats[k].committed : 0);
             listing->next = AT_GROUP + 4;
             add_gauge(listing, &(struct labels){"group", topic->entry.name, k, group->name},
                       "partition_lag_records", false, lag,
@@ -265,20 +269,6 @@ static void list_store(struct listing *listing, struct libmq_store *store)
     add_sum(listing, &labels, &sum, false);
 }
 
-static int follow_everything(struct libmq_store *store, struct libmq_error *err)
-{
-    const struct lmq_table *topics = &store->catalogue.by_name;
-    int rc = lmq_follow_offsets(store, err);
-    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
-        struct lmq_topic *topic = topics->rows[i].item;
-        topic->references++;
-        for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < topic->entry.partitions; k++)
-            rc = lmq_follow_log(topic->logs[k], err);
-        lmq_topic_drop(topic);
-    }
-    return rc;
-}
-
 int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, struct libmq_error *err)
 {
     if (!metrics)
@@ -289,7 +279,7 @@ int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, stru
         return rc;
     struct listing listing = {.store = store};
     struct lmq_chain all = {0};
-    if ((rc = follow_everything(store, err)) == 0)
+    if ((rc = lmq_follow_everything(store, err)) == 0)
         list_store(&listing, store);
     for (size_t i = 0; i < MAX_NAMES; i++)
         lmq_chain_join(&all, &listing.chains[i]);

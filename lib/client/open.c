@@ -59,6 +59,18 @@ static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
     return 0;
 }
 
+static int open_journal(struct libmq_store *store, bool is_new, struct libmq_error *err)
+{
+    const int rc =
+        lmq_journal_open(&store->journal, &store->engine, &store->catalogue.store, is_new, err);
+    lmq_lock(&store->engine);
+    lmq_offsets_end_replay(&store->offsets);
+    if (rc == 0)
+        lmq_offsets_attach(&store->offsets);
+    lmq_unlock(&store->engine);
+    return rc;
+}
+
 static int create(struct libmq_store *store, struct libmq_error *err)
 {
     struct lmq_io *io = store->engine.io;
@@ -70,7 +82,7 @@ static int create(struct libmq_store *store, struct libmq_error *err)
         rc = lmq_io_check(io->random(io, &catalogue->store, sizeof catalogue->store), "make",
                           "an id", err);
     if (rc == 0)
-        rc = lmq_offsets_open(&store->offsets, &store->engine, &catalogue->store, true, err);
+        rc = open_journal(store, true, err);
     if (rc == 0)
         rc = lmq_directory_sync(io, ".", LMQ_SYNC_OFFSETS_NAME, err);
     return rc != 0 ? rc : lmq_catalogue_save(catalogue, err);
@@ -89,9 +101,10 @@ static int load(struct libmq_store *store, const struct lmq_opening *opening, ui
         return rc;
     const bool new_mode = file_mode && file_mode != catalogue->file_mode && !engine->read_only;
     engine->io->file_mode = catalogue->file_mode = new_mode ? file_mode : catalogue->file_mode;
-    if ((rc = lmq_offsets_open(&store->offsets, engine, &catalogue->store, false, err)) != 0)
+    if ((rc = open_journal(store, false, err)) != 0)
         return rc;
     lmq_commits_vouch(store);
+    lmq_outcomes_vouch(store);
     rc = lmq_catalogue_load_logs(catalogue, err);
     if (rc == 0)
         rc = lmq_catalogue_recover(catalogue, err);
@@ -110,11 +123,13 @@ static int start(struct libmq_store *store, const struct lmq_opening *opening, c
     int rc = lmq_engine_start(&store->engine, err);
     if (rc != 0 || !path)
         return rc;
-    /* A repair must find the files as it left them, so it runs with no cleaner. */
+    /* A repair must find the files as it left them, so it cleans and resolves nothing. */
     const bool salvages = opening->read_catalogue != lmq_catalogue_read;
     store->catalogue.new_max_bytes = store->engine.read_only ? 0 : options->max_bytes;
     if ((rc = lmq_home_enter(io, path, options->mode, salvages, &is_store, err)) == 0)
         rc = is_store ? load(store, opening, options->file_mode, err) : create(store, err);
+    if (rc == 0 && is_store && !salvages && !store->engine.read_only)
+        rc = lmq_outcomes_recover(store, err);
     if (rc == 0 && store->engine.reports.findings.failed)
         rc = lmq_fail_memory(err);
     if (rc == 0 && !salvages && !store->engine.read_only)
@@ -177,6 +192,7 @@ static int new_store(struct lmq_io *io, bool stepped, const struct libmq_store_o
     store->catalogue.changed = on_topic_changed;
     store->references = 1;
     lmq_upkeep_init(store);
+    lmq_outcomes_init(store);
     return 0;
 }
 
@@ -242,7 +258,8 @@ int libmq_open(const char *path, const struct libmq_store_options *options,
     return opening.io ? lmq_store_open(&opening, path, options, store, err) : lmq_fail_memory(err);
 }
 
-/* Turns new calls away, and waits for the others and for every accepted record. */
+/* Turns new calls away, and waits for the others and for every accepted record. Open
+ * transactions are aborted. */
 static void drain(struct libmq_store *store)
 {
     struct lmq_engine *engine = &store->engine;
@@ -256,6 +273,9 @@ static void drain(struct libmq_store *store)
         if (handle->store_closing)
             handle->store_closing(handle);
     lmq_writers_drain(engine);
+    lmq_transactions_settle(&store->coordinator, -1);
+    lmq_writers_drain(engine);
+    lmq_coordinator_clear(&store->coordinator);
     /* So that many partitions save their ends side by side. */
     lmq_engine_hurry_chores(engine);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
@@ -274,8 +294,8 @@ int libmq_close(struct libmq_store *store, struct libmq_error *err)
     drain(store);
     lmq_upkeep_finish(store);
     rc = lmq_catalogue_close(&store->catalogue, err);
-    const int offsets_rc = lmq_offsets_close(&store->offsets, rc == 0 ? err : NULL);
-    rc = rc != 0 ? rc : offsets_rc;
+    const int journal_rc = lmq_journal_close(&store->journal, rc == 0 ? err : NULL);
+    rc = rc != 0 ? rc : journal_rc;
     lmq_engine_stop(engine);
     engine->io->detach(engine->io);
 

@@ -173,7 +173,7 @@ int libmq_group_describe(struct libmq_store *store, const char *group,
     int rc = lmq_group_name_check(group, err);
     if (rc != 0 || (rc = lmq_enter(store, err)) != 0)
         return rc;
-    if ((rc = lmq_follow_offsets(store, err)) == 0 &&
+    if ((rc = lmq_follow_journal(store, err)) == 0 &&
         (rc = lmq_group_find(store, group, &found, err)) == 0)
         rc = lmq_group_state(store, found, state, err);
     return lmq_leave(store, rc);

@@ -50,7 +50,8 @@ static int attend(struct libmq_consumer *consumer, struct libmq_error *err)
 static bool needs_attending(const struct libmq_consumer *consumer)
 {
     return consumer->reassigned || consumer->handle.topics_changed || consumer->woken ||
-           consumer->has_news || consumer->expired || consumer->handle.store->engine.closing;
+           consumer->has_news || consumer->expired || consumer->verdict_due ||
+           consumer->handle.store->engine.closing;
 }
 
 /* Returns 1 with a message; 0 once the run has ended. */
@@ -67,6 +68,7 @@ static int continue_run(struct libmq_consumer *consumer, struct libmq_error *err
         lmq_lock(cursor->log->engine);
     if (result == LMQ_DECODED_MESSAGE) {
         consumer->handed = cursor;
+        consumer->has_polled = true;
         lmq_consumer_plan_commit(consumer);
         return 1;
     }
@@ -118,9 +120,11 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
     struct lmq_log *log = cursor->log;
     if (log->memory && cursor->offset == log->visible.offset)
         lmq_log_collect(log);
+    if (cursor->offset < log->start && cursor->offset >= log->start - log->upkeep.idle_head)
+        cursor->offset = log->start;
     if (lmq_log_readable(log) && cursor->offset < log->start)
         return report_loss(cursor, err);
-    if (lmq_log_readable(log) && cursor->offset >= log->visible.offset) {
+    if (lmq_log_readable(log) && cursor->offset >= lmq_log_end(log, consumer->options.isolation)) {
         lmq_list_push(&log->watches, &cursor->watch.link);
         return 0;
     }
@@ -139,6 +143,7 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
     consumer->message.topic = log->topic;
     consumer->message.partition = log->identity.partition;
     lmq_decoder_start(&consumer->decoder, run.data, run.size, cursor->offset);
+    consumer->decoder.idle_from = cursor->delivered;
     return 0;
 }
 

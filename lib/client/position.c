@@ -63,7 +63,8 @@ static int claim_chosen(struct libmq_consumer *consumer, const char *topic, int3
                : lmq_fail_memory(err);
 }
 
-typedef int locate_fn(struct lmq_log *log, int64_t goal, int64_t *offset, struct libmq_error *err);
+typedef int locate_fn(struct lmq_log *log, enum libmq_isolation isolation, int64_t goal,
+                      int64_t *offset, struct libmq_error *err);
 
 static int seek(struct libmq_consumer *consumer, const char *topic, int32_t partition,
                 locate_fn *locate, int64_t goal, struct libmq_error *err)
@@ -74,7 +75,8 @@ static int seek(struct libmq_consumer *consumer, const char *topic, int32_t part
         return rc;
     rc = claim_chosen(consumer, topic, partition, &moves, err);
     for (size_t i = 0; rc == 0 && i < moves.count; i++)
-        rc = locate(moves.items[i].cursor->log, goal, &moves.items[i].offset, err);
+        rc = locate(moves.items[i].cursor->log, consumer->options.isolation, goal,
+                    &moves.items[i].offset, err);
     if (moves.count > 0)
         rc = lmq_store_confirm(consumer->handle.store, moves.items[0].cursor->subscription->topic,
                                rc, err);
@@ -91,12 +93,12 @@ static int seek(struct libmq_consumer *consumer, const char *topic, int32_t part
     return relax_and_leave(consumer, &moves, rc);
 }
 
-static int locate_offset(struct lmq_log *log, int64_t goal, int64_t *offset,
-                         struct libmq_error *err)
+static int locate_offset(struct lmq_log *log, enum libmq_isolation isolation, int64_t goal,
+                         int64_t *offset, struct libmq_error *err)
 {
     const int rc = lmq_follow_log(log, err);
     *offset = goal;
-    return rc != 0 ? rc : lmq_log_resolve(log, offset, err);
+    return rc != 0 ? rc : lmq_log_resolve(log, isolation, offset, err);
 }
 
 int libmq_seek(struct libmq_consumer *consumer, const char *topic, int32_t partition,
@@ -158,7 +160,8 @@ static enum libmq_progress progress_of(const struct libmq_consumer *consumer)
         for (int32_t k = 0; k < subscription->partitions; k++) {
             const struct lmq_cursor *cursor = subscription->cursors[k];
             if (cursor && !cursor->paused &&
-                (cursor->offset < cursor->log->visible.offset || !lmq_log_readable(cursor->log)))
+                (cursor->offset < lmq_log_records_end(cursor->log, consumer->options.isolation) ||
+                 !lmq_log_readable(cursor->log)))
                 return LIBMQ_BEHIND;
             if (!cursor && subscription->share && !subscription->topic->deleted &&
                 subscription->share->seats[k].target == &subscription->subscriber)
@@ -193,7 +196,13 @@ int libmq_consumer_positions(struct libmq_consumer *consumer, struct libmq_posit
     struct lmq_walk walk = {0};
     for (const struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));) {
         const struct lmq_seat *seat = lmq_cursor_seat(cursor);
-        lmq_list_position(&chain, cursor->log, cursor->offset, seat ? seat->metadata : NULL);
+        struct libmq_position *position =
+            lmq_list_position(&chain, cursor->log, cursor->offset, seat ? seat->metadata : NULL);
+        if (position) {
+            position->end_offset = lmq_log_end(cursor->log, consumer->options.isolation);
+            position->lag =
+                lmq_log_backlog(cursor->log, consumer->options.isolation, cursor->offset);
+        }
     }
     return lmq_consumer_leave(consumer, lmq_chain_finish(&chain, rc, positions, err));
 }

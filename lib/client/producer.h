@@ -4,12 +4,15 @@
  *   produce.c   putting it into a batch; no lock is taken while that has room
  *   admit.c     finding room for a batch, ours or ready-made
  *   receipt.c   what became of the batches
+ *   identity.c  whose they are
+ *   transaction.c  which of them count together
  */
 #ifndef LMQ_CLIENT_PRODUCER_H
 #define LMQ_CLIENT_PRODUCER_H
 
 #include "client/events.h"
 
+struct lmq_pledge;
 struct lmq_route;
 
 struct lmq_producer_lane {
@@ -18,6 +21,7 @@ struct lmq_producer_lane {
     struct lmq_link failed_link;
     struct lmq_link open_link; /* on a memory topic, whose open batches a flush must collect */
     uint32_t next_capacity; /* follows the traffic, so that many quiet lanes take little memory */
+    uint64_t transaction;   /* the number of the producer's latest that has enlisted it */
 };
 
 struct lmq_stop {
@@ -93,6 +97,10 @@ struct libmq_producer {
     struct lmq_list failed_lanes;
     struct lmq_list open_lanes;
 
+    struct lmq_holder holder;
+    uint64_t transactions;     /* begun */
+    struct lmq_pledge *pledge; /* of the holder's transaction, or NULL */
+
     struct lmq_post room;
     struct libmq_error failure;
 };
@@ -126,5 +134,19 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
 
 /* Returns the failure of earlier records, and lets the producer accept new ones. */
 int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err);
+
+int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms,
+                       struct libmq_error *err);
+
+/* ---- identity.c and transaction.c; these need the lock, but for the first ---- */
+
+int lmq_producer_name_check(const char *name, struct libmq_error *err);
+
+/* Gives a new batch the producer's id and next sequence, if it is named or in a transaction; or
+ * checks that a ready-made one may have the id that it has. */
+int lmq_receipt_stamp(struct lmq_receipt *receipt, struct libmq_error *err);
+
+/* For a close: aborts an open transaction, and leaves a prepared one. */
+void lmq_producer_end_transaction(struct libmq_producer *producer);
 
 #endif

@@ -2,10 +2,14 @@
  * the store has closed, so that no outcome is lost. */
 #include "client/producer.h"
 
+#include "txn/name.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define DEFAULT_TIMEOUT_MS 30000
+#define DEFAULT_TRANSACTION_TIMEOUT_MS 60000
+#define MAX_TRANSACTION_TIMEOUT_MS INT64_C(31536000000)
 
 static struct lmq_producer_lane *lane_of(const struct lmq_receipt *receipt)
 {
@@ -127,6 +131,8 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
 
     if (LMQ_MAX(append->batch.size, append->plain_size) < append->batch.capacity / 4)
         lane->next_capacity /= 2;
+    if (failure && producer->holder.transaction)
+        lmq_transaction_doom(producer->holder.transaction, failure);
     receipt->status = failure ? failure->code : 0;
     receipt->system_error = failure ? failure->system_error : 0;
     if (--producer->unsettled == 0 || is_awaited || producer->wants_each)
@@ -187,7 +193,7 @@ static void collect_open_lanes(struct lmq_handle *handle)
         lmq_lane_collect(&lane->lane);
 }
 
-static int flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
+int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
 {
     collect_open_lanes(&producer->handle);
     struct lmq_engine *engine = &producer->handle.store->engine;
@@ -224,7 +230,7 @@ int libmq_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libm
     int rc = lock_producer(producer, timeout_ms, err);
     if (rc != 0)
         return rc;
-    rc = flush(producer, timeout_ms, err);
+    rc = lmq_producer_flush(producer, timeout_ms, err);
     /* With events, a failure is counted as heard once it is posted; but a flush must not hide it.
      */
     if (rc == 0 && producer->refusing)
@@ -290,7 +296,30 @@ static int read_options(struct libmq_producer_options *ours,
                         ours->timeout_ms);
     if (ours->timeout_ms == 0 || ours->timeout_ms == LIBMQ_NO_WAIT)
         ours->timeout_ms = ours->timeout_ms == 0 && !ours->events ? DEFAULT_TIMEOUT_MS : 0;
-    return rc;
+    if (rc == 0 && (ours->transaction_timeout_ms < LIBMQ_FOREVER ||
+                    ours->transaction_timeout_ms > MAX_TRANSACTION_TIMEOUT_MS))
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "`transaction_timeout_ms` can't be %" PRId64
+                        ": use up to a year of milliseconds, or LIBMQ_FOREVER",
+                        ours->transaction_timeout_ms);
+    if (ours->transaction_timeout_ms == 0)
+        ours->transaction_timeout_ms = DEFAULT_TRANSACTION_TIMEOUT_MS;
+    return rc == 0 && ours->name ? lmq_producer_name_check(ours->name, err) : rc;
+}
+
+static void on_vetoed(struct lmq_holder *holder)
+{
+    if (holder->veto)
+        lmq_handle_alert(&LMQ_OWNER(holder, struct libmq_producer, holder)->handle);
+}
+
+static void release(struct libmq_producer *producer)
+{
+    lmq_name_give_up(&producer->handle.store->coordinator, &producer->holder);
+    lmq_events_withdraw(producer->options.events, &producer->room);
+    lmq_events_drop(producer->options.events);
+    lmq_handle_detach(&producer->handle);
+    free(producer);
 }
 
 int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_options *options,
@@ -306,14 +335,28 @@ int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_o
     if ((rc = lmq_check_writable(store, err)) != 0 ||
         (rc = lmq_events_check(ours.events, store, err)) != 0)
         return lmq_leave(store, rc);
-    if (!(*producer = calloc(1, sizeof **producer)))
+    if (ours.name && store->engine.diskless)
+        return lmq_leave(store, lmq_fail(err, LIBMQ_EINVAL,
+                                         "a store with no directory keeps no producers' names"));
+    struct libmq_producer *made = calloc(1, sizeof *made);
+    if (!made)
         return lmq_leave(store, lmq_fail_memory(err));
-    (*producer)->options = ours;
-    (*producer)->handle.store_closed = on_store_closed;
-    (*producer)->handle.store_closing = collect_open_lanes;
+    made->options = ours;
+    made->options.name = NULL;
+    made->holder = (struct lmq_holder){.id = -1, .vetoed = on_vetoed};
+    made->handle.store_closed = on_store_closed;
+    made->handle.store_closing = collect_open_lanes;
     lmq_events_hold(ours.events);
-    lmq_handle_attach(&(*producer)->handle, store);
-    return lmq_leave(store, 0);
+    lmq_handle_attach(&made->handle, store);
+    if (ours.name &&
+        (rc = lmq_name_take(&store->coordinator, ours.name, &made->holder, err)) != 0) {
+        lmq_error_prefix(err, "cannot open producer %s", lmq_quote(ours.name).text);
+        release(made);
+        lmq_lock(&store->engine);
+    } else {
+        *producer = made;
+    }
+    return lmq_leave(store, rc);
 }
 
 int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *err)
@@ -321,14 +364,12 @@ int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *er
     int rc = producer ? lock_producer(producer, LIBMQ_FOREVER, err) : 0;
     if (!producer || rc != 0)
         return rc;
-    if ((rc = flush(producer, LIBMQ_FOREVER, err)) != 0)
+    lmq_producer_end_transaction(producer);
+    if ((rc = lmq_producer_flush(producer, LIBMQ_FOREVER, err)) != 0)
         lmq_store_keep_unheard(producer->handle.store, &producer->failure);
     while (producer->receipts.first)
         drop_first(producer);
     lmq_routes_free(producer);
-    lmq_events_withdraw(producer->options.events, &producer->room);
-    lmq_events_drop(producer->options.events);
-    lmq_handle_detach(&producer->handle);
-    free(producer);
+    release(producer);
     return rc;
 }

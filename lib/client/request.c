@@ -45,7 +45,7 @@ static void discard_request(struct lmq_post *post, struct libmq_events *events)
 
 static void finish(struct libmq_request *request)
 {
-    request->end_offset = request->log->visible.offset;
+    request->end_offset = lmq_log_end(request->log, request->options.isolation);
     lmq_list_remove(&request->link);
     lmq_list_remove(&request->watch.link);
     lmq_events_post(request->events, &request->post);
@@ -76,7 +76,7 @@ static void look(struct lmq_watch *watch)
     if (log->memory)
         lmq_log_collect(log);
     if (lmq_log_check_offset(log, request->offset, &request->failure) == 0 &&
-        request->offset == log->visible.offset) {
+        request->offset >= lmq_log_end(log, request->options.isolation)) {
         lmq_list_push(&log->watches, &watch->link);
     } else if (request->failure.code != 0 || request->post.kind == LIBMQ_EVENT_READABLE) {
         finish(request);
@@ -96,7 +96,7 @@ static int place(struct libmq_request *request, const char *topic, int32_t parti
     if ((rc = lmq_topic_check_partition(request->topic, partition, err)) == 0) {
         request->log = request->topic->logs[partition];
         lmq_follow_log(request->log, NULL);
-        rc = lmq_log_resolve(request->log, &request->offset, err);
+        rc = lmq_log_resolve(request->log, request->options.isolation, &request->offset, err);
     }
     if (rc != 0)
         lmq_topic_drop(request->topic);
@@ -110,8 +110,7 @@ static int submit(struct libmq_events *events, enum libmq_event_kind kind, const
     struct libmq_slice_options ours;
     if (out)
         *out = NULL;
-    int rc = events ? lmq_sized_read(&ours, sizeof ours, options, "libmq_slice_options", err)
-                    : lmq_fail_null(err, "events");
+    int rc = events ? lmq_slice_options_read(&ours, options, err) : lmq_fail_null(err, "events");
     if (rc != 0 || (rc = lmq_enter(events->store, err)) != 0)
         return rc;
     struct libmq_request *request = malloc(sizeof *request);

@@ -15,21 +15,35 @@ struct targets {
     size_t capacity;
 };
 
-static int check_no_members(const struct libmq_store *store, const char *name,
-                            struct libmq_error *err)
+static bool has_pledge(const struct lmq_group *group)
+{
+    for (size_t i = 0; i < group->shares.count; i++) {
+        const struct lmq_share *share = group->shares.rows[i].item;
+        for (size_t k = 0; k < share->seat_count; k++)
+            if (share->seats[k].pledged)
+                return true;
+    }
+    return false;
+}
+
+static int check_idle(const struct libmq_store *store, const char *name, struct libmq_error *err)
 {
     const struct lmq_group *group = lmq_table_find(&store->offsets.groups.by_name, name);
-    if (!group || group->members == 0)
-        return 0;
-    return lmq_fail(err, LIBMQ_EBUSY, "group %s has members; close them first",
-                    lmq_quote(name).text);
+    if (group && group->members > 0)
+        return lmq_fail(err, LIBMQ_EBUSY, "group %s has members; close them first",
+                        lmq_quote(name).text);
+    if (group && has_pledge(group))
+        return lmq_fail(err, LIBMQ_EBUSY,
+                        "group %s has offsets in a prepared transaction; resolve that first",
+                        lmq_quote(name).text);
+    return 0;
 }
 
 static int gather_topics(struct libmq_store *store, const char *group, const char *topic,
                          struct lmq_table *topics, struct libmq_error *err)
 {
     struct lmq_topic *found;
-    int rc = lmq_follow_offsets(store, err);
+    int rc = lmq_follow_journal(store, err);
     if (rc != 0 || !topic)
         return rc != 0 ? rc : lmq_group_topics(store, group, topics, err);
     if (!lmq_table_reserve(topics, 1))
@@ -48,9 +62,9 @@ static int aim(struct lmq_log *log, const struct libmq_reset *reset, struct targ
     if (rc != 0)
         return rc;
     if (reset && reset->by_time)
-        rc = lmq_find_time(log, reset->to, &offset, err);
+        rc = lmq_find_time(log, LIBMQ_READ_COMMITTED, reset->to, &offset, err);
     else if (reset && (rc = lmq_follow_log(log, err)) == 0)
-        rc = lmq_log_resolve(log, &offset, err);
+        rc = lmq_log_resolve(log, LIBMQ_READ_COMMITTED, &offset, err);
     if (rc == 0 &&
         !lmq_grow(&targets->items, &targets->capacity, targets->count + 1, sizeof *targets->items))
         rc = lmq_fail_memory(err);
@@ -132,7 +146,7 @@ static int change_commits(struct libmq_store *store, const char *group, const ch
         rc = lmq_list_position(&chain, targets.items[i].log, targets.items[i].offset, NULL)
                  ? 0
                  : lmq_fail_memory(err);
-    if (rc == 0 && !dry_run && (rc = check_no_members(store, group, err)) == 0)
+    if (rc == 0 && !dry_run && (rc = check_idle(store, group, err)) == 0)
         rc = store_targets(store, group, &targets, err);
 
     for (size_t i = 0; i < targets.topics.count; i++)

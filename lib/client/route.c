@@ -117,7 +117,9 @@ int lmq_route_find(struct libmq_producer *producer, const char *topic, struct lm
     int rc = lmq_enter(handle->store, err);
     if (rc != 0)
         return rc;
-    if (producer->refusing)
+    if (producer->holder.veto)
+        rc = lmq_holder_fail(&producer->holder, err);
+    else if (producer->refusing)
         rc = lmq_producer_report(producer, err);
     else if (handle->topics_changed)
         rc = update_routes(producer, err);
@@ -150,6 +152,7 @@ struct lmq_producer_lane *lmq_route_lane(struct lmq_route *route, int32_t partit
         return lane;
     lane->lane.log = route->topic->logs[partition];
     lane->lane.settled = lmq_receipt_settled;
+    lane->lane.veto = &route->producer->holder.veto;
     lane->route = route;
     return route->stops[partition].lane = lane;
 }

@@ -15,6 +15,7 @@ struct libmq_slice {
     struct lmq_span span; /* on a memory topic, the block stands in for its file */
     struct lmq_block *block;
     struct libmq_slice_info info;
+    uint8_t filler[LMQ_BATCH_HEADER]; /* goes first, in place of the batches that are left out */
 };
 
 struct waiter {
@@ -28,15 +29,15 @@ static void on_readable(struct lmq_watch *watch)
 }
 
 static int await_offset(struct libmq_store *store, const struct lmq_topic *topic,
-                        struct lmq_log *log, int64_t offset, int64_t timeout_ms,
-                        struct libmq_error *err)
+                        struct lmq_log *log, enum libmq_isolation isolation, int64_t offset,
+                        int64_t timeout_ms, struct libmq_error *err)
 {
     const int64_t deadline = lmq_engine_deadline(&store->engine, timeout_ms);
     struct waiter waiter = {.watch.wake = on_readable};
     int rc = 0;
     lmq_cond_init(&waiter.cond);
     while (rc == 0 && (rc = lmq_log_check_offset(log, offset, err)) == 0 &&
-           offset == log->visible.offset) {
+           offset >= lmq_log_end(log, isolation)) {
         lmq_list_push(&log->watches, &waiter.watch.link);
         const bool in_time =
             !store->engine.closing && lmq_store_wait(store, &waiter.cond, deadline);
@@ -86,15 +87,12 @@ static int find_bytes(struct libmq_slice *slice, struct lmq_log *log, int64_t of
 {
     if (log->memory) {
         const struct lmq_block *block = slice->block = lmq_memory_read(log, offset);
-        slice->span.from.offset = block->base_offset;
+        slice->span.first_offset = slice->span.from.offset = block->base_offset;
         slice->span.to = (struct lmq_mark){block->end_offset, block->size, block->max_timestamp};
         return 0;
     }
-    const int64_t max_bytes = options->max_bytes
-                                  ? (int64_t)LMQ_MIN(options->max_bytes, (uint64_t)LMQ_MAX_POSITION)
-                                  : DEFAULT_MAX_BYTES;
     lmq_unlock(log->engine);
-    int rc = lmq_log_span(log, offset, max_bytes, options->verify, &slice->span, err);
+    int rc = lmq_log_span(log, offset, options, &slice->span, err);
     if (rc == 0 && options->read_ahead && !options->verify)
         rc = read_ahead(slice, err);
     lmq_lock(log->engine);
@@ -108,6 +106,7 @@ static void release(struct libmq_slice *slice)
         lmq_span_release(&slice->span);
     lmq_block_drop(&slice->store->engine, slice->block);
     lmq_topic_drop(slice->topic);
+    free(slice->span.aborted);
     free(slice);
 }
 
@@ -126,9 +125,15 @@ int lmq_slice_make(struct libmq_store *store, struct lmq_topic *topic, struct lm
         release(made);
         return rc;
     }
-    const uint64_t bytes = (uint64_t)(made->span.to.position - made->span.from.position);
-    made->info =
-        (struct libmq_slice_info){made->span.from.offset, made->span.to.offset, bytes, bytes};
+    const struct lmq_span *span = &made->span;
+    uint64_t bytes = (uint64_t)(span->to.position - span->from.position);
+    if (span->first_offset < span->from.offset) {
+        lmq_batch_make_empty(made->filler, span->first_offset,
+                             (int32_t)(span->from.offset - span->first_offset));
+        bytes += sizeof made->filler;
+    }
+    made->info = (struct libmq_slice_info){span->first_offset, span->to.offset,    bytes, bytes,
+                                           span->aborted,      span->aborted_count};
     log->counters.bytes_read += (int64_t)bytes;
     store->references++;
     *slice = made;
@@ -145,12 +150,21 @@ static int open_on(struct libmq_store *store, struct lmq_topic *topic, int32_t p
     struct lmq_log *log = topic->logs[partition];
     if ((rc = lmq_check_in_reach(log, err)) != 0)
         return rc;
-    if (offset < 0 || offset >= log->visible.offset)
+    if (offset < 0 || offset >= lmq_log_end(log, options->isolation))
         rc = lmq_follow_log(log, err);
-    if (rc == 0 && (rc = lmq_log_resolve(log, &offset, err)) == 0)
-        rc = await_offset(store, topic, log, offset, timeout_ms, err);
+    if (rc == 0 && (rc = lmq_log_resolve(log, options->isolation, &offset, err)) == 0)
+        rc = await_offset(store, topic, log, options->isolation, offset, timeout_ms, err);
     return rc != 0 ? lmq_store_confirm(store, topic, rc, err)
                    : lmq_slice_make(store, topic, log, offset, options, slice, err);
+}
+
+int lmq_slice_options_read(struct libmq_slice_options *ours,
+                           const struct libmq_slice_options *theirs, struct libmq_error *err)
+{
+    const int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_slice_options", err);
+    ours->max_bytes =
+        ours->max_bytes ? LMQ_MIN(ours->max_bytes, (uint64_t)LMQ_MAX_POSITION) : DEFAULT_MAX_BYTES;
+    return rc != 0 ? rc : lmq_check_isolation(ours->isolation, err);
 }
 
 int libmq_slice_open(struct libmq_store *store, const char *topic, int32_t partition,
@@ -162,7 +176,7 @@ int libmq_slice_open(struct libmq_store *store, const char *topic, int32_t parti
     *slice = NULL;
     struct libmq_slice_options ours;
     struct lmq_topic *found;
-    int rc = lmq_sized_read(&ours, sizeof ours, options, "libmq_slice_options", err);
+    int rc = lmq_slice_options_read(&ours, options, err);
     if (rc != 0 || (rc = lmq_check_timeout(timeout_ms, err)) != 0 ||
         (rc = lmq_enter(store, err)) != 0)
         return rc;
@@ -218,6 +232,16 @@ static int64_t position_of(const struct libmq_slice *slice)
     return slice->span.to.position - (int64_t)slice->info.remaining;
 }
 
+/* What comes next if that is in memory, else NULL. `*size` is how much of it, or of the file. */
+static const uint8_t *next_bytes(const struct libmq_slice *slice, size_t *size)
+{
+    const int64_t of_filler = slice->span.from.position - position_of(slice);
+    *size = of_filler > 0 ? (size_t)of_filler : (size_t)slice->info.remaining;
+    if (of_filler > 0)
+        return slice->filler + sizeof slice->filler - of_filler;
+    return slice->block ? slice->block->data + position_of(slice) : NULL;
+}
+
 int libmq_slice_send(struct libmq_slice *slice, int fd, struct libmq_error *err)
 {
     const int rc = slice ? lmq_check_process(slice->store, err) : lmq_fail_null(err, "slice");
@@ -225,10 +249,10 @@ int libmq_slice_send(struct libmq_slice *slice, int fd, struct libmq_error *err)
         return rc;
     struct lmq_io *io = slice->store->engine.io;
     while (slice->info.remaining > 0) {
-        const size_t size = (size_t)slice->info.remaining;
-        const int64_t sent =
-            slice->block ? io->send_bytes(io, fd, slice->block->data + position_of(slice), size)
-                         : io->send(io, fd, slice->span.fd, size, position_of(slice));
+        size_t size;
+        const uint8_t *bytes = next_bytes(slice, &size);
+        const int64_t sent = bytes ? io->send_bytes(io, fd, bytes, size)
+                                   : io->send(io, fd, slice->span.fd, size, position_of(slice));
         if (sent != (int64_t)size && check_not_expired(slice, err) != 0)
             return LIBMQ_EEXPIRED;
         if (sent == -EAGAIN)
@@ -262,12 +286,13 @@ int libmq_slice_copy(struct libmq_slice *slice, void *buffer, size_t capacity, s
     if (rc != 0 || slice->info.remaining == 0)
         return rc;
     struct lmq_io *io = slice->store->engine.io;
-    const size_t size = (size_t)LMQ_MIN(capacity, slice->info.remaining);
-    if (slice->block)
-        memcpy(buffer, slice->block->data + position_of(slice), size);
-    const int64_t got = slice->block
-                            ? (int64_t)size
-                            : io->read(io, slice->span.fd, buffer, size, position_of(slice));
+    size_t size;
+    const uint8_t *bytes = next_bytes(slice, &size);
+    size = LMQ_MIN(capacity, size);
+    if (bytes)
+        memcpy(buffer, bytes, size);
+    const int64_t got =
+        bytes ? (int64_t)size : io->read(io, slice->span.fd, buffer, size, position_of(slice));
     if (check_not_expired(slice, err) != 0)
         return LIBMQ_EEXPIRED;
     if (got <= 0)

@@ -22,6 +22,13 @@ int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err)
                     timeout_ms);
 }
 
+int lmq_check_isolation(enum libmq_isolation isolation, struct libmq_error *err)
+{
+    return (unsigned)isolation > LIBMQ_READ_UNCOMMITTED
+               ? lmq_fail(err, LIBMQ_EINVAL, "`isolation` can't be %d", (int)isolation)
+               : 0;
+}
+
 int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err)
 {
     return store->engine.read_only ? lmq_fail(err, LIBMQ_EREADONLY, "the store is open read-only")
@@ -132,17 +139,18 @@ int lmq_follow_topics(struct libmq_store *store, struct libmq_error *err)
     return rc;
 }
 
-int lmq_follow_offsets(struct libmq_store *store, struct libmq_error *err)
+int lmq_follow_journal(struct libmq_store *store, struct libmq_error *err)
 {
     if (!store->engine.read_only)
         return 0;
     lmq_unlock(&store->engine);
     pthread_mutex_lock(&store->admin);
-    int rc = lmq_offsets_follow(&store->offsets, err);
+    int rc = lmq_journal_follow(&store->journal, err);
     if (rc == 0 && (rc = lmq_catalogue_follow(&store->catalogue, err)) == 0)
         lmq_commits_vouch(store);
     pthread_mutex_unlock(&store->admin);
     lmq_lock(&store->engine);
+    lmq_offsets_end_replay(&store->offsets);
     return rc;
 }
 
@@ -155,6 +163,34 @@ int lmq_follow_log(struct lmq_log *log, struct libmq_error *err)
     lmq_unlock(log->engine);
     const int rc = lmq_log_follow(log, err);
     lmq_lock(log->engine);
+    return rc;
+}
+
+int lmq_follow_everything(struct libmq_store *store, struct libmq_error *err)
+{
+    const struct lmq_table *topics = &store->catalogue.by_name;
+    int rc = lmq_follow_journal(store, err);
+    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
+        struct lmq_topic *topic = topics->rows[i].item;
+        topic->references++;
+        for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < topic->entry.partitions; k++)
+            rc = lmq_follow_log(topic->logs[k], err);
+        lmq_topic_drop(topic);
+    }
+    return rc;
+}
+
+int lmq_partitions_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
+                         struct libmq_error *err)
+{
+    const struct lmq_table *topics = &store->catalogue.by_name;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
+        const struct lmq_topic *topic = topics->rows[i].item;
+        for (int32_t k = 0;
+             rc == 0 && k < topic->entry.partitions && !lmq_entry_is_in_memory(&topic->entry); k++)
+            rc = visit(context, topic->logs[k], err);
+    }
     return rc;
 }
 

@@ -7,6 +7,7 @@
 
 #include "group/offsets.h"
 #include "topic/catalogue.h"
+#include "txn/transaction.h"
 
 /* A read-only store has nobody to tell it of new records, so a waiting call looks this often. */
 #define LMQ_FOLLOW_INTERVAL_MS 20
@@ -17,7 +18,9 @@ struct libmq_store {
     bool owns_io;
     pthread_mutex_t admin; /* for changes to the catalogue, and for following a writer's */
     struct lmq_catalogue catalogue;
+    struct lmq_journal journal;
     struct lmq_offsets offsets;
+    struct lmq_coordinator coordinator;
 
     /* Under the engine lock. */
     struct lmq_list handles;
@@ -61,6 +64,7 @@ void lmq_store_drop(struct libmq_store *store);
 
 int lmq_check_process(const struct libmq_store *store, struct libmq_error *err);
 int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err);
+int lmq_check_isolation(enum libmq_isolation isolation, struct libmq_error *err);
 int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err);
 /* Refuses a memory topic's log on a read-only store. */
 int lmq_check_in_reach(const struct lmq_log *log, struct libmq_error *err);
@@ -80,8 +84,15 @@ int lmq_step_in(struct libmq_store *store, struct libmq_error *err);
  * lock to see what the writer has done; on another they do nothing, but that a memory log shows its
  * open batches. */
 int lmq_follow_topics(struct libmq_store *store, struct libmq_error *err);
-int lmq_follow_offsets(struct libmq_store *store, struct libmq_error *err);
+int lmq_follow_journal(struct libmq_store *store, struct libmq_error *err);
 int lmq_follow_log(struct lmq_log *log, struct libmq_error *err);
+int lmq_follow_everything(struct libmq_store *store, struct libmq_error *err);
+
+/* Visits every partition that has files, until a visit fails. The topics must not change meanwhile.
+ */
+typedef int lmq_log_fn(void *context, struct lmq_log *log, struct libmq_error *err);
+int lmq_partitions_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
+                         struct libmq_error *err);
 
 /* Gives a reference, for lmq_topic_drop(). */
 int lmq_store_topic(struct libmq_store *store, const char *name, struct lmq_topic **topic,
@@ -111,7 +122,8 @@ int lmq_store_open(const struct lmq_opening *opening, const char *path,
 /* ---- topics.c ---- */
 
 /* libmq_offset_at_time() for one log. Releases the lock meanwhile. */
-int lmq_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset, struct libmq_error *err);
+int lmq_find_time(struct lmq_log *log, enum libmq_isolation isolation, int64_t timestamp,
+                  int64_t *offset, struct libmq_error *err);
 
 /* ---- groups.c ---- */
 
@@ -144,6 +156,16 @@ void lmq_upkeep_finish(struct libmq_store *store);
 
 /* Has each group that reads a topic with retention.committed stored as one that does. */
 void lmq_upkeep_enrol(struct libmq_store *store, const struct lmq_topic *topic);
+
+/* ---- outcomes.c: these are called without the lock ---- */
+
+void lmq_outcomes_init(struct libmq_store *store);
+
+/* Lets the stored transactions vouch for their logs, before those are loaded. */
+void lmq_outcomes_vouch(struct libmq_store *store);
+
+/* Afterwards: finishes the committed ones, takes up the prepared, and aborts the rest. */
+int lmq_outcomes_recover(struct libmq_store *store, struct libmq_error *err);
 
 /* ---- rewind.c ---- */
 

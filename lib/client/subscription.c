@@ -132,7 +132,7 @@ static int add_topic(struct libmq_consumer *consumer, const char *name, bool ass
         return rc;
     struct libmq_store *store = consumer->handle.store;
     struct lmq_topic *topic;
-    if ((consumer->member.group && (rc = lmq_follow_offsets(store, err)) != 0) ||
+    if ((consumer->member.group && (rc = lmq_follow_journal(store, err)) != 0) ||
         (rc = lmq_store_topic(store, name, &topic, err)) != 0)
         return lmq_consumer_leave(consumer, rc);
 
@@ -254,7 +254,7 @@ static int follow_matches(const struct libmq_consumer *consumer, struct libmq_er
 {
     struct libmq_store *store = consumer->handle.store;
     const struct lmq_table *topics = &store->catalogue.by_name;
-    int rc = lmq_follow_offsets(store, err);
+    int rc = lmq_follow_journal(store, err);
     for (size_t i = 0; rc == 0 && i < topics->count; i++) {
         struct lmq_topic *topic = topics->rows[i].item;
         topic->references++;

@@ -150,6 +150,7 @@ static int list_partition(struct lmq_chain *chain, struct lmq_log *log, struct l
             .bytes = (uint64_t)lmq_log_bytes(log),
             .problem = log->problem ? lmq_chain_text(chain, problem.message) : NULL,
             .records = lmq_log_records(log),
+            .stable_offset = lmq_log_end(log, LIBMQ_READ_COMMITTED),
         };
     return rc;
 }
@@ -178,7 +179,8 @@ int libmq_partition_describe(struct libmq_store *store, const char *topic, int32
     return lmq_leave(store, lmq_chain_finish(&chain, rc, partitions, err));
 }
 
-int lmq_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset, struct libmq_error *err)
+int lmq_find_time(struct lmq_log *log, enum libmq_isolation isolation, int64_t timestamp,
+                  int64_t *offset, struct libmq_error *err)
 {
     if (timestamp < 0)
         return lmq_fail(err, LIBMQ_EINVAL, "a timestamp can't be %" PRId64 ": it counts from 1970",
@@ -188,7 +190,7 @@ int lmq_find_time(struct lmq_log *log, int64_t timestamp, int64_t *offset, struc
         rc = lmq_memory_find_time(log, timestamp, offset, err);
     } else if (rc == 0) {
         lmq_unlock(log->engine);
-        rc = lmq_log_find_time(log, timestamp, offset, err);
+        rc = lmq_log_find_time(log, isolation, timestamp, offset, err);
         lmq_lock(log->engine);
     }
     return rc;
@@ -204,7 +206,7 @@ int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t p
     if ((rc = lmq_store_topic(store, topic, &found, err)) != 0)
         return lmq_leave(store, rc);
     if ((rc = lmq_topic_check_partition(found, partition, err)) == 0)
-        rc = lmq_find_time(found->logs[partition], timestamp, offset, err);
+        rc = lmq_find_time(found->logs[partition], LIBMQ_READ_COMMITTED, timestamp, offset, err);
     rc = lmq_store_confirm(store, found, rc, err);
     lmq_topic_drop(found);
     return lmq_leave(store, rc);

@@ -4,6 +4,7 @@
 
 #include "log/retention.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 static struct libmq_store *store_of(struct lmq_engine *engine)
@@ -118,7 +119,7 @@ void lmq_upkeep_finish(struct libmq_store *store)
         lmq_engine_cancel_chore(engine, &store->clock_keeper);
         keep_clock(&store->clock_keeper);
         visit_logs(store, lmq_log_tidy);
-        lmq_log_tidy(store->offsets.log);
+        lmq_log_tidy(store->journal.log);
         lmq_writers_drain(engine);
     }
     lmq_unlock(engine);
@@ -130,7 +131,15 @@ static int resolve(struct lmq_log *log, int64_t *offset, struct libmq_error *err
         lmq_log_collect(log);
     if (*offset >= 0)
         *offset = LMQ_MAX(*offset, log->start);
-    return log->problem ? lmq_log_fail(log, err) : lmq_log_resolve(log, offset, err);
+    const int rc = log->problem ? lmq_log_fail(log, err)
+                                : lmq_log_resolve(log, LIBMQ_READ_COMMITTED, offset, err);
+    if (rc != 0 || *offset <= lmq_log_removable_end(log))
+        return rc;
+    lmq_error_set(err, LIBMQ_EBUSY,
+                  "%s: an unfinished transaction starts at offset %" PRId64
+                  ", so it can't be trimmed further",
+                  log->directory, lmq_log_removable_end(log));
+    return lmq_log_blame(log, LIBMQ_EBUSY, err);
 }
 
 static int trim_log(struct lmq_log *log, int64_t offset, struct libmq_error *err)
@@ -207,7 +216,7 @@ static int clean_all(struct libmq_store *store, struct libmq_error *err)
         lmq_topic_drop(topics[i]);
     }
     free(topics);
-    return clean_log(store->offsets.log, rc, err);
+    return clean_log(store->journal.log, rc, err);
 }
 
 int libmq_clean(struct libmq_store *store, const char *topic, struct libmq_error *err)

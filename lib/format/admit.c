@@ -30,14 +30,15 @@ static int check_header(const uint8_t *data, struct lmq_batch *batch, struct lib
                         "the batch's count of records does not match its offsets");
     if (!lmq_batch_intact(data, batch))
         return lmq_fail(err, LIBMQ_ECORRUPT, "the batch fails its checksum");
-    if (batch->attributes & ~LMQ_BATCH_CODEC)
-        return lmq_fail(err, LIBMQ_EUNSUPPORTED,
-                        "the batch has attributes %#x: it is transactional, or of a kind that only "
-                        "a broker may write",
-                        batch->attributes);
-    if (batch->producer_id >= 0)
-        return lmq_fail(err, LIBMQ_EUNSUPPORTED,
-                        "the batch is from an idempotent producer; turn idempotence off");
+    if (batch->attributes & ~(LMQ_BATCH_CODEC | LMQ_BATCH_TRANSACTIONAL))
+        return lmq_fail(
+            err, LIBMQ_EUNSUPPORTED,
+            "the batch has attributes %#x: it is of a kind that only a broker may write",
+            batch->attributes);
+    if (batch->producer_id >= 0 ? batch->epoch < 0 || batch->sequence < 0 : lmq_batch_kind(batch))
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "the batch is idempotent or transactional, but lacks a producer id, an "
+                        "epoch or a sequence");
     return 0;
 }
 
@@ -90,6 +91,7 @@ int lmq_batch_admit(struct lmq_builder *builder, const struct lmq_admission *rul
     size_t shortest = 0;
     size_t actual = builder->size - LMQ_BATCH_HEADER;
     builder->count = batch.count;
+    builder->stamp = batch.producer_id < 0 ? LMQ_NO_STAMP : lmq_batch_stamp(&batch);
     builder->max_timestamp = LMQ_NO_TIMESTAMP;
     lmq_decoder_start(&decoder, builder->data, builder->size, 0);
     while (rc == 0 && (result = lmq_decoder_next(&decoder, &message)) == LMQ_DECODED_MESSAGE) {

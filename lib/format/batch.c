@@ -50,6 +50,8 @@ bool lmq_batch_parse(const uint8_t *data, struct lmq_batch *batch)
         .producer_id = (int64_t)lmq_load64(data + AT_PRODUCER_ID),
         .leader_epoch = (int32_t)lmq_load32(data + AT_LEADER_EPOCH),
         .count = count,
+        .sequence = (int32_t)lmq_load32(data + AT_BASE_SEQUENCE),
+        .epoch = (int16_t)lmq_load16(data + AT_PRODUCER_EPOCH),
         .attributes = lmq_load16(data + AT_ATTRIBUTES),
     };
     return true;
@@ -99,25 +101,41 @@ void lmq_batch_set_attributes(uint8_t *data, uint32_t size, uint16_t attributes)
     set_crc(data, size);
 }
 
+static void write_stamp(uint8_t *data, uint16_t codec, struct lmq_stamp stamp)
+{
+    lmq_store16(data + AT_ATTRIBUTES, codec | stamp.kind);
+    lmq_store64(data + AT_PRODUCER_ID, (uint64_t)stamp.producer_id);
+    lmq_store16(data + AT_PRODUCER_EPOCH, (uint16_t)stamp.epoch);
+    lmq_store32(data + AT_BASE_SEQUENCE, (uint32_t)stamp.sequence);
+}
+
+void lmq_batch_set_stamp(uint8_t *data, uint32_t size, struct lmq_stamp stamp)
+{
+    const uint16_t kept = LMQ_BATCH_CODEC | LMQ_BATCH_APPEND_TIME;
+    write_stamp(data, lmq_load16(data + AT_ATTRIBUTES) & kept, stamp);
+    set_crc(data, size);
+}
+
+void lmq_batch_hide(uint8_t *data)
+{
+    lmq_store16(data + AT_ATTRIBUTES, lmq_load16(data + AT_ATTRIBUTES) | LMQ_BATCH_CONTROL);
+}
+
 static void write_header(const struct lmq_builder *builder, int64_t base_offset, int32_t span,
-                         uint32_t sequence)
+                         struct lmq_stamp stamp)
 {
     uint8_t *data = builder->data;
     lmq_batch_reframe(data, builder->size, base_offset);
-    lmq_store16(data + AT_ATTRIBUTES, 0);
+    write_stamp(data, 0, stamp);
     lmq_store32(data + AT_LAST_OFFSET_DELTA, (uint32_t)(span - 1));
     lmq_store64(data + AT_BASE_TIMESTAMP, (uint64_t)builder->base_timestamp);
-
-    lmq_store64(data + AT_PRODUCER_ID, UINT64_MAX);
-    lmq_store16(data + AT_PRODUCER_EPOCH, UINT16_MAX);
-    lmq_store32(data + AT_BASE_SEQUENCE, sequence);
     lmq_store32(data + AT_COUNT, (uint32_t)builder->count);
     lmq_batch_set_max_timestamp(data, builder->size, builder->max_timestamp);
 }
 
 void lmq_builder_finish(const struct lmq_builder *builder)
 {
-    write_header(builder, 0, builder->count, UINT32_MAX);
+    write_header(builder, 0, builder->count, builder->stamp);
 }
 
 /* A batch with no producer id has no use for its sequence, and Kafka's clients ignore it there. */
@@ -128,7 +146,8 @@ static uint32_t proof_of(int64_t base_offset)
 
 void lmq_builder_finish_at(const struct lmq_builder *builder, int64_t base_offset, int32_t span)
 {
-    write_header(builder, base_offset, span, proof_of(base_offset));
+    write_header(builder, base_offset, span,
+                 (struct lmq_stamp){-1, (int32_t)proof_of(base_offset), -1, 0});
 }
 
 bool lmq_batch_proves_base(const uint8_t *data, const struct lmq_batch *batch)

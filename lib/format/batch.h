@@ -32,8 +32,31 @@ struct lmq_batch {
     int64_t producer_id;
     int32_t leader_epoch;
     int32_t count;
+    int32_t sequence;
+    int16_t epoch;
     uint16_t attributes;
 };
+
+/* Whose a batch is. */
+struct lmq_stamp {
+    int64_t producer_id; /* or -1, and then so are the next two */
+    int32_t sequence;
+    int16_t epoch;
+    uint16_t kind; /* LMQ_BATCH_TRANSACTIONAL, with LMQ_BATCH_CONTROL for a marker; or 0 */
+};
+
+#define LMQ_NO_STAMP ((struct lmq_stamp){-1, -1, -1, 0})
+
+static inline uint16_t lmq_batch_kind(const struct lmq_batch *batch)
+{
+    return batch->attributes & (LMQ_BATCH_TRANSACTIONAL | LMQ_BATCH_CONTROL);
+}
+
+static inline struct lmq_stamp lmq_batch_stamp(const struct lmq_batch *batch)
+{
+    return (struct lmq_stamp){batch->producer_id, batch->sequence, batch->epoch,
+                              lmq_batch_kind(batch)};
+}
 
 /* Reads LMQ_BATCH_HEADER bytes. False if they can't start a batch. */
 bool lmq_batch_parse(const uint8_t *data, struct lmq_batch *batch);
@@ -59,6 +82,12 @@ void lmq_batch_set_max_timestamp(uint8_t *data, uint32_t size, int64_t timestamp
 /* Changes the attributes and the size, and the CRC with them. */
 void lmq_batch_set_attributes(uint8_t *data, uint32_t size, uint16_t attributes);
 
+/* Changes whose it is, and the CRC with that. */
+void lmq_batch_set_stamp(uint8_t *data, uint32_t size, struct lmq_stamp stamp);
+
+/* Has decoders pass over a batch in memory, as they do over a marker. This spoils its CRC. */
+void lmq_batch_hide(uint8_t *data);
+
 static inline bool lmq_is_reserved_name(struct libmq_bytes name)
 {
     const size_t length = sizeof LMQ_RESERVED_PREFIX - 1;
@@ -79,6 +108,7 @@ struct lmq_builder {
     int32_t count;
     int64_t base_timestamp;
     int64_t max_timestamp;
+    struct lmq_stamp stamp;
 };
 
 static inline void lmq_builder_start(struct lmq_builder *builder, uint8_t *data, size_t capacity,
@@ -88,6 +118,7 @@ static inline void lmq_builder_start(struct lmq_builder *builder, uint8_t *data,
     builder->size = LMQ_BATCH_HEADER;
     builder->capacity = (uint32_t)capacity;
     builder->count = 0;
+    builder->stamp = LMQ_NO_STAMP;
     builder->base_timestamp = builder->max_timestamp = timestamp;
 }
 

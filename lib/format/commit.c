@@ -1,6 +1,6 @@
 #include "format/commit.h"
 
-#define KIND_COMMIT 1
+#include "format/journal.h"
 
 enum key_field {
     AT_TOPIC = 1,
@@ -20,7 +20,7 @@ void lmq_commit_encode(const char *group, const struct lmq_commit *commit,
                        struct lmq_commit_record *out)
 {
     const size_t length = strlen(group);
-    out->key[0] = KIND_COMMIT;
+    out->key[0] = LMQ_KIND_COMMIT;
     memcpy(out->key + AT_TOPIC, &commit->topic, sizeof commit->topic);
     lmq_store32(out->key + AT_PARTITION, (uint32_t)commit->partition);
     memcpy(out->key + AT_GROUP, group, length);
@@ -42,7 +42,7 @@ int lmq_commit_decode(const struct libmq_message *message, char group[LIBMQ_MAX_
 {
     const uint8_t *key = message->key.data;
     const uint8_t *value = message->value.data;
-    if (message->key.size > 0 && key[0] != KIND_COMMIT)
+    if (message->key.size > 0 && key[0] != LMQ_KIND_COMMIT)
         return LIBMQ_EUNSUPPORTED;
     if (message->key.size <= AT_GROUP || message->key.size > AT_GROUP + LIBMQ_MAX_GROUP_NAME ||
         (value && (message->value.size < VALUE_BYTES ||

@@ -1,4 +1,4 @@
-/* A committed offset, as one record of the offsets log. The last record with a key holds. */
+/* A committed offset, as one record of the journal. The last record with a key holds. */
 #ifndef LMQ_FORMAT_COMMIT_H
 #define LMQ_FORMAT_COMMIT_H
 

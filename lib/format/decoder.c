@@ -14,7 +14,7 @@ void lmq_decoder_start(struct lmq_decoder *decoder, const uint8_t *run, size_t s
     decoder->run_end = size ? run + size : run;
     decoder->batch = (struct lmq_batch){0};
     decoder->left = 0;
-    decoder->offset = offset;
+    decoder->offset = decoder->idle_from = decoder->idle_end = offset;
 }
 
 void lmq_decoder_move(struct lmq_decoder *decoder, const uint8_t *to)
@@ -162,7 +162,8 @@ static enum lmq_decoded enter_batch(struct lmq_decoder *decoder)
     decoder->plain_at = NULL;
     release_if_large(decoder);
     while (decoder->left == 0) {
-        decoder->offset = LMQ_MAX(decoder->offset, batch->end_offset);
+        decoder->idle_from = lmq_decoder_delivered(decoder);
+        decoder->idle_end = decoder->offset = LMQ_MAX(decoder->offset, batch->end_offset);
         decoder->at = decoder->batch_end;
         if (decoder->at == decoder->run_end)
             return LMQ_DECODED_END;

@@ -28,6 +28,8 @@ struct lmq_decoder {
     int32_t left;      /* records of the batch */
     int64_t min_delta; /* of the next one's offset */
     int64_t offset;    /* all before it were delivered, or are to be skipped */
+    int64_t idle_from; /* there was nothing to deliver from here up to the next */
+    int64_t idle_end;
     struct libmq_header *headers;
     size_t header_count; /* in use by messages handed out */
     bool plain_in_use;   /* likewise */
@@ -115,6 +117,12 @@ static inline __attribute__((always_inline)) bool lmq_decoder_quick(struct lmq_d
     decoder->left--;
     decoder->min_delta = (int64_t)(index / 2 + 1);
     return true;
+}
+
+/* The offset, less what it has passed over since its last message. */
+static inline int64_t lmq_decoder_delivered(const struct lmq_decoder *decoder)
+{
+    return decoder->offset == decoder->idle_end ? decoder->idle_from : decoder->offset;
 }
 
 /* Says that the messages so far are no longer in use. */

@@ -17,15 +17,16 @@ bool lmq_identity_equal(const struct lmq_identity *a, const struct lmq_identity 
     return lmq_id_equal(&a->topic, &b->topic) && a->partition == b->partition;
 }
 
-static void begin(struct lmq_buffer *out, const char *magic, const struct lmq_identity *identity)
+void lmq_identity_begin(struct lmq_buffer *out, const char *magic,
+                        const struct lmq_identity *identity)
 {
     lmq_envelope_begin(out, magic);
     lmq_put(out, &identity->topic, sizeof identity->topic);
     lmq_put_varint(out, identity->partition);
 }
 
-static int open_file(const uint8_t *data, size_t size, const char *magic, struct lmq_input *in,
-                     struct lmq_identity *identity, struct libmq_error *err)
+int lmq_identity_open(const uint8_t *data, size_t size, const char *magic, struct lmq_input *in,
+                      struct lmq_identity *identity, struct libmq_error *err)
 {
     const int rc = lmq_envelope_open(data, size, magic, in, err);
     if (rc != 0)
@@ -66,6 +67,7 @@ static void put_summary(struct lmq_buffer *out, const struct lmq_summary *summar
     lmq_put_varint(out, summary->last_append_ms);
     lmq_put_varint(out, summary->head_crc);
     lmq_put_varint(out, summary->edition);
+    lmq_put_varint(out, summary->stamped_end);
 }
 
 static void take_summary(struct lmq_input *in, struct lmq_summary *summary)
@@ -79,6 +81,7 @@ static void take_summary(struct lmq_input *in, struct lmq_summary *summary)
     summary->last_append_ms = lmq_take_varint(in, 0, INT64_MAX);
     summary->head_crc = (uint32_t)lmq_take_varint(in, 0, UINT32_MAX);
     summary->edition = lmq_take_varint(in, 0, MAX_COUNT);
+    summary->stamped_end = lmq_take_varint(in, 0, summary->end.offset);
 }
 
 static void put_upkeep(struct lmq_buffer *out, const struct lmq_upkeep *upkeep)
@@ -91,6 +94,7 @@ static void put_upkeep(struct lmq_buffer *out, const struct lmq_upkeep *upkeep)
     lmq_put_varint(out, upkeep->tombstones_end);
     lmq_put_varint(out, upkeep->tombstones_ms);
     lmq_put_varint(out, upkeep->purged_end);
+    lmq_put_varint(out, upkeep->idle_head);
     lmq_put_varint(out, upkeep->swap.edition > 0);
     if (upkeep->swap.edition > 0)
         put_summary(out, &upkeep->swap);
@@ -107,6 +111,7 @@ static void take_upkeep(struct lmq_input *in, struct lmq_upkeep *upkeep)
     upkeep->tombstones_end = lmq_take_varint(in, 0, upkeep->compacted_end);
     upkeep->tombstones_ms = lmq_take_varint(in, 0, MAX_COUNT);
     upkeep->purged_end = lmq_take_varint(in, 0, upkeep->compacted_end);
+    upkeep->idle_head = lmq_take_varint(in, 0, INT64_MAX);
     if (!lmq_take_varint(in, 0, 1))
         return;
     take_summary(in, &upkeep->swap);
@@ -117,7 +122,7 @@ static void take_upkeep(struct lmq_input *in, struct lmq_upkeep *upkeep)
 int lmq_manifest_encode(const struct lmq_manifest *manifest, struct lmq_buffer *out,
                         struct libmq_error *err)
 {
-    begin(out, MANIFEST_MAGIC, &manifest->identity);
+    lmq_identity_begin(out, MANIFEST_MAGIC, &manifest->identity);
     lmq_put_varint(out, manifest->partitioner);
     lmq_put_varint(out, manifest->start);
     put_upkeep(out, &manifest->upkeep);
@@ -132,7 +137,7 @@ int lmq_manifest_decode(const uint8_t *data, size_t size, struct lmq_manifest *m
 {
     struct lmq_input in;
     *manifest = (struct lmq_manifest){0};
-    int rc = open_file(data, size, MANIFEST_MAGIC, &in, &manifest->identity, err);
+    int rc = lmq_identity_open(data, size, MANIFEST_MAGIC, &in, &manifest->identity, err);
     if (rc != 0)
         return rc;
     manifest->partitioner = (int32_t)lmq_take_varint(&in, 0, INT32_MAX);
@@ -162,7 +167,7 @@ int lmq_manifest_decode(const uint8_t *data, size_t size, struct lmq_manifest *m
 
 int lmq_seal_encode(const struct lmq_seal *seal, struct lmq_buffer *out, struct libmq_error *err)
 {
-    begin(out, SEAL_MAGIC, &seal->identity);
+    lmq_identity_begin(out, SEAL_MAGIC, &seal->identity);
     put_summary(out, &seal->summary);
     return lmq_envelope_end(out, err);
 }
@@ -171,7 +176,7 @@ int lmq_seal_decode(const uint8_t *data, size_t size, struct lmq_seal *seal,
                     struct libmq_error *err)
 {
     struct lmq_input in;
-    const int rc = open_file(data, size, SEAL_MAGIC, &in, &seal->identity, err);
+    const int rc = lmq_identity_open(data, size, SEAL_MAGIC, &in, &seal->identity, err);
     if (rc != 0)
         return rc;
     take_summary(&in, &seal->summary);
@@ -181,7 +186,7 @@ int lmq_seal_decode(const uint8_t *data, size_t size, struct lmq_seal *seal,
 int lmq_end_encode(const struct lmq_end *end, struct lmq_buffer *out, struct libmq_error *err)
 {
     static const uint8_t padding[PADDED_SLOT_BYTES] = {0};
-    begin(out, END_MAGIC, &end->identity);
+    lmq_identity_begin(out, END_MAGIC, &end->identity);
     lmq_put_varint(out, end->sequence);
     put_summary(out, &end->summary);
     if (lmq_envelope_end(out, err) == 0)
@@ -194,7 +199,7 @@ static int decode_slot(const uint8_t *data, size_t size, struct lmq_end *end,
 {
     struct lmq_input in;
     const int rc =
-        open_file(data, lmq_envelope_size(data, size), END_MAGIC, &in, &end->identity, err);
+        lmq_identity_open(data, lmq_envelope_size(data, size), END_MAGIC, &in, &end->identity, err);
     if (rc != 0)
         return rc;
     end->sequence = lmq_take_varint(&in, 0, INT64_MAX / 2);
@@ -248,7 +253,7 @@ int lmq_end_encode_file(const struct lmq_identity *identity, const struct lmq_su
 int lmq_index_encode(const struct lmq_index_file *index, struct lmq_buffer *out,
                      struct libmq_error *err)
 {
-    begin(out, INDEX_MAGIC, &index->identity);
+    lmq_identity_begin(out, INDEX_MAGIC, &index->identity);
     lmq_put_varint(out, index->base);
     lmq_put_varint(out, index->head_crc);
     lmq_put_varint(out, index->edition);
@@ -263,7 +268,7 @@ int lmq_index_decode(const uint8_t *data, size_t size, struct lmq_index_file *in
 {
     struct lmq_input in;
     *index = (struct lmq_index_file){0};
-    int rc = open_file(data, size, INDEX_MAGIC, &in, &index->identity, err);
+    int rc = lmq_identity_open(data, size, INDEX_MAGIC, &in, &index->identity, err);
     if (rc != 0)
         return rc;
     index->base = lmq_take_varint(&in, 0, INT64_MAX);

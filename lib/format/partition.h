@@ -15,6 +15,12 @@ struct lmq_identity {
 
 bool lmq_identity_equal(const struct lmq_identity *a, const struct lmq_identity *b);
 
+/* lmq_envelope_begin() and lmq_envelope_open(), for a file that starts with one. */
+void lmq_identity_begin(struct lmq_buffer *out, const char *magic,
+                        const struct lmq_identity *identity);
+int lmq_identity_open(const uint8_t *data, size_t size, const char *magic, struct lmq_input *in,
+                      struct lmq_identity *identity, struct libmq_error *err);
+
 /* A boundary between the batches of a segment. */
 struct lmq_mark {
     int64_t offset;        /* of the batch that starts here */
@@ -35,8 +41,9 @@ struct lmq_summary {
     struct lmq_mark end;
     int64_t first_append_ms;
     int64_t last_append_ms;
-    uint32_t head_crc; /* of the first batch, to notice another file under this name */
-    int64_t edition;   /* 0 as it was appended; else the number of the rewrite that made it */
+    uint32_t head_crc;   /* of the first batch, to notice another file under this name */
+    int64_t edition;     /* 0 as it was appended; else the number of the rewrite that made it */
+    int64_t stamped_end; /* of the last batch with a producer id, or 0 */
 };
 
 /* Why a record was removed. */
@@ -58,6 +65,7 @@ struct lmq_upkeep {
     int64_t tombstones_ms;   /* since then */
     int64_t purged_end;      /* before it, tombstones may be gone */
     struct lmq_summary swap; /* of a rewritten segment that may not be in place; else edition 0 */
+    int64_t idle_head;       /* offsets just before the start that had nothing for a reader */
 };
 
 struct lmq_manifest {

@@ -62,8 +62,9 @@ struct lmq_seat {
     uint32_t tenure; /* counts owners, so that one who lost and regained it can tell */
     struct lmq_subscriber *owner;
     struct lmq_subscriber *target;
-    bool busy; /* the owner has moved on from the commit */
-    bool told; /* the owner's host knows that it has the seat, and must be told before it goes */
+    bool busy;    /* the owner has moved on from the commit */
+    bool told;    /* the owner's host knows that it has the seat, and must be told before it goes */
+    bool pledged; /* one of the commits on their way is a transaction's */
     bool vouches;
     bool enrolled;  /* the log has that, in place of a commit */
     char *metadata; /* or NULL */
@@ -95,7 +96,7 @@ bool lmq_share_reserve(struct lmq_share *share, int32_t partitions);
 void lmq_group_release(struct lmq_group *group);
 void lmq_share_release(struct lmq_share *share);
 
-/* Whether the offsets log has anything for it. */
+/* Whether the journal has anything for it. */
 bool lmq_share_is_stored(const struct lmq_share *share);
 
 /* `metadata` becomes the seat's. */

@@ -1,15 +1,11 @@
 #include "group/offsets.h"
 
-#include "format/commit.h"
-#include "log/files.h"
-#include "log/load.h"
 #include "log/retention.h"
 
 #include <stdlib.h>
 
 /* A commit's record takes at most this, beside its group's name. */
 #define COMMIT_BYTES 48
-#define BUSY_WAIT_MS 100
 
 /* Packs commits into batches on one lane. */
 struct packer {
@@ -66,27 +62,26 @@ static bool add_record(const struct packer *packer, const struct libmq_record *r
            lmq_builder_add(batch, record, lmq_record_fields_size(record), batch->base_timestamp);
 }
 
-static void pack_record(struct packer *packer, const char *group, const struct lmq_commit *commit)
+void lmq_new_commit_encode(const struct lmq_new_commit *commit, struct lmq_commit_record *out)
 {
-    struct lmq_commit_record encoded;
-    lmq_commit_encode(group, commit, &encoded);
-    if (!add_record(packer, &encoded.record)) {
-        close_batch(packer);
-        packer->failed =
-            packer->failed || !open_batch(packer) || !add_record(packer, &encoded.record);
-    }
+    const struct libmq_bytes metadata = {commit->metadata,
+                                         commit->metadata ? strlen(commit->metadata) : 0};
+    lmq_commit_encode(commit->share->group->name,
+                      &(struct lmq_commit){commit->share->topic, commit->partition, commit->offset,
+                                           commit->vouches, metadata},
+                      out);
 }
 
 static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
 {
     const struct lmq_share *share = commit->share;
-    pack_record(
-        packer, share->group->name,
-        &(struct lmq_commit){share->topic,
-                             commit->partition,
-                             commit->offset,
-                             commit->vouches,
-                             {commit->metadata, commit->metadata ? strlen(commit->metadata) : 0}});
+    struct lmq_commit_record encoded;
+    lmq_new_commit_encode(commit, &encoded);
+    if (!add_record(packer, &encoded.record)) {
+        close_batch(packer);
+        packer->failed =
+            packer->failed || !open_batch(packer) || !add_record(packer, &encoded.record);
+    }
     packer->count++;
     packer->expected_bytes -= bytes_of(share, commit->metadata);
     return !packer->failed;
@@ -113,12 +108,12 @@ void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share)
 {
     if (share->seat_count == 0 || share->seats[0].committing > 0 || share->forgotten ||
         lmq_share_is_stored(share) ||
-        !lmq_log_has_reserved_room(offsets->log, (int64_t)bytes_of(share, NULL)))
+        !lmq_log_has_reserved_room(offsets->journal->log, (int64_t)bytes_of(share, NULL)))
         return;
     struct enrolment *enrolment = malloc(sizeof *enrolment);
     if (!enrolment)
         return;
-    *enrolment = (struct enrolment){{.log = offsets->log, .settled = on_enrolled}, share};
+    *enrolment = (struct enrolment){{.log = offsets->journal->log, .settled = on_enrolled}, share};
     struct packer packer = {.lane = &enrolment->lane, .expected_bytes = bytes_of(share, NULL)};
     if (!pack(&packer, &(struct lmq_new_commit){.share = share, .offset = LMQ_ENROLMENT})) {
         free(enrolment);
@@ -127,7 +122,7 @@ void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share)
     share->users++;
     share->seats[0].enrolled = true;
     close_batch(&packer);
-    lmq_writer_kick(offsets->log);
+    lmq_writer_kick(offsets->journal->log);
 }
 
 /* A deleted topic leaves no tombstones, but its commits have left the groups. */
@@ -139,14 +134,14 @@ static bool is_obsolete(void *owner, const struct libmq_message *message)
     if (lmq_commit_decode(message, name, &commit) != 0)
         return false;
     const struct lmq_id_text id_text = lmq_id_text(&commit.topic);
-    lmq_lock(offsets->log->engine);
+    lmq_lock(offsets->journal->log->engine);
     const struct lmq_group *group = lmq_table_find(&offsets->groups.by_name, name);
     const bool is_known = group && lmq_table_find(&group->shares, id_text.text);
-    lmq_unlock(offsets->log->engine);
+    lmq_unlock(offsets->journal->log->engine);
     return !is_known;
 }
 
-static void apply(struct lmq_offsets *offsets, struct lmq_new_commit *commit)
+void lmq_offsets_apply(struct lmq_offsets *offsets, struct lmq_new_commit *commit)
 {
     if (commit->share->forgotten)
         return;
@@ -180,7 +175,7 @@ static void on_commit_settled(struct lmq_append *append, const struct libmq_erro
             continue;
         left--;
         if (!failure)
-            apply(call->offsets, commit);
+            lmq_offsets_apply(call->offsets, commit);
         if (seat->latest == commit)
             seat->latest = NULL;
         if (--seat->committing == 0 && !seat->owner)
@@ -200,7 +195,7 @@ static bool deletes(const struct lmq_commit_call *call)
 /* Deleting is the way out of a lack of room, so it may take all but what the rewrite will need. */
 static bool has_room_for(const struct lmq_commit_call *call, int64_t bytes)
 {
-    const struct lmq_log *log = call->offsets->log;
+    const struct lmq_log *log = call->offsets->journal->log;
     const int64_t for_rewrite = lmq_segment_cost(log->settings.segment_bytes);
     return lmq_log_has_reserved_room(log, bytes) ||
            (deletes(call) &&
@@ -210,8 +205,8 @@ static bool has_room_for(const struct lmq_commit_call *call, int64_t bytes)
 static void refuse(struct lmq_commit_call *call)
 {
     /* The last segment may hold outdated commits, and no write will come to finish it. */
-    if (lmq_log_last(call->offsets->log)->summary.end.position > 0)
-        lmq_writer_ask_roll(call->offsets->log);
+    if (lmq_log_last(call->offsets->journal->log)->summary.end.position > 0)
+        lmq_writer_ask_roll(call->offsets->journal->log);
     lmq_error_set(&call->failure, LIBMQ_EFULL,
                   "commits have taken all the room that the store's cap leaves them; trim a topic "
                   "or delete a group");
@@ -227,10 +222,10 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
         share->users++;
         packer.expected_bytes += share->transient ? 0 : bytes_of(share, call->commits[i].metadata);
     }
-    call->lane = (struct lmq_lane){.log = offsets->log, .settled = on_commit_settled};
+    call->lane = (struct lmq_lane){.log = offsets->journal->log, .settled = on_commit_settled};
     call->needs_disk = packer.expected_bytes > 0;
-    if (call->needs_disk && offsets->log->problem)
-        lmq_log_fail(offsets->log, &call->failure);
+    if (call->needs_disk && offsets->journal->log->problem)
+        lmq_log_fail(offsets->journal->log, &call->failure);
     else if (call->needs_disk && !has_room_for(call, (int64_t)packer.expected_bytes))
         refuse(call);
     for (size_t i = 0; i < call->count && call->failure.code == 0; i++) {
@@ -249,7 +244,7 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
     /* By the time that the disk is done, these seats may have moved on, or changed hands. */
     for (size_t i = 0; i < call->count && call->failure.code == 0; i++)
         if (call->commits[i].share->transient)
-            apply(offsets, &call->commits[i]);
+            lmq_offsets_apply(offsets, &call->commits[i]);
     call->is_packed = true;
 }
 
@@ -257,7 +252,7 @@ void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call
 {
     pack_call(offsets, call);
     if (call->needs_disk)
-        lmq_writer_kick(offsets->log);
+        lmq_writer_kick(offsets->journal->log);
     end_call(call);
 }
 
@@ -278,9 +273,9 @@ int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commi
     if (!waited.is_done)
         lmq_writer_drive(&waited.call.lane);
     while (!waited.is_done)
-        lmq_engine_wait(offsets->log->engine, cond, LMQ_NEVER);
+        lmq_engine_wait(offsets->journal->log->engine, cond, LMQ_NEVER);
     if (waited.call.needs_disk && waited.call.failure.code != LIBMQ_EFULL) {
-        struct lmq_log *log = offsets->log;
+        struct lmq_log *log = offsets->journal->log;
         if (deletes(&waited.call) && !lmq_log_has_reserved_room(log, log->settings.segment_bytes))
             lmq_log_clean(log, NULL);
         else
@@ -289,60 +284,8 @@ int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commi
     return waited.call.failure.code == 0 ? 0 : lmq_error_copy(err, &waited.call.failure);
 }
 
-bool lmq_offsets_make_room(struct lmq_offsets *offsets)
+void lmq_offsets_attach(struct lmq_offsets *offsets)
 {
-    struct lmq_log *log = offsets->log;
-    const bool was_busy = log->queue.first || log->unsynced.first;
-    const int64_t cost = log->cost;
-    const int64_t end = log->visible.offset;
-    struct libmq_error failure;
-    /* Commits on their way can't be compacted yet. Their sync ends the wait, unless they fail. */
-    log->awaited++;
-    if (was_busy)
-        lmq_engine_wait(log->engine, &log->engine->quiet,
-                        lmq_engine_deadline(log->engine, BUSY_WAIT_MS));
-    log->awaited--;
-    return lmq_log_clean(log, &failure) == 0 &&
-           (was_busy || log->cost < cost || log->visible.offset > end);
-}
-
-int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,
-                     const struct lmq_id *store, bool create, struct libmq_error *err)
-{
-    struct lmq_log *log = lmq_log_new(engine, LMQ_OFFSETS_TOPIC, &(struct lmq_identity){*store, 0});
-    if (!log)
-        return lmq_fail_memory(err);
-    offsets->log = log;
-    log->is_internal = true;
-    log->is_obsolete = is_obsolete;
-    log->owner = offsets;
-    lmq_lock(engine);
-    /* A reader that may have missed a tombstone starts again, so they need no grace. */
-    lmq_log_configure(log,
-                      (struct lmq_log_settings){.durable = true,
-                                                .segment_bytes = lmq_internal_segment_bytes(engine),
-                                                .segment_ms = INT64_MAX,
-                                                .compacts = true,
-                                                .grace_ms = 1});
-    lmq_unlock(engine);
-    if (create)
-        return lmq_log_create(log, 0, err);
-    const int rc = lmq_log_load(log, err);
-    return rc != 0 ? rc : lmq_offsets_replay(offsets, err);
-}
-
-int lmq_offsets_follow(struct lmq_offsets *offsets, struct libmq_error *err)
-{
-    const int rc = lmq_log_follow(offsets->log, err);
-    return rc != 0 ? rc : lmq_offsets_replay(offsets, err);
-}
-
-int lmq_offsets_close(struct lmq_offsets *offsets, struct libmq_error *err)
-{
-    if (!offsets->log)
-        return 0;
-    const int rc = lmq_log_close(offsets->log, err);
-    lmq_log_free(offsets->log);
-    offsets->log = NULL;
-    return rc;
+    offsets->journal->log->is_obsolete = is_obsolete;
+    offsets->journal->log->owner = offsets;
 }

@@ -1,19 +1,14 @@
-/* The log of committed offsets: an ordinary compacted log, in which a key's last record holds. */
+/* Committed offsets, on their way into the journal and back out of it. */
 #ifndef LMQ_GROUP_OFFSETS_H
 #define LMQ_GROUP_OFFSETS_H
 
+#include "format/commit.h"
 #include "group/group.h"
-#include "log/append.h"
-#include "log/read.h"
-
-#define LMQ_OFFSETS_TOPIC "__offsets"
+#include "log/journal.h"
 
 struct lmq_offsets {
     struct lmq_groups groups;
-    struct lmq_log *log;
-    int64_t replayed; /* these three are under the store's `admin` */
-    int64_t purged_end;
-    struct lmq_place place;
+    struct lmq_journal *journal;
 
     /* Called with the engine lock when a commit has taken effect. */
     void (*committed)(struct lmq_offsets *offsets, const struct lmq_share *share,
@@ -40,11 +35,8 @@ struct lmq_commit_call {
     void (*done)(struct lmq_commit_call *call);
 };
 
-/* These are called without the engine lock. `create` makes the log; otherwise it is replayed. */
-int lmq_offsets_open(struct lmq_offsets *offsets, struct lmq_engine *engine,
-                     const struct lmq_id *store, bool create, struct libmq_error *err);
-int lmq_offsets_follow(struct lmq_offsets *offsets, struct libmq_error *err);
-int lmq_offsets_close(struct lmq_offsets *offsets, struct libmq_error *err);
+/* Has the journal's compaction drop the commits of deleted topics. */
+void lmq_offsets_attach(struct lmq_offsets *offsets);
 
 /* Starts a call whose commits, count and `done` are set. It may be done before this returns. */
 void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call);
@@ -53,16 +45,20 @@ void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call
 int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
                        pthread_cond_t *cond, struct libmq_error *err);
 
-/* After a commit was refused for want of room: compacts, releasing the engine lock meanwhile.
- * Returns whether anything has changed, so that another try may succeed. */
-bool lmq_offsets_make_room(struct lmq_offsets *offsets);
+/* For a commit that reaches the journal by other means: its record, and then its effect. */
+void lmq_new_commit_encode(const struct lmq_new_commit *commit, struct lmq_commit_record *out);
+void lmq_offsets_apply(struct lmq_offsets *offsets, struct lmq_new_commit *commit);
 
 /* Stores, without waiting, that a group reads a topic, unless the log shows that already. */
 void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share);
 
 /* ---- replay.c ---- */
 
-/* Applies the records from `replayed` on. Called without the engine lock. */
-int lmq_offsets_replay(struct lmq_offsets *offsets, struct libmq_error *err);
+/* These return a bare code. The first makes the share and the seat that a record is for, and the
+ * second also applies it. The third releases the shares that were left with nothing. */
+int lmq_commit_load(struct lmq_groups *groups, const struct libmq_message *message,
+                    struct lmq_new_commit *loaded);
+int lmq_offsets_replay(struct lmq_offsets *offsets, const struct libmq_message *message);
+void lmq_offsets_end_replay(struct lmq_offsets *offsets);
 
 #endif

@@ -39,6 +39,7 @@ enum lmq_sync_site {
     LMQ_SYNC_EXCESS, /* the cut of padding, or of a failed write's remains */
     LMQ_SYNC_END,
     LMQ_SYNC_INDEX,
+    LMQ_SYNC_LEDGER,
     LMQ_SYNC_TORN_COPY,
     LMQ_SYNC_TORN_COPY_NAME,
     LMQ_SYNC_RECOVERED,      /* a tail that recovery kept or cut */

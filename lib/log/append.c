@@ -44,6 +44,8 @@ void lmq_append_release(struct lmq_append *append)
 void lmq_append_cancel(struct lmq_append *append)
 {
     lmq_append_release(append);
+    if (append->source)
+        lmq_append_note_settled(append, NULL);
     append->lane->unsettled--;
     append->lane->log->engine->appends--;
 }
@@ -55,12 +57,16 @@ void lmq_append_settle(struct lmq_append *append, const struct libmq_error *fail
     lmq_append_release(append);
     lmq_budget_refund(lane->log->budget, append->charged);
     struct lmq_log_counters *counters = &lane->log->counters;
-    *(failure ? &counters->failed_records : &counters->records) += append->batch.count;
-    counters->bytes += failure ? 0 : append->batch.size;
+    if (!append->is_retry) {
+        *(failure ? &counters->failed_records : &counters->records) += append->batch.count;
+        counters->bytes += failure ? 0 : append->batch.size;
+    }
     lane->unsettled--;
     lane->failed |= failure != NULL;
     if (--engine->appends == 0 && engine->closing)
         pthread_cond_broadcast(&engine->quiet);
+    if (append->source)
+        lmq_append_note_settled(append, failure);
     lane->settled(append, failure);
 }
 
@@ -86,13 +92,19 @@ void lmq_lane_enqueue(struct lmq_append *append)
         lmq_log_fail(log, &cause);
     } else if (lane->failed) {
         lmq_error_set(&cause, LIBMQ_ENOTWRITTEN, "earlier ones failed");
+    } else if (lane->veto && *lane->veto) {
+        lmq_error_set(&cause, *lane->veto, "%s", libmq_strerror(*lane->veto));
     } else if (!log->memory) {
+        if (append->source)
+            lmq_append_note_queued(append);
         lmq_list_push(&log->queue, &append->link);
         log->queued_bytes += append->batch.size;
         append->charged = append->overhead;
         lmq_budget_charge(log->budget, append->charged);
         return;
     } else if (lmq_memory_append(log, append, &cause) == 0) {
+        if (append->source)
+            lmq_append_note_written(append, append->end.offset - append->batch.count);
         lmq_append_settle(append, NULL);
         lmq_log_wake_watches(log);
         return;

@@ -24,13 +24,25 @@ struct lmq_append {
     uint32_t plain_size;  /* before it was compressed, or 0 */
     enum lmq_codec codec; /* that it is yet to be compressed with */
     bool durable;         /* as the topic was when it accepted the batch */
+
+    struct lmq_source *source; /* NULL unless the batch has a producer id; the rest go with it */
+    struct lmq_list retries;   /* that wait for its outcome */
+    bool is_retry;
+    bool is_queued;
+    bool commits; /* if it is a marker */
 };
+
+static inline bool lmq_append_is_marker(const struct lmq_append *append)
+{
+    return append->batch.stamp.kind & LMQ_BATCH_CONTROL;
+}
 
 struct lmq_lane {
     _Atomic(struct lmq_append *) open;
     struct lmq_log *log;
     struct lmq_link link;
     size_t unsettled;
+    const int *veto; /* or NULL. While it is a LIBMQ_E* code, batches fail and are not queued */
     bool failed; /* later batches fail too, so that there is no hole, until the owner clears it */
     /* Called with the engine lock. `failure` is NULL for an acknowledgement. */
     void (*settled)(struct lmq_append *append, const struct libmq_error *failure);

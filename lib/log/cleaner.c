@@ -122,6 +122,7 @@ static bool has_droppable(const struct lmq_log *log)
 {
     return log->settings.when_full == LIBMQ_FULL_DROP_OLDEST && !log->problem &&
            (log->segment_count > 1 || log->segments[0]->summary.end.position > 0) &&
+           log->segments[0]->summary.end.offset <= lmq_log_removable_end(log) &&
            log->resting_until <= now_of(log->engine);
 }
 

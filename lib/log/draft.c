@@ -84,6 +84,11 @@ static int put(struct lmq_draft *draft, const uint8_t *data, struct libmq_error 
     lmq_put(&draft->output, data, batch.size);
     if (draft->output.failed)
         return lmq_fail_memory(err);
+    if (batch.producer_id >= 0) {
+        uint8_t *copy = draft->output.data + draft->output.size - batch.size;
+        lmq_batch_set_stamp(copy, batch.size, LMQ_NO_STAMP);
+        lmq_batch_parse(copy, &batch);
+    }
     if (summary->end.position == 0)
         summary->head_crc = batch.crc;
     summary->end = (struct lmq_mark){batch.end_offset, summary->end.position + batch.size,

@@ -24,7 +24,7 @@ struct lmq_draft {
 int lmq_draft_open(struct lmq_draft *draft, struct lmq_log *log, int64_t base, int64_t edition,
                    struct libmq_error *err);
 
-/* Adds a batch as it is. */
+/* Adds a batch as it is, but for its producer. */
 int lmq_draft_copy(struct lmq_draft *draft, const uint8_t *data, const struct lmq_batch *batch,
                    struct libmq_error *err);
 

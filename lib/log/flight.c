@@ -54,7 +54,13 @@ static void note_written(struct lmq_log *log, struct lmq_append *append, int64_t
     summary->last_append_ms = date;
     summary->end.offset += append->batch.count;
     summary->end.position += append->batch.size;
-    summary->end.max_timestamp = LMQ_MAX(summary->end.max_timestamp, append->batch.max_timestamp);
+    if (!lmq_append_is_marker(append))
+        summary->end.max_timestamp =
+            LMQ_MAX(summary->end.max_timestamp, append->batch.max_timestamp);
+    if (append->source) {
+        summary->stamped_end = summary->end.offset;
+        lmq_append_note_written(append, summary->end.offset - append->batch.count);
+    }
     lmq_segment_mark(segment, summary->end);
 
     append->end = summary->end;
@@ -76,8 +82,8 @@ static void fail_write(struct lmq_log *log, int number)
     log->padded_to = LMQ_MAX(log->padded_to, log->flight->write.position);
     log->flight->partial = 0;
     lmq_log_count_growth(log);
-    log->needs_reserve =
-        cause.code == LIBMQ_ENOSPC && log->is_internal && log->engine->reserve.size > 0;
+    log->needs_reserve = cause.code == LIBMQ_ENOSPC && lmq_may_draw(log, lmq_first_queued(log)) &&
+                         log->engine->reserve.size > 0;
     if (!log->needs_reserve)
         lmq_log_reject_aloud(log, &cause);
 }
@@ -178,7 +184,8 @@ static int64_t gather(struct lmq_log *log)
     LMQ_LIST_EACH (append, &log->queue, struct lmq_append, link) {
         const struct lmq_builder *batch = &append->batch;
         const uint32_t skip = count == 0 ? flight->partial : 0;
-        if (count == LMQ_MAX_PIECES || append->codec || (count > 0 && size + batch->size > room) ||
+        if (count == LMQ_MAX_PIECES || (count > 0 && lmq_must_wait_for_reserve(log, append)) ||
+            append->codec || (count > 0 && size + batch->size > room) ||
             batch->count > INT64_MAX - 1 - offset)
             break;
         lmq_batch_set_base_offset(batch->data, offset);

@@ -33,6 +33,19 @@ static inline const struct lmq_append *lmq_first_queued(const struct lmq_log *lo
     return LMQ_LIST_FIRST(&log->queue, struct lmq_append, link);
 }
 
+/* A marker may use the reserve, since until it is written its transaction can't be trimmed. */
+static inline bool lmq_may_draw(const struct lmq_log *log, const struct lmq_append *append)
+{
+    return log->is_internal || lmq_append_is_marker(append);
+}
+
+/* Whether it would take space that the reserve has given up. */
+static inline bool lmq_must_wait_for_reserve(const struct lmq_log *log,
+                                             const struct lmq_append *append)
+{
+    return log->engine->reserve.is_short && !lmq_may_draw(log, append);
+}
+
 /* Each starts a request, or `by_caller` carries it out, releasing the engine lock meanwhile. */
 void lmq_flight_write(struct lmq_log *log, bool by_caller);
 void lmq_flight_sync(struct lmq_log *log, bool by_caller);

@@ -37,7 +37,8 @@ static bool is_draft(const char *name)
     const char *last = strrchr(name, '.');
     return (suffix && last && strcmp(last, LMQ_DRAFT_SUFFIX) == 0) ||
            strcmp(name, LMQ_MANIFEST_NAME LMQ_DRAFT_SUFFIX) == 0 ||
-           strcmp(name, LMQ_END_NAME LMQ_DRAFT_SUFFIX) == 0;
+           strcmp(name, LMQ_END_NAME LMQ_DRAFT_SUFFIX) == 0 ||
+           strcmp(name, LMQ_LEDGER_NAME LMQ_DRAFT_SUFFIX) == 0;
 }
 
 static int note_file(void *context, const char *name)

@@ -15,6 +15,8 @@ struct draft {
     struct lmq_segment **segments;
     size_t count;
     struct lmq_tail tail;
+    struct lmq_ledger *ledger;
+    bool ledger_is_damaged;
 };
 
 static int read_stamp(const struct lmq_log *log, uint64_t *stamp, struct libmq_error *err)
@@ -222,6 +224,58 @@ static int load_segments(struct draft *draft, struct libmq_error *err)
     return rc;
 }
 
+static void report_ledger(const struct lmq_log *log, const char *fault)
+{
+    const struct lmq_path path = lmq_path(log->directory, LMQ_LEDGER_NAME);
+    struct libmq_finding finding =
+        lmq_finding(LIBMQ_FOUND_BAD_METADATA, log->topic, log->identity.partition);
+    finding.file = path.text;
+    lmq_report(log->engine, finding,
+               "%s%s; the segments were read in its place, which leaves out what was removed",
+               fault ? "" : path.text, fault ? fault : ": it is missing or out of date");
+}
+
+static int read_ledger(struct draft *draft, struct libmq_error *err)
+{
+    struct libmq_error fault;
+    const int found = lmq_ledger_read(draft->log, &draft->ledger, &fault);
+    if (found != 0 && found != LIBMQ_ECORRUPT)
+        return lmq_error_copy(err, &fault);
+    /* It may have forgotten what only a newer manifest's segments are rid of. */
+    const int rc = draft->ledger || found != 0 ? check_current(draft, err) : 0;
+    if (rc == 0 && (draft->ledger_is_damaged = found != 0)) {
+        report_ledger(draft->log, fault.message);
+        if (!(draft->ledger = calloc(1, sizeof *draft->ledger)))
+            return lmq_fail_memory(err);
+        draft->ledger->is_dirty = true;
+    }
+    /* It is saved only when all that it has taken in is synced. */
+    if (draft->ledger)
+        draft->tail.vouched = LMQ_MAX(draft->tail.vouched, draft->ledger->end);
+    return rc;
+}
+
+static int catch_up_ledger(struct draft *draft, struct libmq_error *err)
+{
+    struct lmq_catch_up catch_up = {.log = draft->log, .ledger = &draft->ledger};
+    const int64_t saved_end = draft->ledger ? draft->ledger->end : 0;
+    bool is_old = false;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < draft->count; i++) {
+        struct lmq_segment *segment = draft->segments[i];
+        struct lmq_summary summary = segment->summary;
+        summary.end = lmq_segment_end(segment);
+        is_old |=
+            i + 1 < draft->layout.count && summary.stamped_end > saved_end && !segment->cut_short;
+        rc = lmq_ledger_catch_up(
+            &catch_up, segment, lmq_first_mark(summary.base), &summary,
+            i + 1 < draft->count ? draft->segments[i + 1]->summary.base : summary.end.offset, err);
+    }
+    if (rc == 0 && is_old && !draft->ledger_is_damaged && (rc = check_current(draft, err)) == 0)
+        report_ledger(draft->log, NULL);
+    return rc;
+}
+
 /* Called with the engine lock. */
 static void publish_end(struct lmq_log *log)
 {
@@ -257,6 +311,7 @@ static void install(struct draft *draft)
     const struct lmq_layout *layout = &draft->layout;
     struct lmq_segment **old = log->segments;
     const size_t old_count = log->segment_count;
+    struct lmq_ledger *old_ledger = log->ledger;
     log->manifest_stamp = layout->stamp;
     log->manifest_stale = layout->manifest_stale;
     log->end_stale = !layout->has_end || !layout->end_is_whole;
@@ -267,6 +322,8 @@ static void install(struct draft *draft)
     log->segments = draft->segments;
     log->segment_count = log->segment_capacity = draft->count;
     log->unborn = draft->tail.damaged;
+    log->ledger = draft->ledger;
+    lmq_ledger_prune(log);
     publish_end(log);
     log->start = LMQ_MIN(layout->start, log->visible.offset);
     take_upkeep(log, &layout->upkeep);
@@ -274,6 +331,7 @@ static void install(struct draft *draft)
     lmq_unlock(log->engine);
     draft->segments = old;
     draft->count = old_count;
+    draft->ledger = old_ledger;
 }
 
 static void set_problem(struct lmq_log *log, enum lmq_problem problem, int number)
@@ -314,7 +372,8 @@ static int load_once(struct lmq_log *log, int64_t vouched, struct libmq_error *e
     if (rc == 0 && draft.layout.problem) {
         set_problem(log, draft.layout.problem,
                     draft.layout.problem == LMQ_PROBLEM_MISSING ? ENOENT : ESTALE);
-    } else if (rc == 0 && (rc = load_segments(&draft, err)) == 0) {
+    } else if (rc == 0 && (rc = read_ledger(&draft, err)) == 0 &&
+               (rc = load_segments(&draft, err)) == 0 && (rc = catch_up_ledger(&draft, err)) == 0) {
         install(&draft);
         if (draft.tail.unrecovered)
             set_problem(log, LMQ_PROBLEM_UNRECOVERED, draft.tail.unrecovered);
@@ -326,6 +385,7 @@ static int load_once(struct lmq_log *log, int64_t vouched, struct libmq_error *e
     for (size_t i = 0; i < draft.count; i++)
         lmq_segment_drop(draft.segments[i]);
     free(draft.segments);
+    lmq_ledger_free(draft.ledger);
     free(draft.layout.bases);
     return rc;
 }
@@ -352,12 +412,17 @@ static int follow_tail(struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_segment *last = lmq_log_last(log);
     struct lmq_tail tail = {.summary = last->summary};
-    const int rc = lmq_tail_recover(log, last, &tail, err);
+    struct lmq_catch_up catch_up = {.log = log, .ledger = &log->ledger};
+    int rc = lmq_tail_recover(log, last, &tail, err);
+    if (rc == 0)
+        rc = lmq_ledger_catch_up(&catch_up, last, last->summary.end, &tail.summary,
+                                 tail.summary.end.offset, err);
     if (rc == 0 && tail.summary.end.offset > last->summary.end.offset) {
         lmq_lock(log->engine);
         /* Readers look at its base with no lock. */
         last->summary.end = tail.summary.end;
         last->summary.head_crc = tail.summary.head_crc;
+        last->summary.stamped_end = tail.summary.stamped_end;
         last->summary.first_append_ms = tail.summary.first_append_ms;
         last->summary.last_append_ms = tail.summary.last_append_ms;
         publish_end(log);

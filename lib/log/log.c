@@ -43,6 +43,7 @@ struct lmq_log *lmq_log_new(struct lmq_engine *engine, const char *topic,
 void lmq_log_free(struct lmq_log *log)
 {
     pthread_mutex_destroy(&log->files);
+    lmq_ledger_free(log->ledger);
     free(log);
 }
 
@@ -202,12 +203,13 @@ int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq
     return lmq_log_blame(log, LIBMQ_ERANGE, err);
 }
 
-int lmq_log_resolve(const struct lmq_log *log, int64_t *offset, struct libmq_error *err)
+int lmq_log_resolve(const struct lmq_log *log, enum libmq_isolation isolation, int64_t *offset,
+                    struct libmq_error *err)
 {
     if (*offset == LIBMQ_OFFSET_START)
         *offset = log->start;
     else if (*offset == LIBMQ_OFFSET_END)
-        *offset = log->visible.offset;
+        *offset = lmq_log_end(log, isolation);
     return lmq_log_check_offset(log, *offset, err);
 }
 

@@ -3,6 +3,7 @@
  *   append.h    how batches get in          read.h      how they get out
  *   writer.c    when they are written       files.h     the files around the segments
  *   load.h      opening and recovery        memory.h    a log with no files
+ *   ledger.h    producers and transactions  journal.h   the store's own log
  *   cleaner.h   how records go again        space.h     what they may take of the disk
  */
 #ifndef LMQ_LOG_LOG_H
@@ -11,6 +12,7 @@
 #include "base/histogram.h"
 #include "format/codec.h"
 #include "log/engine.h"
+#include "log/ledger.h"
 
 struct lmq_log_settings {
     bool durable;
@@ -102,6 +104,7 @@ struct lmq_log {
     int problem_number; /* the errno behind it */
     struct lmq_list watches;
     struct lmq_log_counters counters;
+    struct lmq_ledger *ledger; /* or NULL */
 
     struct lmq_block **blocks; /* those from `first_block` up to `block_end` are in use */
     size_t first_block;
@@ -120,7 +123,7 @@ struct lmq_log {
     bool sync_due;         /* the sync interval has passed */
     bool prepared;         /* its files are ready for appends; only the writer touches this */
     bool roll_due;         /* the cleaner wants the last segment finished */
-    bool needs_reserve;    /* an internal log's write found the disk full */
+    bool needs_reserve;    /* a write that may draw on it found the disk full */
     int roll_failure;      /* the errno of the last roll that was due */
     uint32_t awaited;      /* calls that wait on `quiet` for a sync or a roll */
     struct lmq_flight *flight;
@@ -195,7 +198,8 @@ int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err);
 int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq_error *err);
 
 /* Turns LIBMQ_OFFSET_START and LIBMQ_OFFSET_END into offsets, and checks the result. */
-int lmq_log_resolve(const struct lmq_log *log, int64_t *offset, struct libmq_error *err);
+int lmq_log_resolve(const struct lmq_log *log, enum libmq_isolation isolation, int64_t *offset,
+                    struct libmq_error *err);
 
 int64_t lmq_log_bytes(const struct lmq_log *log);
 

@@ -54,7 +54,8 @@ static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
     const struct lmq_upkeep *upkeep = &log->upkeep;
     uint64_t seed;
     pass->offset = LMQ_MAX(log->start, upkeep->compacted_end);
-    pass->map_end = LMQ_MAX(lmq_log_last(log)->summary.base, upkeep->compacted_end);
+    const size_t first_spared = lmq_log_segment_at(log, lmq_log_removable_end(log));
+    pass->map_end = LMQ_MAX(log->segments[first_spared]->summary.base, upkeep->compacted_end);
     if (lmq_clock_now(&engine->clock) - upkeep->tombstones_ms >= log->settings.grace_ms)
         pass->purge_end = upkeep->tombstones_end;
     const int rc =
@@ -169,6 +170,10 @@ static int copy_batch(struct lmq_pass *pass, const uint8_t *data, const struct l
     int32_t held = 0;
     int32_t kept = 0;
     int rc;
+    if (batch->attributes & LMQ_BATCH_CONTROL) {
+        pass->dropped += LMQ_MIN(batch->count, batch->end_offset - pass->offset);
+        return 0;
+    }
     lmq_decoder_start(&pass->decoder, data, batch->size, pass->offset);
     for (; (rc = next_record(pass, &message, err)) == 1; held++)
         kept += keeps(pass, &message);
@@ -211,7 +216,8 @@ static int read_on(struct lmq_pass *pass, run_fn *take, struct libmq_error *err)
     struct libmq_error failure;
     struct lmq_run run;
     lmq_unlock(log->engine);
-    int rc = lmq_log_read(log, pass->offset, &pass->place, &pass->window, &run, &failure);
+    int rc = lmq_log_read(log, LIBMQ_READ_COMMITTED, pass->offset, &pass->place, &pass->window,
+                          &run, &failure);
     if (rc == 0)
         rc = take(pass, &run, &failure);
     lmq_lock(log->engine);
@@ -242,12 +248,19 @@ static bool can_join(const struct lmq_pass *pass, size_t first, int64_t bytes, s
                 log->settings.segment_ms);
 }
 
+static bool may_hold_transactions(const struct lmq_log *log, size_t number)
+{
+    const struct lmq_summary *summary = &log->segments[number]->summary;
+    return log->ledger && summary->stamped_end > 0 && log->ledger->transactions_end > summary->base;
+}
+
 static int probe(struct lmq_pass *pass, struct libmq_error *err)
 {
     const size_t at = lmq_log_segment_at(pass->log, pass->offset);
     if (pass->offset >= pass->map_end)
         pass->stage = FINISHING;
-    else if (can_join(pass, at, pass->log->segments[at]->summary.end.position, at + 1))
+    else if (may_hold_transactions(pass->log, at) ||
+             can_join(pass, at, pass->log->segments[at]->summary.end.position, at + 1))
         pass->stage = OPENING;
     return pass->stage == PROBING ? read_on(pass, probe_run, err) : 0;
 }
@@ -275,7 +288,8 @@ static int open_draft(struct lmq_pass *pass, struct libmq_error *err)
         return rc;
     pass->first = lmq_log_segment_at(log, LMQ_MAX(pass->offset, log->start));
     pass->end = pass->first + 1;
-    if (pass->end == log->segment_count || log->unborn) {
+    if (pass->end == log->segment_count || log->unborn ||
+        log->segments[pass->end]->summary.base > lmq_log_removable_end(log)) {
         lmq_log_release(log);
         pass->stage = FINISHING;
         return 0;

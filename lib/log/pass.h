@@ -5,6 +5,9 @@
  * to be outdated. Small neighbours are joined on the way. Each rewrite takes effect on its own, and
  * loses only outdated records, so a crash may come between any two.
  *
+ * A pass stops short of any unfinished transaction. A rewrite drops markers and aborted records,
+ * and makes committed ones plain. It goes from the oldest, so no record outlives its marker.
+ *
  * A tombstone goes in a later pass than the records that it deletes, once the grace period has run
  * from then. These need the engine lock, and release it meanwhile. */
 #ifndef LMQ_LOG_PASS_H

@@ -104,6 +104,7 @@ static int keep_intact(struct recovery *r, struct libmq_error *err)
             lmq_segment_mark(r->segment, scan->at);
         while (lmq_scan_next_in_window(scan));
         r->summary.end = scan->at;
+        r->summary.stamped_end = LMQ_MAX(r->summary.stamped_end, scan->stamped_end);
 
         if (r->rewrites && !r->no_room)
             result = write_again(r, run, position);

@@ -36,7 +36,8 @@ static int count_records(struct lmq_log *log, int64_t to, int64_t sparse_end, in
     while (rc == 0 && at < LMQ_MIN(to, sparse_end)) {
         struct lmq_run run;
         struct lmq_batch batch;
-        if ((rc = lmq_log_read(log, at, &place, &window, &run, &failure)) == LIBMQ_ECORRUPT) {
+        if ((rc = lmq_log_read(log, LIBMQ_READ_UNCOMMITTED, at, &place, &window, &run, &failure)) ==
+            LIBMQ_ECORRUPT) {
             const int64_t end = LMQ_MIN(LMQ_MAX(failure.end_offset, at + 1), to);
             *count += end - at;
             at = end;
@@ -65,6 +66,10 @@ int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
     const bool moves = change.start > log->start || change.end > 0;
     if (!moves && !log->unlisted.first)
         return 0;
+
+    if (change.start > log->start)
+        change.upkeep.idle_head =
+            LMQ_MAX(change.start - lmq_log_records_end(log, LIBMQ_READ_COMMITTED), 0);
 
     /* Records that only the counts know of, after a manifest was lost, go too. */
     const int64_t held = lmq_log_records(log);
@@ -153,6 +158,7 @@ int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err)
     const int64_t by_commits =
         log->settings.until_committed ? log->engine->cleaner.committed(log) : 0;
     offset = LMQ_MAX(LMQ_MAX(offset, log->start), LMQ_MAX(by_age, by_commits));
+    offset = LMQ_MIN(offset, lmq_log_removable_end(log));
     if (rc != 0)
         return rc;
 

@@ -74,6 +74,7 @@ static void apply(struct lmq_log *log, const struct lmq_change *change)
     log->segment_count += added - count;
     log->start = change->start;
     log->upkeep = change->upkeep;
+    lmq_ledger_prune(log);
     lmq_log_recount(log);
     lmq_unlock(log->engine);
 }

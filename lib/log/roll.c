@@ -50,8 +50,8 @@ static int write_roll(struct lmq_log *log, struct lmq_segment *finished, struct 
     struct lmq_io *io = log->engine->io;
     const struct lmq_path path =
         lmq_segment_path(log->directory, next->summary.base, LMQ_SEGMENT_SUFFIX);
-    int rc = lmq_seal_write(log, &finished->summary, err);
-    if (rc != 0)
+    int rc = lmq_ledger_save(log, true, err);
+    if (rc != 0 || (rc = lmq_seal_write(log, &finished->summary, err)) != 0)
         return rc;
     if (!log->unborn)
         lmq_index_save(log, finished, &finished->summary);
@@ -170,6 +170,8 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
         rc = lmq_end_write(log, &synced, &failure);
     if (usable && index_is_due(lmq_log_last(log), closing))
         lmq_index_save(log, lmq_log_last(log), &synced);
+    if (usable && rc == 0)
+        rc = lmq_ledger_save(log, closing, &failure);
     if (usable && has_excess && rc == 0)
         rc = cut_excess(log, &failure);
     pthread_mutex_unlock(&log->files);
@@ -189,6 +191,8 @@ int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err)
     if (rc == 0 && (log->end_stale || log->saved.base != log->synced.base) &&
         (rc = lmq_log_sync_names(log, LMQ_SYNC_BEFORE_END, err)) == 0)
         rc = lmq_end_replace(log, &log->synced, err);
+    if (rc == 0)
+        rc = lmq_ledger_save(log, true, err);
     pthread_mutex_unlock(&log->files);
     return rc != 0 ? rc
                    : lmq_directory_sync(log->engine->io, log->directory, LMQ_SYNC_REPAIRED, err);

@@ -57,7 +57,10 @@ static void pass(struct lmq_scan *scan, const struct lmq_batch *batch, const uin
     scan->data = data;
     scan->at.offset = batch->end_offset;
     scan->at.position += batch->size;
-    scan->at.max_timestamp = LMQ_MAX(scan->at.max_timestamp, batch->max_timestamp);
+    if (!(batch->attributes & LMQ_BATCH_CONTROL))
+        scan->at.max_timestamp = LMQ_MAX(scan->at.max_timestamp, batch->max_timestamp);
+    if (batch->producer_id >= 0)
+        scan->stamped_end = batch->end_offset;
 }
 
 static bool has_room_for_header(const struct lmq_scan *scan)

@@ -20,6 +20,8 @@ struct lmq_scan {
     int64_t window_position;
     bool lenient; /* for a file that may be Kafka's: any offsets and epochs will do */
 
+    int64_t stamped_end; /* of the last batch passed that had a producer id, or 0 */
+
     /* The batch that was last passed. Its bytes last until the next read. */
     struct lmq_batch batch;
     const uint8_t *data;

@@ -116,6 +116,9 @@ void lmq_log_count_growth(struct lmq_log *log)
     if (log->segment_count > 0)
         cost = LMQ_LOG_COST + log->aside_cost + log->sealed_cost +
                lmq_segment_cost(LMQ_MAX(lmq_log_last(log)->summary.end.position, log->padded_to));
+    /* A ledger has a draft too. */
+    if (log->segment_count > 0 && log->ledger)
+        cost += 2 * lmq_file_cost(lmq_ledger_size(log->ledger));
     const int64_t growth = cost - log->cost;
     log->cost = cost;
     lmq_space_add(log->engine, log->space, growth, 0);

@@ -5,6 +5,8 @@
 
 /* Hopping further than this means a hole in the index, which a full walk will fill. */
 #define MAX_HOP_BYTES (2 * LMQ_INDEX_INTERVAL)
+/* So that one call does not read through the whole of a large aborted transaction. */
+#define MAX_LEFT_OUT_BYTES (8 * LMQ_MIB)
 
 static int hop_to_start(struct lmq_view *view, int64_t offset, struct lmq_mark *from)
 {
@@ -65,7 +67,94 @@ static int verify_span(struct lmq_view *view, int64_t offset, int64_t max_bytes,
     return result == 0 ? 0 : lmq_view_fail(view, result, err);
 }
 
-static int try_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool verify,
+static int find_plain(struct lmq_view *view, int64_t offset,
+                      const struct libmq_slice_options *options, struct lmq_span *span,
+                      struct libmq_error *err)
+{
+    const int64_t max_bytes = (int64_t)options->max_bytes;
+    int hopped = options->verify ? 0 : hop_to_start(view, offset, &span->from);
+    int rc = 0;
+    if (hopped == 1)
+        hopped = hop_to_end(view, max_bytes, span);
+    /* Damage to a header's count could make a span that ends before the offset asked for. */
+    if (hopped == 0 || (hopped == 1 && span->to.offset <= offset))
+        rc = verify_span(view, offset, max_bytes, span, err);
+    else if (hopped < 0)
+        rc = lmq_view_fail(view, hopped, err);
+    span->first_offset = span->from.offset;
+    return rc;
+}
+
+/* Whether each batch must be looked at. */
+static bool needs_sifting(const struct lmq_view *view, const struct libmq_slice_options *options)
+{
+    if (options->isolation == LIBMQ_READ_COMMITTED &&
+        (view->has_aborted || view->stable_offset < view->summary.end.offset))
+        return true;
+    return view->has_transactions && !options->raw;
+}
+
+static int list_aborted(struct lmq_span *span, const struct lmq_batch *batch, int64_t first_offset,
+                        struct libmq_error *err)
+{
+    bool is_listed = first_offset >= span->from.offset && first_offset < batch->base_offset;
+    for (size_t i = 0; first_offset < span->from.offset && i < span->aborted_count; i++)
+        is_listed |= span->aborted[i].first_offset == first_offset;
+    if (is_listed)
+        return 0;
+    if (!lmq_grow(&span->aborted, &span->aborted_capacity, span->aborted_count + 1,
+                  sizeof *span->aborted))
+        return lmq_fail_memory(err);
+    span->aborted[span->aborted_count++] = (struct libmq_aborted){batch->producer_id, first_offset};
+    return 0;
+}
+
+/* Returns 1 if the batch that the scan has just passed must be left out, and else 0. */
+static int judge(const struct lmq_view *view, const struct libmq_slice_options *options,
+                 struct lmq_span *span, struct libmq_error *err)
+{
+    int64_t first_offset = 0;
+    const int is_aborted =
+        options->isolation == LIBMQ_READ_COMMITTED ? lmq_view_find_aborted(view, &first_offset) : 0;
+    if (is_aborted < 0 || !options->raw)
+        return is_aborted ? is_aborted : (view->scan.batch.attributes & LMQ_BATCH_CONTROL) != 0;
+    return is_aborted ? list_aborted(span, &view->scan.batch, first_offset, err) : 0;
+}
+
+/* Starts at the first batch to be shown, and ends before the next that is not. Those before the
+ * start are verified, since no receiver can notice if one is left out by mistake. */
+static int sift(struct lmq_view *view, int64_t offset, const struct libmq_slice_options *options,
+                struct lmq_span *span, struct libmq_error *err)
+{
+    struct lmq_scan *scan = &view->scan;
+    scan->at = lmq_view_floor(view, LMQ_BY_OFFSET, offset);
+    int rc = lmq_view_walk(view, offset, INT64_MIN, err);
+    if (rc != 0)
+        return rc;
+    const int64_t start = scan->at.position - scan->batch.size;
+    span->to = span->from =
+        (struct lmq_mark){scan->batch.base_offset, start, LMQ_UNKNOWN_TIMESTAMP};
+    span->first_offset = span->from.offset;
+    for (int result = 1; result == 1;) {
+        const bool has_begun = span->to.position > span->from.position;
+        if (has_begun && scan->at.position - span->from.position > (int64_t)options->max_bytes)
+            break;
+        if ((rc = judge(view, options, span, err)) < 0 || (rc == 1 && has_begun))
+            break;
+        span->to = scan->at;
+        if (rc == 1)
+            span->from = span->to;
+        if (scan->at.offset >= lmq_view_limit(view, options->isolation) ||
+            span->from.position - start > MAX_LEFT_OUT_BYTES)
+            break;
+        result = rc == 1 || options->verify ? lmq_scan_next(scan) : lmq_scan_hop(scan);
+        if (result < 0)
+            return lmq_view_fail(view, result, err);
+    }
+    return LMQ_MIN(rc, 0);
+}
+
+static int try_span(struct lmq_log *log, int64_t offset, const struct libmq_slice_options *options,
                     struct lmq_span *span, struct libmq_error *err)
 {
     struct lmq_buffer window = {0};
@@ -73,15 +162,8 @@ static int try_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool
     int rc = lmq_view_open(&view, log, offset, &window, err);
     if (!view.segment)
         return rc != 0 ? rc : lmq_fail(err, LIBMQ_ETIMEDOUT, "%s: no new records", log->directory);
-
-    int hopped = verify ? 0 : hop_to_start(&view, offset, &span->from);
-    if (hopped == 1)
-        hopped = hop_to_end(&view, max_bytes, span);
-    /* Damage to a header's count could make a span that ends before the offset asked for. */
-    if (hopped == 0 || (hopped == 1 && span->to.offset <= offset))
-        rc = verify_span(&view, offset, max_bytes, span, err);
-    else if (hopped < 0)
-        rc = lmq_view_fail(&view, hopped, err);
+    span->aborted_count = 0;
+    rc = (needs_sifting(&view, options) ? sift : find_plain)(&view, offset, options, span, err);
     lmq_buffer_free(&window);
     if (rc != 0) {
         if (lmq_view_was_emptied(&view, rc))
@@ -96,11 +178,11 @@ static int try_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool
     return 0;
 }
 
-int lmq_log_span(struct lmq_log *log, int64_t offset, int64_t max_bytes, bool verify,
+int lmq_log_span(struct lmq_log *log, int64_t offset, const struct libmq_slice_options *options,
                  struct lmq_span *span, struct libmq_error *err)
 {
     int rc;
-    while ((rc = try_span(log, offset, max_bytes, verify, span, err)) == LIBMQ_EAGAIN)
+    while ((rc = try_span(log, offset, options, span, err)) == LIBMQ_EAGAIN)
         continue;
     return rc;
 }

@@ -58,7 +58,7 @@ static int measure_head(struct lmq_log *log, int64_t *dead, struct libmq_error *
     if (start == log->segments[0]->summary.base)
         return 0;
     lmq_unlock(log->engine);
-    int rc = lmq_log_read(log, start, &place, &window, &run, err);
+    int rc = lmq_log_read(log, LIBMQ_READ_UNCOMMITTED, start, &place, &window, &run, err);
     /* Where a rewrite has been, an empty batch may come first. */
     if (run.size > 0 && place.mark.position - (int64_t)run.size > LMQ_BATCH_HEADER)
         *dead = place.mark.position - (int64_t)run.size;

@@ -22,6 +22,10 @@ static int choose_segment(struct lmq_view *view, int64_t offset, struct libmq_er
         view->summary = view->segment->summary;
         view->summary.end = is_last ? log->visible : lmq_segment_end(view->segment);
         view->next_offset = is_last ? log->visible.offset : log->segments[at + 1]->summary.base;
+        view->stable_offset = lmq_log_end(log, LIBMQ_READ_COMMITTED);
+        view->has_transactions = log->ledger && log->ledger->transactions_end > offset &&
+                                 view->summary.stamped_end > offset;
+        view->has_aborted = view->has_transactions && log->ledger->aborted_end > offset;
         lmq_segment_hold(view->segment);
     }
     lmq_unlock(log->engine);
@@ -95,6 +99,25 @@ bool lmq_view_was_emptied(const struct lmq_view *view, int rc)
            lmq_log_follow(view->log, NULL) == 0;
 }
 
+bool lmq_view_is_current(const struct lmq_view *view)
+{
+    const struct lmq_log *log = view->log;
+    return log->segment_count > 0 &&
+           log->segments[lmq_log_segment_at(log, view->summary.base)] == view->segment;
+}
+
+int lmq_view_find_aborted(const struct lmq_view *view, int64_t *first_offset)
+{
+    if (!view->has_aborted || lmq_batch_kind(&view->scan.batch) != LMQ_BATCH_TRANSACTIONAL)
+        return 0;
+    lmq_lock(view->log->engine);
+    const struct lmq_range *aborted = lmq_log_aborted(view->log, &view->scan.batch);
+    const int result = lmq_view_is_current(view) ? aborted != NULL : LIBMQ_EAGAIN;
+    *first_offset = aborted ? aborted->first : 0;
+    lmq_unlock(view->log->engine);
+    return result;
+}
+
 struct lmq_mark lmq_view_floor(const struct lmq_view *view, enum lmq_index_key key, int64_t value)
 {
     const struct lmq_mark first = lmq_first_mark(view->summary.base);
@@ -139,8 +162,7 @@ static void save_index(const struct lmq_view *view)
     struct lmq_log *log = view->log;
     pthread_mutex_lock(&log->files);
     lmq_lock(log->engine);
-    const bool usable = lmq_log_readable(log) &&
-                        log->segments[lmq_log_segment_at(log, view->summary.base)] == view->segment;
+    const bool usable = lmq_log_readable(log) && lmq_view_is_current(view);
     const struct lmq_summary synced =
         log->synced.base == view->summary.base ? log->synced : view->segment->summary;
     lmq_unlock(log->engine);

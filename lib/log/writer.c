@@ -32,16 +32,16 @@ static bool is_outgrown(const struct lmq_log *log)
 {
     const struct lmq_summary *summary = &lmq_log_last(log)->summary;
     const struct lmq_append *next = lmq_first_queued(log);
-    return next && summary->end.position > 0 &&
+    /* A marker must get in when there is no room for another segment. */
+    return next && !lmq_append_is_marker(next) && summary->end.position > 0 &&
            (summary->end.position + next->batch.size > log->settings.segment_bytes ||
             lmq_clock_now(&log->engine->clock) - summary->first_append_ms >=
                 log->settings.segment_ms);
 }
 
-/* Whether records would take space that the reserve has given up. */
 static bool must_refill(const struct lmq_log *log)
 {
-    return log->engine->reserve.is_short && !log->is_internal && log->queue.first;
+    return log->queue.first && lmq_must_wait_for_reserve(log, lmq_first_queued(log));
 }
 
 static bool needs_preparing(const struct lmq_log *log)

@@ -47,7 +47,8 @@ static void spoil_records_but_not_checksum(int number)
     const size_t position = (size_t)number * BATCH_BYTES;
     memcpy(batch, file_bytes(&sim, SEGMENT(0))->data + position, sizeof batch);
     batch[LMQ_BATCH_HEADER] = 0x7e;
-    lmq_builder_finish(&(struct lmq_builder){batch, sizeof batch, sizeof batch, PER_BATCH, 1, 1});
+    lmq_builder_finish(
+        &(struct lmq_builder){batch, sizeof batch, sizeof batch, PER_BATCH, 1, 1, LMQ_NO_STAMP});
     lmq_batch_set_base_offset(batch, number * PER_BATCH);
     file_patch(&sim, SEGMENT(0), position, batch, sizeof batch);
 }
@@ -288,7 +289,7 @@ TEST(a_missing_partition_starts_again_past_any_offset_it_can_have_had)
 {
     stage_store(&sim, 1);
     remove_directory("t-0");
-    remove_directory("__offsets-0");
+    remove_directory("__journal-0");
     const struct tally tally = run_repair(&sim, false);
     ck_assert(tally.rc == 0 && tally.findings == 2 && tally.damage == 0);
     struct libmq_store *store = scene_open(&sim);
@@ -337,7 +338,7 @@ TEST(topics_are_salvaged_without_the_catalogue_and_the_commits)
 {
     stage_store(&sim, 1);
     file_delete(&sim, "libmq.catalogue");
-    remove_directory("__offsets-0");
+    remove_directory("__journal-0");
     assert_repair_keeps(ALL);
 }
 
@@ -364,7 +365,7 @@ static void stage_damage(uint64_t seed)
     file_flip(&sim, SEGMENT(0), 8 * 100);
     file_flip(&sim, SEGMENT(2 * PER_SEGMENT), 8 * (BATCH_BYTES + 100));
     file_delete(&sim, segment_file(PER_SEGMENT, ".seal"));
-    remove_directory("__offsets-0");
+    remove_directory("__journal-0");
 }
 
 static bool is_kept_aside(int64_t base)

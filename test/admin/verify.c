@@ -34,7 +34,7 @@ TEST(a_change_to_any_byte_of_any_file_is_found_and_placed)
     size_t files = 0;
     flip_each_byte("libmq.catalogue", 1);
     for (int i = 0; i < 2; i++) {
-        const char *directory = i ? "t-0" : "__offsets-0";
+        const char *directory = i ? "t-0" : "__journal-0";
         const struct sim_names *names =
             &sim_find(sim_find(sim.disk.root, "store"), directory)->names;
         for (size_t k = 0; k < names->count; k++, files++)
@@ -93,7 +93,8 @@ TEST(malformed_records_behind_a_good_checksum_are_found)
     uint8_t batch[BATCH_BYTES];
     memcpy(batch, file_bytes(&sim, SEGMENT(0))->data + BATCH_BYTES, sizeof batch);
     batch[LMQ_BATCH_HEADER] = 0x7e;
-    lmq_builder_finish(&(struct lmq_builder){batch, sizeof batch, sizeof batch, PER_BATCH, 1, 1});
+    lmq_builder_finish(
+        &(struct lmq_builder){batch, sizeof batch, sizeof batch, PER_BATCH, 1, 1, LMQ_NO_STAMP});
     lmq_batch_set_base_offset(batch, PER_BATCH);
     file_patch(&sim, SEGMENT(0), BATCH_BYTES, batch, sizeof batch);
     ck_assert_int_eq(run_verify(&sim, "store").lost, PER_BATCH);

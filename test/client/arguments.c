@@ -138,7 +138,7 @@ TEST(consumer_calls_refuse_bad_arguments)
     consumer = open_subscriber(store, "g", "t");
     INVALID(libmq_subscribe(NULL, "t", err), "`consumer`");
     INVALID(libmq_subscribe(consumer, NULL, err), "`topic`");
-    INVALID(libmq_subscribe(consumer, "__offsets", err), "reserved");
+    INVALID(libmq_subscribe(consumer, "__journal", err), "reserved");
     INVALID(libmq_assign(NULL, "t", 0, err), "`consumer`");
     INVALID(libmq_assign(consumer, NULL, 0, err), "`topic`");
     INVALID(libmq_unsubscribe(NULL, "t", err), "`consumer`");

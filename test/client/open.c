@@ -115,7 +115,7 @@ static void make_topic_with_mode(const char *topic, uint32_t file_mode)
 
 static void assert_modes(mode_t directory, mode_t file)
 {
-    static const char *const directories[] = {"store", "store/__offsets-0", "store/t-0"};
+    static const char *const directories[] = {"store", "store/__journal-0", "store/t-0"};
     static const char *const files[] = {"store/libmq.catalogue",
                                         "store/libmq.lock",
                                         "store/t-0/manifest",

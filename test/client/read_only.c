@@ -170,7 +170,7 @@ BACKEND_TEST(followers_keep_up_while_segments_roll_and_the_offsets_log_is_compac
     }
     join_thread(thread);
     OK(libmq_close(writer, ERR));
-    ck_assert_int_lt(tree_bytes("store/__offsets-0/*"), RACED_RECORDS * LIBMQ_MAX_GROUP_NAME / 2);
+    ck_assert_int_lt(tree_bytes("store/__journal-0/*"), RACED_RECORDS * LIBMQ_MAX_GROUP_NAME / 2);
     ck_assert_int_eq(commit_of(lazy, long_group, 0).offset, RACED_RECORDS);
     OK(libmq_consumer_close(consumer, ERR));
     OK(libmq_close(steady, ERR));

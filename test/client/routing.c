@@ -27,7 +27,7 @@ TEST(a_named_partition_overrides_the_key_and_must_exist)
     SAYS("its partitions are 0 to 2");
     FAILS(LIBMQ_ENOPARTITION, libmq_produce(producer, "t", -2, TEXT_RECORD("x"), ERR));
     FAILS(LIBMQ_ENOTOPIC, libmq_produce(producer, "u", 0, TEXT_RECORD("x"), ERR));
-    FAILS(LIBMQ_EINVAL, libmq_produce(producer, "__offsets", 0, TEXT_RECORD("x"), ERR));
+    FAILS(LIBMQ_EINVAL, libmq_produce(producer, "__journal", 0, TEXT_RECORD("x"), ERR));
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_close(store, ERR));
 }

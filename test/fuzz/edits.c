@@ -96,7 +96,7 @@ static void make_original(void)
     add_directory("t-0");
     add_directory("t-1");
     add_directory("c-0");
-    add_directory("__offsets-0");
+    add_directory("__journal-0");
     add_path(lmq_draft_path("c-0", &(struct lmq_summary){.edition = 1}));
     add_path(lmq_segment_path("t-0", 7, LMQ_INDEX_SUFFIX));
     add_path(lmq_segment_path("t-0", 10, LMQ_SEGMENT_SUFFIX));

@@ -38,7 +38,7 @@ TEST(metadata_outlasts_compaction_and_a_power_cut)
         OK(libmq_commit_offsets(a, OFFSET("t", 1, 1, filler), 1, ERR));
     leave_group(a);
     sim_run(store, INTERVAL_MS);
-    ck_assert_uint_lt(directory_bytes(&sim, "__offsets-0"), 100 * LIBMQ_MAX_METADATA);
+    ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 100 * LIBMQ_MAX_METADATA);
     scene_cut_power(&sim, store);
     store = scene_open(&sim);
     assert_commit(store, 2, "kept");
@@ -57,7 +57,7 @@ TEST(commits_that_nobody_waits_for_are_compacted_too)
     OK(libmq_commit_async(a, OFFSET("t", 0, 3, NULL), 1, 0, ERR));
     leave_group(a);
     sim_run(store, INTERVAL_MS);
-    ck_assert_uint_lt(directory_bytes(&sim, "__offsets-0"), 100 * LIBMQ_MAX_METADATA);
+    ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 100 * LIBMQ_MAX_METADATA);
     OK(libmq_close(store, ERR));
 
     struct libmq_group_info *groups;

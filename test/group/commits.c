@@ -167,7 +167,7 @@ BACKEND_TEST(the_offsets_log_stays_small_and_keeps_an_old_commit)
     for (size_t i = 0; i < COMMITTERS; i++)
         join_thread(threads[i]);
     ck_assert_uint_gt(stats_of(store).bytes_written - before, UINT64_C(3) * SMALL_LOG_BYTES);
-    AWAIT(tree_bytes("store/__offsets-0/*") < SMALL_LOG_BYTES);
+    AWAIT(tree_bytes("store/__journal-0/*") < SMALL_LOG_BYTES);
     OK(libmq_close(store, ERR));
 
     store = open_store(BACKEND);
@@ -191,7 +191,7 @@ TEST(the_offsets_log_stays_small_when_each_open_commits_little)
         if (offset % 4 != 0)
             continue;
         OK(libmq_close(store, ERR));
-        REQUIRE(tree_bytes("store/__offsets-0/*") < SMALL_LOG_BYTES);
+        REQUIRE(tree_bytes("store/__journal-0/*") < SMALL_LOG_BYTES);
         store = open_store(LIBMQ_BACKEND_AUTO);
         REQUIRE(count_findings(store, 0) == 0);
         REQUIRE(commit_of(store, group, 0).offset == offset);
@@ -211,7 +211,7 @@ TEST(more_live_commits_than_fit_a_segment_all_survive_compaction)
         }
     const int64_t written = (int64_t)stats_of(store).bytes_written;
     OK(libmq_close(store, ERR));
-    ck_assert_int_lt(tree_bytes("store/__offsets-0/*"), written * 3 / 4);
+    ck_assert_int_lt(tree_bytes("store/__journal-0/*"), written * 3 / 4);
     store = open_store(LIBMQ_BACKEND_AUTO);
     for (int i = 0; i < 80; i++) {
         snprintf(group, sizeof group, "%1000d", i);

@@ -339,7 +339,7 @@ TEST(the_offsets_log_sheds_deleted_groups_and_topics)
         OK(libmq_group_delete(store, memset(group, 'a' + i, LIBMQ_MAX_GROUP_NAME), ERR));
     OK(libmq_topic_delete(store, "u", ERR));
     OK(libmq_clean(store, NULL, ERR));
-    ck_assert_uint_lt(directory_bytes(&sim, "__offsets-0"), 10 * KIB);
+    ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 10 * KIB);
     ck_assert_int_eq(metric_sum(follower, "store_groups"), 1);
     OK(libmq_close(follower, ERR));
     scene_end(&sim, store);

@@ -114,7 +114,7 @@ TEST(a_flipped_bit_in_a_file_of_ours_costs_no_record)
 {
     stage();
     const char *const files[] = {"t-0/manifest", "t-0/end", "t-0/00000000000000000000.seal",
-                                 "__offsets-0/manifest"};
+                                 "__journal-0/manifest"};
     struct sim sound;
     sim_init(&sound, 0);
     sim_disk_copy(&sound.disk, &sim.disk);

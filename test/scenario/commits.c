@@ -96,7 +96,7 @@ TEST(a_failed_commit_has_no_effect_and_can_be_repeated)
 
 TEST(a_damaged_commit_leaves_the_one_before_in_force)
 {
-    const char *const file = "__offsets-0/00000000000000000000.log";
+    const char *const file = "__journal-0/00000000000000000000.log";
     struct libmq_store *store = scene_start(&sim, 1, NULL);
     append_batches(store, 1, 10, 16);
     OK(commit_at(store, 3));

@@ -29,6 +29,19 @@ TEST(random_histories_keep_every_promise)
     ck_assert_uint_ge(total.overtakes, 20);
 }
 
+static void check_seed_with_transactions(uint64_t seed)
+{
+    total.power_cuts +=
+        history_check(&(struct history_plan){.seed = seed, .transacts = true}).power_cuts;
+}
+
+TEST(random_histories_with_transactions_keep_every_promise)
+{
+    for_each_seed(120, check_seed_with_transactions);
+    if (!getenv("SEED"))
+        ck_assert_uint_ge(total.power_cuts, 800);
+}
+
 TEST(a_seed_replays_exactly)
 {
     uint64_t before = 0;
@@ -63,8 +76,11 @@ static enum lmq_sync_site moment_for(enum lmq_sync_site omitted)
 LOOP_TEST(leaving_out_any_one_sync_is_noticed, LMQ_SYNC_REWRITTEN)
 {
     const enum lmq_sync_site site = (enum lmq_sync_site)_i;
-    struct history_plan plan = {
-        .omits_site = true, .omitted_site = site, .has_focus = true, .focus = moment_for(site)};
+    struct history_plan plan = {.omits_site = true,
+                                .omitted_site = site,
+                                .has_focus = true,
+                                .focus = moment_for(site),
+                                .transacts = site == LMQ_SYNC_LEDGER};
     struct history_result result = {0};
     while (!result.violation[0] && ++plan.seed <= 20000)
         result = history_run(&plan);
@@ -91,6 +107,28 @@ LOOP_TEST(a_power_cut_at_any_call_loses_nothing, 3)
     struct history_plan plan = {.seed = (uint64_t)_i + 1,
                                 .trap = {.event = SIM_POWER_CUT, .calls = SIM_ANY}};
     at_every_call(&plan, &plan.trap, 200);
+}
+
+LOOP_TEST(a_transaction_is_all_or_nothing_whatever_strikes_at_any_call, 3)
+{
+    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
+    struct history_plan plan = {
+        .seed = (uint64_t)_i + 1,
+        .transacts = true,
+        .trap = {events[_i], SIM_WRITE | SIM_SYNC | SIM_NAMES, .number = EIO}};
+    at_every_call(&plan, &plan.trap, 200);
+}
+
+LOOP_TEST(a_transaction_is_all_or_nothing_whatever_strikes_in_recovery, 6)
+{
+    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
+    struct history_plan plan = {
+        .seed = (uint64_t)_i + 4,
+        .transacts = true,
+        .trap = {SIM_POWER_CUT, SIM_SYNC, LMQ_SYNC_RECORDS, true, .after = 20 + _i},
+        .recovery_trap = {.event = events[_i % 3], .calls = SIM_ANY},
+    };
+    at_every_call(&plan, &plan.recovery_trap, 30);
 }
 
 TEST(a_kill_at_any_call_loses_nothing)

@@ -2,6 +2,7 @@
 
 #include "admin/admin.h"
 #include "base/bytes.h"
+#include "sim/trade.h"
 #include "support/store.h"
 
 #include <errno.h>
@@ -23,6 +24,7 @@ struct history {
     struct sim sim;
     struct model model;
     struct workload workload;
+    struct trade trade;
     const struct history_plan *plan;
     struct libmq_store_options options;
     uint64_t power_cuts; /* at the last audit */
@@ -40,6 +42,7 @@ static void begin(struct history *h, const struct history_plan *plan)
     *h = (struct history){
         .plan = plan, .workload = {.sim = &h->sim, .model = &h->model, .random = {~plan->seed}}};
     sim_init(&h->sim, plan->seed);
+    trade_init(&h->trade, &h->workload);
     h->sim.omits_site = plan->omits_site;
     h->sim.omitted_site = plan->omitted_site;
 
@@ -94,6 +97,7 @@ static bool check_findings(struct history *h, bool had_faults)
                  strstr(f->message, "could not finish"))
             usable = false;
         else if (!model_is_torn_slot(f) && f->kind != LIBMQ_FOUND_UNCLEAN_STOP &&
+                 (f->kind != LIBMQ_FOUND_TRANSACTION || f->damage) &&
                  f->kind != LIBMQ_FOUND_REWOUND && f->kind != LIBMQ_FOUND_UNFINISHED_CHANGE)
             model_violate(&h->model, "recovery found: %s", f->message);
     }
@@ -127,7 +131,13 @@ static bool recover(struct history *h)
     h->power_cuts = sim->power_cuts;
     w->failed_syncs = sim->failed_syncs;
     w->has_faults = false;
-    model_audit(&h->model, w->store);
+    /* Markers that found no room are tried again. */
+    if (h->plan->transacts && is_full)
+        sim_run(w->store, 500);
+    if (h->plan->transacts)
+        trade_audit(&h->trade);
+    else
+        model_audit(&h->model, w->store);
     return true;
 }
 
@@ -184,13 +194,17 @@ static void run_session(struct history *h, uint64_t steps, bool may_crash_at_end
 {
     struct workload *w = &h->workload;
     for (; steps > 0 && !sim_is_dead(w->store) && !w->must_end && !h->model.violation[0]; steps--) {
-        workload_step(w);
+        if (h->plan->transacts)
+            trade_step(&h->trade);
+        else
+            workload_step(w);
         if (h->sim.disk.capacity && below(h, 20) == 0)
             h->sim.disk.capacity += 10000;
     }
     if (may_crash_at_end && !sim_is_dead(w->store) && below(h, 4))
         (random_death(h) == SIM_KILL ? sim_kill : sim_cut_power)(&h->sim);
     const uint64_t deaths = h->sim.deaths - sim_is_dead(w->store);
+    trade_end(&h->trade);
     if (workload_end(w) == 0 && h->sim.deaths == deaths) {
         for (size_t i = 0; i < (size_t)MODEL_TOPICS * MODEL_PARTITIONS; i++) {
             struct model_partition *p =
@@ -273,9 +287,10 @@ struct history_result history_run(const struct history_plan *plan)
 
     memcpy(result.violation, h->model.violation, sizeof h->model.violation);
     result.power_cuts = h->sim.power_cuts;
-    result.records = h->model.record_count - 1;
+    result.records = h->model.record_count - 1 + h->trade.record_count - 1;
     result.overtakes = h->sim.overtakes;
     result.trace = h->sim.trace;
+    trade_free(&h->trade);
     model_free(&h->model);
     sim_free(&h->sim);
     return result;

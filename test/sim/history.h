@@ -9,7 +9,8 @@
 
 struct history_plan {
     uint64_t seed;
-    bool removes; /* records, whatever the seed */
+    bool removes;   /* records, whatever the seed */
+    bool transacts; /* it runs trade.h's workload, against that model */
     bool omits_site;
     enum lmq_sync_site omitted_site;
     bool has_focus; /* most crashes come just before a sync at `focus` */

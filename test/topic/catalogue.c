@@ -141,7 +141,7 @@ TEST(a_refused_change_changes_nothing)
     FAILS(LIBMQ_ENOTOPIC, libmq_topic_alter(store, "u", NULL, ERR));
     FAILS(LIBMQ_ENOTOPIC, libmq_topic_delete(store, "u", ERR));
     FAILS(LIBMQ_EINVAL, libmq_topic_create(store, "../x", NULL, ERR));
-    FAILS(LIBMQ_EINVAL, libmq_topic_delete(store, "__offsets", ERR));
+    FAILS(LIBMQ_EINVAL, libmq_topic_delete(store, "__journal", ERR));
     FAILS(LIBMQ_EINVAL, libmq_topic_create(store, "u", TOPIC_OPTIONS(.segment_bytes = 1), ERR));
     assert_settings(store, "t", "2 durable xxh3 16MiB 256MiB 7d 1s block 16MiB" NO_LIMITS);
     ck_assert_uint_eq(tree_stamp("."), stamp);

@@ -8,7 +8,7 @@ TEST(topic_names_follow_kafkas_rule)
 {
     static const char *const good[] = {"a", "Orders.v2_eu-1", "...", ".hidden", "_one", "-", "0"};
     static const char *const bad[] = {"",    ".",    "..",          "../x",      "a/b", "/a",
-                                      "a b", "a\nb", "caf\xc3\xa9", "__offsets", "a*"};
+                                      "a b", "a\nb", "caf\xc3\xa9", "__journal", "a*"};
     for (size_t i = 0; i < LMQ_COUNT(good); i++)
         OK(libmq_topic_check(good[i], NULL, ERR));
     for (size_t i = 0; i < LMQ_COUNT(bad); i++) {

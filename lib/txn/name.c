@@ -1,0 +1,148 @@
+#include "txn/name.h"
+
+#include <stdlib.h>
+
+/* What a name's batch takes beside its text. */
+#define RECORD_BYTES 96
+
+static struct lmq_name *add(struct lmq_coordinator *coordinator, const char *text, int64_t id)
+{
+    const size_t size = strlen(text) + 1;
+    struct lmq_name *name =
+        lmq_table_reserve(&coordinator->names, 1) ? malloc(sizeof *name + size) : NULL;
+    if (!name)
+        return NULL;
+    *name = (struct lmq_name){.id = id, .epoch = -1, .is_listed = true};
+    memcpy(name->text, text, size);
+    lmq_table_add(&coordinator->names, name->text, name);
+    return name;
+}
+
+void lmq_name_remove(struct lmq_coordinator *coordinator, struct lmq_name *name)
+{
+    if (name->is_listed)
+        lmq_table_remove(&coordinator->names, name->text);
+    name->is_listed = false;
+    if (name->users == 0)
+        free(name);
+}
+
+static void release(struct lmq_coordinator *coordinator, struct lmq_name *name)
+{
+    if (--name->users == 0 && (!name->is_stored || !name->is_listed))
+        lmq_name_remove(coordinator, name);
+}
+
+/* A negative id deletes it. */
+static int store(const struct lmq_coordinator *coordinator, const struct lmq_name *name, int64_t id,
+                 struct libmq_error *err)
+{
+    struct lmq_name_record record = {.id = id, .epoch = name->epoch};
+    struct lmq_buffer pairs = {0};
+    memcpy(record.name, name->text, strlen(name->text));
+    lmq_name_encode(&record, &pairs);
+    const int rc = lmq_journal_store(coordinator->journal, &pairs, err);
+    lmq_buffer_free(&pairs);
+    return rc;
+}
+
+static int find_or_add(struct lmq_coordinator *coordinator, const char *text,
+                       struct lmq_name **name, struct libmq_error *err)
+{
+    struct lmq_io *io = coordinator->engine->io;
+    uint64_t draw;
+    if ((*name = lmq_table_find(&coordinator->names, text)))
+        return 0;
+    if (coordinator->names.count >= LIBMQ_MAX_NAMED_PRODUCERS)
+        return lmq_fail(err, LIBMQ_ETOOBIG,
+                        "a store knows at most %d producers' names; have it forget some",
+                        LIBMQ_MAX_NAMED_PRODUCERS);
+    const int rc = lmq_io_check(io->random(io, &draw, sizeof draw), "make", "an id", err);
+    if (rc != 0)
+        return rc;
+    *name = add(coordinator, text, LIBMQ_FIRST_NAMED_ID + (int64_t)(draw % LIBMQ_FIRST_NAMED_ID));
+    return *name ? 0 : lmq_fail_memory(err);
+}
+
+int lmq_name_take(struct lmq_coordinator *coordinator, const char *text, struct lmq_holder *holder,
+                  struct libmq_error *err)
+{
+    struct lmq_name *name;
+    int rc =
+        lmq_journal_await_room(coordinator->journal, RECORD_BYTES + (int64_t)strlen(text), err);
+    if (rc != 0 || (rc = find_or_add(coordinator, text, &name, err)) != 0)
+        return rc;
+    if (name->holder) {
+        name->holder->veto = LIBMQ_EFENCED;
+        name->holder->vetoed(name->holder);
+    }
+    name->users++;
+    name->holder = holder;
+    name->epoch = (int16_t)((name->epoch + 1) & INT16_MAX);
+    holder->name = name;
+    holder->id = name->id;
+    holder->epoch = name->epoch;
+    rc = store(coordinator, name, name->id, err);
+    name->is_stored |= rc == 0;
+    if (name->holder == holder)
+        lmq_transactions_settle(coordinator, name->id);
+    if (rc != 0)
+        lmq_name_give_up(coordinator, holder);
+    return rc;
+}
+
+void lmq_name_give_up(struct lmq_coordinator *coordinator, struct lmq_holder *holder)
+{
+    struct lmq_name *name = holder->name;
+    if (!name)
+        return;
+    if (name->holder == holder)
+        name->holder = NULL;
+    holder->name = NULL;
+    release(coordinator, name);
+}
+
+int lmq_name_forget(struct lmq_coordinator *coordinator, const char *text, int64_t *id,
+                    struct libmq_error *err)
+{
+    struct lmq_name *name = lmq_table_find(&coordinator->names, text);
+    if (!name)
+        return lmq_fail(err, LIBMQ_ENOTFOUND, "there is no producer %s", lmq_quote(text).text);
+    bool is_busy = name->users > 0;
+    LMQ_LIST_EACH (transaction, &coordinator->transactions, struct lmq_transaction, link)
+        is_busy |= transaction->record.producer_id == name->id && transaction->stage != LMQ_ENDED;
+    int rc = 0;
+    if (!is_busy) {
+        const int16_t epoch = name->epoch;
+        *id = name->id;
+        name->users++;
+        rc = store(coordinator, name, -1, err);
+        /* Whoever has taken it meanwhile has stored it again. */
+        is_busy = name->epoch != epoch;
+        name->is_stored = name->is_stored && (rc != 0 || is_busy);
+        release(coordinator, name);
+    }
+    return is_busy ? lmq_fail(err, LIBMQ_EBUSY, "producer %s is open, or has a transaction",
+                              lmq_quote(text).text)
+                   : rc;
+}
+
+int lmq_name_replay(struct lmq_coordinator *coordinator, const struct libmq_message *message)
+{
+    struct lmq_name_record record;
+    const int rc = lmq_name_decode(message, &record);
+    if (rc != 0)
+        return rc;
+    struct lmq_name *name = lmq_table_find(&coordinator->names, record.name);
+    if (record.id < 0) {
+        if (name)
+            lmq_name_remove(coordinator, name);
+        return 0;
+    }
+    if (!name && !(name = add(coordinator, record.name, record.id)))
+        return LIBMQ_ENOMEM;
+    name->id = record.id;
+    name->epoch = record.epoch;
+    name->is_stored = true;
+    return 0;
+}
