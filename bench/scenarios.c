@@ -43,6 +43,12 @@ static const struct workload flushed = {.records = 4000000,
                                         .value_bytes = 100,
                                         .partitions = 1,
                                         .threads = 1};
+static const struct workload flushed_4 = {.records = 4000000,
+                                          .records_per_ack = 10000,
+                                          .key_bytes = 8,
+                                          .value_bytes = 100,
+                                          .partitions = 4,
+                                          .threads = 1};
 static const struct workload keyed = {
     .records = 4000000, .key_bytes = 8, .value_bytes = 100, .partitions = 16, .threads = 1};
 static const struct workload keyed_4 = {
@@ -122,6 +128,15 @@ const struct scenario scenarios[] = {
         .subjects = {&subject_libmq, &subject_libmq_plain, &subject_raw_group, PEERS},
         .metrics = {&record_rate},
         .targets = {{"rocksdb", .ratio = 1.8}},
+    },
+    {
+        .name = "txn",
+        .summary = "a transaction, or a plain flush, for every 10,000 records over 4 partitions",
+        .work = &flushed_4,
+        .run = run_append,
+        .subjects = {&subject_libmq_txn, &subject_libmq},
+        .metrics = {&record_rate},
+        .targets = {{"libmq", 0.6, .ours = &subject_libmq_txn}},
     },
     {
         .name = "deleting",

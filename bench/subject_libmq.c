@@ -70,6 +70,26 @@ static void point_at(struct libmq_record *record, const struct workload *work, u
     record->value = (struct libmq_bytes){bytes + work->key_bytes, work->value_bytes};
 }
 
+static void produce_all(const struct writer *writer, uint64_t first, uint64_t end)
+{
+    struct libmq_record record = {0};
+    struct libmq_error err;
+    for (uint64_t number = first; number < end; number++) {
+        point_at(&record, writer->work, number);
+        check_libmq(
+            libmq_produce(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record, &err), &err);
+    }
+}
+
+static void append_in_transaction(void *handle, uint64_t first, uint64_t end)
+{
+    const struct writer *writer = handle;
+    struct libmq_error err;
+    check_libmq(libmq_transaction_begin(writer->producer, NULL, &err), &err);
+    produce_all(writer, first, end);
+    check_libmq(libmq_transaction_commit(writer->producer, &err), &err);
+}
+
 static void append(void *handle, uint64_t first, uint64_t end)
 {
     const struct writer *writer = handle;
@@ -82,11 +102,7 @@ static void append(void *handle, uint64_t first, uint64_t end)
                     &err);
         return;
     }
-    for (uint64_t number = first; number < end; number++) {
-        point_at(&record, writer->work, number);
-        check_libmq(
-            libmq_produce(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record, &err), &err);
-    }
+    produce_all(writer, first, end);
     check_libmq(libmq_flush(writer->producer, LIBMQ_FOREVER, &err), &err);
 }
 
@@ -146,6 +162,16 @@ const struct subject subject_libmq = {
     .append = append,
     .read = read_all,
     .send = send_slices,
+};
+
+const struct subject subject_libmq_txn = {
+    .name = "libmq-txn",
+    .open = open_default,
+    .close = close_store,
+    .writer_open = open_writer,
+    .writer_close = close_writer,
+    .append = append_in_transaction,
+    .read = read_all,
 };
 
 const struct subject subject_libmq_plain = {

@@ -2,6 +2,7 @@
 
 MQCTL := $(BUILD)/bin/mqctl
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+OUTBOX := $(BUILD)/examples/outbox
 DEMO := $(BUILD)/examples/demo
 MQCTL_OBJECTS := $(call objects,$(wildcard examples/mqctl/*.c))
 NO_JANSSON := mqctl needs Jansson (libjansson-dev), which the library does not: try `make deps`
@@ -24,6 +25,9 @@ $(MQCTL_OBJECTS): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags jansson)
 $(MQCTL_OBJECTS): | need-jansson
 $(MQCTL): OWN_LIBS = $$($(PKG_CONFIG) --libs jansson)
 
+$(call objects,examples/outbox.c): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags sqlite3)
+$(OUTBOX): OWN_LIBS = $$($(PKG_CONFIG) --libs sqlite3)
+
 $(MQCTL): $(MQCTL_OBJECTS)
 $(EXAMPLES): $(BUILD)/%: $(call objects,%.c)
 
@@ -32,7 +36,8 @@ $(MQCTL) $(EXAMPLES): $(STATIC)
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS) $(OWN_LIBS)
 
-all: $(EXAMPLES)
+# The outbox needs SQLite, so only the tests build it.
+all: $(filter-out $(OUTBOX),$(EXAMPLES))
 
 .PHONY: demo
 demo: $(DEMO) ## produce, consume, reopen, resume and send a slice, with timings

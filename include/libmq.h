@@ -343,6 +343,7 @@ struct libmq_partition_info {
     const char *problem;   /* why it takes no records, or NULL */
     int64_t records;       /* held, with markers and aborted ones; compaction leaves gaps */
     int64_t stable_offset; /* where the oldest unfinished transaction starts; else the end */
+    bool has_transactions; /* some of its offsets may be markers, or aborted */
 };
 
 /* Describes one partition, or LIBMQ_ALL_PARTITIONS in order. */

@@ -4,22 +4,25 @@
 SYSTEM_PYTHON ?= /usr/bin/python3
 INTEROP_WRITER := $(BUILD)/test/interop-writer
 INTEROP_RELAY := $(BUILD)/test/interop-relay
+INTEROP_TRANSACTOR := $(BUILD)/test/interop-transactor
 TRACE_WORKLOAD := $(BUILD)/test/trace-workload
 
 $(INTEROP_WRITER): $(call objects,test/interop/writer.c)
 $(INTEROP_RELAY): $(call objects,test/interop/relay.c)
+$(INTEROP_TRANSACTOR): $(call objects,test/interop/transactor.c)
 $(TRACE_WORKLOAD): $(call objects,test/trace/workload.c)
 
-$(INTEROP_WRITER) $(INTEROP_RELAY) $(TRACE_WORKLOAD): $(STATIC)
+$(INTEROP_WRITER) $(INTEROP_RELAY) $(INTEROP_TRANSACTOR) $(TRACE_WORKLOAD): $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS)
 
 .PHONY: interop check-trace installcheck
 
-interop: $(INTEROP_WRITER) $(INTEROP_RELAY) ## exchange batches and segments with python3-kafka
+interop: $(INTEROP_WRITER) $(INTEROP_RELAY) $(INTEROP_TRANSACTOR) ## exchange batches, segments and markers with python3-kafka
 	@$(SYSTEM_PYTHON) -B test/interop/check.py $(INTEROP_WRITER)
 	@$(SYSTEM_PYTHON) -B test/interop/exchange.py $(INTEROP_RELAY)
+	@$(SYSTEM_PYTHON) -B test/interop/markers.py $(INTEROP_TRANSACTOR) $(INTEROP_RELAY)
 
 check-trace: $(TRACE_WORKLOAD) ## show with strace that io_uring and sendfile carry the bytes
 	@PYTHONPATH=test/interop python3 -B test/trace/check.py $(TRACE_WORKLOAD)

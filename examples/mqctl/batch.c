@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define CRC32C_POLYNOMIAL 0x82f63b78U
+#define TRANSACTIONAL 0x10U
 
 /* Where the header's fields start. Those that are not named here stay 0. */
 enum {
@@ -69,13 +70,24 @@ static void set_field(unsigned char *field, uint32_t value)
 
 static uint32_t crc32c(const unsigned char *data, size_t size)
 {
-    uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < size; i++) {
-        crc ^= data[i];
+    static uint32_t table[256];
+    for (uint32_t byte = 0; byte < 256 && table[255] == 0; byte++) {
+        uint32_t crc = byte;
         for (int bit = 0; bit < 8; bit++)
             crc = crc >> 1 ^ (crc & 1 ? CRC32C_POLYNOMIAL : 0);
+        table[byte] = crc;
     }
+    uint32_t crc = UINT32_MAX;
+    for (size_t i = 0; i < size; i++)
+        crc = crc >> 8 ^ table[(crc ^ data[i]) & 0xff];
     return ~crc;
+}
+
+/* With no producer id, epoch or sequence: each is -1. */
+static void seal_plain(unsigned char *batch, size_t size)
+{
+    memset(batch + AT_PRODUCER, 0xff, AT_COUNT - AT_PRODUCER);
+    set_field(batch + AT_CRC, crc32c(batch + AT_ATTRIBUTES, size - AT_ATTRIBUTES));
 }
 
 void *batch_of_one(const struct libmq_record *record, size_t *size)
@@ -97,9 +109,21 @@ void *batch_of_one(const struct libmq_record *record, size_t *size)
     const uint64_t timestamp = htobe64((uint64_t)record->timestamp);
     memcpy(batch + AT_FIRST_TIMESTAMP, &timestamp, sizeof timestamp);
     memcpy(batch + AT_MAX_TIMESTAMP, &timestamp, sizeof timestamp);
-    /* No producer id, epoch or sequence: each is -1. */
-    memset(batch + AT_PRODUCER, 0xff, AT_COUNT - AT_PRODUCER);
     set_field(batch + AT_COUNT, 1);
-    set_field(batch + AT_CRC, crc32c(batch + AT_ATTRIBUTES, *size - AT_ATTRIBUTES));
+    seal_plain(batch, *size);
     return batch;
+}
+
+void batches_make_plain(unsigned char *data, size_t size)
+{
+    for (unsigned char *batch = data; batch < data + size;) {
+        uint32_t length;
+        memcpy(&length, batch + AT_LENGTH, sizeof length);
+        const size_t batch_size = AT_LEADER_EPOCH + (size_t)be32toh(length);
+        if (batch[AT_ATTRIBUTES + 1] & TRANSACTIONAL) {
+            batch[AT_ATTRIBUTES + 1] &= (unsigned char)~TRANSACTIONAL;
+            seal_plain(batch, batch_size);
+        }
+        batch += batch_size;
+    }
 }

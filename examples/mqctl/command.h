@@ -44,6 +44,8 @@ extern const struct command describe_command;
 extern const struct command groups_command;
 extern const struct command reset_command;
 extern const struct command delete_group_command;
+extern const struct command transactions_command;
+extern const struct command producers_command;
 extern const struct command stats_command;
 extern const struct command verify_command;
 extern const struct command repair_command;

@@ -29,7 +29,8 @@ enum {
     FLAG_FOLLOW,
     FLAG_FORMAT,
     FLAG_JSON,
-    FLAG_SKIP_DAMAGED
+    FLAG_SKIP_DAMAGED,
+    FLAG_UNCOMMITTED
 };
 
 struct request {
@@ -38,6 +39,7 @@ struct request {
     const char *format;
     int32_t partition;
     struct origin origin;
+    enum libmq_isolation isolation;
     int64_t count;
     bool is_json;
     bool follows;
@@ -66,6 +68,8 @@ static enum status read_request(const struct arguments *arguments, struct reques
         .group = flag_text(arguments, FLAG_GROUP),
         .format = format ? format : "%s\n",
         .partition = LIBMQ_ALL_PARTITIONS,
+        .isolation =
+            flag_text(arguments, FLAG_UNCOMMITTED) ? LIBMQ_READ_UNCOMMITTED : LIBMQ_READ_COMMITTED,
         .count = INT64_MAX,
         .is_json = flag_text(arguments, FLAG_JSON) != NULL,
         .follows = flag_text(arguments, FLAG_FOLLOW) != NULL,
@@ -97,8 +101,12 @@ static int seek_origin(struct reading *reading, struct libmq_store *store,
                        const struct libmq_partition_info *partition, struct libmq_error *err)
 {
     const struct request *request = &reading->request;
+    if (request->origin.kind == ORIGIN_TIME)
+        return libmq_seek_time(reading->consumer, request->topic, partition->partition,
+                               request->origin.value, err);
     int64_t offset;
-    int rc = origin_find(&request->origin, store, request->topic, partition, &offset, err);
+    int rc = origin_find(&request->origin, store, request->topic, partition, request->isolation,
+                         &offset, err);
     if (rc != 0 || offset == LIBMQ_OFFSET_NONE)
         return rc;
     rc = libmq_seek(reading->consumer, request->topic, partition->partition, offset, err);
@@ -149,13 +157,17 @@ static enum status take_partitions(struct reading *reading, struct libmq_store *
 static enum status open_consumer(struct reading *reading, struct libmq_store *store)
 {
     const struct request *request = &reading->request;
-    const struct libmq_consumer_options options = {.size = sizeof options, .group = request->group};
+    const struct libmq_consumer_options options = {
+        .size = sizeof options, .group = request->group, .isolation = request->isolation};
     struct libmq_partition_info *partitions = NULL;
     struct libmq_error err;
 
     int rc = libmq_consumer_open(store, &options, &reading->consumer, &err);
     if (rc == 0)
         rc = libmq_partition_describe(store, request->topic, request->partition, &partitions, &err);
+    for (struct libmq_partition_info *each = partitions; each; each = each->next)
+        if (request->isolation == LIBMQ_READ_COMMITTED)
+            each->end_offset = each->stable_offset;
     const enum status status =
         rc == 0 ? take_partitions(reading, store, partitions) : check(rc, &err);
     libmq_free(partitions);
@@ -389,6 +401,7 @@ const struct command consume_command = {
             [FLAG_JSON] = {"json", .help = "print one object a line, which loses nothing"},
             [FLAG_SKIP_DAMAGED] = {"skip-damaged",
                                    .help = "let the group commit past lost records"},
+            [FLAG_UNCOMMITTED] = {"uncommitted", .help = "print open and aborted transactions too"},
         },
     .run = consume,
 };

@@ -4,6 +4,7 @@
 
 struct walker {
     struct libmq_consumer *consumer;
+    enum libmq_isolation isolation;
     const char *topic;
     int32_t partition;
     int64_t count;  /* of the records that the last walk passed */
@@ -17,7 +18,9 @@ static bool has_gaps(const struct libmq_partition_info *partition)
 
 static int open_walker(struct walker *walker, struct libmq_store *store, struct libmq_error *err)
 {
-    const int rc = libmq_consumer_open(store, NULL, &walker->consumer, err);
+    const struct libmq_consumer_options options = {.size = sizeof options,
+                                                   .isolation = walker->isolation};
+    const int rc = libmq_consumer_open(store, &options, &walker->consumer, err);
     return rc != 0 ? rc : libmq_assign(walker->consumer, walker->topic, walker->partition, err);
 }
 
@@ -84,13 +87,15 @@ static int search_back(struct walker *walker, const struct libmq_partition_info 
 }
 
 int count_back(struct libmq_store *store, const char *topic,
-               const struct libmq_partition_info *partition, int64_t count, int64_t *offset,
-               struct libmq_error *err)
+               const struct libmq_partition_info *partition, enum libmq_isolation isolation,
+               int64_t count, int64_t *offset, struct libmq_error *err)
 {
     *offset = MAX(partition->start_offset, partition->end_offset - count);
-    if (!has_gaps(partition) || count == 0 || *offset == partition->start_offset)
+    if ((!has_gaps(partition) && !partition->has_transactions) || count == 0 ||
+        *offset == partition->start_offset)
         return 0;
-    struct walker walker = {.topic = topic, .partition = partition->partition};
+    struct walker walker = {
+        .isolation = isolation, .topic = topic, .partition = partition->partition};
     int rc = open_walker(&walker, store, err);
     if (rc == 0)
         rc = search_back(&walker, partition, count, err);

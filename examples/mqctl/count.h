@@ -1,4 +1,5 @@
-/* Counts records between offsets. Where compaction has left gaps, that takes reading them. */
+/* Counts records between offsets. Where compaction or transactions leave gaps, that takes reading
+ * them. */
 #ifndef MQCTL_COUNT_H
 #define MQCTL_COUNT_H
 
@@ -11,7 +12,7 @@ int count_before(struct libmq_store *store, const char *topic,
 
 /* Where its last `count` records start. */
 int count_back(struct libmq_store *store, const char *topic,
-               const struct libmq_partition_info *partition, int64_t count, int64_t *offset,
-               struct libmq_error *err);
+               const struct libmq_partition_info *partition, enum libmq_isolation isolation,
+               int64_t count, int64_t *offset, struct libmq_error *err);
 
 #endif

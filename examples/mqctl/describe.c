@@ -35,8 +35,8 @@ static enum status print_settings(const struct libmq_topic_info *topic, bool sto
 
 static enum status print_partitions(const struct libmq_partition_info *partitions)
 {
-    struct table table = {
-        .headings = {"PARTITION", "START", "END", "RECORDS", "SEGMENTS", "BYTES", "PROBLEM"}};
+    struct table table = {.headings = {"PARTITION", "START", "END", "RECORDS", "SEGMENTS", "BYTES",
+                                       "STABLE", "PROBLEM"}};
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
         table_number(&table, each->partition);
         table_number(&table, each->start_offset);
@@ -44,6 +44,7 @@ static enum status print_partitions(const struct libmq_partition_info *partition
         table_number(&table, each->records);
         table_number(&table, each->segments);
         table_number(&table, (int64_t)each->bytes);
+        table_number(&table, each->stable_offset);
         table_text(&table, each->problem ? each->problem : "-");
     }
     return table_finish(&table, STATUS_OK);
@@ -105,8 +106,9 @@ const struct command describe_command = {
     .name = "describe",
     .summary = "show a topic's settings and partitions",
     .details = "Shows the settings and partitions of one topic, or of all. END is the offset\n"
-               "that the next record will get. Settings that do not apply are left out. Works\n"
-               "beside a running host.",
+               "that the next record will get, and STABLE where an unfinished transaction holds\n"
+               "readers back. Settings that do not apply are left out. Works beside a running\n"
+               "host.",
     .operands = {"STORE", "TOPIC"},
     .required_operands = 1,
     .run = describe,

@@ -1,5 +1,6 @@
 /* Copies verified slices to standard output, which --output replaces with a new file. */
 #include "arguments.h"
+#include "batch.h"
 #include "output.h"
 #include "stop.h"
 #include "store.h"
@@ -7,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -61,7 +63,7 @@ static enum status fit_range(struct shipment *shipment, const struct libmq_parti
     if (asked->first == LIBMQ_OFFSET_START)
         asked->first = held->start_offset;
     if (asked->end == LIBMQ_OFFSET_END)
-        asked->end = held->end_offset;
+        asked->end = MAX(held->stable_offset, MIN(asked->first, held->end_offset));
     if (MIN(asked->first, asked->end) >= held->start_offset &&
         MAX(asked->first, asked->end) <= held->end_offset)
         return STATUS_OK;
@@ -113,12 +115,19 @@ static enum status write_slice(struct shipment *shipment, struct libmq_slice *sl
         shipment->written.first = info->first_offset;
     shipment->written.end = info->next_offset;
 
-    char buffer[sizeof shipment->output.buffer];
-    size_t size;
+    unsigned char *bytes = malloc(info->bytes);
+    if (!bytes)
+        return FAIL("out of memory");
     struct libmq_error err;
-    int rc;
-    while ((rc = libmq_slice_copy(slice, buffer, sizeof buffer, &size, &err)) == 0 && size > 0)
-        output_add(&shipment->output, buffer, size);
+    int rc = 0;
+    for (size_t size; rc == 0 && info->remaining > 0;)
+        rc = libmq_slice_copy(slice, bytes + info->bytes - info->remaining, info->remaining, &size,
+                              &err);
+    if (rc == 0) {
+        batches_make_plain(bytes, info->bytes);
+        output_add(&shipment->output, bytes, info->bytes);
+    }
+    free(bytes);
     return check(rc, &err);
 }
 
@@ -132,7 +141,7 @@ static enum status write_range(struct shipment *shipment, struct libmq_store *st
         struct libmq_slice *slice;
         struct libmq_error err;
         const int rc = open_slice(shipment, store, offset, &slice, &err);
-        /* Compaction has left nothing from here to the end. */
+        /* The rest is behind an unfinished transaction. */
         if (rc == LIBMQ_ETIMEDOUT)
             return STATUS_OK;
         if (rc != 0)

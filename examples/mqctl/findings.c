@@ -39,6 +39,8 @@ static const char *name_of(enum libmq_finding_kind kind)
         return "rewound";
     case LIBMQ_FOUND_UNFINISHED_CHANGE:
         return "unfinished_change";
+    case LIBMQ_FOUND_TRANSACTION:
+        return "transaction";
     }
     return "other";
 }

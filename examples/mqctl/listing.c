@@ -38,14 +38,29 @@ static void print_batch(const struct libmq_batch_info *batch)
                " crc 0x%08" PRIx32,
                batch->first_offset, batch->end_offset - 1, batch->records, batch->first_timestamp,
                batch->max_timestamp, batch->leader_epoch, batch->attributes, batch->crc);
+    if (batch->first_offset != LIBMQ_OFFSET_NONE && batch->producer_id >= 0)
+        printf(" producer %" PRId64 " epoch %" PRId32 " sequence %" PRId32, batch->producer_id,
+               batch->producer_epoch, batch->sequence);
     putchar('\n');
+}
+
+/* An id is a string, since many readers of JSON would round so large a number. */
+static json_t *add_producer(json_t *header, const struct libmq_batch_info *batch)
+{
+    if (header && batch->producer_id >= 0 &&
+        json_object_update_new(header, json_pack("{s:o, s:i, s:i}", "producer_id",
+                                                 json_sprintf("%" PRId64, batch->producer_id),
+                                                 "producer_epoch", batch->producer_epoch,
+                                                 "sequence", batch->sequence)) != 0) {
+        json_decref(header);
+        return NULL;
+    }
+    return header;
 }
 
 /* clang-format off */
 static json_t *describe_header(const struct libmq_batch_info *batch)
 {
-    if (batch->first_offset == LIBMQ_OFFSET_NONE)
-        return json_null();
     return json_pack("{s:I, s:I, s:i, s:I, s:I, s:i, s:I, s:I}",
                      "first_offset", (json_int_t)batch->first_offset,
                      "end_offset", (json_int_t)batch->end_offset,
@@ -66,7 +81,8 @@ static json_t *describe_batch(const struct listing *listing, const struct libmq_
                      "bytes", (json_int_t)batch->bytes,
                      "damage", is_damage,
                      "problem", problem ? document_message(problem) : json_null(),
-                     "header", describe_header(batch),
+                     "header", batch->first_offset == LIBMQ_OFFSET_NONE
+                                   ? json_null() : add_producer(describe_header(batch), batch),
                      "records", listing->records);
 }
 /* clang-format on */

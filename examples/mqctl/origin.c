@@ -31,13 +31,11 @@ enum status origin_parse(const char *from, const char *since, struct origin *ori
 }
 
 int origin_find(const struct origin *origin, struct libmq_store *store, const char *topic,
-                const struct libmq_partition_info *partition, int64_t *offset,
-                struct libmq_error *err)
+                const struct libmq_partition_info *partition, enum libmq_isolation isolation,
+                int64_t *offset, struct libmq_error *err)
 {
-    if (origin->kind == ORIGIN_TIME)
-        return libmq_offset_at_time(store, topic, partition->partition, origin->value, offset, err);
     if (origin->kind == ORIGIN_BEFORE_END)
-        return count_back(store, topic, partition, origin->value, offset, err);
+        return count_back(store, topic, partition, isolation, origin->value, offset, err);
     *offset = origin->kind == ORIGIN_OFFSET ? origin->value : LIBMQ_OFFSET_NONE;
     return 0;
 }

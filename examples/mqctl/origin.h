@@ -19,9 +19,10 @@ struct origin {
 /* Each text is NULL if its flag was not given. */
 enum status origin_parse(const char *from, const char *since, struct origin *origin);
 
-/* Gives the offset to seek to, which the partition may no longer hold; or LIBMQ_OFFSET_NONE. */
+/* For any but a time: gives the offset to seek to, which the partition may no longer hold; or
+ * LIBMQ_OFFSET_NONE. */
 int origin_find(const struct origin *origin, struct libmq_store *store, const char *topic,
-                const struct libmq_partition_info *partition, int64_t *offset,
-                struct libmq_error *err);
+                const struct libmq_partition_info *partition, enum libmq_isolation isolation,
+                int64_t *offset, struct libmq_error *err);
 
 #endif

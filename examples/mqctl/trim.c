@@ -61,7 +61,7 @@ static enum status find_start(struct libmq_store *store, const struct request *r
         return check(libmq_offset_at_time(store, request->topic, partition->partition,
                                           request->before, offset, &err),
                      &err);
-    *offset = request->before == LIBMQ_OFFSET_END ? partition->end_offset
+    *offset = request->before == LIBMQ_OFFSET_END ? partition->stable_offset
                                                   : MAX(request->before, partition->start_offset);
     if (*offset <= partition->end_offset)
         return STATUS_OK;

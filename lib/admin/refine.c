@@ -35,22 +35,11 @@ static int is_well_formed(const uint8_t *data, size_t size)
 
 static int has_only_a_bad_header(struct lmq_survey *survey, const struct lmq_stretch *stretch)
 {
-    struct lmq_io *io = survey->log->engine->io;
-    const int64_t size = stretch->to.position - stretch->from.position;
-    struct lmq_batch batch;
-    if (size < LMQ_BATCH_HEADER || size > LMQ_MAX_BATCH_BYTES)
-        return 0;
-    if (!lmq_buffer_reserve(&survey->window, (size_t)size))
-        return -ENOMEM;
-    uint8_t *data = survey->window.data;
-    const int64_t got = io->read(io, survey->fd, data, (size_t)size, stretch->from.position);
-    if (got != size)
-        return got < 0 ? (int)got : 0;
-    lmq_batch_reframe(data, (uint32_t)size, stretch->from.offset);
-    if (!lmq_batch_parse(data, &batch) || batch.end_offset != stretch->to.offset ||
-        !lmq_batch_intact(data, &batch))
-        return 0;
-    return is_well_formed(data, batch.size);
+    struct lmq_scan scan;
+    lmq_scan_start(&scan, survey->log->engine->io, survey->fd, &survey->window, stretch->from,
+                   stretch->to);
+    const int result = lmq_scan_mend(&scan);
+    return result == 1 ? is_well_formed(scan.data, scan.batch.size) : result;
 }
 
 static int add_damaged(struct lmq_survey *survey, struct lmq_mark from, struct lmq_mark to)

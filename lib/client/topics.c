@@ -150,6 +150,7 @@ static int list_partition(struct lmq_chain *chain, struct lmq_log *log, struct l
             .bytes = (uint64_t)lmq_log_bytes(log),
             .problem = log->problem ? lmq_chain_text(chain, problem.message) : NULL,
             .records = lmq_log_records(log),
+            .has_transactions = log->ledger && log->ledger->transactions_end > log->start,
             .stable_offset = lmq_log_end(log, LIBMQ_READ_COMMITTED),
         };
     return rc;

@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+/* The source whose aborted ranges are everybody's. */
+#define ANYBODY INT64_MAX
+
 /* Where the source is, or would go. */
 static size_t rank_of(const struct lmq_ledger *ledger, int64_t id)
 {
@@ -156,6 +159,19 @@ void lmq_ledger_post(struct lmq_ledger *ledger, struct lmq_source *source,
     ledger->is_dirty = true;
 }
 
+bool lmq_ledger_post_unseen(struct lmq_ledger **ledger, struct lmq_range range)
+{
+    struct lmq_source *source = lmq_source_get(ledger, ANYBODY);
+    if (!source || !lmq_source_reserve(source))
+        return false;
+    source->open = range;
+    source->open_records = 1;
+    lmq_source_conclude(*ledger, source, false);
+    (*ledger)->end = (*ledger)->transactions_end = range.end;
+    (*ledger)->records_end = (*ledger)->committed_end = range.end;
+    return true;
+}
+
 /* The number of the source's first aborted transaction that ends after `offset`. */
 static size_t first_aborted_after(const struct lmq_source *source, int64_t offset)
 {
@@ -193,17 +209,23 @@ void lmq_ledger_prune(struct lmq_log *log)
     }
 }
 
-const struct lmq_range *lmq_log_aborted(const struct lmq_log *log, const struct lmq_batch *batch)
+static const struct lmq_range *aborted_at(const struct lmq_ledger *ledger, int64_t id,
+                                          int64_t offset)
 {
-    const struct lmq_source *source = lmq_batch_kind(batch) == LMQ_BATCH_TRANSACTIONAL &&
-                                              log->ledger &&
-                                              batch->base_offset < log->ledger->aborted_end
-                                          ? lmq_source_find(log->ledger, batch->producer_id)
-                                          : NULL;
-    const size_t at = source ? first_aborted_after(source, batch->base_offset) : 0;
-    return source && at < source->aborted_count && source->aborted[at].first <= batch->base_offset
+    const struct lmq_source *source = lmq_source_find(ledger, id);
+    const size_t at = source ? first_aborted_after(source, offset) : 0;
+    return source && at < source->aborted_count && source->aborted[at].first <= offset
                ? &source->aborted[at]
                : NULL;
+}
+
+const struct lmq_range *lmq_log_aborted(const struct lmq_log *log, const struct lmq_batch *batch)
+{
+    if (lmq_batch_kind(batch) != LMQ_BATCH_TRANSACTIONAL || !log->ledger ||
+        batch->base_offset >= log->ledger->aborted_end)
+        return NULL;
+    const struct lmq_range *range = aborted_at(log->ledger, batch->producer_id, batch->base_offset);
+    return range ? range : aborted_at(log->ledger, ANYBODY, batch->base_offset);
 }
 
 int64_t lmq_log_removable_end(const struct lmq_log *log)

@@ -44,6 +44,10 @@ bool lmq_source_reserve(struct lmq_source *source);
 void lmq_ledger_post(struct lmq_ledger *ledger, struct lmq_source *source,
                      const struct lmq_posting *posting);
 
+/* Notes offsets that could not be read, where any transactional batch then counts as aborted. False
+ * if there is no memory. */
+bool lmq_ledger_post_unseen(struct lmq_ledger **ledger, struct lmq_range range);
+
 /* Ends the source's open transaction, if any. */
 void lmq_source_conclude(struct lmq_ledger *ledger, struct lmq_source *source, bool commits);
 

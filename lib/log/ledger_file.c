@@ -92,17 +92,16 @@ static int pass_hole(const struct lmq_catch_up *catch_up, struct lmq_range hole)
     return 1;
 }
 
-static int pass_damage(const struct lmq_catch_up *catch_up, struct lmq_scan *scan)
+/* A repair or a restored file may bring back batches that were never taken in. */
+static int note_unseen(const struct lmq_catch_up *catch_up, struct lmq_range hole)
 {
-    const int64_t first = scan->at.offset;
-    struct lmq_scan trial = *scan;
-    int result = lmq_scan_hop(&trial);
-    const bool is_no_marker = result == 1 && trial.batch.size != LMQ_MARKER_BYTES;
-    if (result < 0 || (result = lmq_scan_resume(scan, scan->end)) < 0)
-        return result;
-    return is_no_marker && scan->at.position == trial.at.position
-               ? 1
-               : pass_hole(catch_up, (struct lmq_range){first, scan->at.offset});
+    hole.first = LMQ_MAX(hole.first, *catch_up->ledger ? (*catch_up->ledger)->end : 0);
+    if (hole.first >= hole.end)
+        return 1;
+    lmq_lock(catch_up->log->engine);
+    const bool has_room = lmq_ledger_post_unseen(catch_up->ledger, hole);
+    lmq_unlock(catch_up->log->engine);
+    return has_room ? 1 : -ENOMEM;
 }
 
 static bool is_past_horizon(const struct lmq_catch_up *catch_up, struct lmq_marker marker)
@@ -133,6 +132,27 @@ static int take_batch(struct lmq_catch_up *catch_up, const struct lmq_scan *scan
             &(struct lmq_posting){lmq_batch_stamp(batch), range, batch->size, marker.commits});
     lmq_unlock(catch_up->log->engine);
     return has_room ? 1 : -ENOMEM;
+}
+
+static int pass_damage(struct lmq_catch_up *catch_up, struct lmq_scan *scan)
+{
+    const struct lmq_mark from = scan->at;
+    struct lmq_scan trial = *scan;
+    int result = lmq_scan_hop(&trial);
+    const int64_t plain_end =
+        result == 1 && trial.batch.size != LMQ_MARKER_BYTES ? trial.at.position : -1;
+    if (result < 0 || (result = lmq_scan_resume(scan, scan->end)) < 0)
+        return result;
+    const struct lmq_range hole = {from.offset, scan->at.offset};
+    lmq_scan_start(&trial, scan->io, scan->fd, scan->window, from, scan->at);
+    result = lmq_scan_mend(&trial);
+    if (result == 1)
+        result = take_batch(catch_up, &trial);
+    else if (result == 0 &&
+             (result = scan->at.position == plain_end ? 1 : pass_hole(catch_up, hole)) == 1)
+        result = note_unseen(catch_up, hole);
+    scan->window->size = 0;
+    return result;
 }
 
 static int scan_segment(struct lmq_catch_up *catch_up, struct lmq_segment *segment,
@@ -171,8 +191,10 @@ int lmq_ledger_catch_up(struct lmq_catch_up *catch_up, struct lmq_segment *segme
     int result = LMQ_MIN(summary->stamped_end, summary->end.offset) > known
                      ? scan_segment(catch_up, segment, from, summary)
                      : 0;
-    if (result >= 0 && !catch_up->has_stopped)
-        result = pass_hole(catch_up, (struct lmq_range){summary->end.offset, next_base});
+    const struct lmq_range hole = {summary->end.offset, next_base};
+    if (result >= 0 && !catch_up->has_stopped && *catch_up->ledger &&
+        (result = pass_hole(catch_up, hole)) == 1)
+        result = note_unseen(catch_up, hole);
     return lmq_io_check(
         result, "read",
         lmq_segment_path(catch_up->log->directory, summary->base, LMQ_SEGMENT_SUFFIX).text, err);

@@ -63,6 +63,25 @@ static void pass(struct lmq_scan *scan, const struct lmq_batch *batch, const uin
         scan->stamped_end = batch->end_offset;
 }
 
+int lmq_scan_mend(struct lmq_scan *scan)
+{
+    const int64_t size = scan->end.position - scan->at.position;
+    struct lmq_batch batch;
+    if (size < LMQ_BATCH_HEADER || size > LMQ_MAX_BATCH_BYTES)
+        return 0;
+    scan->window->size = 0;
+    const int result = fill(scan, scan->at.position, (size_t)size);
+    if (result != 1)
+        return result;
+    uint8_t *data = scan->window->data;
+    lmq_batch_reframe(data, (uint32_t)size, scan->at.offset);
+    if (!lmq_batch_parse(data, &batch) || batch.end_offset != scan->end.offset ||
+        !lmq_batch_intact(data, &batch))
+        return 0;
+    pass(scan, &batch, data);
+    return 1;
+}
+
 static bool has_room_for_header(const struct lmq_scan *scan)
 {
     return scan->end.position - scan->at.position >= LMQ_BATCH_HEADER;

@@ -46,6 +46,10 @@ int lmq_scan_is_at_padding(struct lmq_scan *scan);
  * anchor is a boundary that is known to be true. */
 int lmq_scan_resume(struct lmq_scan *scan, struct lmq_mark anchor);
 
+/* Passes all from here to `end` if that is one batch, which is spoiled only outside its checksum.
+ * It is mended in the window, so the scan must be started anew. */
+int lmq_scan_mend(struct lmq_scan *scan);
+
 /* With no anchor to trust: moves to the next intact batch that starts at `last_offset` at most. */
 int lmq_scan_salvage(struct lmq_scan *scan, int64_t last_offset);
 

@@ -60,7 +60,8 @@ static int find_or_add(struct lmq_coordinator *coordinator, const char *text,
     const int rc = lmq_io_check(io->random(io, &draw, sizeof draw), "make", "an id", err);
     if (rc != 0)
         return rc;
-    *name = add(coordinator, text, LIBMQ_FIRST_NAMED_ID + (int64_t)(draw % LIBMQ_FIRST_NAMED_ID));
+    *name =
+        add(coordinator, text, LIBMQ_FIRST_NAMED_ID + (int64_t)(draw % (LIBMQ_FIRST_NAMED_ID - 1)));
     return *name ? 0 : lmq_fail_memory(err);
 }
 

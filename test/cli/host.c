@@ -2,7 +2,10 @@
  *
  *   cli-host STORE TOPIC record TIMESTAMP    a record with headers, and with no key or value
  *   cli-host STORE TOPIC commit OFFSET       for the group "noted", with metadata
+ *   cli-host STORE TOPIC committed|aborted|prepared|abandoned N
+ *                                            a transaction of N to N + 2, named and labelled pN
  */
+#include <inttypes.h>
 #include <libmq.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,12 +43,40 @@ static int commit_with_note(struct libmq_store *store, const char *topic, int64_
     return rc;
 }
 
+static int transact(struct libmq_store *store, const char *topic, const char *ending, int64_t first,
+                    struct libmq_error *err)
+{
+    char name[24];
+    snprintf(name, sizeof name, "p%" PRId64, first);
+    const struct libmq_producer_options options = {.size = sizeof options, .name = name};
+    struct libmq_producer *producer;
+    int rc = libmq_producer_open(store, &options, &producer, err);
+    if (rc == 0)
+        rc = libmq_transaction_begin(producer, NULL, err);
+    for (int64_t number = first; rc == 0 && number < first + 3; number++) {
+        char value[24];
+        const size_t size = (size_t)snprintf(value, sizeof value, "%" PRId64, number);
+        rc = libmq_produce(producer, topic, 0, &(struct libmq_record){.value = {value, size}}, err);
+    }
+    if (rc == 0 && (rc = libmq_flush(producer, LIBMQ_FOREVER, err)) == 0 &&
+        strcmp(ending, "abandoned") == 0)
+        _Exit(EXIT_SUCCESS);
+    if (rc == 0 && strcmp(ending, "committed") == 0)
+        rc = libmq_transaction_commit(producer, err);
+    else if (rc == 0 && strcmp(ending, "prepared") == 0)
+        rc = libmq_transaction_prepare(producer, name, err);
+    libmq_producer_close(producer, NULL);
+    return rc;
+}
+
 static int act(struct libmq_store *store, const char *topic, const char *action, int64_t number,
                struct libmq_error *err)
 {
     if (strcmp(action, "record") == 0)
         return add_record(store, topic, number, err);
-    return commit_with_note(store, topic, number, err);
+    if (strcmp(action, "commit") == 0)
+        return commit_with_note(store, topic, number, err);
+    return transact(store, topic, action, number, err);
 }
 
 int main(int argc, char **argv)

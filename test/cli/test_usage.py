@@ -4,7 +4,7 @@ from harness import MQCTL, TOPIC, StoreTest
 
 COMMANDS = ("create", "produce", "consume", "topics", "describe", "stats")
 SPACE = ("alter", "delete", "trim", "clean", "import", "export")
-GROUPS = ("groups", "reset", "delete-group")
+GROUPS = ("groups", "reset", "delete-group", "transactions", "producers")
 MAINTENANCE = ("verify", "repair", "backup", "dump")
 
 

@@ -1,10 +1,10 @@
-/* The catalogue, manifest, seal, durable end and index. What one of their decoders accepts must
- * encode to a file that it accepts too, and that encodes to the same bytes again. */
+/* The catalogue, manifest, seal, durable end, index and ledger. What one of their decoders accepts
+ * must encode to a file that it accepts too, and that encodes to the same bytes again. */
 #include "fuzz/fuzz.h"
 
 #include "base/bytes.h"
 #include "format/catalogue.h"
-#include "format/partition.h"
+#include "format/ledger.h"
 
 #include <stdlib.h>
 
@@ -76,6 +76,18 @@ static int recode_index(const uint8_t *data, size_t size, struct lmq_buffer *out
     return rc;
 }
 
+static int recode_ledger(const uint8_t *data, size_t size, struct lmq_buffer *out)
+{
+    struct lmq_identity identity;
+    struct lmq_ledger *ledger;
+    const int rc = lmq_ledger_decode(data, size, &identity, &ledger, ERR);
+    if (rc == 0)
+        OK(lmq_ledger_encode(&identity, ledger, out, ERR));
+    REQUIRE(rc != 0 || (int64_t)out->size <= lmq_ledger_size(ledger));
+    lmq_ledger_free(ledger);
+    return rc;
+}
+
 static void seed(int rc, struct lmq_buffer *file)
 {
     OK(rc);
@@ -86,8 +98,8 @@ static void seed(int rc, struct lmq_buffer *file)
 void fuzz_make_seeds(void)
 {
     const struct lmq_identity identity = {{{1, 2, 3}}, 7};
-    const struct lmq_summary summary = {100, {200, 70000, 5000}, 4000, 5000, 0xc0ffee, 3};
-    const struct lmq_upkeep upkeep = {3, {10, 20, 30, 40}, 190, 180, 170, 4500, 160, summary};
+    const struct lmq_summary summary = {100, {200, 70000, 5000}, 4000, 5000, 0xc0ffee, 3, 150};
+    const struct lmq_upkeep upkeep = {3, {10, 20, 30, 40}, 190, 180, 170, 4500, 160, summary, 2};
     struct lmq_entry entries[] = {
         {"a", {{1}}, 2, 3, false, {1, 2, 1000, 2000, 3000, 4000, 3, 5000, LIBMQ_UNLIMITED}},
         {"b", {{2}}, 0, 1, true, {0}}};
@@ -105,6 +117,15 @@ void fuzz_make_seeds(void)
     seed(lmq_end_encode(&(struct lmq_end){identity, 4, summary}, &file, ERR), &file);
     seed(lmq_end_encode_file(&identity, &summary, &file, ERR), &file);
     seed(lmq_index_encode(&index, &file, ERR), &file);
+
+    struct lmq_range aborted[] = {{10, 20}, {30, 31}};
+    struct lmq_source sources[] = {
+        {.id = 1, .recent = {{0, 5, 100}}, .recent_count = 1, .records = 5},
+        {.id = 2, .open_records = 3, .open = {40, 50}, .aborted = aborted, .aborted_count = 2}};
+    struct lmq_source *by_id[] = {&sources[0], &sources[1]};
+    struct lmq_ledger ledger = {200, 50, 50, 40, .sources = by_id, .count = 2};
+    lmq_list_push(&ledger.open, &sources[1].open_link);
+    seed(lmq_ledger_encode(&identity, &ledger, &file, ERR), &file);
 }
 
 static void check(recode_fn *recode, const uint8_t *data, size_t size)
@@ -125,8 +146,8 @@ static void check(recode_fn *recode, const uint8_t *data, size_t size)
 
 void fuzz_run(const uint8_t *data, size_t size)
 {
-    static recode_fn *const kinds[] = {recode_catalogue, recode_manifest, recode_seal, recode_end,
-                                       recode_index};
+    static recode_fn *const kinds[] = {recode_catalogue, recode_manifest, recode_seal,
+                                       recode_end,       recode_index,    recode_ledger};
     uint8_t *signed_copy = fuzz_copy(data, size);
     fuzz_sign_metadata(signed_copy, size);
     for (size_t i = 0; i < LMQ_COUNT(kinds); i++) {

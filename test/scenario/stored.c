@@ -48,6 +48,7 @@ static void verify_finds_no_damage(void)
 static void assert_v1_topics(struct libmq_store *store)
 {
     static const char *const expected[] = {
+        "dealt 1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB " NO_LIMITS,
         "latest 1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB 2MiB 36500d 1MiB true compact,delete "
         "36500d none",
         "long 1 durable xxh3 16MiB 80KiB 7d 1s block 16MiB " NO_LIMITS,
@@ -147,7 +148,7 @@ static void assert_v1_commits(struct libmq_store *store)
     struct libmq_group_info *groups;
     struct libmq_position *p;
     OK(libmq_group_list(store, &groups, ERR));
-    REQUIRE(groups && groups->next && groups->next->next && !groups->next->next->next);
+    REQUIRE(groups && groups->next && groups->next->next);
     ck_assert_str_eq(groups->next->name, "waiting");
     libmq_free(groups);
 
@@ -161,6 +162,19 @@ static void assert_v1_commits(struct libmq_store *store)
     libmq_free(p);
 }
 
+static void assert_v1_transactions(struct libmq_store *store)
+{
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "dealt");
+    const struct libmq_message *m = next_message(consumer);
+    REQUIRE(m->offset == 2 && bytes_are(m->value, "committed") && drain(consumer) == 0);
+    OK(libmq_consumer_close(consumer, ERR));
+    struct libmq_transaction_info *t;
+    OK(libmq_transaction_list(store, &t, ERR));
+    REQUIRE(t && !t->next && t->state == LIBMQ_TRANSACTION_PREPARED && t->partitions == 1);
+    REQUIRE(strcmp(t->label, "a label") == 0 && strcmp(t->producer, "dealer") == 0);
+    libmq_free(t);
+}
+
 static void assert_v1(struct libmq_store *store)
 {
     assert_v1_topics(store);
@@ -168,6 +182,7 @@ static void assert_v1(struct libmq_store *store)
     assert_v1_counted(store);
     assert_v1_compacted(store);
     assert_v1_commits(store);
+    assert_v1_transactions(store);
 }
 
 static const struct {
@@ -181,9 +196,10 @@ static const struct {
 TEST(v1_has_every_kind_of_file)
 {
     copy_store("v1");
-    ck_assert_uint_eq(tree_count("store/*/manifest"), 6);
-    ck_assert_uint_eq(tree_count("store/*/end"), 6);
-    ck_assert_uint_eq(tree_count("store/*/*.log"), 10);
+    ck_assert_uint_eq(tree_count("store/*/manifest"), 7);
+    ck_assert_uint_eq(tree_count("store/*/end"), 7);
+    ck_assert_uint_eq(tree_count("store/*/*.log"), 11);
+    ck_assert_uint_eq(tree_count("store/*/ledger"), 1);
     ck_assert_uint_eq(tree_count("store/*/*.seal"), 4);
     ck_assert_uint_eq(tree_count("store/long-0/*.index"), 1);
     ck_assert_uint_eq(tree_count("store/tuned-0/*.damaged"), 1);
@@ -214,7 +230,8 @@ static void assert_tail_was_kept(struct libmq_store *store)
     bool kept = false;
     OK(libmq_recovery(store, &findings, ERR));
     for (const struct libmq_finding *f = findings; f; f = f->next) {
-        ck_assert_msg(f->kind == LIBMQ_FOUND_UNCLEAN_STOP, "%s", f->message);
+        ck_assert_msg(f->kind == LIBMQ_FOUND_UNCLEAN_STOP || f->kind == LIBMQ_FOUND_TRANSACTION,
+                      "%s", f->message);
         kept |= strcmp(f->topic, "long") == 0 && f->first_offset == 90 && f->end_offset == 95;
     }
     REQUIRE(kept);
@@ -233,7 +250,7 @@ BACKEND_TEST(v1_is_recovered_and_takes_more_records)
 
     verify_finds_no_damage();
     store = open_store(BACKEND);
-    ck_assert_uint_eq(count_findings(store, 0), 0);
+    ck_assert_uint_eq(count_findings(store, 0), count_findings(store, LIBMQ_FOUND_TRANSACTION));
     assert_v1(store);
     for (size_t i = 0; i < LMQ_COUNT(v1_partitions); i++) {
         const char *topic = v1_partitions[i].topic;
@@ -245,5 +262,20 @@ BACKEND_TEST(v1_is_recovered_and_takes_more_records)
         ck_assert_int_eq(drain(consumer), 0);
         OK(libmq_consumer_close(consumer, ERR));
     }
+    OK(libmq_close(store, ERR));
+}
+
+TEST(v1_has_a_prepared_transaction_that_commits_with_its_offset)
+{
+    copy_store("v1");
+    struct libmq_store *store = open_store(LIBMQ_BACKEND_AUTO);
+    struct libmq_producer *producer;
+    int64_t progress;
+    OK(libmq_transaction_resolve(store, "a label", true, ERR));
+    ck_assert_int_eq(commit_of(store, "within", 0).offset, 1);
+    OK(libmq_producer_open(store, PRODUCER_OPTIONS(.name = "dealer"), &producer, ERR));
+    OK(libmq_producer_progress(producer, "dealt", 0, &progress, ERR));
+    REQUIRE(progress == 2 && libmq_producer_epoch(producer) == 1);
+    OK(libmq_producer_close(producer, ERR));
     OK(libmq_close(store, ERR));
 }

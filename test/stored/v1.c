@@ -4,6 +4,7 @@
 
 #include "admin/admin.h"
 #include "log/segment.h"
+#include "support/query.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -79,6 +80,32 @@ static void compact(struct libmq_store *store)
     OK(libmq_clean(store, "latest", ERR));
 }
 
+static void transact(struct libmq_producer *producer, struct libmq_consumer *consumer,
+                     const char *value)
+{
+    OK(libmq_transaction_begin(producer, consumer, ERR));
+    OK(libmq_produce(producer, "dealt", 0, &(struct libmq_record){.value = bytes_of(value)}, ERR));
+    OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+}
+
+/* Leaves a transaction of each kind; the prepared one has read a record of "shapes". */
+static void deal(struct libmq_store *store)
+{
+    struct libmq_producer *producer;
+    OK(libmq_topic_create(store, "dealt", NULL, ERR));
+    OK(libmq_producer_open(store, PRODUCER_OPTIONS(.name = "dealer"), &producer, ERR));
+    struct libmq_consumer *consumer = open_subscriber(store, "within", "shapes");
+    transact(producer, NULL, "aborted");
+    OK(libmq_transaction_abort(producer, ERR));
+    transact(producer, NULL, "committed");
+    OK(libmq_transaction_commit(producer, ERR));
+    transact(producer, consumer, "prepared");
+    next_message(consumer);
+    OK(libmq_transaction_prepare(producer, "a label", ERR));
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_producer_close(producer, ERR));
+}
+
 static void fill(struct sim *sim)
 {
     struct libmq_store *store = scene_open(sim);
@@ -94,6 +121,7 @@ static void fill(struct sim *sim)
     OK(libmq_topic_create(store, "volatile", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY), ERR));
     compact(store);
     append_shapes(store);
+    deal(store);
     append_counted(store, "long", 9, 10, 1000);
     append_counted(store, "tuned", 20, 3, 16);
     commit(store, "first", "tuned", 9);

@@ -1,0 +1,130 @@
+import json
+import random
+import signal
+import sqlite3
+import time
+from collections import Counter
+from contextlib import closing
+
+from harness import BUILD, TOPIC, Running, StoreTest, lines, rows
+
+
+class Transactions(StoreTest):
+    def transact(self, ending, first):
+        """Three records, numbered from `first`, by a producer that is named after it."""
+        self.host(ending, first)
+
+    def setUp(self):
+        super().setUp()
+        self.create()
+        self.transact("committed", 10)
+        self.transact("aborted", 20)
+        self.transact("committed", 30)
+
+    def listed(self):
+        return [[row[0], row[1], row[3], row[5]] for row in rows(self.quietly("transactions"))[1:]]
+
+    def test_consume_prints_what_is_committed_unless_asked_for_more(self):
+        self.transact("prepared", 40)
+        committed = [10, 11, 12, 30, 31, 32]
+        self.assertEqual(self.consume(), lines(committed))
+        self.assertEqual(self.consume("--from", "-4"), lines(committed[-4:]))
+        self.assertEqual(self.consume("--from", "latest"), b"")
+        everything = [10, 11, 12, 20, 21, 22, 30, 31, 32, 40, 41, 42]
+        self.assertEqual(self.consume("--uncommitted"), lines(everything))
+        self.assertEqual(self.consume("--uncommitted", "--from", "-8"), lines(everything[-8:]))
+
+    def test_a_group_that_has_read_every_record_has_no_lag(self):
+        self.consume("--group", "g", "--count", "6")
+        self.transact("aborted", 40)
+        self.assertEqual(rows(self.quietly("groups"))[1][3:6], ["11", "16", "0"])
+
+    def test_a_prepared_one_is_listed_until_it_is_resolved(self):
+        for first, flag, more in (40, "--abort", []), (50, "--commit", [50, 51, 52]):
+            self.transact("prepared", first)
+            self.assertEqual(self.listed(), [["prepared", f"p{first}", "1", f"p{first}"]])
+            self.assertIn(b"is prepared", self.mqctl("transactions", flag, f"p{first}").stderr)
+            self.assertEqual(self.listed(), [])
+            self.assertEqual(self.consume("--from", "12"), lines(more))
+        self.fails(1, 'no prepared transaction has the label "p50"', "transactions", "--abort", "p50")
+        self.fails(2, "give one", "transactions", "--abort", "a", "--commit", "b")
+
+    def test_one_that_a_dead_host_left_open_is_listed_and_then_aborted(self):
+        self.transact("abandoned", 40)
+        self.assertEqual(self.listed(), [["open", "p40", "1", "-"]])
+        described = rows(self.quietly("describe", TOPIC))[-1]
+        self.assertEqual((described[2], described[6]), ("15", "12"))
+        self.assertIn(b"is aborted", self.mqctl("produce", TOPIC, data=b"last\n").stderr)
+        self.assertEqual(self.listed(), [])
+        self.assertEqual(self.consume("--from", "12"), b"last\n")
+
+    def test_a_trim_stops_at_an_unfinished_one(self):
+        self.transact("prepared", 40)
+        self.fails(1, "unfinished transaction starts at offset 12", "trim", TOPIC, "--before", "13")
+        self.mqctl("trim", TOPIC, "--before", "end")
+        self.mqctl("transactions", "--commit", "p40")
+        self.assertEqual(self.consume(), lines([40, 41, 42]))
+
+    def test_an_export_and_the_segment_itself_both_import_as_what_was_committed(self):
+        exported = self.scratch / "exported"
+        self.quietly("export", TOPIC, "--output", str(exported))
+        for topic, path in ("a", exported), ("b", *self.store.glob(f"{TOPIC}-0/*.log")):
+            self.quietly("create", topic)
+            self.mqctl("import", topic, str(path))
+            self.assertEqual(self.quietly("consume", topic), lines([10, 11, 12, 30, 31, 32]))
+
+    def test_names_are_listed_with_the_ids_that_a_dump_shows_and_can_be_forgotten(self):
+        names = rows(self.quietly("producers"))[1:]
+        self.assertEqual([(row[0], row[2]) for row in names], [(f"p{n}0", "0") for n in "123"])
+        segment = next(self.store.glob(f"{TOPIC}-0/*.log"))
+        dump = json.loads(self.run_program(BUILD / "bin/mqctl", "dump", "--json", segment).stdout)
+        self.assertEqual({b["header"]["producer_id"] for b in dump}, {row[1] for row in names})
+        self.quietly("producers", "--forget", "p20")
+        self.assertEqual([row[0] for row in rows(self.quietly("producers"))[1:]], ["p10", "p30"])
+        self.assertEqual(self.consume(), lines([10, 11, 12, 30, 31, 32]))
+        self.fails(1, 'there is no producer "p20"', "producers", "--forget", "p20")
+
+
+class Killed(StoreTest):
+    def kill_again_and_again(self, times, *argv):
+        """Most kills come while it works, and the others as it starts and recovers."""
+        chance = random.Random(1)
+        for _ in range(times):
+            running = Running([str(word) for word in argv])
+            if chance.random() < 0.8:
+                self.assertEqual(running.read_line(), b"working\n")
+            time.sleep(chance.random() * 0.003)
+            running.process.kill()
+            status, _, errors = running.finish()
+            self.assertEqual(status, -signal.SIGKILL, errors)
+
+    def test_the_pipeline_puts_out_exactly_its_transformed_input(self):
+        values = [f"{number % 100}:value-{number}" for number in range(400_000)]
+        for topic in "input", "output":
+            self.quietly("create", topic, "--partitions", "3", "--set", "segment.bytes=256KiB")
+        self.quietly("produce", "input", "--key-separator", ":", data=lines(values))
+        program = BUILD / "examples/transform"
+        self.kill_again_and_again(300, program, self.store)
+        self.assertIn(b"caught up", self.run_program(program, self.store).stdout)
+
+        output = self.quietly("consume", "output", "--format", "%k:%s\\n").decode().split()
+        by_key = sorted(output, key=lambda line: int(line.split(":")[0]))
+        self.assertTrue(by_key == [v.upper() for key in range(100) for v in values[key::100]])
+        written = self.quietly("consume", "output", "--uncommitted").count(b"\n")
+        self.assertGreater(written, len(values), "no kill met an open transaction")
+        self.mqctl("verify")
+
+    def test_the_outbox_has_a_message_for_just_the_orders_in_its_database(self):
+        database = self.scratch / "shop.db"
+        argv = BUILD / "examples/outbox", self.store, database
+        states = Counter()
+        self.run_program(*argv, "1")
+        for _ in range(20):
+            self.kill_again_and_again(3, *argv, 10**9)
+            states.update(row[0] for row in rows(self.quietly("transactions"))[1:])
+        self.run_program(*argv, "0")
+        with closing(sqlite3.connect(database)) as connection:
+            orders = [row[0] for row in connection.execute("SELECT id FROM orders ORDER BY id")]
+        self.assertEqual(self.quietly("consume", "orders"), lines(orders))
+        self.assertTrue(all(order % 7 for order in orders))
+        self.assertGreater(states["prepared"], 0, "no kill met a prepared transaction")
