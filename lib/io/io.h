@@ -13,7 +13,7 @@
 enum lmq_sync_site {
     LMQ_SYNC_PARENT,         /* the store's own directory entry */
     LMQ_SYNC_LOCK,           /* the lock file, which a full disk could not make again */
-    LMQ_SYNC_OFFSETS_NAME,   /* the entry of its offsets log, before there is a catalogue */
+    LMQ_SYNC_OFFSETS_NAME,   /* the entry of its journal, before there is a catalogue */
     LMQ_SYNC_ROOT_AT_OPEN,   /* a catalogue that a killed writer had only renamed */
     LMQ_SYNC_CATALOGUE,      /* its contents, before the rename */
     LMQ_SYNC_CATALOGUE_NAME, /* the rename */
