@@ -117,11 +117,11 @@ static int copy_segments(struct backup *backup, struct lmq_log *from, struct lmq
             lmq_segment_unpin(*place);
             lmq_segment_drop(*place);
         }
-        *place = rc == 0 && i < count && lmq_segment_pin(from->segments[i], from->directory) >= 0
-                     ? from->segments[i]
-                     : NULL;
-        if (*place)
+        *place = NULL;
+        if (rc == 0 && i < count && lmq_segment_pin(from->segments[i], from->directory) >= 0) {
+            *place = from->segments[i];
             lmq_segment_hold(*place);
+        }
     }
     return rc;
 }

@@ -36,7 +36,7 @@ struct lmq_posting {
 struct lmq_source *lmq_source_find(const struct lmq_ledger *ledger, int64_t id);
 
 /* Makes the source, and the ledger, if need be. NULL if there is no memory. Others may go. */
-struct lmq_source *lmq_source_get(struct lmq_ledger **ledger, int64_t id);
+struct lmq_source *lmq_source_get(struct lmq_ledger **place, int64_t id);
 
 /* Makes sure that the source's next abort needs no memory. */
 bool lmq_source_reserve(struct lmq_source *source);

@@ -206,6 +206,7 @@ static int load_segments(struct draft *draft, struct libmq_error *err)
 {
     const struct lmq_layout *layout = &draft->layout;
     draft->segments = calloc(layout->count + 1, sizeof(struct lmq_segment *));
+    draft->count = 0;
     int rc = draft->segments ? 0 : lmq_fail_memory(err);
     /* After a rewrite, a name may stand for another file. */
     const bool may_reuse = layout->upkeep.edition == draft->log->upkeep.edition;

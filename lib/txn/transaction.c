@@ -169,13 +169,16 @@ static void write_markers(struct lmq_transaction *transaction)
     lmq_list_remove(&transaction->timer.link);
     set_stage(transaction, LMQ_MARKING);
     transaction->rounds++;
-    for (struct lmq_link *link = transaction->parts.first, *next; link; link = next) {
-        struct lmq_part *part = LMQ_OWNER(link, struct lmq_part, link);
-        next = link->next;
-        if (needs_marker(part))
+    struct lmq_list unseen = {0};
+    for (struct lmq_link *link; (link = lmq_list_pop(&transaction->parts));)
+        lmq_list_push(&unseen, link);
+    for (struct lmq_part *part; (part = LMQ_LIST_POP(&unseen, struct lmq_part, link));) {
+        if (needs_marker(part)) {
+            lmq_list_push(&transaction->parts, &part->link);
             write_marker(part);
-        else
+        } else {
             drop_part(part);
+        }
     }
     if (transaction->markers == 0)
         end_round(transaction);
