@@ -42,6 +42,11 @@ extern "C" {
 #define LIBMQ_MAX_HEADERS 65535     /* of one record */
 #define LIBMQ_MAX_NAMED_PRODUCERS 100000
 #define LIBMQ_MAX_TRANSACTION_PARTITIONS 10000 /* that one writes to; and as many for offsets */
+#define LIBMQ_MAX_QUEUES 10000
+#define LIBMQ_MAX_QUEUE_NAME 255
+#define LIBMQ_MAX_BINDINGS 1024 /* of one queue or consumer */
+#define LIBMQ_MAX_JOB_TEXT 255  /* of a binding, a routing key, an id or a reason */
+#define LIBMQ_MAX_PRIORITY 9
 
 /* Producer ids from here up belong to names. */
 #define LIBMQ_FIRST_NAMED_ID (INT64_C(1) << 62)
@@ -54,6 +59,7 @@ struct libmq_reader;
 struct libmq_segment;
 struct libmq_events;
 struct libmq_request;
+struct libmq_worker;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -74,7 +80,7 @@ enum libmq_code {
     LIBMQ_ENOTOPIC = -14,     /* no such topic, or it was deleted */
     LIBMQ_ENOPARTITION = -15, /* the topic has no such partition */
     LIBMQ_ENOGROUP = -16,     /* no such group */
-    LIBMQ_EEXIST = -17,       /* the topic or label exists, or has other settings */
+    LIBMQ_EEXIST = -17,       /* the topic, queue or label exists, or has other settings */
     LIBMQ_ERANGE = -18,       /* the offset is not in [first_offset, end_offset] */
     LIBMQ_ETOOBIG = -19,      /* past a stated limit */
     LIBMQ_EFULL = -20,        /* no room for the record in time; it was not accepted */
@@ -86,11 +92,12 @@ enum libmq_code {
     LIBMQ_EBUSY = -26,        /* a group, a name or a partition is in use */
     LIBMQ_ESTALE = -27,       /* the group has changed since that generation */
     LIBMQ_ECANCELED = -28,    /* the request was cancelled */
-    LIBMQ_EEXPIRED = -29,     /* the slice held deleted records for too long, under a cap */
+    LIBMQ_EEXPIRED = -29,     /* a job's lease ran out, or a slice's hold on deleted records */
     LIBMQ_EFENCED = -30,      /* a later producer has taken this one's name or id */
     LIBMQ_EABORTED = -31,     /* the transaction was aborted */
     LIBMQ_ESEQUENCE = -32,    /* the batch leaves a gap in its producer's sequence */
-    LIBMQ_ENOTFOUND = -33     /* no such producer or prepared transaction */
+    LIBMQ_ENOTFOUND = -33,    /* no such producer or prepared transaction */
+    LIBMQ_ENOQUEUE = -34      /* no such queue, or none that takes the record */
 };
 
 struct libmq_error {
@@ -211,14 +218,15 @@ enum libmq_metric_kind {
 
 struct libmq_metric {
     struct libmq_metric *next;
-    const char *name; /* starts with its scope: "store_", "topic_", "partition_" or "group_" */
+    const char *name; /* starts with its scope: store_, topic_, partition_, group_ or queue_ */
     const char *help;
     enum libmq_metric_kind kind;
     int32_t partition; /* or -1 */
     const char *topic; /* or "" */
     const char *group; /* or "" */
     int64_t value;
-    bool known; /* false on a read-only store for what only the writer can see */
+    bool known;        /* false on a read-only store for what only the writer can see */
+    const char *queue; /* or "" */
 };
 
 /* Lists every metric, with those of one name together. */
@@ -379,13 +387,22 @@ struct libmq_bytes {
 };
 
 struct libmq_header {
-    struct libmq_bytes name; /* UTF-8, with no terminator; those starting "libmq." are reserved */
+    struct libmq_bytes name; /* UTF-8, with no terminator; those starting "libmq." are libmq's */
     struct libmq_bytes value;
 };
 
 struct libmq_record_options {
     size_t size;
     uint64_t token; /* unless 0, comes back in the ack in place of the record's number */
+
+    /* The rest is for queues, and is stored in headers. */
+    const char *routing_key; /* what bindings are matched against: the record's key */
+    const char *id;          /* a queue drops the record if it has lately had this id */
+    int64_t delay_ms;        /* hand the job out no sooner than this from now, */
+    int64_t deliver_at;      /* or than this time */
+    int64_t ttl_ms;          /* and not at all once it has been due for this long */
+    int32_t priority;        /* from 0 to 9, which goes first */
+    bool mandatory;          /* refuse the record unless a queue takes it */
 };
 
 /* What goes in. It is copied before the call returns. */
@@ -571,6 +588,8 @@ struct libmq_consumer_options {
     int64_t stall_timeout_ms;    /* give up its share if it has work and makes no call: never */
     int64_t spin_us;             /* a poll spins this long before it sleeps: not at all */
     enum libmq_isolation isolation;
+    const char *const *bindings; /* poll only records whose routing key matches one: all */
+    size_t binding_count;
 };
 
 int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_options *options,
@@ -759,6 +778,164 @@ struct libmq_transaction_info {
 int libmq_transaction_list(struct libmq_store *store, struct libmq_transaction_info **transactions,
                            struct libmq_error *err);
 
+/* ---- Queues: a topic's records as jobs, for workers that compete ----------------------------- */
+
+struct libmq_queue_options {
+    size_t size;
+    const char *const
+        *bindings; /* routing keys; "*" stands for one word, "#" for any number: "#" */
+    size_t binding_count;
+    const char *dead_letter_topic; /* where dead jobs go: they stay. "" takes it away again */
+    int64_t lease_ms;              /* 30,000 */
+    int64_t backoff_ms;            /* after a first failure, and twice as long after each: 1,000 */
+    int64_t max_backoff_ms;        /* 900,000 */
+    int64_t dedupe_ms;             /* how long an id is remembered: 300,000 */
+    int32_t max_attempts;          /* 5; or LIBMQ_UNLIMITED */
+
+    /* These are fixed at creation. */
+    int32_t dedupe_count; /* how many ids are remembered: 100,000 */
+    bool ordered;         /* one job of a key at a time, in order */
+    bool catch_all;       /* take what no other queue's bindings match; no default binding then */
+    bool start_at_end;    /* skip the records that are there already */
+};
+
+/* Each of these four is on stable storage when it returns. A name is any text of 1 to 255 bytes. */
+
+int libmq_queue_create(struct libmq_store *store, const char *queue, const char *topic,
+                       const struct libmq_queue_options *options, struct libmq_error *err);
+
+/* Creates the queue, or accepts one that is on that topic and has the given settings. */
+int libmq_queue_ensure(struct libmq_store *store, const char *queue, const char *topic,
+                       const struct libmq_queue_options *options, struct libmq_error *err);
+
+/* Changes the fields that are not zero. New bindings apply to records that come from now on. */
+int libmq_queue_alter(struct libmq_store *store, const char *queue,
+                      const struct libmq_queue_options *options, struct libmq_error *err);
+
+/* Deletes the queue and its jobs. The topic keeps its records. */
+int libmq_queue_delete(struct libmq_store *store, const char *queue, struct libmq_error *err);
+
+struct libmq_queue_info {
+    struct libmq_queue_info *next;
+    const char *name;
+    const char *topic;
+    const struct libmq_queue_options *options; /* with every field filled */
+    int64_t ready;                             /* these four count jobs now */
+    int64_t leased;
+    int64_t delayed;
+    int64_t dead;
+    int64_t completed; /* the rest count since it was created */
+    int64_t dead_lettered;
+    int64_t expired;
+    int64_t duplicates;
+    int64_t lost;      /* jobs, or offsets that may have been, whose records went too soon */
+    int64_t unmatched; /* the topic's records that no queue took */
+};
+
+/* Lists every queue, by name. */
+int libmq_queue_list(struct libmq_store *store, struct libmq_queue_info **queues,
+                     struct libmq_error *err);
+
+/* Gives a list of one. */
+int libmq_queue_describe(struct libmq_store *store, const char *queue,
+                         struct libmq_queue_info **info, struct libmq_error *err);
+
+enum libmq_job_state {
+    LIBMQ_JOB_READY = 1,
+    LIBMQ_JOB_LEASED,
+    LIBMQ_JOB_DELAYED,
+    LIBMQ_JOB_DEAD
+};
+
+struct libmq_job {
+    struct libmq_job *next;              /* only libmq_queue_peek() makes a list */
+    const struct libmq_message *message; /* without the headers that the fields below stand for */
+    struct libmq_bytes routing_key;
+    struct libmq_bytes id;
+    int32_t priority;
+    int32_t attempts;   /* so far, with the one in progress */
+    int64_t due;        /* the time that a delayed job waits for; else 0 */
+    const char *cause;  /* of a dead job's death, in one word; else "" */
+    const char *reason; /* as its worker gave it, or "" */
+};
+
+/* Lists up to `limit` jobs in one state, and leaves them as they are. */
+int libmq_queue_peek(struct libmq_store *store, const char *queue, enum libmq_job_state state,
+                     size_t limit, struct libmq_job **jobs, struct libmq_error *err);
+
+/* Makes the queue's dead jobs ready, with no attempts: those that it holds, and those that it has
+ * moved to its dead-letter topic. `*count`, unless NULL, says how many. */
+int libmq_queue_redrive(struct libmq_store *store, const char *queue, int64_t *count,
+                        struct libmq_error *err);
+
+/* Forgets the dead jobs that the queue holds. */
+int libmq_queue_discard(struct libmq_store *store, const char *queue, int64_t *count,
+                        struct libmq_error *err);
+
+struct libmq_worker_options {
+    size_t size;
+    uint32_t max_jobs;           /* that it holds at once: 256 */
+    int64_t lease_ms;            /* the queue's */
+    struct libmq_events *events; /* hears when to claim */
+    void *context;               /* comes back in those events */
+};
+
+int libmq_worker_open(struct libmq_store *store, const char *queue,
+                      const struct libmq_worker_options *options, struct libmq_worker **worker,
+                      struct libmq_error *err);
+
+/* Gives back the jobs that it holds, flushes, and releases the worker, even when that fails. */
+int libmq_worker_close(struct libmq_worker *worker, struct libmq_error *err);
+
+/* Makes the claim in progress, or else the next, return LIBMQ_EWOKEN. Any thread may call it, but
+ * not a signal handler. */
+int libmq_worker_wakeup(struct libmq_worker *worker, struct libmq_error *err);
+
+/* Waits until all that the worker has done with its jobs is on stable storage. */
+int libmq_worker_flush(struct libmq_worker *worker, int64_t timeout_ms, struct libmq_error *err);
+
+/* Leases the next job, and records the attempt. The timeout bounds only the wait for a job. */
+int libmq_claim(struct libmq_worker *worker, int64_t timeout_ms, const struct libmq_job **job,
+                struct libmq_error *err);
+
+/* The same for 1 to `capacity` jobs. */
+int libmq_claim_many(struct libmq_worker *worker, int64_t timeout_ms, const struct libmq_job **jobs,
+                     size_t capacity, size_t *count, struct libmq_error *err);
+
+/* Makes the lease last `lease_ms` from now; 0 means the worker's usual time. */
+int libmq_job_extend(struct libmq_worker *worker, const struct libmq_job *job, int64_t lease_ms,
+                     struct libmq_error *err);
+
+/* A job is valid until its worker closes, or it is given to one of the six calls below; unless that
+ * returns LIBMQ_EINVAL. With LIBMQ_EEXPIRED the lease had run out, and the call did nothing else.
+ */
+
+/* Finishes the job, and waits until that is on stable storage. */
+int libmq_job_ack(struct libmq_worker *worker, const struct libmq_job *job,
+                  struct libmq_error *err);
+
+/* The same without waiting, like the next three. */
+int libmq_job_ack_async(struct libmq_worker *worker, const struct libmq_job *job,
+                        struct libmq_error *err);
+
+/* Gives it back, and the attempt does not count. */
+int libmq_job_release(struct libmq_worker *worker, const struct libmq_job *job,
+                      struct libmq_error *err);
+
+#define LIBMQ_BACK_OFF (-3) /* for a delay: the queue's, which grows with the attempts */
+
+/* Has it tried again after the delay; after its last attempt it is dead. `reason` may be NULL. */
+int libmq_job_fail(struct libmq_worker *worker, const struct libmq_job *job, int64_t delay_ms,
+                   const char *reason, struct libmq_error *err);
+
+/* Makes it dead now. */
+int libmq_job_reject(struct libmq_worker *worker, const struct libmq_job *job, const char *reason,
+                     struct libmq_error *err);
+
+/* Finishes the job if the producer's transaction commits. An abort is a failed attempt. */
+int libmq_transaction_add_job(struct libmq_producer *producer, struct libmq_worker *worker,
+                              const struct libmq_job *job, struct libmq_error *err);
+
 /* ---- Slices: stored bytes, straight to a descriptor ------------------------------------------ */
 
 struct libmq_slice_options {
@@ -839,14 +1016,15 @@ enum libmq_event_kind {
     LIBMQ_EVENT_COMMIT,     /* the outcome of libmq_commit_async(): token */
     LIBMQ_EVENT_READABLE,   /* of libmq_request_readable(): token, topic, partition, offsets */
     LIBMQ_EVENT_SLICE,      /* of libmq_request_slice(): the same, and the slice */
-    LIBMQ_EVENT_CLOSED      /* the store has closed, and no more will come */
+    LIBMQ_EVENT_CLOSED,     /* the store has closed, and no more will come */
+    LIBMQ_EVENT_CLAIM       /* a worker should claim, with a timeout of 0 */
 };
 
 struct libmq_event {
     enum libmq_event_kind kind;
     int status;                      /* 0, or why it failed */
     const struct libmq_error *error; /* NULL unless it did */
-    void *context;                   /* from the producer's or consumer's options */
+    void *context;                   /* from the options of the producer, consumer or worker */
     uint64_t token;
     const char *topic;    /* or "" */
     int32_t partition;    /* or -1 */
@@ -855,8 +1033,7 @@ struct libmq_event {
     struct libmq_slice *slice; /* now yours to close */
 };
 
-/* A queue of events. It serves any number of the store's producers and consumers, on any threads.
- */
+/* A queue of events, for any number of the store's handles, on any threads. */
 int libmq_events_open(struct libmq_store *store, struct libmq_events **events,
                       struct libmq_error *err);
 

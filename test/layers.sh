@@ -19,7 +19,7 @@ for folder in lib/*/; do
     format | io) below='|base' ;;
     log) below='|base|format|io' ;;
     topic | group | txn) below='|base|format|io|log' ;;
-    admin) below='|base|format|io|log|topic|group|txn|client' ;;
+    admin | queue) below='|base|format|io|log|topic|group|txn|client' ;;
     client) below='|base|format|io|log|topic|group|txn' ;;
     *)
         echo "lib/$layer has no place among the layers in $0" >&2

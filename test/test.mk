@@ -1,6 +1,6 @@
 # The Check suites, which mirror lib/. CK_RUN_SUITE=client/producer or CK_RUN_CASE=NAME picks some.
 
-TEST_FOLDERS := support sim base format io log topic txn group client admin scenario
+TEST_FOLDERS := support sim base format io log topic txn group client queue admin scenario
 TEST_OBJECTS := $(call objects,$(wildcard $(TEST_FOLDERS:%=test/%/*.c)))
 TEST_CFLAGS = -Ilib -Itest $$($(PKG_CONFIG) --cflags check)
 # So that a test can make the Nth of these fail.

@@ -32,6 +32,11 @@ bool lmq_buffer_reserve(struct lmq_buffer *buffer, size_t capacity)
     return lmq_grow(&buffer->data, &buffer->capacity, capacity, 1);
 }
 
+bool lmq_buffer_equal(const struct lmq_buffer *a, const struct lmq_buffer *b)
+{
+    return a->size == b->size && (a->size == 0 || memcmp(a->data, b->data, a->size) == 0);
+}
+
 void lmq_put(struct lmq_buffer *buffer, const void *data, size_t size)
 {
     if (buffer->failed || size == 0)

@@ -19,6 +19,7 @@ struct lmq_buffer {
 
 void lmq_buffer_free(struct lmq_buffer *buffer);
 bool lmq_buffer_reserve(struct lmq_buffer *buffer, size_t capacity);
+bool lmq_buffer_equal(const struct lmq_buffer *a, const struct lmq_buffer *b);
 void lmq_put(struct lmq_buffer *buffer, const void *data, size_t size);
 void lmq_put_varint(struct lmq_buffer *buffer, int64_t value);
 void lmq_put_text(struct lmq_buffer *buffer, const char *text);

@@ -136,11 +136,12 @@ const char *libmq_strerror(int code)
         [-LIBMQ_EBUSY] = "it is in use",
         [-LIBMQ_ESTALE] = "the group has changed",
         [-LIBMQ_ECANCELED] = "cancelled",
-        [-LIBMQ_EEXPIRED] = "the slice has expired",
+        [-LIBMQ_EEXPIRED] = "the lease or the slice has expired",
         [-LIBMQ_EFENCED] = "the producer was replaced",
         [-LIBMQ_EABORTED] = "the transaction was aborted",
         [-LIBMQ_ESEQUENCE] = "the batch is out of sequence",
         [-LIBMQ_ENOTFOUND] = "no such producer or transaction",
+        [-LIBMQ_ENOQUEUE] = "no such queue",
     };
     const int count = (int)(sizeof texts / sizeof *texts);
     return code <= 0 && code > -count ? texts[-code] : "unknown error code";

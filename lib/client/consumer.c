@@ -1,6 +1,7 @@
 #include "client/pledge.h"
 
-#include <inttypes.h>
+#include "format/binding.h"
+
 #include <stdlib.h>
 
 /* A stall is noticed within a quarter more than its timeout. */
@@ -134,24 +135,17 @@ void lmq_consumer_lend(struct libmq_consumer *consumer, struct lmq_topic *topic,
     consumer->named = topic;
 }
 
-static int check_number(const char *name, int64_t value, int64_t max, struct libmq_error *err)
-{
-    return value >= 0 && value <= max
-               ? 0
-               : lmq_fail(err, LIBMQ_EINVAL, "`%s` can't be %" PRId64 ": it is from 0 to %" PRId64,
-                          name, value, max);
-}
-
 static int read_options(struct libmq_consumer_options *ours,
                         const struct libmq_consumer_options *theirs, struct libmq_error *err)
 {
     int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_consumer_options", err);
     if (rc != 0 || (ours->group && (rc = lmq_group_name_check(ours->group, err)) != 0) ||
-        (rc = check_number("assignor", (int)ours->assignor, LIBMQ_ASSIGN_HOST, err)) != 0 ||
+        (rc = lmq_check_number("assignor", (int)ours->assignor, LIBMQ_ASSIGN_HOST, err)) != 0 ||
         (rc = lmq_check_isolation(ours->isolation, err)) != 0 ||
-        (rc = check_number("auto_commit_ms", ours->auto_commit_ms, MAX_TIMER_MS, err)) != 0 ||
-        (rc = check_number("stall_timeout_ms", ours->stall_timeout_ms, MAX_TIMER_MS, err)) != 0 ||
-        (rc = check_number("spin_us", ours->spin_us, MAX_SPIN_US, err)) != 0)
+        (rc = lmq_check_number("auto_commit_ms", ours->auto_commit_ms, MAX_TIMER_MS, err)) != 0 ||
+        (rc = lmq_check_number("stall_timeout_ms", ours->stall_timeout_ms, MAX_TIMER_MS, err)) !=
+            0 ||
+        (rc = lmq_check_number("spin_us", ours->spin_us, MAX_SPIN_US, err)) != 0)
         return rc;
     if (ours->name && strnlen(ours->name, LIBMQ_MAX_MEMBER_NAME + 1) > LIBMQ_MAX_MEMBER_NAME)
         return lmq_fail(err, LIBMQ_EINVAL, "a member's `name` has at most %d bytes",
@@ -193,11 +187,15 @@ int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_o
     if (!made)
         return lmq_leave(store, lmq_fail_memory(err));
     made->options = ours;
-    if (ours.group && (rc = join(made, store, err)) != 0) {
+    if ((rc = lmq_bindings_add(&made->bindings, ours.bindings, ours.binding_count, err)) != 0 ||
+        (ours.group && (rc = join(made, store, err)) != 0)) {
+        lmq_buffer_free(&made->bindings);
         free(made);
         return lmq_leave(store, rc);
     }
     made->options.group = made->options.name = NULL;
+    made->options.bindings = NULL;
+    made->decoder.bindings = ours.binding_count > 0 ? &made->bindings : NULL;
     made->handle.alerted = on_alert;
     made->poll_post.take = take_poll_post;
     made->stall_timer.run = on_stall_timer;
@@ -275,6 +273,7 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
     lmq_table_free(&consumer->subscriptions);
     lmq_decoder_free(&consumer->decoder);
     lmq_buffer_free(&consumer->window);
+    lmq_buffer_free(&consumer->bindings);
     free(consumer->messages);
     free(consumer);
     return rc;

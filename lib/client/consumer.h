@@ -77,6 +77,7 @@ struct libmq_consumer {
     struct lmq_table subscriptions;
     regex_t pattern;
     bool has_pattern;
+    struct lmq_buffer bindings;
     struct lmq_list ready;
     struct lmq_list lost; /* cursors that went before the host could be told */
     struct lmq_ahead ahead;

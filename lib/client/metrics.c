@@ -1,5 +1,5 @@
 /* libmq_metrics(). A partition's figures are summed for its topic, and for the store. */
-#include "client/store.h"
+#include "client/above.h"
 
 #include <stdio.h>
 
@@ -75,6 +75,7 @@ struct labels {
     const char *topic;
     int32_t partition;
     const char *group;
+    const char *queue;
 };
 
 /* Metrics are made by subject, and listed by name. Each name has a chain, and these start a
@@ -85,7 +86,8 @@ enum {
     AT_TOPIC = FIGURES + 7,
     AT_PARTITION = AT_TOPIC + FIGURES + 3,
     AT_GROUP = AT_PARTITION + FIGURES + 3,
-    MAX_NAMES = AT_GROUP + 5
+    AT_QUEUE = AT_GROUP + 5,
+    MAX_NAMES = AT_QUEUE + 10
 };
 
 struct listing {
@@ -101,12 +103,14 @@ static void add(struct listing *listing, const struct labels *labels, const stru
     char name[64];
     snprintf(name, sizeof name, "%s_%s", labels->scope, meaning->name);
     struct libmq_metric *metric = lmq_chain_add(
-        chain, sizeof *metric, strlen(name) + strlen(labels->topic) + strlen(labels->group) + 3);
+        chain, sizeof *metric,
+        strlen(name) + strlen(labels->topic) + strlen(labels->group) + strlen(labels->queue) + 4);
     if (!metric)
         return;
     metric->name = lmq_chain_text(chain, name);
     metric->topic = lmq_chain_text(chain, labels->topic);
     metric->group = lmq_chain_text(chain, labels->group);
+    metric->queue = lmq_chain_text(chain, labels->queue);
     metric->partition = labels->partition;
     metric->help = meaning->help;
     metric->kind = meaning->kind;
@@ -178,7 +182,7 @@ static void list_topic(struct listing *listing, const struct lmq_topic *topic, s
     struct sum of_topic = {0};
     for (int32_t i = 0; i < topic->entry.partitions; i++) {
         const struct lmq_log *log = topic->logs[i];
-        const struct labels labels = {"partition", topic->entry.name, i, ""};
+        const struct labels labels = {"partition", topic->entry.name, i, "", ""};
         struct sum own = {0};
         count_log(&own, log);
         count_log(&of_topic, log);
@@ -193,7 +197,7 @@ static void list_topic(struct listing *listing, const struct lmq_topic *topic, s
                   "Where the oldest unfinished transaction starts, or else the end");
         add_sum(listing, &labels, &own, in_memory);
     }
-    const struct labels labels = {"topic", topic->entry.name, -1, ""};
+    const struct labels labels = {"topic", topic->entry.name, -1, "", ""};
     listing->next = AT_TOPIC;
     add_gauge(listing, &labels, "partitions", false, topic->entry.partitions, "Partitions");
     add_gauge(listing, &labels, "memory_bytes", true, (int64_t)topic->memory.budget.used,
@@ -215,13 +219,13 @@ static void list_group(struct listing *listing, const struct lmq_group *group)
                 lmq_log_backlog(topic->logs[k], LIBMQ_READ_COMMITTED,
                                 (size_t)k < share->seat_count ? share->seats[k].committed : 0);
             listing->next = AT_GROUP + 4;
-            add_gauge(listing, &(struct labels){"group", topic->entry.name, k, group->name},
+            add_gauge(listing, &(struct labels){"group", topic->entry.name, k, group->name, ""},
                       "partition_lag_records", false, lag,
                       "Records after the group's commit on one partition");
             total_lag += lag;
         }
     }
-    const struct labels labels = {"group", "", -1, group->name};
+    const struct labels labels = {"group", "", -1, group->name, ""};
     listing->next = AT_GROUP;
     add_gauge(listing, &labels, "members", true, group->members, "Consumers open in the group");
     add(listing, &labels,
@@ -234,11 +238,38 @@ static void list_group(struct listing *listing, const struct lmq_group *group)
               "Records after the group's commits");
 }
 
+static void list_queue(struct listing *listing, const struct libmq_queue_info *queue)
+{
+    const struct labels labels = {"queue", queue->topic, -1, "", queue->name};
+    const struct {
+        struct meaning meaning;
+        int64_t value;
+    } rows[MAX_NAMES - AT_QUEUE] = {
+        {{"ready_jobs", LIBMQ_GAUGE, false, "Jobs that wait for a worker"}, queue->ready},
+        {{"leased_jobs", LIBMQ_GAUGE, false, "Jobs that workers hold"}, queue->leased},
+        {{"delayed_jobs", LIBMQ_GAUGE, false, "Jobs that are not due yet"}, queue->delayed},
+        {{"dead_jobs", LIBMQ_GAUGE, false, "Dead jobs that the queue holds"}, queue->dead},
+        {{"completed_jobs", LIBMQ_COUNTER, false, "Jobs acknowledged"}, queue->completed},
+        {{"dead_lettered_jobs", LIBMQ_COUNTER, false, "Jobs moved to the dead-letter topic"},
+         queue->dead_lettered},
+        {{"expired_jobs", LIBMQ_COUNTER, false, "Jobs whose time to live ran out"}, queue->expired},
+        {{"duplicate_jobs", LIBMQ_COUNTER, false, "Records dropped for their ids"},
+         queue->duplicates},
+        {{"lost_jobs", LIBMQ_COUNTER, false, "Jobs whose records were dropped or damaged"},
+         queue->lost},
+        {{"unmatched_records", LIBMQ_COUNTER, false, "Records of its topic that no queue took"},
+         queue->unmatched},
+    };
+    listing->next = AT_QUEUE;
+    for (size_t i = 0; i < LMQ_COUNT(rows); i++)
+        add(listing, &labels, &rows[i].meaning, rows[i].value);
+}
+
 static void list_store(struct listing *listing, struct libmq_store *store)
 {
     const struct lmq_table *topics = &store->catalogue.by_name;
     const struct lmq_table *groups = &store->offsets.groups.by_name;
-    const struct labels labels = {"store", "", -1, ""};
+    const struct labels labels = {"store", "", -1, "", ""};
     struct sum sum = {0};
     int64_t topic_count = 0;
     count_counters(&sum, &store->of_deleted_topics);
@@ -279,8 +310,13 @@ int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, stru
         return rc;
     struct listing listing = {.store = store};
     struct lmq_chain all = {0};
-    if ((rc = lmq_follow_everything(store, err)) == 0)
+    struct libmq_queue_info *queues = NULL;
+    if ((rc = lmq_queues_list(store, NULL, &queues, err)) == 0 &&
+        (rc = lmq_follow_everything(store, err)) == 0)
         list_store(&listing, store);
+    for (const struct libmq_queue_info *queue = queues; queue; queue = queue->next)
+        list_queue(&listing, queue);
+    libmq_free(queues);
     for (size_t i = 0; i < MAX_NAMES; i++)
         lmq_chain_join(&all, &listing.chains[i]);
     return lmq_leave(store, lmq_chain_finish(&all, rc, metrics, err));

@@ -1,6 +1,7 @@
 /* A store's life cycle. */
 #include "client/store.h"
 
+#include "client/above.h"
 #include "client/events.h"
 #include "client/home.h"
 #include "log/files.h"
@@ -66,7 +67,7 @@ static int open_journal(struct libmq_store *store, bool is_new, struct libmq_err
     lmq_lock(&store->engine);
     lmq_offsets_end_replay(&store->offsets);
     if (rc == 0)
-        lmq_offsets_attach(&store->offsets);
+        lmq_outcomes_attach(store);
     lmq_unlock(&store->engine);
     return rc;
 }
@@ -166,6 +167,7 @@ static void on_topic_changed(struct lmq_catalogue *catalogue, const struct lmq_t
         lmq_groups_grow_topic(&store->offsets.groups, &topic->entry.id, topic->entry.partitions);
         lmq_upkeep_enrol(store, topic);
     }
+    lmq_queues_follow_topic(store, topic);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link) {
         handle->topics_changed = true;
         lmq_handle_alert(handle);
@@ -269,6 +271,7 @@ static void drain(struct libmq_store *store)
         lmq_handle_alert(handle);
     while (store->calls > 0)
         lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    lmq_queues_stop(store);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
         if (handle->store_closing)
             handle->store_closing(handle);
@@ -276,6 +279,7 @@ static void drain(struct libmq_store *store)
     lmq_transactions_settle(&store->coordinator, -1);
     lmq_writers_drain(engine);
     lmq_coordinator_clear(&store->coordinator);
+    lmq_queues_finish(store);
     /* So that many partitions save their ends side by side. */
     lmq_engine_hurry_chores(engine);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
@@ -301,6 +305,7 @@ int libmq_close(struct libmq_store *store, struct libmq_error *err)
 
     lmq_lock(engine);
     lmq_groups_clear(&store->offsets.groups);
+    lmq_queues_free(store);
     lmq_events_farewell(store);
     lmq_notices_deliver(engine);
     lmq_budget_release_spares(&engine->budget);

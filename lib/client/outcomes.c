@@ -2,6 +2,7 @@
  * ones that the partitions have open. */
 #include "client/pledge.h"
 
+#include "client/above.h"
 #include "txn/name.h"
 
 #include <inttypes.h>
@@ -10,7 +11,9 @@
 static int apply(struct lmq_journal *journal, const struct libmq_message *message)
 {
     struct libmq_store *store = LMQ_OWNER(journal, struct libmq_store, journal);
-    const uint8_t kind = message->key.size > 0 ? *(const uint8_t *)message->key.data : 0;
+    const uint8_t kind = lmq_journal_kind(message);
+    if (lmq_is_of_queue(message))
+        return lmq_queues_replay(store, message);
     if (kind == LMQ_KIND_NAME)
         return lmq_name_replay(&store->coordinator, message);
     if (kind == LMQ_KIND_TRANSACTION)
@@ -23,6 +26,23 @@ static void clear(struct lmq_journal *journal)
     struct libmq_store *store = LMQ_OWNER(journal, struct libmq_store, journal);
     lmq_coordinator_clear(&store->coordinator);
     lmq_groups_clear(&store->offsets.groups);
+}
+
+/* A deleted topic or queue leaves no tombstones for what it had. */
+static bool is_obsolete(void *owner, const struct libmq_message *message)
+{
+    struct libmq_store *store = owner;
+    lmq_lock(&store->engine);
+    const bool is_gone = lmq_is_of_queue(message) ? lmq_queues_disown(store, message)
+                                                  : lmq_offsets_disown(&store->offsets, message);
+    lmq_unlock(&store->engine);
+    return is_gone;
+}
+
+void lmq_outcomes_attach(struct libmq_store *store)
+{
+    store->journal.log->is_obsolete = is_obsolete;
+    store->journal.log->owner = store;
 }
 
 static void release_topic(void *topic)
@@ -60,6 +80,7 @@ void lmq_outcomes_vouch(struct libmq_store *store)
                 log->vouched = LMQ_MAX(log->vouched, part->range.end);
         }
     }
+    lmq_queues_vouch(store);
     lmq_unlock(&store->engine);
 }
 
@@ -103,23 +124,34 @@ static int bind_part(struct libmq_store *store, struct lmq_transaction *transact
     return is_open || log->problem ? enlist(transaction, topic, log, err) : 0;
 }
 
-static int restore_offsets(struct libmq_store *store, struct lmq_transaction *transaction,
+static int restore_commit(struct libmq_store *store, struct lmq_transaction *transaction,
+                          struct lmq_pledge **pledge, const struct libmq_record *record)
+{
+    const struct libmq_message message = {.key = record->key, .value = record->value};
+    char group[LIBMQ_MAX_GROUP_NAME + 1];
+    struct lmq_commit commit;
+    const int rc = lmq_commit_decode(&message, group, &commit);
+    if (rc != 0 || !topic_of(store, (struct lmq_identity){commit.topic, commit.partition}))
+        return rc;
+    if (!*pledge && !(*pledge = lmq_pledge_new(store, transaction, NULL)))
+        return LIBMQ_ENOMEM;
+    return lmq_pledge_restore(*pledge, record);
+}
+
+static int restore_effects(struct libmq_store *store, struct lmq_transaction *transaction,
                            struct libmq_error *err)
 {
     const struct lmq_buffer *effects = &transaction->effects;
     if (effects->size == 0)
         return 0;
-    struct lmq_pledge *pledge = lmq_pledge_new(store, transaction, NULL);
+    struct lmq_pledge *pledge = NULL;
     struct lmq_input in = {effects->data, effects->data + effects->size, false};
     struct libmq_record record;
-    int rc = pledge ? 0 : LIBMQ_ENOMEM;
+    int rc = 0;
     while (rc == 0 && lmq_pair_take(&in, &record)) {
         const struct libmq_message message = {.key = record.key, .value = record.value};
-        char group[LIBMQ_MAX_GROUP_NAME + 1];
-        struct lmq_commit commit;
-        if ((rc = lmq_commit_decode(&message, group, &commit)) == 0 &&
-            topic_of(store, (struct lmq_identity){commit.topic, commit.partition}))
-            rc = lmq_pledge_restore(pledge, &record);
+        rc = lmq_is_of_queue(&message) ? lmq_queues_restore(store, transaction, &message)
+                                       : restore_commit(store, transaction, &pledge, &record);
     }
     if (rc == LIBMQ_ENOMEM)
         return lmq_fail_memory(err);
@@ -200,7 +232,7 @@ static int bind_all(struct libmq_store *store, struct libmq_error *err)
         for (size_t i = 0; rc == 0 && i < transaction->record.part_count; i++)
             rc = bind_part(store, transaction, &transaction->record.parts[i], err);
         if (rc == 0)
-            rc = restore_offsets(store, transaction, err);
+            rc = restore_effects(store, transaction, err);
     }
     /* Without the journal, any of them may have been committed or prepared. */
     if (rc == 0 && !store->journal.log->problem)
@@ -224,6 +256,7 @@ int lmq_outcomes_recover(struct libmq_store *store, struct libmq_error *err)
         lmq_transactions_settle(coordinator, -1);
     else
         lmq_coordinator_clear(coordinator);
+    const int started = rc != 0 ? rc : lmq_queues_start(store, err);
     lmq_unlock(&store->engine);
-    return rc;
+    return started;
 }

@@ -60,7 +60,7 @@ static int continue_run(struct libmq_consumer *consumer, struct libmq_error *err
     struct lmq_cursor *cursor = consumer->current;
     lmq_cursor_claim(cursor);
     lmq_decoder_forget(&consumer->decoder);
-    const bool is_slow = lmq_decoder_must_expand(&consumer->decoder);
+    const bool is_slow = consumer->decoder.bindings || lmq_decoder_must_expand(&consumer->decoder);
     if (is_slow)
         lmq_unlock(cursor->log->engine);
     const enum lmq_decoded result = lmq_decoder_next(&consumer->decoder, &consumer->message);

@@ -2,8 +2,6 @@
 
 #include "topic/partitioner.h"
 
-#include <inttypes.h>
-
 #define MIN_BATCH_BYTES 1024
 #define INLINE static inline __attribute__((always_inline))
 
@@ -16,73 +14,6 @@ struct parcel {
     size_t fields_size;
     uint64_t token;
 };
-
-INLINE bool is_sound(struct libmq_bytes bytes, size_t limit)
-{
-    return bytes.size <= (bytes.data ? limit : 0);
-}
-
-static int check_header(const struct libmq_header *header, size_t number, struct libmq_error *err)
-{
-
-    if (!header->name.data)
-        return lmq_fail(err, LIBMQ_EINVAL, "header %zu has no name", number);
-    if (!is_sound(header->value, SIZE_MAX))
-        return lmq_fail(err, LIBMQ_EINVAL, "the value of header %zu has a size but no data",
-                        number);
-    if (lmq_is_reserved_name(header->name))
-        return lmq_fail(
-            err, LIBMQ_EINVAL,
-            "header %zu: names that start with \"" LMQ_RESERVED_PREFIX "\" are reserved", number);
-    return 0;
-}
-
-static size_t add_sizes(size_t total, size_t a, size_t b)
-{
-    return __builtin_add_overflow(total, a, &total) || __builtin_add_overflow(total, b, &total)
-               ? SIZE_MAX
-               : total;
-}
-
-/* The whole check, for a record that is unusual or wrong. */
-static int check_record(struct parcel *parcel, struct libmq_error *err)
-{
-    const struct libmq_record *record = parcel->record;
-    if (!is_sound(record->key, SIZE_MAX) || !is_sound(record->value, SIZE_MAX))
-        return lmq_fail(err, LIBMQ_EINVAL, "the record's %s has a size but no data",
-                        is_sound(record->key, SIZE_MAX) ? "value" : "key");
-    if (record->timestamp < 0)
-        return lmq_fail(err, LIBMQ_EINVAL, "a timestamp can't be %" PRId64 ": it counts from 1970",
-                        record->timestamp);
-    if (record->header_count > LIBMQ_MAX_HEADERS)
-        return lmq_fail(err, LIBMQ_ETOOBIG, "a record has at most %d headers", LIBMQ_MAX_HEADERS);
-    if (record->header_count > 0 && !record->headers)
-        return lmq_fail_null(err, "headers");
-    if (parcel->route->needs_key && !record->key.data)
-        return lmq_fail(err, LIBMQ_EINVAL, "topic \"%s\" is compacted, so each record needs a key",
-                        parcel->route->topic->entry.name);
-
-    size_t size = add_sizes(0, record->key.size, record->value.size);
-    for (size_t i = 0; i < record->header_count; i++) {
-        const int rc = check_header(&record->headers[i], i, err);
-        if (rc != 0)
-            return rc;
-        size = add_sizes(size, record->headers[i].name.size, record->headers[i].value.size);
-    }
-    if (size > parcel->route->max_message_bytes)
-        return lmq_fail(
-            err, LIBMQ_ETOOBIG, "a record of %zu bytes is too large for topic \"%s\", whose %s %zu",
-            size, parcel->route->topic->entry.name,
-            parcel->route->is_limited_by_cap ? "cap on the disk allows" : "max.message.bytes is",
-            parcel->route->max_message_bytes);
-
-    struct libmq_record_options options;
-    const int rc =
-        lmq_sized_read(&options, sizeof options, record->options, "libmq_record_options", err);
-    if (options.token)
-        parcel->token = options.token;
-    return rc;
-}
 
 static int fail_partition(const struct lmq_route *route, int32_t partition, struct libmq_error *err)
 {
@@ -102,13 +33,14 @@ INLINE int wrap(struct libmq_producer *producer, const char *topic, int32_t part
         return rc;
 
     *parcel = (struct parcel){record, route, partition, false, 0, producer->accepted};
-    const bool is_plain = is_sound(record->key, route->max_message_bytes) &&
-                          is_sound(record->value, route->max_message_bytes - record->key.size) &&
-                          record->timestamp >= 0 && record->header_count == 0 && !record->options &&
-                          (!route->needs_key || record->key.data);
-    if (!is_plain && (rc = check_record(parcel, err)) != 0)
+    const bool is_plain =
+        lmq_bytes_are_sound(record->key, route->max_message_bytes) &&
+        lmq_bytes_are_sound(record->value, route->max_message_bytes - record->key.size) &&
+        record->timestamp >= 0 && record->header_count == 0 && !record->options &&
+        (!route->needs_key || record->key.data);
+    if (!is_plain && (rc = lmq_record_check(route, &parcel->record, &parcel->token, err)) != 0)
         return rc;
-    parcel->fields_size = lmq_record_fields_size(record);
+    parcel->fields_size = lmq_record_fields_size(parcel->record);
 
     if (partition != LIBMQ_ANY_PARTITION)
         return partition >= 0 && partition < route->partitions

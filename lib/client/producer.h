@@ -1,5 +1,6 @@
 /* A producer's parts.
  *
+ *   record.c    whether a record is sound, and the headers that its options add
  *   route.c     which lane a record takes
  *   produce.c   putting it into a batch; no lock is taken while that has room
  *   admit.c     finding room for a batch, ours or ready-made
@@ -11,6 +12,7 @@
 #define LMQ_CLIENT_PRODUCER_H
 
 #include "client/events.h"
+#include "format/terms.h"
 
 struct lmq_pledge;
 struct lmq_route;
@@ -80,6 +82,8 @@ struct libmq_producer {
     struct lmq_table routes;
     struct libmq_producer_options options;
     struct libmq_ack ack;
+    struct libmq_record dressed; /* the latest record whose options added headers */
+    struct lmq_dress dress;
 
     /* Under the engine lock. */
     struct lmq_list all_routes;
@@ -104,6 +108,18 @@ struct libmq_producer {
     struct lmq_post room;
     struct libmq_error failure;
 };
+
+/* ---- record.c ---- */
+
+static inline bool lmq_bytes_are_sound(struct libmq_bytes bytes, size_t limit)
+{
+    return bytes.size <= (bytes.data ? limit : 0);
+}
+
+/* The whole check, for a record that is unusual or wrong. Its options may change the token, and put
+ * the producer's `dressed` in its place. */
+int lmq_record_check(struct lmq_route *route, const struct libmq_record **record, uint64_t *token,
+                     struct libmq_error *err);
 
 /* ---- route.c ---- */
 
@@ -145,6 +161,9 @@ int lmq_producer_name_check(const char *name, struct libmq_error *err);
 /* Gives a new batch the producer's id and next sequence, if it is named or in a transaction; or
  * checks that a ready-made one may have the id that it has. */
 int lmq_receipt_stamp(struct lmq_receipt *receipt, struct libmq_error *err);
+
+/* Returns 0 if it has a transaction that takes more. */
+int lmq_producer_check_open(const struct libmq_producer *producer, struct libmq_error *err);
 
 /* For a close: aborts an open transaction, and leaves a prepared one. */
 void lmq_producer_end_transaction(struct libmq_producer *producer);

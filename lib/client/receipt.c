@@ -319,6 +319,7 @@ static void release(struct libmq_producer *producer)
     lmq_events_withdraw(producer->options.events, &producer->room);
     lmq_events_drop(producer->options.events);
     lmq_handle_detach(&producer->handle);
+    free(producer->dress.headers);
     free(producer);
 }
 

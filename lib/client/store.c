@@ -22,6 +22,14 @@ int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err)
                     timeout_ms);
 }
 
+int lmq_check_number(const char *name, int64_t value, int64_t max, struct libmq_error *err)
+{
+    return value >= 0 && value <= max
+               ? 0
+               : lmq_fail(err, LIBMQ_EINVAL, "`%s` can't be %" PRId64 ": it is from 0 to %" PRId64,
+                          name, value, max);
+}
+
 int lmq_check_isolation(enum libmq_isolation isolation, struct libmq_error *err)
 {
     return (unsigned)isolation > LIBMQ_READ_UNCOMMITTED
@@ -91,6 +99,7 @@ void lmq_store_drop(struct libmq_store *store)
     if (store->owns_io)
         store->engine.io->destroy(store->engine.io);
     lmq_table_free(&store->offsets.groups.by_name);
+    free(store->boards);
     lmq_engine_destroy(&store->engine);
     pthread_mutex_destroy(&store->admin);
     lmq_parent_flag_free(store->in_parent);

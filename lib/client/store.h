@@ -12,6 +12,8 @@
 /* A read-only store has nobody to tell it of new records, so a waiting call looks this often. */
 #define LMQ_FOLLOW_INTERVAL_MS 20
 
+struct lmq_boards;
+
 struct libmq_store {
     struct lmq_engine engine;
     bool *in_parent;
@@ -21,6 +23,7 @@ struct libmq_store {
     struct lmq_journal journal;
     struct lmq_offsets offsets;
     struct lmq_coordinator coordinator;
+    struct lmq_boards *boards; /* its work queues; NULL until it has had one */
 
     /* Under the engine lock. */
     struct lmq_list handles;
@@ -30,6 +33,7 @@ struct libmq_store {
     struct lmq_log_counters of_deleted_topics; /* so that the store's counters never fall */
     int64_t removed_from_deleted_topics[LMQ_CAUSES];
     struct lmq_job clock_keeper;
+    bool is_inspected;          /* a call has built the queues of a read-only store */
     struct libmq_error unheard; /* a failure that only a close has returned; else `code` is 0 */
 };
 
@@ -64,6 +68,7 @@ void lmq_store_drop(struct libmq_store *store);
 
 int lmq_check_process(const struct libmq_store *store, struct libmq_error *err);
 int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err);
+int lmq_check_number(const char *name, int64_t value, int64_t max, struct libmq_error *err);
 int lmq_check_isolation(enum libmq_isolation isolation, struct libmq_error *err);
 int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err);
 /* Refuses a memory topic's log on a read-only store. */
@@ -161,10 +166,14 @@ void lmq_upkeep_enrol(struct libmq_store *store, const struct lmq_topic *topic);
 
 void lmq_outcomes_init(struct libmq_store *store);
 
-/* Lets the stored transactions vouch for their logs, before those are loaded. */
+/* Has the journal's compaction drop what belongs to nothing any more. It may have the lock. */
+void lmq_outcomes_attach(struct libmq_store *store);
+
+/* Lets the stored transactions and queues vouch for their logs, before those are loaded. */
 void lmq_outcomes_vouch(struct libmq_store *store);
 
-/* Afterwards: finishes the committed ones, takes up the prepared, and aborts the rest. */
+/* Afterwards: finishes the committed ones, takes up the prepared, aborts the rest, and starts the
+ * queues. */
 int lmq_outcomes_recover(struct libmq_store *store, struct libmq_error *err);
 
 /* ---- rewind.c ---- */

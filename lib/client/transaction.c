@@ -140,7 +140,7 @@ int libmq_transaction_begin(struct libmq_producer *producer, struct libmq_consum
     return rc != 0 ? rc : lmq_leave(store_of(producer), begin(producer, consumer, err));
 }
 
-static int check_open(const struct libmq_producer *producer, struct libmq_error *err)
+int lmq_producer_check_open(const struct libmq_producer *producer, struct libmq_error *err)
 {
     const struct lmq_holder *holder = &producer->holder;
     if (holder->veto)
@@ -152,7 +152,7 @@ static int bind(struct libmq_producer *producer, struct libmq_consumer *consumer
                 struct libmq_error *err)
 {
     struct libmq_store *store = store_of(producer);
-    int rc = check_open(producer, err);
+    int rc = lmq_producer_check_open(producer, err);
     if (rc == 0 && producer->pledge && producer->pledge->consumer != consumer)
         rc = lmq_fail(err, LIBMQ_EINVAL, "the transaction has another consumer");
     if (rc != 0 || producer->pledge || (rc = lmq_pledge_check(consumer, store, err)) != 0)
@@ -189,6 +189,7 @@ static int get_ready(struct libmq_producer *producer, struct libmq_error *err)
     if (rc == 0)
         rc = lmq_journal_await_room(&store_of(producer)->journal,
                                     RECORD_BYTES + (int64_t)transaction->partitions * PART_BYTES +
+                                        transaction->job_bytes +
                                         (pledge ? lmq_pledge_bytes(pledge) : 0),
                                     err);
     return rc;

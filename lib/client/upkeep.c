@@ -2,6 +2,7 @@
  * groups and of the catalogue. */
 #include "client/store.h"
 
+#include "client/above.h"
 #include "log/retention.h"
 
 #include <inttypes.h>
@@ -19,8 +20,10 @@ static int64_t least_commit(const struct lmq_log *log)
     /* An enrolment may have failed. */
     if (topic)
         lmq_upkeep_enrol(store, topic);
-    return lmq_groups_least_commit(&store->offsets.groups, &log->identity.topic,
-                                   log->identity.partition);
+    const int64_t least = lmq_groups_least_commit(&store->offsets.groups, &log->identity.topic,
+                                                  log->identity.partition);
+    /* With no group, it is up to the queues, if there are any. */
+    return least < INT64_MAX ? least : log->holds.first ? log->visible.offset : 0;
 }
 
 void lmq_upkeep_enrol(struct libmq_store *store, const struct lmq_topic *topic)
@@ -133,12 +136,19 @@ static int resolve(struct lmq_log *log, int64_t *offset, struct libmq_error *err
         *offset = LMQ_MAX(*offset, log->start);
     const int rc = log->problem ? lmq_log_fail(log, err)
                                 : lmq_log_resolve(log, LIBMQ_READ_COMMITTED, offset, err);
-    if (rc != 0 || *offset <= lmq_log_removable_end(log))
+    if (rc != 0 || *offset <= lmq_log_cleanable_end(log))
         return rc;
-    lmq_error_set(err, LIBMQ_EBUSY,
-                  "%s: an unfinished transaction starts at offset %" PRId64
-                  ", so it can't be trimmed further",
-                  log->directory, lmq_log_removable_end(log));
+    if (*offset > lmq_log_removable_end(log))
+        lmq_error_set(err, LIBMQ_EBUSY,
+                      "%s: an unfinished transaction starts at offset %" PRId64
+                      ", so it can't be trimmed further",
+                      log->directory, lmq_log_removable_end(log));
+    else
+        lmq_error_set(err, LIBMQ_EBUSY,
+                      "%s: queue %s has an unfinished job at offset %" PRId64
+                      ", so it can't be trimmed further",
+                      log->directory, lmq_quote(lmq_log_first_hold(log)->name).text,
+                      lmq_log_cleanable_end(log));
     return lmq_log_blame(log, LIBMQ_EBUSY, err);
 }
 
@@ -175,6 +185,7 @@ int libmq_trim(struct libmq_store *store, const char *topic, int32_t partition, 
         return rc;
     if ((rc = lmq_check_writable(store, err)) == 0 &&
         (rc = lmq_store_topic(store, topic, &found, err)) == 0) {
+        lmq_queues_let_go(store, found);
         rc = trim_topic(found, partition, offset, err);
         lmq_topic_drop(found);
     }
@@ -226,8 +237,10 @@ int libmq_clean(struct libmq_store *store, const char *topic, struct libmq_error
     if (rc != 0)
         return rc;
     if ((rc = lmq_check_writable(store, err)) == 0 && !topic) {
+        lmq_queues_let_go(store, NULL);
         rc = clean_all(store, err);
     } else if (rc == 0 && (rc = lmq_store_topic(store, topic, &found, err)) == 0) {
+        lmq_queues_let_go(store, found);
         rc = clean_topic(found, 0, err);
         lmq_topic_drop(found);
     }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "format/decoder.h"
+#include "format/terms.h"
 
 #include <inttypes.h>
 
@@ -48,10 +49,10 @@ int lmq_record_admit(const struct libmq_message *message, const struct lmq_admis
     size_t size = message->key.size + message->value.size;
     for (size_t i = 0; i < message->header_count; i++) {
         size += message->headers[i].name.size + message->headers[i].value.size;
-        if (lmq_is_reserved_name(message->headers[i].name))
-            return lmq_fail(err, LIBMQ_EINVAL,
-                            "it has a header whose name starts with \"" LMQ_RESERVED_PREFIX
-                            "\", which is reserved");
+        if (lmq_header_check(&message->headers[i], err) != 0) {
+            lmq_error_prefix(err, "header %zu", i);
+            return LIBMQ_EINVAL;
+        }
     }
     if (message->timestamp < LMQ_NO_TIMESTAMP)
         return lmq_fail(err, LIBMQ_EINVAL, "it has a negative timestamp, %" PRId64,
@@ -66,10 +67,7 @@ int lmq_record_admit(const struct libmq_message *message, const struct lmq_admis
 
 static size_t shortest_encoding(const struct libmq_message *message, const struct lmq_batch *batch)
 {
-    const struct libmq_record record = {.key = message->key,
-                                        .value = message->value,
-                                        .headers = message->headers,
-                                        .header_count = message->header_count};
+    const struct libmq_record record = lmq_record_of(message);
     const int64_t delta = (int64_t)((uint64_t)message->timestamp - (uint64_t)batch->base_timestamp);
     const size_t body = 1 + lmq_varint_size(delta) + lmq_varint_size(message->offset) +
                         lmq_record_fields_size(&record);

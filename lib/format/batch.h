@@ -20,8 +20,6 @@
 /* Kafka's mark of a record that has no timestamp. Only ready-made batches and imports bring it. */
 #define LMQ_NO_TIMESTAMP (-1)
 
-#define LMQ_RESERVED_PREFIX "libmq."
-
 struct lmq_batch {
     int64_t base_offset;
     int64_t end_offset;
@@ -88,12 +86,6 @@ void lmq_batch_set_stamp(uint8_t *data, uint32_t size, struct lmq_stamp stamp);
 /* Has decoders pass over a batch in memory, as they do over a marker. This spoils its CRC. */
 void lmq_batch_hide(uint8_t *data);
 
-static inline bool lmq_is_reserved_name(struct libmq_bytes name)
-{
-    const size_t length = sizeof LMQ_RESERVED_PREFIX - 1;
-    return name.size >= length && memcmp(name.data, LMQ_RESERVED_PREFIX, length) == 0;
-}
-
 /* A batch of LMQ_BATCH_HEADER bytes that takes up `span` offsets and holds no record. */
 void lmq_batch_make_empty(uint8_t *data, int64_t base_offset, int32_t span);
 
@@ -129,6 +121,12 @@ void lmq_builder_finish(const struct lmq_builder *builder);
  * not start where any did before. Such a batch repeats its base offset under its CRC. */
 void lmq_builder_finish_at(const struct lmq_builder *builder, int64_t base_offset, int32_t span);
 bool lmq_batch_proves_base(const uint8_t *data, const struct lmq_batch *batch);
+
+static inline struct libmq_record lmq_record_of(const struct libmq_message *message)
+{
+    return (struct libmq_record){message->key,          message->value,     message->headers,
+                                 message->header_count, message->timestamp, NULL};
+}
 
 static inline int64_t lmq_field_length(struct libmq_bytes field)
 {

@@ -1,6 +1,8 @@
 #include "format/decoder.h"
 
 #include "base/error.h"
+#include "format/binding.h"
+#include "format/terms.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -148,8 +150,7 @@ static __attribute__((noinline)) enum lmq_decoded load_compressed(struct lmq_dec
     }
     result = load_record(decoder, &decoder->plain_at, decoder->plain.data + decoder->plain.size,
                          message);
-    if (result == LMQ_DECODED_MESSAGE && message->offset >= decoder->offset)
-        decoder->plain_in_use = true;
+
     if (decoder->left == 0)
         decoder->at = decoder->batch_end;
     return result;
@@ -175,7 +176,8 @@ static enum lmq_decoded enter_batch(struct lmq_decoder *decoder)
         decoder->batch_end = decoder->at + batch->size;
         decoder->at += LMQ_BATCH_HEADER;
         decoder->min_delta = 0;
-        const bool is_plain = !(batch->attributes & (LMQ_BATCH_CODEC | LMQ_BATCH_APPEND_TIME));
+        const bool is_plain =
+            !(batch->attributes & (LMQ_BATCH_CODEC | LMQ_BATCH_APPEND_TIME)) && !decoder->bindings;
         decoder->quick_end = is_plain && decoder->run_end - decoder->at > LMQ_DECODER_MARGIN
                                  ? decoder->run_end - LMQ_DECODER_MARGIN
                                  : decoder->at;
@@ -192,6 +194,19 @@ bool lmq_decoder_must_expand(struct lmq_decoder *decoder)
            decoder->batch.attributes & LMQ_BATCH_CODEC && !decoder->plain_at;
 }
 
+/* Passes over the message unless it is wanted. */
+static __attribute__((noinline)) bool is_filtered_out(struct lmq_decoder *decoder,
+                                                      const struct libmq_message *message)
+{
+    struct lmq_terms terms;
+    lmq_terms_read(message, &terms);
+    if (lmq_bindings_match(decoder->bindings, terms.route))
+        return false;
+    decoder->idle_from = lmq_decoder_delivered(decoder);
+    decoder->idle_end = decoder->offset = message->offset + 1;
+    return true;
+}
+
 enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_message *message)
 {
     if (lmq_decoder_quick(decoder, message))
@@ -205,7 +220,9 @@ enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_mess
                      : load_record(decoder, &decoder->at, decoder->batch_end, message);
         if (result != LMQ_DECODED_MESSAGE)
             return result;
-    } while (message->offset < decoder->offset);
+    } while (message->offset < decoder->offset ||
+             (decoder->bindings && is_filtered_out(decoder, message)));
+    decoder->plain_in_use |= (decoder->batch.attributes & LMQ_BATCH_CODEC) != 0;
     decoder->offset = message->offset + 1;
     decoder->header_count += message->header_count;
     return LMQ_DECODED_MESSAGE;

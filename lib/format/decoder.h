@@ -38,9 +38,10 @@ struct lmq_decoder {
     struct lmq_buffer plain; /* a compressed batch's records */
     const uint8_t *plain_at; /* the next of them; NULL until the batch is expanded */
 
-    /* The caller may set these two. */
+    /* The caller may set these. */
     size_t max_batch_bytes; /* once expanded, with the header; with 0, no sound batch is too big */
     bool wants_control;     /* deliver the records of control batches too */
+    const struct lmq_buffer *bindings; /* deliver only records that match one; or NULL */
 };
 
 /* Starts on a run, skipping records before `offset`. Messages from before stay valid. */
@@ -123,6 +124,12 @@ static inline __attribute__((always_inline)) bool lmq_decoder_quick(struct lmq_d
 static inline int64_t lmq_decoder_delivered(const struct lmq_decoder *decoder)
 {
     return decoder->offset == decoder->idle_end ? decoder->idle_from : decoder->offset;
+}
+
+/* Passes over the records before a later offset. */
+static inline void lmq_decoder_skip_to(struct lmq_decoder *decoder, int64_t offset)
+{
+    decoder->offset = offset;
 }
 
 /* Says that the messages so far are no longer in use. */

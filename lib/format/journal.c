@@ -24,11 +24,6 @@ static struct libmq_bytes take_field(struct lmq_input *in)
     return (struct libmq_bytes){in->at - length, (size_t)length};
 }
 
-static struct lmq_input input_of(struct libmq_bytes bytes)
-{
-    return (struct lmq_input){bytes.data, (const uint8_t *)bytes.data + bytes.size, false};
-}
-
 void lmq_pair_put(struct lmq_buffer *pairs, const struct libmq_record *record)
 {
     put_field(pairs, record->key);
@@ -44,8 +39,7 @@ bool lmq_pair_take(struct lmq_input *pairs, struct libmq_record *record)
     return !pairs->failed;
 }
 
-/* Takes over `value`. An empty one is absent. */
-static void put_pair(struct lmq_buffer *pairs, struct libmq_bytes key, struct lmq_buffer *value)
+void lmq_pair_put_buffer(struct lmq_buffer *pairs, struct libmq_bytes key, struct lmq_buffer *value)
 {
     lmq_pair_put(pairs, &(struct libmq_record){.key = key, .value = {value->data, value->size}});
     pairs->failed |= value->failed;
@@ -62,7 +56,7 @@ void lmq_name_encode(const struct lmq_name_record *name, struct lmq_buffer *pair
         lmq_put_varint(&value, name->id);
         lmq_put_varint(&value, name->epoch);
     }
-    put_pair(pairs, (struct libmq_bytes){key, 1 + length}, &value);
+    lmq_pair_put_buffer(pairs, (struct libmq_bytes){key, 1 + length}, &value);
 }
 
 int lmq_name_decode(const struct libmq_message *message, struct lmq_name_record *name)
@@ -76,7 +70,7 @@ int lmq_name_decode(const struct libmq_message *message, struct lmq_name_record 
         return LIBMQ_ECORRUPT;
     if (!message->value.data)
         return 0;
-    struct lmq_input in = input_of(message->value);
+    struct lmq_input in = lmq_input_of(message->value);
     name->id = lmq_take_varint(&in, LIBMQ_FIRST_NAMED_ID, INT64_MAX);
     name->epoch = (int16_t)lmq_take_varint(&in, 0, INT16_MAX);
     return lmq_input_done(&in) ? 0 : LIBMQ_ECORRUPT;
@@ -108,7 +102,7 @@ void lmq_transaction_encode(const struct lmq_transaction_record *transaction,
     lmq_store64(key + 1, transaction->key);
     if (transaction->outcome != LMQ_OUTCOME_NONE)
         put_transaction(&value, transaction);
-    put_pair(pairs, (struct libmq_bytes){key, sizeof key}, &value);
+    lmq_pair_put_buffer(pairs, (struct libmq_bytes){key, sizeof key}, &value);
 }
 
 static void take_part(struct lmq_input *in, struct lmq_stored_part *part)
@@ -128,7 +122,7 @@ int lmq_transaction_decode(const struct libmq_message *message,
         (struct lmq_transaction_record){.key = lmq_load64((const uint8_t *)message->key.data + 1)};
     if (!message->value.data)
         return 0;
-    struct lmq_input in = input_of(message->value);
+    struct lmq_input in = lmq_input_of(message->value);
     transaction->outcome =
         (enum lmq_outcome)lmq_take_varint(&in, LMQ_OUTCOME_PREPARED, LMQ_OUTCOME_COMMITTED);
     transaction->producer_id = lmq_take_varint(&in, 0, INT64_MAX);

@@ -10,10 +10,36 @@
 enum lmq_journal_kind {
     LMQ_KIND_COMMIT = 1,
     LMQ_KIND_NAME,
-    LMQ_KIND_TRANSACTION
+    LMQ_KIND_TRANSACTION,
+    LMQ_KIND_QUEUE, /* from here on they are in queue.h */
+    LMQ_KIND_PROGRESS,
+    LMQ_KIND_JOB,
+    LMQ_KIND_BODY,
+    LMQ_KIND_SEEN
 };
 
+static inline uint8_t lmq_journal_kind(const struct libmq_message *message)
+{
+    return message->key.size > 0 ? *(const uint8_t *)message->key.data : 0;
+}
+
+static inline bool lmq_is_of_queue(const struct libmq_message *message)
+{
+    return lmq_journal_kind(message) >= LMQ_KIND_QUEUE &&
+           lmq_journal_kind(message) <= LMQ_KIND_SEEN;
+}
+
+/* The bytes must not be absent. */
+static inline struct lmq_input lmq_input_of(struct libmq_bytes bytes)
+{
+    return (struct lmq_input){bytes.data, (const uint8_t *)bytes.data + bytes.size, false};
+}
+
 void lmq_pair_put(struct lmq_buffer *pairs, const struct libmq_record *record);
+
+/* The same, taking over `value`. An empty one is absent. */
+void lmq_pair_put_buffer(struct lmq_buffer *pairs, struct libmq_bytes key,
+                         struct lmq_buffer *value);
 
 /* Fills the key and value. False at the end, and if the input has failed. */
 bool lmq_pair_take(struct lmq_input *pairs, struct libmq_record *record);

@@ -137,7 +137,7 @@ int64_t lmq_groups_least_commit(const struct lmq_groups *groups, const struct lm
         if (share)
             least = LMQ_MIN(least, seat ? seat->committed : 0);
     }
-    return least == INT64_MAX ? 0 : LMQ_MAX(least, 0);
+    return LMQ_MAX(least, 0);
 }
 
 static void clear_share(void *context, struct lmq_share *share)

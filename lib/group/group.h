@@ -111,7 +111,7 @@ void lmq_share_forget(struct lmq_share *share);
 void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *topic);
 
 /* The earliest commit on a partition among the groups that read its topic; 0 if one has none there,
- * or if there is no such group. */
+ * and INT64_MAX if there is no such group. */
 int64_t lmq_groups_least_commit(const struct lmq_groups *groups, const struct lmq_id *topic,
                                 int32_t partition);
 

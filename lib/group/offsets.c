@@ -125,20 +125,14 @@ void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share)
     lmq_writer_kick(offsets->journal->log);
 }
 
-/* A deleted topic leaves no tombstones, but its commits have left the groups. */
-static bool is_obsolete(void *owner, const struct libmq_message *message)
+bool lmq_offsets_disown(const struct lmq_offsets *offsets, const struct libmq_message *message)
 {
-    struct lmq_offsets *offsets = owner;
     char name[LIBMQ_MAX_GROUP_NAME + 1];
     struct lmq_commit commit;
     if (lmq_commit_decode(message, name, &commit) != 0)
         return false;
-    const struct lmq_id_text id_text = lmq_id_text(&commit.topic);
-    lmq_lock(offsets->journal->log->engine);
     const struct lmq_group *group = lmq_table_find(&offsets->groups.by_name, name);
-    const bool is_known = group && lmq_table_find(&group->shares, id_text.text);
-    lmq_unlock(offsets->journal->log->engine);
-    return !is_known;
+    return !group || !lmq_table_find(&group->shares, lmq_id_text(&commit.topic).text);
 }
 
 void lmq_offsets_apply(struct lmq_offsets *offsets, struct lmq_new_commit *commit)
@@ -282,10 +276,4 @@ int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commi
             lmq_log_keep_up(log);
     }
     return waited.call.failure.code == 0 ? 0 : lmq_error_copy(err, &waited.call.failure);
-}
-
-void lmq_offsets_attach(struct lmq_offsets *offsets)
-{
-    offsets->journal->log->is_obsolete = is_obsolete;
-    offsets->journal->log->owner = offsets;
 }

@@ -35,8 +35,8 @@ struct lmq_commit_call {
     void (*done)(struct lmq_commit_call *call);
 };
 
-/* Has the journal's compaction drop the commits of deleted topics. */
-void lmq_offsets_attach(struct lmq_offsets *offsets);
+/* Whether a record of the journal is a commit that has left the groups, as with its topic. */
+bool lmq_offsets_disown(const struct lmq_offsets *offsets, const struct libmq_message *message);
 
 /* Starts a call whose commits, count and `done` are set. It may be done before this returns. */
 void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call);

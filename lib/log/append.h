@@ -98,13 +98,22 @@ void lmq_writer_kick(struct lmq_log *log);
  * it does the write and the sync itself, which saves three thread wake-ups. Releases the lock. */
 void lmq_writer_drive(struct lmq_lane *lane);
 
+/* The same for batches that need no sync: it only writes, beside a running sync too. */
+void lmq_writer_hurry(struct lmq_lane *lane);
+
 /* Has the last segment finished, unless it is empty. The cleaner is called when that is done. */
 void lmq_writer_ask_roll(struct lmq_log *log);
 
 /* These release the lock. The first also waits for that roll; the second has everything before
  * `offset` synced. */
 int lmq_writer_roll(struct lmq_log *log, struct libmq_error *err);
-int lmq_writer_sync(struct lmq_log *log, int64_t offset, struct libmq_error *err);
+int lmq_writer_sync_by(struct lmq_log *log, int64_t offset, int64_t deadline,
+                       struct libmq_error *err);
+
+static inline int lmq_writer_sync(struct lmq_log *log, int64_t offset, struct libmq_error *err)
+{
+    return lmq_writer_sync_by(log, offset, LMQ_NEVER, err);
+}
 
 /* Sets the log's problem, and fails whatever is not yet acknowledged. */
 void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number);

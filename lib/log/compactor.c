@@ -7,7 +7,7 @@
 #define LEAST_ROLL_BYTES (4 * LMQ_MIB)
 #define CONTESTED_DELAY_MS 2
 
-/* The finished segments of a log, up to its first unfinished transaction. */
+/* The finished segments of a log, up to its first unfinished transaction or job. */
 struct dirt {
     int64_t clean_bytes;
     int64_t bytes;
@@ -22,7 +22,7 @@ static struct lmq_compactor *compactor_of(const struct lmq_log *log)
 static struct dirt measure(const struct lmq_log *log)
 {
     struct dirt dirt = {0};
-    for (size_t i = lmq_log_segment_at(log, lmq_log_removable_end(log)); i-- > 0;) {
+    for (size_t i = lmq_log_segment_at(log, lmq_log_cleanable_end(log)); i-- > 0;) {
         const struct lmq_summary *summary = &log->segments[i]->summary;
         const bool is_dirty = summary->end.offset > LMQ_MAX(log->upkeep.compacted_end, log->start);
         *(is_dirty ? &dirt.bytes : &dirt.clean_bytes) += summary->end.position;

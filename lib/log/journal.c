@@ -75,9 +75,10 @@ static void pass_damage(struct lmq_journal *journal, const struct libmq_error *f
     finding.first_offset = failure->first_offset;
     finding.end_offset = failure->end_offset;
     lmq_report(journal->log->engine, finding,
-               LMQ_JOURNAL_TOPIC "-0: records %" PRId64 "-%" PRId64
-                                 " can't be read, so groups may get some records again, and "
-                                 "producers' names and unfinished transactions may be lost",
+               LMQ_JOURNAL_TOPIC
+               "-0: records %" PRId64 "-%" PRId64
+               " can't be read, so groups and queues may get some records again, and "
+               "queues, producers' names and unfinished transactions may be lost",
                failure->first_offset, failure->end_offset - 1);
     journal->replayed = LMQ_MAX(failure->end_offset, journal->replayed + 1);
 }
@@ -178,7 +179,7 @@ static void on_awaited_done(struct lmq_journal_write *write, const struct libmq_
 }
 
 int lmq_journal_store(const struct lmq_journal *journal, const struct lmq_buffer *pairs,
-                      struct libmq_error *err)
+                      int64_t *end, struct libmq_error *err)
 {
     struct lmq_engine *engine = journal->log->engine;
     struct awaited_write awaited = {.write.done = on_awaited_done, .err = err, .rc = 1};
@@ -188,6 +189,8 @@ int lmq_journal_store(const struct lmq_journal *journal, const struct lmq_buffer
     lmq_writer_drive(&awaited.write.lane);
     while (awaited.rc > 0)
         lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
+    if (end)
+        *end = awaited.write.append.end.offset;
     return awaited.rc;
 }
 

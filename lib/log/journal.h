@@ -1,5 +1,5 @@
 /* The store's own log: an ordinary compacted one, in which a key's last record holds. Commits,
- * producers' names and transactions share it, so one batch can change them all at once. */
+ * producers' names, transactions and queues share it, so one batch can change them all at once. */
 #ifndef LMQ_LOG_JOURNAL_H
 #define LMQ_LOG_JOURNAL_H
 
@@ -39,9 +39,10 @@ struct lmq_journal_write {
 int lmq_journal_begin(const struct lmq_journal *journal, struct lmq_journal_write *write,
                       const struct lmq_buffer *pairs, struct libmq_error *err);
 
-/* The same, but it waits for the sync, releasing the lock meanwhile. */
+/* The same, but it waits for the sync, releasing the lock meanwhile. `*end`, unless NULL, is the
+ * offset after its last record. */
 int lmq_journal_store(const struct lmq_journal *journal, const struct lmq_buffer *pairs,
-                      struct libmq_error *err);
+                      int64_t *end, struct libmq_error *err);
 
 /* After a write was refused for want of room: compacts, releasing the lock meanwhile. Returns
  * whether anything has changed, so that another try may succeed. */

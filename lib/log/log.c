@@ -241,3 +241,18 @@ void lmq_log_wake_watches(struct lmq_log *log)
     for (struct lmq_watch *watch; (watch = LMQ_LIST_POP(&due, struct lmq_watch, link));)
         watch->wake(watch);
 }
+
+struct lmq_hold *lmq_log_first_hold(const struct lmq_log *log)
+{
+    struct lmq_hold *first = NULL;
+    LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link)
+        first = !first || hold->offset < first->offset ? hold : first;
+    return first;
+}
+
+int64_t lmq_log_cleanable_end(const struct lmq_log *log)
+{
+    const struct lmq_hold *hold = lmq_log_first_hold(log);
+    const int64_t end = lmq_log_removable_end(log);
+    return hold ? LMQ_MIN(end, LMQ_MAX(hold->offset, log->start)) : end;
+}

@@ -44,6 +44,14 @@ struct lmq_watch {
     void (*wake)(struct lmq_watch *watch); /* called with the engine lock */
 };
 
+/* Keeps records from retention, compaction and trimming. Only dropping the oldest ignores it. */
+struct lmq_hold {
+    struct lmq_link link;
+    int64_t offset;                         /* the first that is kept */
+    const char *name;                       /* of the queue that needs it */
+    void (*pressed)(struct lmq_hold *hold); /* it is in the cleaner's way */
+};
+
 /* Since the store was opened. */
 struct lmq_log_counters {
     int64_t records;
@@ -103,6 +111,8 @@ struct lmq_log {
     enum lmq_problem problem;
     int problem_number; /* the errno behind it */
     struct lmq_list watches;
+    struct lmq_list holds;
+    int64_t unwanted_end; /* how far the cleaner would have gone without them */
     struct lmq_log_counters counters;
     struct lmq_ledger *ledger; /* or NULL */
 
@@ -184,6 +194,12 @@ static inline int64_t lmq_log_safe_end(const struct lmq_log *log)
 {
     return LMQ_MIN(log->synced.end.offset, log->visible.offset);
 }
+
+/* The hold with the least offset, or NULL. */
+struct lmq_hold *lmq_log_first_hold(const struct lmq_log *log);
+
+/* Records before this are needed by no transaction and no hold. It may be INT64_MAX. */
+int64_t lmq_log_cleanable_end(const struct lmq_log *log);
 
 /* How many records it holds. */
 int64_t lmq_log_records(const struct lmq_log *log);

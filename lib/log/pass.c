@@ -54,7 +54,7 @@ static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
     const struct lmq_upkeep *upkeep = &log->upkeep;
     uint64_t seed;
     pass->offset = LMQ_MAX(log->start, upkeep->compacted_end);
-    const size_t first_spared = lmq_log_segment_at(log, lmq_log_removable_end(log));
+    const size_t first_spared = lmq_log_segment_at(log, lmq_log_cleanable_end(log));
     pass->map_end = LMQ_MAX(log->segments[first_spared]->summary.base, upkeep->compacted_end);
     if (lmq_clock_now(&engine->clock) - upkeep->tombstones_ms >= log->settings.grace_ms)
         pass->purge_end = upkeep->tombstones_end;
@@ -289,7 +289,7 @@ static int open_draft(struct lmq_pass *pass, struct libmq_error *err)
     pass->first = lmq_log_segment_at(log, LMQ_MAX(pass->offset, log->start));
     pass->end = pass->first + 1;
     if (pass->end == log->segment_count || log->unborn ||
-        log->segments[pass->end]->summary.base > lmq_log_removable_end(log)) {
+        log->segments[pass->end]->summary.base > lmq_log_cleanable_end(log)) {
         lmq_log_release(log);
         pass->stage = FINISHING;
         return 0;

@@ -149,6 +149,15 @@ static int find_position(struct lmq_log *log, int64_t position, int64_t *offset,
     return rc;
 }
 
+static void press_holds(struct lmq_log *log, int64_t offset)
+{
+    const int64_t compactable_end = log->settings.compacts ? lmq_log_last(log)->summary.base : 0;
+    log->unwanted_end = LMQ_MIN(LMQ_MAX(offset, compactable_end), log->visible.offset);
+    LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link)
+        if (hold->offset < log->unwanted_end)
+            hold->pressed(hold);
+}
+
 int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err)
 {
     int64_t excess;
@@ -158,7 +167,8 @@ int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err)
     const int64_t by_commits =
         log->settings.until_committed ? log->engine->cleaner.committed(log) : 0;
     offset = LMQ_MAX(LMQ_MAX(offset, log->start), LMQ_MAX(by_age, by_commits));
-    offset = LMQ_MIN(offset, lmq_log_removable_end(log));
+    press_holds(log, offset);
+    offset = LMQ_MIN(offset, lmq_log_cleanable_end(log));
     if (rc != 0)
         return rc;
 

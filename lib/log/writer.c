@@ -91,7 +91,8 @@ static enum move next_move(const struct lmq_log *log)
     if (last_write)
         return dirty == 0 && !flight->syncing ? MOVE_LAND : MOVE_NONE;
 
-    if (flight->syncing && log->settings.durable) {
+    if (flight->syncing && log->settings.durable &&
+        (!log->queue.first || lmq_first_queued(log)->durable)) {
         /* The limit makes a stalled disk push back, rather than fill the page cache. */
         const bool has_room = log->engine->overlap_bytes < (int64_t)log->engine->budget.limit;
         return log->queued_bytes >= BULK_BYTES && has_room ? next_write(log) : MOVE_NONE;
@@ -339,6 +340,15 @@ void lmq_writer_drive(struct lmq_lane *lane)
     lmq_writer_kick(log);
 }
 
+void lmq_writer_hurry(struct lmq_lane *lane)
+{
+    struct lmq_log *log = lane->log;
+    for (enum move move;
+         lane->unsettled > 0 && (move = next_move(log)) != MOVE_NONE && move != MOVE_SYNC;)
+        make(log, move, true);
+    lmq_writer_kick(log);
+}
+
 void lmq_writer_ask_roll(struct lmq_log *log)
 {
     log->roll_due = !log->problem;
@@ -355,15 +365,33 @@ int lmq_writer_roll(struct lmq_log *log, struct libmq_error *err)
     return lmq_io_check(-log->roll_failure, "start a new segment in", log->directory, err);
 }
 
-int lmq_writer_sync(struct lmq_log *log, int64_t offset, struct libmq_error *err)
+static void ask_sync(struct lmq_log *log, int64_t offset, bool by_caller)
 {
+    const struct lmq_flight *flight = log->flight;
+    if (flight && flight->syncing && flight->covered.end.offset >= offset)
+        return;
+    log->sync_due = true;
+    if (by_caller && next_move(log) == MOVE_SYNC) {
+        make(log, MOVE_SYNC, true);
+        if (next_move(log) == MOVE_LAND)
+            make(log, MOVE_LAND, true);
+    }
+    lmq_writer_kick(log);
+}
+
+int lmq_writer_sync_by(struct lmq_log *log, int64_t offset, int64_t deadline,
+                       struct libmq_error *err)
+{
+    bool is_late = false;
     log->awaited++;
-    while (log->synced.end.offset < offset && !log->problem) {
-        log->sync_due = true;
-        lmq_writer_kick(log);
-        lmq_engine_wait(log->engine, &log->engine->quiet, LMQ_NEVER);
+    while (log->synced.end.offset < offset && !log->problem && !is_late) {
+        ask_sync(log, offset, deadline == LMQ_NEVER);
+        if (log->synced.end.offset < offset && !log->problem)
+            is_late = !lmq_engine_wait(log->engine, &log->engine->quiet, deadline);
     }
     log->awaited--;
+    if (is_late)
+        return lmq_fail(err, LIBMQ_ETIMEDOUT, "%s is not synced yet", log->directory);
     return log->problem ? lmq_log_fail(log, err) : 0;
 }
 

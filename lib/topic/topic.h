@@ -15,7 +15,8 @@ struct lmq_topic {
 
     struct lmq_memory memory; /* these two are under the engine lock, for memory topics */
     struct lmq_list subscriptions;
-    struct lmq_space space; /* under it too */
+    struct lmq_space space; /* under it too, as are its work queues, oldest first */
+    struct lmq_list boards;
 
     struct lmq_id_text id_text;
     struct lmq_entry stored; /* under `admin`: what the catalogue file says, intents included */

@@ -41,7 +41,7 @@ static int store(const struct lmq_coordinator *coordinator, const struct lmq_nam
     struct lmq_buffer pairs = {0};
     memcpy(record.name, name->text, strlen(name->text));
     lmq_name_encode(&record, &pairs);
-    const int rc = lmq_journal_store(coordinator->journal, &pairs, err);
+    const int rc = lmq_journal_store(coordinator->journal, &pairs, NULL, err);
     lmq_buffer_free(&pairs);
     return rc;
 }

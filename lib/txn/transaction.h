@@ -82,6 +82,7 @@ struct lmq_transaction {
     uint32_t markers; /* on their way */
     uint32_t rounds;  /* of writing them */
     struct lmq_list participants;
+    int64_t job_bytes; /* the most that the records of its queues take */
 };
 
 /* An open one with no holder and no timeout, of which the coordinator has the one reference. */

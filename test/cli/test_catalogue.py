@@ -11,7 +11,7 @@ class Create(StoreTest):
         self.produce(lines("abc"), "--partition", "1")
         size = (self.store / f"{TOPIC}-1" / f"{0:020}.log").stat().st_size
         described = rows(self.quietly("describe", TOPIC))
-        for row in ("partitions 2", "durability buffered", "segment.ms 2h", f"1 0 3 3 1 {size} -"):
+        for row in ("partitions 2", "durability buffered", "segment.ms 2h", f"1 0 3 3 1 {size} 3 -"):
             self.assertIn(row.split(), described)
 
     def test_a_bad_name_or_setting_leaves_no_store(self) -> None:

@@ -44,7 +44,8 @@ BACKEND_TEST(each_record_gets_one_ack_with_its_token_and_place)
     struct libmq_store *store = open_with_topic(BACKEND, 3);
     struct libmq_producer *producer = open_with_acks(store);
     for (uint64_t number = 0; number < RECORDS; number++) {
-        const struct libmq_record_options options = {sizeof options, token_of(number)};
+        const struct libmq_record_options options = {.size = sizeof options,
+                                                     .token = token_of(number)};
         const struct libmq_record record = {.value = {&number, sizeof number}, .options = &options};
         OK(libmq_produce(producer, "t", number < RECORDS / 2 ? 0 : (int32_t)(number % 3), &record,
                          ERR));

@@ -32,7 +32,8 @@ TEST(random_histories_keep_every_promise)
 static void check_seed_with_transactions(uint64_t seed)
 {
     total.power_cuts +=
-        history_check(&(struct history_plan){.seed = seed, .transacts = true}).power_cuts;
+        history_check(&(struct history_plan){.seed = seed, .kind = HISTORY_OF_TRANSACTIONS})
+            .power_cuts;
 }
 
 TEST(random_histories_with_transactions_keep_every_promise)
@@ -40,6 +41,19 @@ TEST(random_histories_with_transactions_keep_every_promise)
     for_each_seed(120, check_seed_with_transactions);
     if (!getenv("SEED"))
         ck_assert_uint_ge(total.power_cuts, 800);
+}
+
+static void check_seed_with_queues(uint64_t seed)
+{
+    total.power_cuts +=
+        history_check(&(struct history_plan){.seed = seed, .kind = HISTORY_OF_QUEUES}).power_cuts;
+}
+
+TEST(random_histories_with_queues_keep_every_promise)
+{
+    for_each_seed(100, check_seed_with_queues);
+    if (!getenv("SEED"))
+        ck_assert_uint_ge(total.power_cuts, 600);
 }
 
 TEST(a_seed_replays_exactly)
@@ -80,7 +94,8 @@ LOOP_TEST(leaving_out_any_one_sync_is_noticed, LMQ_SYNC_REWRITTEN)
                                 .omitted_site = site,
                                 .has_focus = true,
                                 .focus = moment_for(site),
-                                .transacts = site == LMQ_SYNC_LEDGER};
+                                .kind = site == LMQ_SYNC_LEDGER ? HISTORY_OF_TRANSACTIONS
+                                                                : HISTORY_OF_LOGS};
     struct history_result result = {0};
     while (!result.violation[0] && ++plan.seed <= 20000)
         result = history_run(&plan);
@@ -114,7 +129,7 @@ LOOP_TEST(a_transaction_is_all_or_nothing_whatever_strikes_at_any_call, 3)
     static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
     struct history_plan plan = {
         .seed = (uint64_t)_i + 1,
-        .transacts = true,
+        .kind = HISTORY_OF_TRANSACTIONS,
         .trap = {events[_i], SIM_WRITE | SIM_SYNC | SIM_NAMES, .number = EIO}};
     at_every_call(&plan, &plan.trap, 200);
 }
@@ -124,11 +139,21 @@ LOOP_TEST(a_transaction_is_all_or_nothing_whatever_strikes_in_recovery, 6)
     static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
     struct history_plan plan = {
         .seed = (uint64_t)_i + 4,
-        .transacts = true,
+        .kind = HISTORY_OF_TRANSACTIONS,
         .trap = {SIM_POWER_CUT, SIM_SYNC, LMQ_SYNC_RECORDS, true, .after = 20 + _i},
         .recovery_trap = {.event = events[_i % 3], .calls = SIM_ANY},
     };
     at_every_call(&plan, &plan.recovery_trap, 30);
+}
+
+LOOP_TEST(no_job_is_lost_or_comes_back_whatever_strikes_at_any_call, 3)
+{
+    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_KILL, SIM_FAIL};
+    struct history_plan plan = {
+        .seed = (uint64_t)_i + 1,
+        .kind = HISTORY_OF_QUEUES,
+        .trap = {events[_i], SIM_WRITE | SIM_SYNC | SIM_NAMES, .number = EIO}};
+    at_every_call(&plan, &plan.trap, 150);
 }
 
 TEST(a_kill_at_any_call_loses_nothing)

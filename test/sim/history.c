@@ -2,6 +2,7 @@
 
 #include "admin/admin.h"
 #include "base/bytes.h"
+#include "sim/labour.h"
 #include "sim/trade.h"
 #include "support/store.h"
 
@@ -25,6 +26,7 @@ struct history {
     struct model model;
     struct workload workload;
     struct trade trade;
+    struct labour labour;
     const struct history_plan *plan;
     struct libmq_store_options options;
     uint64_t power_cuts; /* at the last audit */
@@ -43,6 +45,7 @@ static void begin(struct history *h, const struct history_plan *plan)
         .plan = plan, .workload = {.sim = &h->sim, .model = &h->model, .random = {~plan->seed}}};
     sim_init(&h->sim, plan->seed);
     trade_init(&h->trade, &h->workload);
+    labour_init(&h->labour, &h->workload);
     h->sim.omits_site = plan->omits_site;
     h->sim.omitted_site = plan->omitted_site;
 
@@ -98,7 +101,8 @@ static bool check_findings(struct history *h, bool had_faults)
             usable = false;
         else if (!model_is_torn_slot(f) && f->kind != LIBMQ_FOUND_UNCLEAN_STOP &&
                  (f->kind != LIBMQ_FOUND_TRANSACTION || f->damage) &&
-                 f->kind != LIBMQ_FOUND_REWOUND && f->kind != LIBMQ_FOUND_UNFINISHED_CHANGE)
+                 (f->kind != LIBMQ_FOUND_REWOUND || h->plan->kind == HISTORY_OF_QUEUES) &&
+                 f->kind != LIBMQ_FOUND_UNFINISHED_CHANGE)
             model_violate(&h->model, "recovery found: %s", f->message);
     }
     libmq_free(findings);
@@ -132,10 +136,12 @@ static bool recover(struct history *h)
     w->failed_syncs = sim->failed_syncs;
     w->has_faults = false;
     /* Markers that found no room are tried again. */
-    if (h->plan->transacts && is_full)
+    if (h->plan->kind != HISTORY_OF_LOGS && is_full)
         sim_run(w->store, 500);
-    if (h->plan->transacts)
+    if (h->plan->kind == HISTORY_OF_TRANSACTIONS)
         trade_audit(&h->trade);
+    else if (h->plan->kind == HISTORY_OF_QUEUES)
+        labour_audit(&h->labour, h->model.lost_cache);
     else
         model_audit(&h->model, w->store);
     return true;
@@ -194,8 +200,10 @@ static void run_session(struct history *h, uint64_t steps, bool may_crash_at_end
 {
     struct workload *w = &h->workload;
     for (; steps > 0 && !sim_is_dead(w->store) && !w->must_end && !h->model.violation[0]; steps--) {
-        if (h->plan->transacts)
+        if (h->plan->kind == HISTORY_OF_TRANSACTIONS)
             trade_step(&h->trade);
+        else if (h->plan->kind == HISTORY_OF_QUEUES)
+            labour_step(&h->labour);
         else
             workload_step(w);
         if (h->sim.disk.capacity && below(h, 20) == 0)
@@ -205,6 +213,7 @@ static void run_session(struct history *h, uint64_t steps, bool may_crash_at_end
         (random_death(h) == SIM_KILL ? sim_kill : sim_cut_power)(&h->sim);
     const uint64_t deaths = h->sim.deaths - sim_is_dead(w->store);
     trade_end(&h->trade);
+    labour_end(&h->labour);
     if (workload_end(w) == 0 && h->sim.deaths == deaths) {
         for (size_t i = 0; i < (size_t)MODEL_TOPICS * MODEL_PARTITIONS; i++) {
             struct model_partition *p =
@@ -287,10 +296,12 @@ struct history_result history_run(const struct history_plan *plan)
 
     memcpy(result.violation, h->model.violation, sizeof h->model.violation);
     result.power_cuts = h->sim.power_cuts;
-    result.records = h->model.record_count - 1 + h->trade.record_count - 1;
+    result.records =
+        h->model.record_count - 1 + h->trade.record_count - 1 + h->labour.record_count - 1;
     result.overtakes = h->sim.overtakes;
     result.trace = h->sim.trace;
     trade_free(&h->trade);
+    labour_free(&h->labour);
     model_free(&h->model);
     sim_free(&h->sim);
     return result;

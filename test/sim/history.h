@@ -7,10 +7,17 @@
 #include "sim/machine.h"
 #include "sim/model.h"
 
+/* Which workload it runs, against which model. */
+enum history_kind {
+    HISTORY_OF_LOGS,
+    HISTORY_OF_TRANSACTIONS, /* trade.h */
+    HISTORY_OF_QUEUES        /* labour.h */
+};
+
 struct history_plan {
     uint64_t seed;
-    bool removes;   /* records, whatever the seed */
-    bool transacts; /* it runs trade.h's workload, against that model */
+    bool removes; /* records, whatever the seed */
+    enum history_kind kind;
     bool omits_site;
     enum lmq_sync_site omitted_site;
     bool has_focus; /* most crashes come just before a sync at `focus` */

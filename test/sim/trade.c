@@ -126,7 +126,7 @@ static bool produce(struct trade *t, struct trade_worker *worker, uint64_t numbe
     const size_t size = 8 + below(t, LMQ_MIN(t->workload->temper.largest_value, MAX_VALUE));
     uint8_t value[8 + MAX_VALUE];
     numbered_value(number, value, size);
-    const struct libmq_record_options options = {sizeof options, number};
+    const struct libmq_record_options options = {.size = sizeof options, .token = number};
     const int rc = libmq_produce(worker->producer, trade_topics[record->topic], record->partition,
                                  &(struct libmq_record){.key = {&key, sizeof key},
                                                         .value = {value, size},

@@ -103,3 +103,14 @@ int64_t metric_sum(struct libmq_store *store, const char *name)
         test_fail(__FILE__, __LINE__, "there is no metric %s", name);
     return sum;
 }
+
+struct libmq_queue_info queue_info(struct libmq_store *store, const char *queue)
+{
+    struct libmq_queue_info *list;
+    OK(libmq_queue_describe(store, queue, &list, ERR));
+    struct libmq_queue_info info = *list;
+    info.name = info.topic = NULL;
+    info.options = NULL;
+    libmq_free(list);
+    return info;
+}

@@ -17,6 +17,7 @@ struct libmq_partition_info any_partition_of(struct libmq_store *store, const ch
 struct libmq_partition_info partition_of(struct libmq_store *store, const char *topic,
                                          int32_t partition);
 struct libmq_position commit_of(struct libmq_store *store, const char *group, int32_t partition);
+struct libmq_queue_info queue_info(struct libmq_store *store, const char *queue);
 
 /* The sum of every metric of this name, of which there must be one, and all known. */
 int64_t metric_sum(struct libmq_store *store, const char *name);

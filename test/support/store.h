@@ -12,6 +12,12 @@
     (&(struct libmq_producer_options){.size = sizeof(struct libmq_producer_options), __VA_ARGS__})
 #define CONSUMER_OPTIONS(...)                                                                      \
     (&(struct libmq_consumer_options){.size = sizeof(struct libmq_consumer_options), __VA_ARGS__})
+#define QUEUE_OPTIONS(...)                                                                         \
+    (&(struct libmq_queue_options){.size = sizeof(struct libmq_queue_options), __VA_ARGS__})
+#define WORKER_OPTIONS(...)                                                                        \
+    (&(struct libmq_worker_options){.size = sizeof(struct libmq_worker_options), __VA_ARGS__})
+#define RECORD_OPTIONS(...)                                                                        \
+    (&(struct libmq_record_options){.size = sizeof(struct libmq_record_options), __VA_ARGS__})
 #define SLICE_OPTIONS(...)                                                                         \
     (&(struct libmq_slice_options){.size = sizeof(struct libmq_slice_options), __VA_ARGS__})
 

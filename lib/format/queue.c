@@ -1,0 +1,291 @@
+#include "format/queue.h"
+
+#include "format/batch.h"
+#include "format/terms.h"
+
+#include <stdlib.h>
+
+#define ID_BYTES 8
+/* Sums of a few of these can't overflow. */
+#define MAX_COUNT (INT64_MAX / 2 / LIBMQ_MAX_PARTITIONS / LMQ_PRIORITIES)
+#define MAX_DUE_MS (INT64_MAX / 2)
+
+enum charter_flag {
+    FLAG_ORDERED = 1,
+    FLAG_CATCH_ALL = 2,
+    FLAG_START_AT_END = 4
+};
+
+struct key_bytes {
+    uint8_t data[1 + ID_BYTES + 2 * LMQ_MAX_VARINT];
+};
+
+static bool has_offset(enum lmq_journal_kind kind)
+{
+    return kind == LMQ_KIND_JOB || kind == LMQ_KIND_BODY;
+}
+
+static struct libmq_bytes store_key(struct key_bytes *out, struct lmq_queue_key key)
+{
+    uint8_t *at = out->data + 1 + ID_BYTES;
+    out->data[0] = (uint8_t)key.kind;
+    lmq_store64(out->data + 1, key.queue);
+    if (key.kind != LMQ_KIND_QUEUE)
+        at = lmq_varint_store(at, key.partition);
+    if (has_offset(key.kind))
+        at = lmq_varint_store(at, key.offset);
+    return (struct libmq_bytes){out->data, (size_t)(at - out->data)};
+}
+
+static uint64_t take64(struct lmq_input *in)
+{
+    uint8_t bytes[sizeof(uint64_t)];
+    lmq_take(in, bytes, sizeof bytes);
+    return lmq_load64(bytes);
+}
+
+int lmq_queue_key_decode(const struct libmq_message *message, struct lmq_queue_key *key)
+{
+    struct lmq_input in = lmq_input_of(message->key);
+    uint8_t kind;
+    lmq_take(&in, &kind, sizeof kind);
+    *key = (struct lmq_queue_key){.kind = kind, .queue = take64(&in)};
+    if (kind != LMQ_KIND_QUEUE)
+        key->partition = (int32_t)lmq_take_varint(
+            &in, 0, (kind == LMQ_KIND_SEEN ? LMQ_MAX_DEDUPE_COUNT : LIBMQ_MAX_PARTITIONS) - 1);
+    if (has_offset(kind))
+        key->offset = lmq_take_varint(&in, 0, INT64_MAX - 2);
+    return lmq_input_done(&in) ? 0 : LIBMQ_ECORRUPT;
+}
+
+void lmq_queue_put(struct lmq_buffer *pairs, struct lmq_queue_key key, struct libmq_bytes value)
+{
+    struct key_bytes bytes;
+    lmq_pair_put(pairs, &(struct libmq_record){.key = store_key(&bytes, key), .value = value});
+}
+
+static void put_between(struct lmq_buffer *pairs, struct lmq_queue_key key, const uint8_t *value,
+                        const uint8_t *end)
+{
+    lmq_queue_put(pairs, key, (struct libmq_bytes){value, (size_t)(end - value)});
+}
+
+/* ---- Charters ---- */
+
+static void put_set(struct lmq_buffer *out, const struct lmq_buffer *set)
+{
+    lmq_put_varint(out, (int64_t)set->size);
+    lmq_put(out, set->data, set->size);
+}
+
+void lmq_charter_encode(uint64_t queue, const struct lmq_charter *charter, struct lmq_buffer *pairs)
+{
+    struct key_bytes key;
+    struct lmq_buffer out = {0};
+    lmq_put_text(&out, charter->name);
+    lmq_put_text(&out, charter->dead_letter_topic);
+    lmq_put(&out, &charter->topic, sizeof charter->topic);
+    lmq_put_varint(&out, charter->rank);
+    lmq_put_varint(&out, charter->lease_ms);
+    lmq_put_varint(&out, charter->backoff_ms);
+    lmq_put_varint(&out, charter->max_backoff_ms);
+    lmq_put_varint(&out, charter->dedupe_ms);
+    lmq_put_varint(&out, charter->dedupe_count);
+    lmq_put_varint(&out, charter->max_attempts);
+    lmq_put_varint(&out, charter->ordered * FLAG_ORDERED | charter->catch_all * FLAG_CATCH_ALL |
+                             charter->start_at_end * FLAG_START_AT_END);
+    lmq_put_varint(&out, (int64_t)charter->era_count);
+    for (const struct lmq_era *era = charter->eras; era < charter->eras + charter->era_count;
+         era++) {
+        lmq_put_varint(&out, (int64_t)era->start_count);
+        for (size_t i = 0; i < era->start_count; i++)
+            lmq_put_varint(&out, era->starts[i]);
+        put_set(&out, &era->bindings);
+        put_set(&out, &era->others);
+    }
+    lmq_pair_put_buffer(pairs, store_key(&key, (struct lmq_queue_key){LMQ_KIND_QUEUE, queue, 0, 0}),
+                        &out);
+}
+
+static bool take_set(struct lmq_input *in, struct lmq_buffer *set)
+{
+    const size_t size = lmq_take_count(in);
+    if (!lmq_buffer_reserve(set, size))
+        return false;
+    if ((set->size = size) > 0) {
+        lmq_take(in, set->data, size);
+        in->failed |= set->data[size - 1] != '\0';
+    }
+    return true;
+}
+
+static bool take_era(struct lmq_input *in, struct lmq_era *era)
+{
+    era->start_count = lmq_take_count(in);
+    if (!(era->starts = calloc(era->start_count + 1, sizeof *era->starts)))
+        return false;
+    for (size_t i = 0; i < era->start_count; i++)
+        era->starts[i] = lmq_take_varint(in, 0, INT64_MAX - 1);
+    return take_set(in, &era->bindings) && take_set(in, &era->others);
+}
+
+int lmq_charter_decode(struct libmq_bytes value, struct lmq_charter *charter)
+{
+    struct lmq_input in = lmq_input_of(value);
+    *charter = (struct lmq_charter){0};
+    lmq_take_text(&in, charter->name, sizeof charter->name);
+    lmq_take_text(&in, charter->dead_letter_topic, sizeof charter->dead_letter_topic);
+    lmq_take(&in, &charter->topic, sizeof charter->topic);
+    charter->rank = lmq_take_varint(&in, 0, INT64_MAX / 2);
+    charter->lease_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    charter->backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    charter->max_backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    charter->dedupe_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    charter->dedupe_count = (int32_t)lmq_take_varint(&in, 1, LMQ_MAX_DEDUPE_COUNT);
+    charter->max_attempts = (int32_t)lmq_take_varint(&in, LIBMQ_UNLIMITED, LMQ_MAX_ATTEMPTS);
+    const int64_t flags = lmq_take_varint(&in, 0, 2 * FLAG_START_AT_END - 1);
+    charter->ordered = flags & FLAG_ORDERED;
+    charter->catch_all = flags & FLAG_CATCH_ALL;
+    charter->start_at_end = flags & FLAG_START_AT_END;
+    const size_t count = lmq_take_count(&in);
+    if (!(charter->eras = calloc(count + 1, sizeof *charter->eras)))
+        return LIBMQ_ENOMEM;
+    while (charter->era_count < count && !in.failed)
+        if (!take_era(&in, &charter->eras[charter->era_count++]))
+            return LIBMQ_ENOMEM;
+    return lmq_input_done(&in) && count > 0 && charter->name[0] && charter->max_attempts != 0
+               ? 0
+               : LIBMQ_ECORRUPT;
+}
+
+void lmq_era_free(struct lmq_era *era)
+{
+    free(era->starts);
+    lmq_buffer_free(&era->bindings);
+    lmq_buffer_free(&era->others);
+}
+
+void lmq_charter_free(struct lmq_charter *charter)
+{
+    while (charter->era_count > 0)
+        lmq_era_free(&charter->eras[--charter->era_count]);
+    free(charter->eras);
+    charter->eras = NULL;
+}
+
+/* ---- Progress ---- */
+
+void lmq_progress_encode(struct lmq_queue_key key, const struct lmq_progress *progress,
+                         struct lmq_buffer *pairs)
+{
+    uint8_t value[sizeof(uint64_t) + (4 + LMQ_TALLIES + 3 * LMQ_PRIORITIES) * LMQ_MAX_VARINT];
+    lmq_store64(value, progress->digest);
+    uint8_t *at = lmq_varint_store(value + sizeof(uint64_t), progress->head);
+    at = lmq_varint_store(at, progress->head - progress->floor);
+    at = lmq_varint_store(at, progress->unreported.first);
+    at = lmq_varint_store(at, progress->unreported.end);
+    for (size_t i = 0; i < LMQ_TALLIES; i++)
+        at = lmq_varint_store(at, LMQ_MIN(progress->tallies[i], MAX_COUNT));
+    for (int i = 0; i < LMQ_PRIORITIES; i++) {
+        if (progress->backlogs[i].count == 0)
+            continue;
+        at = lmq_varint_store(at, i);
+        at = lmq_varint_store(at, progress->head - progress->backlogs[i].next);
+        at = lmq_varint_store(at, progress->backlogs[i].count);
+    }
+    put_between(pairs, key, value, at);
+}
+
+int lmq_progress_decode(struct libmq_bytes value, struct lmq_progress *progress)
+{
+    struct lmq_input in = lmq_input_of(value);
+    *progress = (struct lmq_progress){.digest = take64(&in)};
+    const int64_t head = progress->head = lmq_take_varint(&in, 0, INT64_MAX - 1);
+    progress->floor = head - lmq_take_varint(&in, 0, head);
+    progress->unreported.first = lmq_take_varint(&in, 0, INT64_MAX - 1);
+    progress->unreported.end = lmq_take_varint(&in, progress->unreported.first, INT64_MAX - 1);
+    for (size_t i = 0; i < LMQ_TALLIES; i++)
+        progress->tallies[i] = lmq_take_varint(&in, 0, MAX_COUNT);
+    while (!in.failed && in.at < in.end) {
+        struct lmq_backlog *backlog =
+            &progress->backlogs[lmq_take_varint(&in, 0, LIBMQ_MAX_PRIORITY)];
+        backlog->next = head - lmq_take_varint(&in, 0, head - progress->floor);
+        backlog->count = lmq_take_varint(&in, 1, MAX_COUNT);
+    }
+    return lmq_input_done(&in) ? 0 : LIBMQ_ECORRUPT;
+}
+
+/* ---- Jobs ---- */
+
+void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
+                    struct lmq_buffer *pairs)
+{
+    const int64_t numbers[] = {job->fate,     job->death, job->priority, job->crashes,
+                               job->attempts, job->key,   job->due,      job->expires};
+    uint8_t value[LMQ_COUNT(numbers) * LMQ_MAX_VARINT + LIBMQ_MAX_JOB_TEXT];
+    uint8_t *at = value;
+    for (size_t i = 0; i < LMQ_COUNT(numbers); i++)
+        at = lmq_varint_store(at, numbers[i]);
+    if (job->reason.size > 0)
+        memcpy(at, job->reason.data, job->reason.size);
+    put_between(pairs, key, value, at + job->reason.size);
+}
+
+int lmq_job_decode(struct libmq_bytes value, struct lmq_job_record *job)
+{
+    struct lmq_input in = lmq_input_of(value);
+    job->fate = (enum lmq_fate)lmq_take_varint(&in, 0, LMQ_FATE_DEAD_LETTERED);
+    job->death = (enum lmq_death)lmq_take_varint(&in, 0, LMQ_DIED_EXPIRED);
+    job->priority = (uint8_t)lmq_take_varint(&in, 0, LIBMQ_MAX_PRIORITY);
+    job->crashes = (uint8_t)lmq_take_varint(&in, 0, UINT8_MAX);
+    job->attempts = (uint16_t)lmq_take_varint(&in, 0, UINT16_MAX);
+    job->key = (uint32_t)lmq_take_varint(&in, 0, UINT32_MAX);
+    job->due = lmq_take_varint(&in, 0, MAX_DUE_MS);
+    job->expires = lmq_take_varint(&in, 0, MAX_DUE_MS);
+    job->reason = (struct libmq_bytes){in.at, (size_t)(in.end - in.at)};
+    return !in.failed && job->reason.size <= LIBMQ_MAX_JOB_TEXT ? 0 : LIBMQ_ECORRUPT;
+}
+
+void lmq_body_encode(struct lmq_queue_key key, const struct libmq_message *message,
+                     struct lmq_buffer *pairs)
+{
+    const struct libmq_record record = lmq_record_of(message);
+    const size_t fields_size = lmq_record_fields_size(&record);
+    const size_t size = lmq_batch_size_of_one(fields_size);
+    struct lmq_builder batch;
+    uint8_t *data = malloc(size);
+    pairs->failed |= !data;
+    if (!data)
+        return;
+    lmq_builder_start(&batch, data, size, message->timestamp);
+    lmq_builder_add(&batch, &record, fields_size, message->timestamp);
+    lmq_builder_finish(&batch);
+    put_between(pairs, key, data, data + batch.size);
+    free(data);
+}
+
+/* ---- Ids ---- */
+
+void lmq_seen_encode(struct lmq_queue_key key, const struct lmq_seen *seen,
+                     struct lmq_buffer *pairs)
+{
+    uint8_t value[sizeof seen->hash + 4 * LMQ_MAX_VARINT];
+    lmq_store64(value, seen->hash[0]);
+    lmq_store64(value + sizeof seen->hash[0], seen->hash[1]);
+    uint8_t *at = lmq_varint_store(value + sizeof seen->hash, seen->serial);
+    at = lmq_varint_store(at, seen->sent);
+    at = lmq_varint_store(at, seen->partition);
+    put_between(pairs, key, value, lmq_varint_store(at, seen->offset));
+}
+
+int lmq_seen_decode(struct libmq_bytes value, struct lmq_seen *seen)
+{
+    struct lmq_input in = lmq_input_of(value);
+    seen->hash[0] = take64(&in);
+    seen->hash[1] = take64(&in);
+    seen->serial = lmq_take_varint(&in, 1, INT64_MAX / 2);
+    seen->sent = lmq_take_varint(&in, 0, MAX_DUE_MS);
+    seen->partition = (int32_t)lmq_take_varint(&in, 0, LIBMQ_MAX_PARTITIONS - 1);
+    seen->offset = lmq_take_varint(&in, 0, INT64_MAX - 1);
+    return lmq_input_done(&in) ? 0 : LIBMQ_ECORRUPT;
+}

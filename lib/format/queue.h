@@ -1,0 +1,149 @@
+/* The journal's records for work queues. They follow the rules of journal.h. */
+#ifndef LMQ_FORMAT_QUEUE_H
+#define LMQ_FORMAT_QUEUE_H
+
+#include "format/journal.h"
+
+#define LMQ_PRIORITIES (LIBMQ_MAX_PRIORITY + 1)
+#define LMQ_MAX_ATTEMPTS 10000
+#define LMQ_MAX_DEDUPE_COUNT 1000000
+
+struct lmq_queue_key {
+    enum lmq_journal_kind kind;
+    uint64_t queue;
+    int32_t partition; /* for an id that was seen, its slot */
+    int64_t offset;    /* of a job or a body */
+};
+
+int lmq_queue_key_decode(const struct libmq_message *message, struct lmq_queue_key *key);
+
+/* Adds a record with any value. An absent one deletes. */
+void lmq_queue_put(struct lmq_buffer *pairs, struct lmq_queue_key key, struct libmq_bytes value);
+
+/* A queue's bindings, from some offsets on. Its backlog is only a count, so it must be able to tell
+ * again which records it took. */
+struct lmq_era {
+    int64_t *starts; /* by partition; 0 for any further ones */
+    size_t start_count;
+    struct lmq_buffer bindings;
+    struct lmq_buffer others; /* of a catch-all: those of the topic's other queues */
+};
+
+struct lmq_charter {
+    char name[LIBMQ_MAX_QUEUE_NAME + 1];
+    char dead_letter_topic[LIBMQ_MAX_TOPIC_NAME + 1];
+    struct lmq_id topic;
+    int64_t rank; /* a later queue on the topic has a higher one */
+    int64_t lease_ms;
+    int64_t backoff_ms;
+    int64_t max_backoff_ms;
+    int64_t dedupe_ms;
+    int32_t dedupe_count;
+    int32_t max_attempts; /* or LIBMQ_UNLIMITED */
+    bool ordered;
+    bool catch_all;
+    bool start_at_end;
+    struct lmq_era *eras; /* at least one, oldest first */
+    size_t era_count;
+};
+
+static inline struct lmq_era *lmq_latest_era(const struct lmq_charter *charter)
+{
+    return &charter->eras[charter->era_count - 1];
+}
+
+static inline int64_t lmq_era_start(const struct lmq_era *era, int32_t partition)
+{
+    return (size_t)partition < era->start_count ? era->starts[partition] : 0;
+}
+
+void lmq_charter_encode(uint64_t queue, const struct lmq_charter *charter,
+                        struct lmq_buffer *pairs);
+
+/* May return LIBMQ_ENOMEM too. Free it even after a failure. */
+int lmq_charter_decode(struct libmq_bytes value, struct lmq_charter *charter);
+void lmq_charter_free(struct lmq_charter *charter);
+void lmq_era_free(struct lmq_era *era);
+
+enum lmq_tally {
+    LMQ_TALLY_COMPLETED,
+    LMQ_TALLY_DEAD_LETTERED,
+    LMQ_TALLY_EXPIRED,
+    LMQ_TALLY_DUPLICATES,
+    LMQ_TALLY_LOST,
+    LMQ_TALLY_UNMATCHED,
+    LMQ_TALLIES
+};
+
+/* The jobs of one priority that have no record of their own yet, and duplicates among them. */
+struct lmq_backlog {
+    int64_t next; /* they are from here up to the head */
+    int64_t count;
+};
+
+/* How far a queue has got in one partition. */
+struct lmq_progress {
+    int64_t head;    /* every record before it has been looked at */
+    int64_t floor;   /* none before it is needed */
+    uint64_t digest; /* of the offsets that have a job's record, so that a missing one shows */
+    struct lmq_range unreported; /* offsets that were lost, of which no worker has heard */
+    int64_t tallies[LMQ_TALLIES];
+    struct lmq_backlog backlogs[LMQ_PRIORITIES];
+};
+
+void lmq_progress_encode(struct lmq_queue_key key, const struct lmq_progress *progress,
+                         struct lmq_buffer *pairs);
+int lmq_progress_decode(struct libmq_bytes value, struct lmq_progress *progress);
+
+enum lmq_fate {
+    LMQ_FATE_WAITING,
+    LMQ_FATE_LEASED,
+    LMQ_FATE_DEAD,
+    LMQ_FATE_DUPLICATE, /* in a backlog */
+    LMQ_FATE_COMPLETED, /* these two are written by a transaction, and are yet to be counted */
+    LMQ_FATE_DEAD_LETTERED
+};
+
+enum lmq_death {
+    LMQ_DIED_FAILED,
+    LMQ_DIED_REJECTED,
+    LMQ_DIED_TIMED_OUT,
+    LMQ_DIED_CRASHED,
+    LMQ_DIED_ABORTED,
+    LMQ_DIED_EXPIRED
+};
+
+struct lmq_job_record {
+    enum lmq_fate fate;
+    enum lmq_death death;
+    uint8_t priority;
+    uint8_t crashes; /* in a row, while it was leased */
+    uint16_t attempts;
+    uint32_t key; /* a hash, in an ordered queue; or 0 */
+    int64_t due;  /* these two are by the store's clock, or 0 */
+    int64_t expires;
+    struct libmq_bytes reason;
+};
+
+void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
+                    struct lmq_buffer *pairs);
+int lmq_job_decode(struct libmq_bytes value, struct lmq_job_record *job);
+
+/* A job's record, moved out of its topic, as a batch of one. */
+void lmq_body_encode(struct lmq_queue_key key, const struct libmq_message *message,
+                     struct lmq_buffer *pairs);
+
+/* An id, and the record that brought it. */
+struct lmq_seen {
+    int64_t serial; /* from 1 */
+    uint64_t hash[2];
+    int64_t sent;
+    int64_t offset;
+    int32_t partition;
+};
+
+void lmq_seen_encode(struct lmq_queue_key key, const struct lmq_seen *seen,
+                     struct lmq_buffer *pairs);
+int lmq_seen_decode(struct libmq_bytes value, struct lmq_seen *seen);
+
+#endif

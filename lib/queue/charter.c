@@ -1,0 +1,261 @@
+/* The public calls that create, change and delete a queue. */
+#include "queue/amend.h"
+
+#include "format/binding.h"
+
+#include <inttypes.h>
+
+static const struct lmq_charter defaults = {
+    .lease_ms = 30000,
+    .backoff_ms = 1000,
+    .max_backoff_ms = 900000,
+    .dedupe_ms = 300000,
+    .dedupe_count = 100000,
+    .max_attempts = 5,
+};
+
+enum intent {
+    CREATE,
+    ENSURE,
+    ALTER
+};
+
+struct request {
+    enum intent intent;
+    const char *name;
+    const char *topic;
+    struct libmq_queue_options options;
+    struct lmq_buffer bindings;
+};
+
+static int read_options(struct request *request, const struct libmq_queue_options *theirs,
+                        struct libmq_error *err)
+{
+    struct libmq_queue_options *ours = &request->options;
+    int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_queue_options", err);
+    if (rc != 0 ||
+        (rc = lmq_check_number("lease_ms", ours->lease_ms, LMQ_MAX_PERIOD_MS, err)) != 0 ||
+        (rc = lmq_check_number("backoff_ms", ours->backoff_ms, LMQ_MAX_PERIOD_MS, err)) != 0 ||
+        (rc = lmq_check_number("max_backoff_ms", ours->max_backoff_ms, LMQ_MAX_PERIOD_MS, err)) !=
+            0 ||
+        (rc = lmq_check_number("dedupe_ms", ours->dedupe_ms, LMQ_MAX_PERIOD_MS, err)) != 0 ||
+        (rc = lmq_check_number("dedupe_count", ours->dedupe_count, LMQ_MAX_DEDUPE_COUNT, err)) !=
+            0 ||
+        (ours->max_attempts != LIBMQ_UNLIMITED &&
+         (rc = lmq_check_number("max_attempts", ours->max_attempts, LMQ_MAX_ATTEMPTS, err)) != 0) ||
+        (ours->dead_letter_topic && *ours->dead_letter_topic &&
+         (rc = lmq_topic_name_check(ours->dead_letter_topic, err)) != 0))
+        return rc;
+    if (ours->bindings && ours->binding_count == 0 && request->intent != ALTER && !ours->catch_all)
+        return lmq_fail(err, LIBMQ_EINVAL, "`bindings` is given, but `binding_count` is 0");
+    return lmq_bindings_add(&request->bindings, ours->bindings, ours->binding_count, err);
+}
+
+static void apply(struct lmq_charter *charter, const struct libmq_queue_options *options)
+{
+    const char *dead = options->dead_letter_topic;
+    if (dead) {
+        memset(charter->dead_letter_topic, 0, sizeof charter->dead_letter_topic);
+        memcpy(charter->dead_letter_topic, dead, strlen(dead));
+    }
+    charter->lease_ms = options->lease_ms ? options->lease_ms : charter->lease_ms;
+    charter->backoff_ms = options->backoff_ms ? options->backoff_ms : charter->backoff_ms;
+    charter->max_backoff_ms = options->max_backoff_ms
+                                  ? options->max_backoff_ms
+                                  : LMQ_MAX(charter->max_backoff_ms, charter->backoff_ms);
+    charter->dedupe_ms = options->dedupe_ms ? options->dedupe_ms : charter->dedupe_ms;
+    charter->max_attempts = options->max_attempts ? options->max_attempts : charter->max_attempts;
+    charter->dedupe_count = options->dedupe_count ? options->dedupe_count : charter->dedupe_count;
+    charter->ordered |= options->ordered;
+    charter->catch_all |= options->catch_all;
+    charter->start_at_end |= options->start_at_end;
+}
+
+/* These two name a field that differs, or give NULL. */
+
+static const char *fixed_difference(const struct lmq_charter *a, const struct lmq_charter *b)
+{
+    return a->dedupe_count != b->dedupe_count   ? "dedupe_count"
+           : a->ordered != b->ordered           ? "ordered"
+           : a->catch_all != b->catch_all       ? "catch_all"
+           : a->start_at_end != b->start_at_end ? "start_at_end"
+                                                : NULL;
+}
+
+static const char *difference(const struct lmq_charter *a, const struct lmq_charter *b)
+{
+    return strcmp(a->dead_letter_topic, b->dead_letter_topic) != 0 ? "dead_letter_topic"
+           : a->lease_ms != b->lease_ms                            ? "lease_ms"
+           : a->backoff_ms != b->backoff_ms                        ? "backoff_ms"
+           : a->max_backoff_ms != b->max_backoff_ms                ? "max_backoff_ms"
+           : a->dedupe_ms != b->dedupe_ms                          ? "dedupe_ms"
+           : a->max_attempts != b->max_attempts                    ? "max_attempts"
+                                                                   : fixed_difference(a, b);
+}
+
+static int check_topic(const struct lmq_topic *topic, struct libmq_error *err)
+{
+    return lmq_entry_is_in_memory(&topic->entry)
+               ? lmq_fail(err, LIBMQ_EINVAL,
+                          "topic \"%s\" is in memory, but a queue's jobs must be on disk",
+                          topic->entry.name)
+               : 0;
+}
+
+static int check_charter(struct libmq_store *store, const struct request *request,
+                         const struct lmq_topic *topic, const struct lmq_charter *charter,
+                         struct libmq_error *err)
+{
+    const char *name = request->options.dead_letter_topic;
+    if (charter->max_backoff_ms < charter->backoff_ms)
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "`max_backoff_ms` can't be less than `backoff_ms`, %" PRId64,
+                        charter->backoff_ms);
+    if (!name || !*name)
+        return 0;
+    const struct lmq_topic *dead = lmq_catalogue_find(&store->catalogue, name);
+    if (!dead)
+        return lmq_fail(err, LIBMQ_ENOTOPIC,
+                        "there is no topic \"%s\" for dead letters; create it first", name);
+    return dead == topic
+               ? lmq_fail(err, LIBMQ_EINVAL, "dead letters can't go to the queue's own topic")
+               : check_topic(dead, err);
+}
+
+static int create_on(struct lmq_boards *boards, struct request *request, struct lmq_topic *topic,
+                     struct libmq_error *err)
+{
+    struct lmq_io *io = boards->store->engine.io;
+    const struct lmq_board *newest = LMQ_OWNER(topic->boards.last, struct lmq_board, sibling);
+    struct lmq_charter charter = defaults;
+    uint64_t id;
+    memcpy(charter.name, request->name, strlen(request->name));
+    charter.topic = topic->entry.id;
+    charter.rank = newest ? newest->charter.rank + 1 : 0;
+    apply(&charter, &request->options);
+    int rc = check_topic(topic, err);
+    if (rc != 0 || (rc = check_charter(boards->store, request, topic, &charter, err)) != 0 ||
+        (rc = lmq_io_check(io->random(io, &id, sizeof id), "make", "an id", err)) != 0)
+        return rc;
+    if (boards->by_name.count >= LIBMQ_MAX_QUEUES)
+        return lmq_fail(err, LIBMQ_ETOOBIG, "a store has at most %d queues", LIBMQ_MAX_QUEUES);
+    if (request->bindings.size == 0 && !charter.catch_all)
+        lmq_put(&request->bindings, "#", sizeof "#");
+    struct lmq_board *board = request->bindings.failed ? NULL : lmq_board_get(boards, id);
+    return board ? lmq_board_amend(board, topic, &charter, &request->bindings, err)
+                 : lmq_fail_memory(err);
+}
+
+static int create(struct lmq_boards *boards, struct request *request, struct libmq_error *err)
+{
+    struct lmq_topic *topic;
+    int rc = lmq_store_topic(boards->store, request->topic, &topic, err);
+    if (rc == 0) {
+        rc = create_on(boards, request, topic, err);
+        lmq_topic_drop(topic);
+    }
+    return rc;
+}
+
+static int accept(const struct lmq_board *board, const struct request *request,
+                  struct libmq_error *err)
+{
+    const struct lmq_buffer *bindings = &lmq_latest_era(&board->charter)->bindings;
+    struct lmq_charter charter = board->charter;
+    if (request->intent == CREATE)
+        return lmq_fail(err, LIBMQ_EEXIST, "it exists already");
+    if (strcmp(request->topic, board->topic->entry.name) != 0)
+        return lmq_fail(err, LIBMQ_EEXIST, "it exists, on topic \"%s\"", board->topic->entry.name);
+    apply(&charter, &request->options);
+    const char *field =
+        request->bindings.size > 0 && !lmq_buffer_equal(bindings, &request->bindings)
+            ? "bindings"
+            : difference(&charter, &board->charter);
+    return field ? lmq_fail(err, LIBMQ_EEXIST, "it exists, and differs in `%s`", field) : 0;
+}
+
+static int alter(struct lmq_board *board, struct request *request, struct libmq_error *err)
+{
+    const struct lmq_buffer *bindings = &lmq_latest_era(&board->charter)->bindings;
+    struct lmq_charter charter = board->charter;
+    apply(&charter, &request->options);
+    const char *field = fixed_difference(&charter, &board->charter);
+    if (field)
+        return lmq_fail(err, LIBMQ_EINVAL, "`%s` is fixed when a queue is created", field);
+    if (!request->options.bindings)
+        lmq_put(&request->bindings, bindings->data, bindings->size);
+    const int rc = request->bindings.failed
+                       ? lmq_fail_memory(err)
+                       : check_charter(board->boards->store, request, board->topic, &charter, err);
+    return rc != 0 ? rc : lmq_board_amend(board, board->topic, &charter, &request->bindings, err);
+}
+
+static int serve(struct libmq_store *store, struct request *request, struct libmq_error *err)
+{
+    struct lmq_boards *boards = lmq_boards_of(store);
+    struct lmq_board *board;
+    if (!boards)
+        return lmq_fail_memory(err);
+    boards->has_started = boards->is_running = true;
+    lmq_boards_take_turn(boards);
+    int rc = lmq_board_find(boards, request->name, &board, err);
+    if (rc == 0) {
+        rc = request->intent == ALTER ? alter(board, request, err) : accept(board, request, err);
+        lmq_board_drop(board);
+    } else if (request->intent != ALTER) {
+        rc = create(boards, request, err);
+    }
+    lmq_boards_end_turn(boards);
+    return rc;
+}
+
+static int submit(struct libmq_store *store, struct request request,
+                  const struct libmq_queue_options *options, struct libmq_error *err)
+{
+    int rc = lmq_queue_name_check(request.name, err);
+    if (rc != 0)
+        return rc;
+    if (request.intent != ALTER && !request.topic)
+        return lmq_fail_null(err, "topic");
+    if ((rc = read_options(&request, options, err)) == 0 && (rc = lmq_enter(store, err)) == 0)
+        rc = lmq_leave(
+            store, (rc = lmq_check_writable(store, err)) != 0 ? rc : serve(store, &request, err));
+    lmq_buffer_free(&request.bindings);
+    if (rc != 0)
+        lmq_error_prefix(err, "cannot %s queue %s", request.intent == ALTER ? "alter" : "create",
+                         lmq_quote(request.name).text);
+    return rc;
+}
+
+int libmq_queue_create(struct libmq_store *store, const char *queue, const char *topic,
+                       const struct libmq_queue_options *options, struct libmq_error *err)
+{
+    return submit(store, (struct request){.intent = CREATE, .name = queue, .topic = topic}, options,
+                  err);
+}
+
+int libmq_queue_ensure(struct libmq_store *store, const char *queue, const char *topic,
+                       const struct libmq_queue_options *options, struct libmq_error *err)
+{
+    return submit(store, (struct request){.intent = ENSURE, .name = queue, .topic = topic}, options,
+                  err);
+}
+
+int libmq_queue_alter(struct libmq_store *store, const char *queue,
+                      const struct libmq_queue_options *options, struct libmq_error *err)
+{
+    return submit(store, (struct request){.intent = ALTER, .name = queue}, options, err);
+}
+
+int libmq_queue_delete(struct libmq_store *store, const char *queue, struct libmq_error *err)
+{
+    struct lmq_board *board;
+    int rc = lmq_board_enter(store, queue, &board, err);
+    if (rc != 0)
+        return rc;
+    lmq_boards_take_turn(board->boards);
+    if ((rc = lmq_board_check(board, err)) == 0)
+        rc = lmq_board_amend(board, board->topic, NULL, NULL, err);
+    lmq_boards_end_turn(board->boards);
+    return lmq_board_leave(board, rc);
+}

@@ -1,0 +1,202 @@
+/* A queue holds each partition from its floor on. A hold rises only once the journal is synced, or
+ * a power cut could bring back a job whose record is gone.
+ *
+ * A job that will wait for long is moved into the journal, if it keeps records from going. */
+#include "queue/board.h"
+
+#include <stdlib.h>
+
+#define LONG_WAIT_MS 60000
+#define MAX_MOVE_BYTES (256 * LMQ_KIB)
+
+/* One partition's tasks that still need their records. */
+struct census {
+    int64_t busy_floor; /* of all but the parked */
+    int64_t floor;
+    int64_t parked; /* of those before the next */
+    int64_t goal;   /* where the log could start if they moved */
+};
+
+struct move {
+    lmq_ticket tickets[LMQ_STEP];
+    size_t count;
+    struct lmq_buffer pairs;
+};
+
+static bool needs_record(const struct lmq_board *board, const struct lmq_task *task)
+{
+    return task->state != LMQ_TASK_FREE && task->state != LMQ_TASK_FINISHED && task->body <= 0 &&
+           board->feeds[task->partition]->log &&
+           task->offset >= board->feeds[task->partition]->log->start;
+}
+
+static bool is_parked(const struct lmq_task *task, int64_t now)
+{
+    return task->state == LMQ_TASK_DEAD ||
+           (task->state == LMQ_TASK_DELAYED && task->due - now > LONG_WAIT_MS);
+}
+
+static void take_census(const struct lmq_board *board, struct census *all, size_t count)
+{
+    const int64_t now = lmq_board_now(board);
+    for (size_t i = 0; i < count; i++) {
+        const struct lmq_progress *progress = &board->feeds[i]->progress;
+        int64_t floor = progress->head;
+        for (int k = 0; k < LMQ_PRIORITIES; k++)
+            floor = progress->backlogs[k].count > 0 ? LMQ_MIN(floor, progress->backlogs[k].next)
+                                                    : floor;
+        all[i] = (struct census){.busy_floor = floor, .floor = floor};
+    }
+    for (lmq_ticket ticket = 1; ticket <= board->tasks.last; ticket++) {
+        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
+        if (!needs_record(board, task) || (size_t)task->partition >= count)
+            continue;
+        struct census *census = &all[task->partition];
+        census->floor = LMQ_MIN(census->floor, task->offset);
+        if (!is_parked(task, now))
+            census->busy_floor = LMQ_MIN(census->busy_floor, task->offset);
+        else
+            census->parked += task->offset < board->feeds[task->partition]->log->unwanted_end;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const int64_t goal = LMQ_MIN(all[i].busy_floor, board->feeds[i]->log->unwanted_end);
+        /* Where most records are such jobs, moving them would free next to nothing. */
+        const bool pays = all[i].parked < LMQ_STEP || all[i].parked <= (goal - all[i].floor) / 2;
+        all[i].goal = pays ? goal : 0;
+    }
+}
+
+static int pack(struct lmq_board *board, const struct census *all, size_t count, struct move *move,
+                struct libmq_error *err)
+{
+    const int64_t now = lmq_board_now(board);
+    const int64_t limit =
+        LMQ_MIN(MAX_MOVE_BYTES, board->boards->store->journal.log->settings.segment_bytes / 4);
+    struct lmq_tap tap = {0};
+    int rc = 0;
+    for (lmq_ticket ticket = 1; rc >= 0 && ticket <= board->tasks.last && move->count < LMQ_STEP &&
+                                (int64_t)move->pairs.size < limit;
+         ticket++) {
+        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
+        if (!needs_record(board, task) || !is_parked(task, now) ||
+            (size_t)task->partition >= count || task->offset >= all[task->partition].goal)
+            continue;
+        const struct lmq_task copy = *task;
+        if ((rc = lmq_task_fetch(board, &copy, &tap, err)) == 1) {
+            lmq_body_encode(lmq_task_key(board, &copy, LMQ_KIND_BODY), &tap.message, &move->pairs);
+            move->tickets[move->count++] = ticket;
+        }
+    }
+    lmq_tap_free(&tap);
+    return LMQ_MIN(rc, 0);
+}
+
+/* A task's ticket may have passed to another while the lock was released, so each is checked
+ * against the record that was made for it. */
+static void mark_bodies(struct lmq_board *board, const struct move *move, int64_t first,
+                        int64_t step)
+{
+    struct lmq_input in = lmq_input_of((struct libmq_bytes){move->pairs.data, move->pairs.size});
+    struct libmq_record record;
+    for (size_t i = 0; lmq_pair_take(&in, &record); i++) {
+        struct lmq_task *task = lmq_task(&board->tasks, move->tickets[i]);
+        struct lmq_queue_key key;
+        lmq_queue_key_decode(&(struct libmq_message){.key = record.key}, &key);
+        if (task->partition == key.partition && task->offset == key.offset)
+            task->body = first + (int64_t)i * step;
+    }
+}
+
+/* Returns 1 if it has moved any. */
+static int move_some(struct lmq_board *board, const struct census *all, size_t count,
+                     struct libmq_error *err)
+{
+    struct move move = {0};
+    int64_t end;
+    int rc = lmq_board_engine(board)->closing ? 0 : pack(board, all, count, &move, err);
+    if (rc == 0 && move.pairs.failed)
+        rc = lmq_fail_memory(err);
+    if (rc == 0 && move.count > 0 &&
+        lmq_board_has_spare_room(board, 2 * (int64_t)move.pairs.size)) {
+        mark_bodies(board, &move, LMQ_BODY_PENDING, 0);
+        rc = lmq_journal_store(&board->boards->store->journal, &move.pairs, &end, err);
+        mark_bodies(board, &move, rc == 0 ? end - (int64_t)move.count + 1 : 0, rc == 0);
+        rc = rc == 0 ? 1 : rc;
+    }
+    lmq_buffer_free(&move.pairs);
+    return rc;
+}
+
+static void weed(struct lmq_board *board, size_t count)
+{
+    bool is_overtaken = board->tasks.counts[LMQ_TASK_DUPLICATE] > 0;
+    for (size_t i = 0; i < count; i++) {
+        struct lmq_feed *feed = board->feeds[i];
+        is_overtaken |= feed->progress.floor < feed->log->start;
+        if (!board->is_scanning)
+            lmq_feed_follow_start(feed);
+    }
+    if (is_overtaken)
+        lmq_board_sweep(board, true);
+}
+
+static int publish(struct lmq_board *board, const struct census *all, size_t count,
+                   struct libmq_error *err)
+{
+    bool is_awaited = false;
+    for (size_t i = 0; i < count; i++) {
+        struct lmq_feed *feed = board->feeds[i];
+        if (all[i].floor > feed->progress.floor) {
+            feed->progress.floor = all[i].floor;
+            lmq_feed_touch(feed);
+        }
+        is_awaited |= feed->hold.offset < feed->progress.floor;
+    }
+    const int rc = is_awaited ? lmq_board_sync(board, board->savings.changes, LMQ_NEVER, err) : 0;
+    for (size_t i = 0; rc == 0 && i < count; i++) {
+        struct lmq_feed *feed = board->feeds[i];
+        if (feed->hold.offset < feed->progress.floor) {
+            feed->hold.offset = feed->progress.floor;
+            lmq_cleaner_call(feed->log, 0);
+        }
+    }
+    return rc;
+}
+
+int lmq_board_raise_floor(struct lmq_board *board, struct libmq_error *err)
+{
+    size_t count = 0;
+    while (count < board->feed_count && board->feeds[count]->log)
+        count++;
+    struct census *all = calloc(count + 1, sizeof *all);
+    if (!all)
+        return lmq_fail_memory(err);
+    weed(board, count);
+    take_census(board, all, count);
+    const int moved = move_some(board, all, count, err);
+    take_census(board, all, count);
+    board->floor_is_stale = false;
+    const int rc = publish(board, all, count, moved < 0 ? NULL : err);
+    free(all);
+    return moved < 0 || rc == 0 ? moved : rc;
+}
+
+static void let_go(struct lmq_board *board)
+{
+    board->references++;
+    lmq_board_catch_up(board, NULL);
+    lmq_board_take_turn(board, &board->is_tending);
+    while (lmq_board_check(board, NULL) == 0 && lmq_board_raise_floor(board, NULL) == 1)
+        continue;
+    lmq_board_end_turn(board, &board->is_tending);
+    lmq_board_drop(board);
+}
+
+void lmq_queues_let_go(struct libmq_store *store, const struct lmq_topic *topic)
+{
+    for (size_t i = 0; store->boards && i < store->boards->by_name.count; i++) {
+        struct lmq_board *board = store->boards->by_name.rows[i].item;
+        if (!topic || board->topic == topic)
+            let_go(board);
+    }
+}

@@ -1,0 +1,190 @@
+#include "queue/worker.h"
+
+#include "client/producer.h"
+
+#include <inttypes.h>
+
+/* Enters the store with the job's lease, which may have run out. */
+static int enter(struct libmq_worker *worker, const struct libmq_job *job, struct lmq_lease **lease,
+                 struct libmq_error *err)
+{
+    const int rc = lmq_worker_enter(worker, err);
+    if (rc != 0)
+        return rc;
+    if (!lmq_map_get(&worker->held, (uintptr_t)job)) {
+        lmq_leave(worker->handle.store, 0);
+        return lmq_fail(err, LIBMQ_EINVAL,
+                        "the worker does not hold this job: it is another's, or was settled");
+    }
+    *lease = ((const struct lmq_lease *)job)->self;
+    lmq_board_advance(worker->board);
+    return 0;
+}
+
+static int check_lease(const struct lmq_lease *lease, struct libmq_error *err)
+{
+    const struct libmq_message *message = &lease->message;
+    if (lease->ticket)
+        return 0;
+    lmq_error_set(err, LIBMQ_EEXPIRED,
+                  "%s-%" PRId32 ": the lease on the job at offset %" PRId64
+                  " has run out, so another worker may do it too; extend leases, or lengthen them",
+                  message->topic, message->partition, message->offset);
+    lmq_error_place(err, message->topic, message->partition);
+    lmq_error_range(err, message->offset, message->offset + 1);
+    return LIBMQ_EEXPIRED;
+}
+
+int libmq_job_extend(struct libmq_worker *worker, const struct libmq_job *job, int64_t lease_ms,
+                     struct libmq_error *err)
+{
+    struct lmq_lease *lease;
+    int rc = lmq_check_number("lease_ms", lease_ms, LMQ_MAX_PERIOD_MS, err);
+    if (rc != 0 || (rc = enter(worker, job, &lease, err)) != 0)
+        return rc;
+    if ((rc = check_lease(lease, err)) == 0)
+        lmq_lease_start(worker->board, lease, lease_ms ? lease_ms : lmq_worker_lease_ms(worker));
+    return lmq_leave(worker->handle.store, rc);
+}
+
+/* Frees a lease that has been dealt with. The job's own bytes may have been the reason. */
+static void conclude(struct libmq_worker *worker, struct lmq_lease *lease)
+{
+    lmq_worker_let_go(worker, lease);
+    worker->changes = worker->board->savings.changes;
+    worker->board->has_promised = true;
+    if (worker->held.count + 1 == worker->options.max_jobs)
+        lmq_worker_listen(worker);
+    if (!worker->board->leases.first)
+        lmq_board_arm(worker->board);
+}
+
+static int ack(struct libmq_worker *worker, const struct libmq_job *job, bool waits,
+               struct libmq_error *err)
+{
+    struct lmq_lease *lease;
+    int rc = enter(worker, job, &lease, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = check_lease(lease, err)) == 0)
+        lmq_task_finish(worker->board, lmq_lease_end(lease), LMQ_TALLY_COMPLETED);
+    conclude(worker, lease);
+    if (rc == 0 && waits)
+        rc = lmq_board_sync(worker->board, worker->changes, LMQ_NEVER, err);
+    return lmq_leave(worker->handle.store, rc);
+}
+
+int libmq_job_ack(struct libmq_worker *worker, const struct libmq_job *job, struct libmq_error *err)
+{
+    return ack(worker, job, true, err);
+}
+
+int libmq_job_ack_async(struct libmq_worker *worker, const struct libmq_job *job,
+                        struct libmq_error *err)
+{
+    return ack(worker, job, false, err);
+}
+
+int libmq_job_release(struct libmq_worker *worker, const struct libmq_job *job,
+                      struct libmq_error *err)
+{
+    struct lmq_lease *lease;
+    int rc = enter(worker, job, &lease, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = check_lease(lease, err)) == 0)
+        lmq_task_release(worker->board, lmq_lease_end(lease));
+    conclude(worker, lease);
+    return lmq_leave(worker->handle.store, rc);
+}
+
+struct reason {
+    char text[LIBMQ_MAX_JOB_TEXT + 1];
+};
+
+/* Nobody should have to handle a failure of reporting one, so a long reason is cut, between
+ * characters. */
+static const char *shorten(const char *text, struct reason *reason)
+{
+    size_t size = text ? strnlen(text, sizeof reason->text) : 0;
+    if (size < sizeof reason->text)
+        return size > 0 ? text : NULL;
+    for (size = LIBMQ_MAX_JOB_TEXT; size > LIBMQ_MAX_JOB_TEXT - 3 && (text[size] & 0xc0) == 0x80;)
+        size--;
+    reason->text[size] = '\0';
+    return memcpy(reason->text, text, size);
+}
+
+static int64_t backoff_ms(const struct lmq_charter *charter, int32_t attempts)
+{
+    int64_t delay_ms = charter->backoff_ms;
+    while (--attempts > 0 && delay_ms < charter->max_backoff_ms)
+        delay_ms *= 2;
+    return LMQ_MIN(delay_ms, charter->max_backoff_ms);
+}
+
+int libmq_job_fail(struct libmq_worker *worker, const struct libmq_job *job, int64_t delay_ms,
+                   const char *reason, struct libmq_error *err)
+{
+    struct lmq_lease *lease;
+    struct reason room;
+    int rc = delay_ms == LIBMQ_BACK_OFF
+                 ? 0
+                 : lmq_check_number("delay_ms", delay_ms, LMQ_MAX_PERIOD_MS, err);
+    if (rc != 0 || (rc = enter(worker, job, &lease, err)) != 0)
+        return rc;
+    if (delay_ms == LIBMQ_BACK_OFF)
+        delay_ms = backoff_ms(&worker->board->charter, job->attempts);
+    if ((rc = check_lease(lease, err)) == 0)
+        lmq_task_fail(worker->board, lmq_lease_end(lease), LMQ_DIED_FAILED, delay_ms,
+                      shorten(reason, &room));
+    conclude(worker, lease);
+    return lmq_leave(worker->handle.store, rc);
+}
+
+int libmq_job_reject(struct libmq_worker *worker, const struct libmq_job *job, const char *reason,
+                     struct libmq_error *err)
+{
+    struct lmq_lease *lease;
+    struct reason room;
+    int rc = enter(worker, job, &lease, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = check_lease(lease, err)) == 0)
+        lmq_task_kill(worker->board, lmq_lease_end(lease), LMQ_DIED_REJECTED,
+                      shorten(reason, &room));
+    conclude(worker, lease);
+    return lmq_leave(worker->handle.store, rc);
+}
+
+static int join(const struct libmq_producer *producer, struct libmq_worker *worker,
+                struct lmq_lease *lease, struct libmq_error *err)
+{
+    struct lmq_transaction *transaction = producer->holder.transaction;
+    struct libmq_error cause;
+    int rc = producer->handle.store == worker->handle.store
+                 ? lmq_producer_check_open(producer, &cause)
+                 : lmq_fail(&cause, LIBMQ_EINVAL, "the worker belongs to another store");
+    if (rc == LIBMQ_EINVAL)
+        return lmq_error_copy(err, &cause);
+    if (rc == 0)
+        rc = check_lease(lease, &cause);
+    const lmq_ticket ticket = lmq_lease_end(lease);
+    if (rc == 0 && !lmq_task_pledge(worker->board, ticket, transaction))
+        rc = lmq_fail_memory(&cause);
+    if (rc != 0 && ticket)
+        lmq_task_fail(worker->board, ticket, LMQ_DIED_ABORTED, 0, NULL);
+    /* Its records must not count without the job. */
+    if (rc != 0 && transaction)
+        lmq_transaction_doom(transaction, &cause);
+    conclude(worker, lease);
+    return rc == 0 ? 0 : lmq_error_copy(err, &cause);
+}
+
+int libmq_transaction_add_job(struct libmq_producer *producer, struct libmq_worker *worker,
+                              const struct libmq_job *job, struct libmq_error *err)
+{
+    struct lmq_lease *lease;
+    const int rc = producer ? enter(worker, job, &lease, err) : lmq_fail_null(err, "producer");
+    return rc != 0 ? rc : lmq_leave(worker->handle.store, join(producer, worker, lease, err));
+}

@@ -1,0 +1,154 @@
+#include "sim/labour.h"
+
+#include "support/query.h"
+
+#include <inttypes.h>
+
+static void violate(const struct labour *l, enum labour_queue queue, uint64_t number,
+                    const char *what)
+{
+    model_violate(l->workload->model, "job %" PRIu64 " of queue %s %s", number,
+                  labour_queues[queue], what);
+}
+
+/* Whether it must wait for the other, which came before it. */
+static bool must_follow(const struct labour_record *record, const struct labour_record *earlier)
+{
+    const struct duty *duty = &earlier->duties[LABOUR_ORDERED];
+    return earlier->key == record->key && earlier->priority == record->priority &&
+           !earlier->is_delayed && !earlier->expires && !record->is_delayed &&
+           duty->is_taken == SURELY && duty->is_finished == SURELY_NOT && !duty->may_be_dead;
+}
+
+static void check_order(const struct labour *l, uint64_t number)
+{
+    const struct labour_hand *hand = &l->hands[LABOUR_ORDERED];
+    for (size_t i = 0; i < hand->count; i++)
+        if (hand->safe_until[i] > labour_now(l) &&
+            l->records[number_of(hand->jobs[i]->message->value)].key == l->records[number].key)
+            violate(l, LABOUR_ORDERED, number, "is out beside another of its key");
+    for (size_t i = 1; i < number; i++)
+        if (must_follow(&l->records[number], &l->records[i]))
+            violate(l, LABOUR_ORDERED, number, "has overtaken another of its key");
+}
+
+void labour_check_claim(struct labour *l, enum labour_queue queue, const struct libmq_job *job)
+{
+    const uint64_t number = number_of(job->message->value);
+    const struct labour_hand *hand = &l->hands[queue];
+    struct duty *duty = &l->records[number].duties[queue];
+    if (duty->is_taken == SURELY_NOT)
+        violate(l, queue, number, "is a duplicate, was never stored, or belongs to another");
+    if (duty->is_finished == SURELY || duty->is_settled)
+        violate(l, queue, number, "has come again after its ack");
+    if (labour_now(l) < duty->not_before)
+        violate(l, queue, number, "has come too soon");
+    if (job->attempts <= duty->attempts || job->attempts > LABOUR_ATTEMPTS)
+        violate(l, queue, number, "has a wrong count of attempts");
+    for (size_t i = 0; i < hand->count; i++)
+        if (hand->safe_until[i] > labour_now(l) &&
+            number_of(hand->jobs[i]->message->value) == number)
+            violate(l, queue, number, "is leased twice");
+    if (queue == LABOUR_ORDERED)
+        check_order(l, number);
+    duty->is_taken = SURELY;
+    duty->is_finished = SURELY_NOT;
+    duty->attempts = job->attempts;
+    duty->may_be_dead |= job->attempts == LABOUR_ATTEMPTS;
+}
+
+/* ---- After a recovery ---- */
+
+static int64_t sight_jobs(struct labour *l, enum labour_queue queue, enum libmq_job_state state)
+{
+    struct libmq_job *jobs;
+    int64_t count = 0;
+    OK(libmq_queue_peek(l->workload->store, labour_queues[queue], state, SIZE_MAX, &jobs, ERR));
+    for (const struct libmq_job *job = jobs; job; job = job->next, count++) {
+        struct duty *duty = &l->records[number_of(job->message->value)].duties[queue];
+        duty->sightings++;
+        duty->may_be_dead |= state == LIBMQ_JOB_DEAD;
+    }
+    libmq_free(jobs);
+    return count;
+}
+
+/* The letters that are yet to be sent round again, or the outputs. */
+static void sight_records(struct labour *l, const char *topic, const char *group)
+{
+    struct libmq_consumer *consumer = open_subscriber(l->workload->store, group, topic);
+    const struct libmq_message *message;
+    while (libmq_poll(consumer, 0, &message, ERR) == 0) {
+        struct labour_record *record = &l->records[number_of(message->value)];
+        *(group ? &record->duties[LABOUR_ORDERED].sightings : &record->outputs) += 1;
+        record->duties[LABOUR_ORDERED].may_be_dead |= group != NULL;
+    }
+    OK(libmq_consumer_close(consumer, ERR));
+}
+
+/* Returns false if jobs have moved meanwhile, as when one came due. */
+static bool sight_queue(struct labour *l, enum labour_queue queue)
+{
+    struct libmq_store *store = l->workload->store;
+    const struct libmq_queue_info before = queue_info(store, labour_queues[queue]);
+    for (size_t i = 1; i < l->record_count; i++)
+        l->records[i].duties[queue].sightings = 0;
+    const int64_t ready = sight_jobs(l, queue, LIBMQ_JOB_READY);
+    const int64_t delayed = sight_jobs(l, queue, LIBMQ_JOB_DELAYED);
+    const int64_t dead = sight_jobs(l, queue, LIBMQ_JOB_DEAD);
+    if (queue == LABOUR_ORDERED)
+        sight_records(l, "dead", "libmq.redrive.ordered");
+    const struct libmq_queue_info after = queue_info(store, labour_queues[queue]);
+    if (after.delayed != before.delayed || after.expired != before.expired ||
+        after.dead_lettered != before.dead_lettered)
+        return false;
+    if (ready != after.ready || delayed != after.delayed || dead != after.dead || after.leased ||
+        after.lost)
+        model_violate(l->workload->model, "the counts of queue %s are not those of its jobs",
+                      labour_queues[queue]);
+    return true;
+}
+
+static void check_duty(struct labour *l, enum labour_queue queue, size_t number, bool lost_cache)
+{
+    const struct labour_record *record = &l->records[number];
+    struct duty *duty = &l->records[number].duties[queue];
+    const bool may_expire = record->expires && queue != LABOUR_ORDERED;
+    if (duty->sightings > 1)
+        violate(l, queue, number, "is there twice");
+    if (duty->sightings > 0 && (duty->is_taken == SURELY_NOT || duty->is_finished == SURELY))
+        violate(l, queue, number, "is back");
+    if (duty->sightings == 0 && duty->is_taken == SURELY && duty->is_finished == SURELY_NOT &&
+        !may_expire)
+        violate(l, queue, number, "is lost");
+    if (queue == LABOUR_PLAIN &&
+        (record->outputs > (duty->is_joint && duty->sightings == 0) ||
+         (duty->is_joint && !may_expire && record->outputs + duty->sightings != 1)))
+        violate(l, queue, number, "does not match its output");
+    duty->is_taken = duty->sightings > 0                        ? SURELY
+                     : duty->is_taken == PERHAPS && !may_expire ? SURELY_NOT
+                                                                : duty->is_taken;
+    /* What recovery has kept is synced. */
+    duty->is_finished = duty->sightings > 0                ? SURELY_NOT
+                        : may_expire && !duty->is_finished ? PERHAPS
+                                                           : SURELY;
+    duty->is_settled = false;
+    duty->not_before =
+        duty->attempts > 0 || duty->not_before < labour_now(l) + 60 ? 0 : duty->not_before;
+    duty->attempts = lost_cache ? 0 : duty->attempts;
+}
+
+void labour_audit(struct labour *l, bool lost_cache)
+{
+    if (l->record_count == 1)
+        return;
+    for (size_t i = 1; i < l->record_count; i++)
+        l->records[i].outputs = 0;
+    sight_records(l, "output", NULL);
+    for (enum labour_queue queue = 0; queue < LABOUR_QUEUES; queue++) {
+        while (!sight_queue(l, queue))
+            continue;
+        for (size_t i = 1; i < l->record_count; i++)
+            check_duty(l, queue, i, lost_cache);
+    }
+}
