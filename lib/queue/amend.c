@@ -246,6 +246,7 @@ static void catch_up(struct lmq_topic *topic, size_t count)
         (boards[i] = LMQ_OWNER(link, struct lmq_board, sibling))->references++;
     for (size_t i = 0; i < count && boards[i]; i++) {
         lmq_board_catch_up(boards[i], NULL);
+        lmq_board_write(boards[i], boards[i]->savings.changes, LMQ_NEVER, NULL);
         lmq_board_drop(boards[i]);
     }
     for (int32_t i = 0; i < topic->entry.partitions; i++)

@@ -1,6 +1,6 @@
 #include "base/buffer.h"
 #include "base/bytes.h"
-#include "base/list.h"
+#include "base/map.h"
 #include "base/table.h"
 #include "support/random.h"
 #include "support/shortage.h"
@@ -143,4 +143,21 @@ static void churn_table(uint64_t seed)
 TEST(a_table_finds_what_it_holds_and_stays_sorted)
 {
     for_each_seed(10, churn_table);
+}
+
+TEST(a_map_agrees_with_an_array_through_growth_and_removal)
+{
+    static uint64_t model[3000];
+    struct lmq_map map = {0};
+    size_t count = 0;
+    for (uint64_t step = 0; step < 200000; step++) {
+        const uint64_t key = lmq_scatter(step) % LMQ_COUNT(model);
+        const uint64_t value = lmq_scatter(~step) % 3;
+        REQUIRE(lmq_map_get(&map, key) == model[key] && lmq_map_reserve(&map));
+        lmq_map_set(&map, key, value);
+        count = count + (value != 0) - (model[key] != 0);
+        model[key] = value;
+    }
+    ck_assert_uint_eq(map.count, count);
+    lmq_map_free(&map);
 }

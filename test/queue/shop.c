@@ -1,0 +1,141 @@
+#include "queue/shop.h"
+
+#include "client/store.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct sim sim;
+struct libmq_store *store;
+struct libmq_producer *producer;
+struct libmq_worker *worker;
+
+static char text[4096];
+
+static void open_handles(void)
+{
+    producer = open_producer(store);
+    OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
+}
+
+void shop_open(const struct libmq_topic_options *topic, const struct libmq_queue_options *queue)
+{
+    store = scene_start(&sim, 1, topic);
+    OK(libmq_topic_create(store, "dead", NULL, ERR));
+    OK(libmq_queue_create(store, "q", "t", queue, ERR));
+    open_handles();
+}
+
+void shop_close(void)
+{
+    OK(libmq_worker_close(worker, ERR));
+    OK(libmq_producer_close(producer, ERR));
+    scene_end(&sim, store);
+}
+
+void restart(enum stop how)
+{
+    if (how != BY_CLOSE)
+        (how == BY_KILL ? sim_kill : sim_cut_power)(&sim);
+    const int rc = libmq_close(store, ERR);
+    OK(how == BY_CLOSE ? rc : 0);
+    libmq_worker_close(worker, NULL);
+    libmq_producer_close(producer, NULL);
+    sim_heal(&sim);
+    store = scene_open(&sim);
+    open_handles();
+}
+
+void send_with(const char *word, const struct libmq_record_options *options)
+{
+    const char *sign = strchr(word, '=');
+    const struct libmq_record record = {
+        .key = {sign ? word : NULL, sign ? (size_t)(sign - word) : 0},
+        .value = bytes_of(word),
+        .options = options};
+    OK(libmq_produce_sync(producer, "t", LIBMQ_ANY_PARTITION, &record, LIBMQ_FOREVER, NULL, ERR));
+}
+
+static const char *add_word(struct libmq_bytes word)
+{
+    const size_t size = strlen(text);
+    snprintf(text + size, sizeof text - size, "%s%.*s", size ? " " : "", (int)word.size,
+             (const char *)word.data);
+    return text;
+}
+
+const struct libmq_job *claim_word(const char *word)
+{
+    const struct libmq_job *job;
+    text[0] = '\0';
+    test_context("claiming %s", word);
+    OK(libmq_claim(worker, 0, &job, ERR));
+    ck_assert_str_eq(add_word(job->message->value), word);
+    return job;
+}
+
+const char *work_off(const char *queue)
+{
+    struct libmq_worker *own;
+    const struct libmq_job *job;
+    int rc;
+    text[0] = '\0';
+    OK(libmq_worker_open(store, queue, NULL, &own, ERR));
+    while ((rc = libmq_claim(own, 0, &job, ERR)) == 0) {
+        add_word(job->message->value);
+        OK(libmq_job_ack_async(own, job, ERR));
+    }
+    FAILS(LIBMQ_ETIMEDOUT, rc);
+    OK(libmq_worker_close(own, ERR));
+    return text;
+}
+
+uint64_t work_off_numbered(uint64_t first)
+{
+    const struct libmq_job *job;
+    uint64_t next = first;
+    int rc;
+    while ((rc = libmq_claim(worker, 0, &job, ERR)) == 0) {
+        REQUIRE(number_of(job->message->value) == next++);
+        OK(libmq_job_ack_async(worker, job, ERR));
+    }
+    FAILS(LIBMQ_ETIMEDOUT, rc);
+    return next - first;
+}
+
+const char *peek_words(struct libmq_store *from, enum libmq_job_state state)
+{
+    struct libmq_job *jobs;
+    text[0] = '\0';
+    OK(libmq_queue_peek(from, "q", state, 100, &jobs, ERR));
+    for (const struct libmq_job *job = jobs; job; job = job->next)
+        add_word(job->message->value);
+    libmq_free(jobs);
+    return text;
+}
+
+const char *counts_of(struct libmq_store *from)
+{
+    const struct libmq_queue_info info = queue_info(from, "q");
+    snprintf(text, sizeof text, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, info.ready,
+             info.leased, info.delayed, info.dead);
+    return text;
+}
+
+const char *header_of(const struct libmq_message *message, const char *name)
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < message->header_count; i++)
+        if (bytes_are(message->headers[i].name, name))
+            return add_word(message->headers[i].value);
+    return "absent";
+}
+
+int64_t records_in_journal(void)
+{
+    for (int i = 0; i < 2; i++) {
+        OK(libmq_clean(store, NULL, ERR));
+        sim_run(store, 10);
+    }
+    return lmq_log_records(store->journal.log);
+}

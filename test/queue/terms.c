@@ -1,0 +1,217 @@
+#include "queue/shop.h"
+
+#include <stdio.h>
+
+static int64_t date(void)
+{
+    return sim.date_offset_ms + sim.now / 1000000;
+}
+
+RESTART_TEST(a_delayed_job_comes_at_its_time_and_holds_up_no_other)
+{
+    const struct libmq_job *job;
+    shop_open(NULL, NULL);
+    const int64_t at = date() + HOUR_MS;
+    SEND("month", .delay_ms = 30 * DAY_MS);
+    SEND("hour", .deliver_at = at);
+    SEND("also", .deliver_at = at);
+    SEND("past", .deliver_at = 1);
+    put(producer, "t", "now");
+    ck_assert_str_eq(work_off("q"), "past now");
+    RESTART();
+    COUNTS(0, 0, 3, 0);
+    ck_assert_str_eq(peek_words(store, LIBMQ_JOB_DELAYED), "hour also month");
+    OK(libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
+    ck_assert(bytes_are(job->message->value, "hour") && date() >= at && date() < at + 20);
+    OK(libmq_job_ack(worker, job, ERR));
+    ck_assert_str_eq(work_off("q"), "also");
+    sim_run(store, 30 * DAY_MS - HOUR_MS - 1000);
+    NOTHING_IS_READY();
+    sim_run(store, 2000);
+    claim_word("month");
+    shop_close();
+}
+
+LOOP_TEST(a_step_of_the_calendar_neither_expires_nor_hastens_a_job, 2)
+{
+    shop_open(NULL, NULL);
+    SEND("fresh", .ttl_ms = HOUR_MS);
+    SEND("later", .delay_ms = HOUR_MS);
+    sim.date_offset_ms += _i ? DAY_MS : -DAY_MS;
+    ck_assert_str_eq(work_off("q"), "fresh");
+    sim_run(store, HOUR_MS + 100);
+    ck_assert_str_eq(work_off("q"), "later");
+    shop_close();
+}
+
+RESTART_TEST(an_expired_job_is_counted_and_never_delivered)
+{
+    shop_open(NULL, NULL);
+    SEND("short", .ttl_ms = 1000);
+    SEND("long", .ttl_ms = HOUR_MS);
+    SEND("both", .ttl_ms = 1000, .delay_ms = 60000);
+    RESTART();
+    sim_run(store, 60500);
+    ck_assert_str_eq(work_off("q"), "long both");
+    RESTART();
+    ck_assert_int_eq(queue_info(store, "q").expired, 1);
+    COUNTS(0, 0, 0, 0);
+    shop_close();
+}
+
+static void send_many(uint64_t first, uint64_t count, const struct libmq_record_options *options)
+{
+    uint8_t value[16];
+    for (uint64_t number = first; number < first + count; number++) {
+        numbered_value(number, value, sizeof value);
+        OK(libmq_produce(producer, "t", 0,
+                         &(struct libmq_record){.value = {value, sizeof value}, .options = options},
+                         ERR));
+    }
+    OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+}
+
+LOOP_TEST(a_backlog_expires_with_no_worker, 2)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = _i ? "dead" : NULL));
+    send_many(0, 3000, RECORD_OPTIONS(.ttl_ms = 5000));
+    sim_run(store, 9000);
+    ck_assert_int_eq(partition_of(store, "dead", 0).records > 3000, _i);
+    const struct libmq_queue_info info = queue_info(store, "q");
+    ck_assert_int_eq(info.expired, 3000);
+    ck_assert_int_eq(info.dead_lettered, _i * 3000);
+    COUNTS(0, 0, 0, 0);
+    shop_close();
+}
+
+RESTART_TEST(higher_priorities_go_first_from_anywhere_in_a_backlog)
+{
+    shop_open(NULL, NULL);
+    send_many(2001, 1500, NULL);
+    send_many(1000, 500, RECORD_OPTIONS(.priority = 4));
+    send_many(3501, 499, NULL);
+    send_many(0, 1000, RECORD_OPTIONS(.priority = 9));
+    COUNTS(3499, 0, 0, 0);
+    RESTART();
+    send_many(1500, 501, RECORD_OPTIONS(.priority = 4));
+    ck_assert_uint_eq(work_off_numbered(0), 4000);
+    shop_close();
+}
+
+RESTART_TEST(an_id_is_dropped_within_its_window_of_time)
+{
+    shop_open(TOPIC_OPTIONS(.partitions = 3), QUEUE_OPTIONS(.dedupe_ms = HOUR_MS));
+    SEND("a=first", .id = "x");
+    ck_assert_str_eq(work_off("q"), "a=first");
+    RESTART();
+    sim_run(store, HOUR_MS - 60000);
+    SEND("b=copy", .id = "x");
+    SEND("c=copy", .id = "x", .delay_ms = 10);
+    sim_run(store, 120000);
+    SEND("a=anew", .id = "x");
+    SEND("a=copy", .id = "x");
+    ck_assert_str_eq(work_off("q"), "a=anew");
+    RESTART();
+    ck_assert_int_eq(queue_info(store, "q").duplicates, 3);
+    shop_close();
+}
+
+RESTART_TEST(only_the_latest_ids_are_remembered)
+{
+    static const char *const ids[] = {"a", "b", "c", "d", "e"};
+    shop_open(NULL, QUEUE_OPTIONS(.dedupe_count = 3));
+    for (size_t i = 0; i < LMQ_COUNT(ids); i++)
+        SEND(ids[i], .id = ids[i]);
+    ck_assert_str_eq(work_off("q"), "a b c d e");
+    RESTART();
+    for (size_t i = LMQ_COUNT(ids); i-- > 0;)
+        SEND(ids[i], .id = ids[i]);
+    ck_assert_str_eq(work_off("q"), "b a");
+    shop_close();
+}
+
+RESTART_TEST(duplicates_deep_in_a_backlog_are_neither_counted_nor_delivered)
+{
+    shop_open(NULL, NULL);
+    send_many(0, 1000, NULL);
+    for (uint64_t number = 1000; number < 1010; number++) {
+        char id[24];
+        snprintf(id, sizeof id, "%d", (int)number);
+        send_many(number, 3, RECORD_OPTIONS(.id = id));
+    }
+    COUNTS(1010, 0, 0, 0);
+    RESTART();
+    ck_assert_uint_eq(work_off_numbered(0), 1010);
+    COUNTS(0, 0, 0, 0);
+    shop_close();
+}
+
+RESTART_TEST(one_job_of_a_key_is_out_at_a_time_and_a_retry_keeps_its_turn)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    SEND("a=far", .delay_ms = DAY_MS);
+    put(producer, "t", "a=1 a=2 b=1 free free a=3 b=2");
+    const struct libmq_job *first = claim_word("a=1");
+    ck_assert_str_eq(work_off("q"), "b=1 free free b=2");
+    OK(libmq_job_fail(worker, first, 5000, NULL, ERR));
+    RESTART();
+    NOTHING_IS_READY();
+    COUNTS(2, 0, 2, 0);
+    sim_run(store, 5000);
+    OK(libmq_job_reject(worker, claim_word("a=1"), NULL, ERR));
+    claim_word("a=2");
+    NOTHING_IS_READY();
+    RESTART();
+    ck_assert_str_eq(work_off("q"), "a=2 a=3");
+    shop_close();
+}
+
+TEST(a_busy_key_with_a_long_line_holds_up_no_other)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    for (int i = 0; i < 5000; i++)
+        OK(libmq_produce(producer, "t", 0,
+                         &(struct libmq_record){.key = bytes_of("hot"), .value = bytes_of("hot")},
+                         ERR));
+    put(producer, "t", "cold=1");
+    claim_word("hot");
+    claim_word("cold=1");
+    NOTHING_IS_READY();
+    shop_close();
+}
+
+TEST(terms_may_come_as_plain_headers_and_bad_ones_are_refused)
+{
+    struct libmq_header header = {bytes_of("libmq.delay"), bytes_of("5000")};
+    struct libmq_record record = {.value = bytes_of("a"), .headers = &header, .header_count = 1};
+    char long_text[LIBMQ_MAX_JOB_TEXT + 2] = {0};
+    memset(long_text, 'x', sizeof long_text - 1);
+    shop_open(NULL, NULL);
+    OK(libmq_produce(producer, "t", 0, &record, ERR));
+    header.value = bytes_of("5s");
+    FAILS(LIBMQ_EINVAL, libmq_produce(producer, "t", 0, &record, ERR));
+    SAYS("libmq.delay is reserved for a number");
+    const struct {
+        struct libmq_record_options options;
+        int code;
+        const char *says;
+    } cases[] = {
+        {*RECORD_OPTIONS(.priority = 10), LIBMQ_EINVAL, "`priority` can't be 10"},
+        {*RECORD_OPTIONS(.delay_ms = -1), LIBMQ_EINVAL, "`delay_ms`"},
+        {*RECORD_OPTIONS(.ttl_ms = INT64_MAX), LIBMQ_EINVAL, "`ttl_ms`"},
+        {*RECORD_OPTIONS(.delay_ms = 1, .deliver_at = 1), LIBMQ_EINVAL, "not both"},
+        {*RECORD_OPTIONS(.id = ""), LIBMQ_EINVAL, "`id` is empty"},
+        {*RECORD_OPTIONS(.routing_key = long_text), LIBMQ_ETOOBIG, "`routing_key`"},
+    };
+    for (size_t i = 0; i < LMQ_COUNT(cases); i++) {
+        FAILS(cases[i].code,
+              libmq_produce(producer, "t", 0, &(struct libmq_record){.options = &cases[i].options},
+                            ERR));
+        SAYS(cases[i].says);
+    }
+    sim_run(store, 4900);
+    COUNTS(0, 0, 1, 0);
+    sim_run(store, 200);
+    ck_assert_str_eq(work_off("q"), "a");
+    shop_close();
+}
