@@ -91,6 +91,13 @@ static void print_ratio(const struct results *results, size_t metric, const stru
     const struct result *theirs = find(results, metric, target->against);
     const bool applies = target->ratio > 0 && (!target->metric || target->metric == measured);
     const char *bound = measured->less_is_better ? "at most " : "";
+    if (strcmp(target->against, ABSOLUTE) == 0) {
+        if (ours && applies)
+            printf("  %s: target %s%.0f, %s\n", name, bound, target->ratio,
+                   is_as_good(measured, ours->spreads[metric].median, target->ratio) ? "met"
+                                                                                     : "MISSED");
+        return;
+    }
     if (!ours || !theirs) {
         if (ours && applies)
             printf("  %s was not compared with %s; target %s%.2f\n", name, target->against, bound,

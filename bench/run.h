@@ -16,6 +16,7 @@ struct sample {
     double cpu_seconds; /* where the run measures them */
     double p50_seconds; /* of a round trip, or of an append */
     double p99_seconds;
+    double memory_bytes;
     uint64_t records;
     uint64_t bytes;
 };
@@ -38,6 +39,12 @@ struct sample run_pingpong(const struct trial *trial);
 /* Records are appended one by one while the workload is trimmed away, or compacted. */
 struct sample run_deleting(const struct trial *trial);
 struct sample run_compacting(const struct trial *trial);
+
+/* The workload is enqueued, and its threads then work it off. */
+struct sample run_queue(const struct trial *trial);
+
+/* Gives the memory of one waiting job, and the time of the claims beside them. */
+struct sample run_waiting(const struct trial *trial);
 
 /* Sorts them, and gives their percentiles. */
 static inline struct sample sample_of_waits(double *seconds, size_t count)

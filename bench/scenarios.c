@@ -28,6 +28,19 @@ static double p99_microseconds(const struct sample *sample)
     return sample->p99_seconds * 1e6;
 }
 
+static double microseconds_each(const struct sample *sample)
+{
+    return sample->seconds * 1e6 / (double)sample->records;
+}
+
+static double memory_bytes(const struct sample *sample)
+{
+    return sample->memory_bytes;
+}
+
+static const struct metric time_each = {"", "us", microseconds_each, .less_is_better = true};
+static const struct metric memory_each = {"-memory", "B each", memory_bytes,
+                                          .less_is_better = true};
 static const struct metric record_rate = {"", "records/s", .of = records_per_second};
 static const struct metric byte_rate = {"", "B/s", .of = bytes_per_second};
 static const struct metric cpu_yield = {"-cpu", "B/cpu-s", .of = bytes_per_cpu_second};
@@ -61,6 +74,12 @@ static const struct workload published = {
     .records = 2000000, .value_bytes = 100, .partitions = 1, .threads = 1};
 static const struct workload trips = {
     .records = 10000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload jobs = {
+    .records = 400000, .value_bytes = 100, .partitions = 1, .threads = 8};
+static const struct workload awaited_jobs = {
+    .records = 40000, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 8};
+static const struct workload waiting_jobs = {.records = 100000, .value_bytes = 100};
+static const struct workload more_waiting_jobs = {.records = 1000000, .value_bytes = 100};
 
 const struct scenario scenarios[] = {
     {
@@ -195,6 +214,33 @@ const struct scenario scenarios[] = {
         .metrics = {&wait_p50, &wait_p99},
         .targets = {{"zeromq", 1, &subject_libmq_memory, &wait_p99},
                     {"zeromq", 0.1, &subject_libmq_spin, &wait_p99}},
+    },
+    {
+        .name = "queue",
+        .summary = "enqueued, then claimed and acked one by one by 8 workers; synced at the end",
+        .work = &jobs,
+        .run = run_queue,
+        .subjects = {&subject_libmq, &subject_sqlite_jobs},
+        .metrics = {&record_rate},
+        .targets = {{BEST_PEER, .ratio = 10}},
+    },
+    {
+        .name = "queue-wait",
+        .summary = "as queue, but each worker waits for each ack",
+        .work = &awaited_jobs,
+        .run = run_queue,
+        .subjects = {&subject_libmq, &subject_sqlite_jobs},
+        .metrics = {&record_rate},
+    },
+    {
+        .name = "waiting",
+        .summary = "claims and acks beside that many delayed jobs; the baseline has a tenth",
+        .work = &more_waiting_jobs,
+        .baseline = &waiting_jobs,
+        .run = run_waiting,
+        .subjects = {&subject_libmq},
+        .metrics = {&time_each, &memory_each},
+        .targets = {{BASELINE, 1.5, .metric = &time_each}, {ABSOLUTE, 64, .metric = &memory_each}},
     },
     {0},
 };

@@ -10,6 +10,7 @@
 
 #define BEST_PEER "best peer"
 #define BASELINE "libmq-baseline"
+#define ABSOLUTE "1"
 
 struct metric {
     const char *suffix; /* to the scenario's name */
@@ -20,7 +21,7 @@ struct metric {
 
 /* libmq's median should be `ratio` times that of `against`, or better. */
 struct target {
-    const char *against; /* a subject's name, BEST_PEER or BASELINE */
+    const char *against; /* a subject's name, BEST_PEER or BASELINE; or ABSOLUTE, for a bound */
     double ratio;
     const struct subject *ours;  /* NULL means subject_libmq */
     const struct metric *metric; /* NULL means each of the scenario's */

@@ -46,11 +46,20 @@ struct subject {
     /* Waits for that many records, and adds them to the tally. */
     void (*take)(void *end, uint64_t count, struct tally *tally);
 
+    /* Makes the store a job queue, before any job is appended. */
+    void (*queue_open)(void *store);
+
+    /* Claims and acks jobs one by one, until there is none, and adds them to the tally. An attempt
+     * must survive a crash of the process before its job is looked at. An ack must survive a power
+     * cut before the next claim if `waits`, and else by the return. */
+    void (*work)(void *store, bool waits, struct tally *tally);
+
     /* The subject that writes the store which this one opens, if it does not do so itself. */
     const struct subject *written_by;
 };
 
 #define BENCH_TOPIC "bench"
+#define BENCH_QUEUE "bench"
 
 static inline void check_libmq(int rc, const struct libmq_error *err)
 {
@@ -71,6 +80,7 @@ extern const struct subject subject_raw_sendfile;
 extern const struct subject subject_lmdb;
 extern const struct subject subject_rocksdb;
 extern const struct subject subject_sqlite;
+extern const struct subject subject_sqlite_jobs;
 extern const struct subject subject_zeromq;
 
 #endif

@@ -153,6 +153,28 @@ static void send_slices(void *handle, int socket)
     }
 }
 
+static void open_queue(void *handle)
+{
+    const struct store *store = handle;
+    struct libmq_error err;
+    check_libmq(libmq_queue_create(store->handle, BENCH_QUEUE, BENCH_TOPIC, NULL, &err), &err);
+}
+
+static void work(void *handle, bool waits, struct tally *tally)
+{
+    const struct store *store = handle;
+    struct libmq_worker *worker;
+    const struct libmq_job *job;
+    struct libmq_error err;
+    int rc;
+    check_libmq(libmq_worker_open(store->handle, BENCH_QUEUE, NULL, &worker, &err), &err);
+    while ((rc = libmq_claim(worker, 0, &job, &err)) == 0) {
+        tally_add(tally, job->message->value.data, job->message->value.size);
+        check_libmq((waits ? libmq_job_ack : libmq_job_ack_async)(worker, job, &err), &err);
+    }
+    check_libmq(rc == LIBMQ_ETIMEDOUT ? libmq_worker_close(worker, &err) : rc, &err);
+}
+
 const struct subject subject_libmq = {
     .name = "libmq",
     .open = open_default,
@@ -162,6 +184,8 @@ const struct subject subject_libmq = {
     .append = append,
     .read = read_all,
     .send = send_slices,
+    .queue_open = open_queue,
+    .work = work,
 };
 
 const struct subject subject_libmq_txn = {

@@ -5,6 +5,8 @@
 #ifdef PEER_MISSING
 const struct subject subject_sqlite = {
     .name = "sqlite", .peer = true, .missing = "libsqlite3-dev was not installed"};
+const struct subject subject_sqlite_jobs = {
+    .name = "sqlite", .peer = true, .missing = "libsqlite3-dev was not installed"};
 #else
 
 #include <sqlite3.h>
@@ -27,6 +29,10 @@ struct store {
     sqlite3_stmt *begin;
     sqlite3_stmt *commit;
     struct table tables[MAX_PARTITIONS];
+    sqlite3_stmt *next_job;
+    sqlite3_stmt *lease;
+    sqlite3_stmt *ack;
+    sqlite3_int64 last_claimed;
 };
 
 static void expect(const struct store *store, int rc, int wanted)
@@ -70,7 +76,7 @@ static const char *journal_settings(const struct workload *work)
 static sqlite3_stmt *prepare_insert(const struct store *store, unsigned partition, int rows)
 {
     sqlite3_str *sql = sqlite3_str_new(store->db);
-    sqlite3_str_appendf(sql, "INSERT OR FAIL INTO log%u VALUES (?)", partition);
+    sqlite3_str_appendf(sql, "INSERT OR FAIL INTO log%u (record) VALUES (?)", partition);
     for (int row = 1; row < rows; row++)
         sqlite3_str_appendall(sql, ", (?)");
     return prepare(store, sqlite3_str_finish(sql));
@@ -89,7 +95,8 @@ static void open_table(struct store *store, unsigned partition)
     };
 }
 
-static void *open_store(const char *directory, const struct workload *work)
+static struct store *open_with(const char *directory, const struct workload *work,
+                               const char *journal)
 {
     const struct path path = path_of("%s/log.db", directory);
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
@@ -101,13 +108,18 @@ static void *open_store(const char *directory, const struct workload *work)
         die("sqlite: cannot turn memory statistics off");
     expect(store, sqlite3_open_v2(path.text, &store->db, flags, NULL), SQLITE_OK);
     execute(store, "PRAGMA locking_mode = EXCLUSIVE");
-    execute(store, journal_settings(work));
+    execute(store, journal);
     execute(store, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF");
     store->begin = prepare(store, sqlite3_mprintf("BEGIN"));
     store->commit = prepare(store, sqlite3_mprintf("COMMIT"));
     for (unsigned i = 0; i < work->partitions; i++)
         open_table(store, i);
     return store;
+}
+
+static void *open_store(const char *directory, const struct workload *work)
+{
+    return open_with(directory, work, journal_settings(work));
 }
 
 static void close_store(void *handle)
@@ -172,6 +184,78 @@ static void read_all(void *handle, struct tally *tally)
         sqlite3_reset(select);
     }
 }
+
+/* The next job is found from the last one's row id, which spares the table an index. */
+static void open_queue(void *handle)
+{
+    struct store *store = handle;
+    execute(store, "ALTER TABLE log0 ADD attempts DEFAULT 0; ALTER TABLE log0 ADD leased_until");
+    execute(store, "PRAGMA wal_autocheckpoint = 1000");
+    store->next_job =
+        prepare(store, sqlite3_mprintf("SELECT rowid, record FROM log0 WHERE rowid > ? LIMIT 1"));
+    store->lease =
+        prepare(store, sqlite3_mprintf("UPDATE log0 SET attempts = attempts + 1, leased_until = "
+                                       "unixepoch() + 30 WHERE rowid = ?"));
+    store->ack = prepare(store, sqlite3_mprintf("DELETE FROM log0 WHERE rowid = ?"));
+}
+
+static void run_on(const struct store *store, sqlite3_stmt *statement, sqlite3_int64 row)
+{
+    sqlite3_bind_int64(statement, 1, row);
+    run(store, statement);
+}
+
+/* One transaction acks a job, unless it is 0, and claims the next. Gives 0 if there is none. */
+static sqlite3_int64 ack_and_claim(struct store *store, sqlite3_int64 done, void *record)
+{
+    sqlite3_int64 row = 0;
+    run(store, store->begin);
+    if (done)
+        run_on(store, store->ack, done);
+    sqlite3_bind_int64(store->next_job, 1, store->last_claimed);
+    if (sqlite3_step(store->next_job) == SQLITE_ROW) {
+        row = store->last_claimed = sqlite3_column_int64(store->next_job, 0);
+        memcpy(record, sqlite3_column_blob(store->next_job, 1), record_bytes(store->work));
+    }
+    expect(store, sqlite3_reset(store->next_job), SQLITE_OK);
+    if (row)
+        run_on(store, store->lease, row);
+    run(store, store->commit);
+    return row;
+}
+
+static void work(void *handle, bool waits, struct tally *tally)
+{
+    struct store *store = handle;
+    void *record = allocate(record_bytes(store->work), 1);
+    sqlite3_int64 row = 0;
+    do {
+        pthread_mutex_lock(&store->lock);
+        if (!row && !waits)
+            execute(store, "PRAGMA synchronous = NORMAL");
+        if (!(row = ack_and_claim(store, row, record)) && !waits)
+            execute(store, "PRAGMA wal_checkpoint");
+        pthread_mutex_unlock(&store->lock);
+        if (row)
+            tally_add(tally, record, record_bytes(store->work));
+    } while (row);
+    free(record);
+}
+
+static void *open_job_table(const char *directory, const struct workload *work)
+{
+    return open_with(directory, work, "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL");
+}
+
+const struct subject subject_sqlite_jobs = {
+    .name = "sqlite",
+    .peer = true,
+    .open = open_job_table,
+    .close = close_store,
+    .append = append,
+    .queue_open = open_queue,
+    .work = work,
+};
 
 const struct subject subject_sqlite = {
     .name = "sqlite",

@@ -47,6 +47,8 @@ extern "C" {
 #define LIBMQ_MAX_BINDINGS 1024 /* of one queue or consumer */
 #define LIBMQ_MAX_JOB_TEXT 255  /* of a binding, a routing key, an id or a reason */
 #define LIBMQ_MAX_PRIORITY 9
+#define LIBMQ_MAX_ATTEMPTS 10000
+#define LIBMQ_MAX_DEDUPE_COUNT 1000000
 
 /* Producer ids from here up belong to names. */
 #define LIBMQ_FIRST_NAMED_ID (INT64_C(1) << 62)

@@ -105,6 +105,19 @@ const char *flag_text(const struct arguments *arguments, int flag)
     return NULL;
 }
 
+enum status flag_texts(const struct arguments *arguments, int flag, const char ***texts,
+                       size_t *count)
+{
+    *texts = NULL;
+    *count = 0;
+    if (flag_text(arguments, flag) && !(*texts = calloc(arguments->given_count, sizeof **texts)))
+        return FAIL("out of memory");
+    for (size_t i = 0; *texts && i < arguments->given_count; i++)
+        if (arguments->given[i].flag == flag)
+            (*texts)[(*count)++] = arguments->given[i].value;
+    return STATUS_OK;
+}
+
 bool parse_number(const char *text, int64_t *number)
 {
     char *end;

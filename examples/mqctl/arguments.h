@@ -27,6 +27,10 @@ void arguments_free(struct arguments *arguments);
 /* NULL if the flag was not given. */
 const char *flag_text(const struct arguments *arguments, int flag);
 
+/* Every value of a flag that repeats, to free(); NULL if it was not given. */
+enum status flag_texts(const struct arguments *arguments, int flag, const char ***texts,
+                       size_t *count);
+
 /* Leaves *number alone if the flag was not given. */
 enum status flag_number(const struct arguments *arguments, int flag, int64_t min, int64_t max,
                         int64_t *number);

@@ -19,14 +19,14 @@ static void print_heading(const struct libmq_metric *metric)
     printf(" %s\n", metric->kind == LIBMQ_COUNTER ? "counter" : "gauge");
 }
 
-/* A value must be UTF-8, and two groups must never share one. So it is the name as a table shows
- * it, which holds no newline, with the format's own escapes on top. */
-static enum status print_group_label(const char *group)
+/* A value must be UTF-8, and two groups or queues must never share one. So it is the name as a
+ * table shows it, which holds no newline, with the format's own escapes on top. */
+static enum status print_text_label(const char *name, const char *text)
 {
-    char *shown = escape_copy(group, ESCAPE_REVERSIBLY);
+    char *shown = escape_copy(text, ESCAPE_REVERSIBLY);
     if (!shown)
         return FAIL("out of memory");
-    fputs("group=\"", stdout);
+    printf("%s=\"", name);
     for (const char *at = shown; *at; at++) {
         if (*at == '\\' || *at == '"')
             putchar('\\');
@@ -40,10 +40,12 @@ static enum status print_group_label(const char *group)
 static enum status print_labels(const struct libmq_metric *metric)
 {
     putchar('{');
-    const enum status status = *metric->group ? print_group_label(metric->group) : STATUS_OK;
+    const char *owner = *metric->queue ? metric->queue : metric->group;
+    const enum status status =
+        *owner ? print_text_label(*metric->queue ? "queue" : "group", owner) : STATUS_OK;
     /* A topic's name has nothing to escape. */
     if (*metric->topic)
-        printf("%stopic=\"%s\"", *metric->group ? "," : "", metric->topic);
+        printf("%stopic=\"%s\"", *owner ? "," : "", metric->topic);
     if (metric->partition >= 0)
         printf(",partition=\"%" PRId32 "\"", metric->partition);
     putchar('}');

@@ -19,6 +19,8 @@ static const struct command *const commands[] = {
     &export_command,       &topics_command,
     &describe_command,     &groups_command,
     &reset_command,        &delete_group_command,
+    &queues_command,       &create_queue_command,
+    &alter_queue_command,  &delete_queue_command,
     &transactions_command, &producers_command,
     &stats_command,        &verify_command,
     &repair_command,       &backup_command,

@@ -209,3 +209,12 @@ enum status moment_parse(const char *text, int64_t *epoch_ms)
     *epoch_ms = MAX(*epoch_ms, 0); /* no record is older */
     return status;
 }
+
+enum status duration_parse(const char *flag, const char *text, int64_t *ms)
+{
+    if (!text || (!strchr(text, ' ') && parse_age(text, ms) && *ms > 0))
+        return STATUS_OK;
+    return MISUSE(
+        "--%s takes a length of time with its unit, such as 500ms, 90s or 1h30m, not \"%s\"", flag,
+        text);
+}

@@ -12,4 +12,7 @@ int64_t clock_ms(clockid_t clock);
  * What could mean two times, or none, is refused. */
 enum status moment_parse(const char *text, int64_t *epoch_ms);
 
+/* Takes a length of time such as "90s" or "1h30m". Leaves *ms alone if `text` is NULL. */
+enum status duration_parse(const char *flag, const char *text, int64_t *ms);
+
 #endif

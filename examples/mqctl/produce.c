@@ -3,6 +3,7 @@
 #include "entry.h"
 #include "feed.h"
 #include "lines.h"
+#include "moment.h"
 #include "stop.h"
 #include "store.h"
 
@@ -17,7 +18,11 @@ enum {
     FLAG_PRINT_ACKS,
     FLAG_JSON,
     FLAG_REPARTITION,
-    FLAG_TIMEOUT
+    FLAG_TIMEOUT,
+    FLAG_ROUTING_KEY,
+    FLAG_DELAY,
+    FLAG_TTL,
+    FLAG_PRIORITY
 };
 
 struct intake {
@@ -25,6 +30,8 @@ struct intake {
     struct libmq_bytes separator;
     bool is_json;
     bool repartitions;
+    bool has_terms;
+    struct libmq_record_options terms;
     struct libmq_topic_info *topic;
     uint64_t line; /* the number of the last that was read */
     struct tally keyless;
@@ -80,9 +87,10 @@ static enum status send_text(struct intake *intake, struct libmq_bytes line)
 {
     if (intake->line == 1)
         warn_of_foreign_text(line);
-    const struct parcel parcel = {.record = record_of(line, intake->separator),
-                                  .partition = intake->partition,
-                                  .line = intake->line};
+    struct parcel parcel = {.record = record_of(line, intake->separator),
+                            .partition = intake->partition,
+                            .line = intake->line};
+    parcel.record.options = intake->has_terms ? &intake->terms : NULL;
     const enum status status = send_parcel(intake, &parcel);
     if (status == STATUS_OK && intake->separator.data && !parcel.record.key.data)
         tally_add(&intake->keyless, intake->line);
@@ -175,6 +183,27 @@ static enum status inspect_topic(struct intake *intake, struct libmq_store *stor
     return check(rc, &err);
 }
 
+static enum status read_terms(struct intake *intake, const struct arguments *arguments)
+{
+    struct libmq_record_options *terms = &intake->terms;
+    int64_t priority = 0;
+    for (int flag = FLAG_ROUTING_KEY; flag <= FLAG_PRIORITY; flag++)
+        intake->has_terms |= flag_text(arguments, flag) != NULL;
+    if (intake->has_terms && intake->is_json)
+        return MISUSE(
+            "with --json, give a job's terms as headers, such as libmq.delay; see libmq-queues(7)");
+    *terms = (struct libmq_record_options){.size = sizeof *terms,
+                                           .routing_key = flag_text(arguments, FLAG_ROUTING_KEY)};
+    enum status status =
+        duration_parse("delay", flag_text(arguments, FLAG_DELAY), &terms->delay_ms);
+    if (status == STATUS_OK)
+        status = duration_parse("ttl", flag_text(arguments, FLAG_TTL), &terms->ttl_ms);
+    if (status == STATUS_OK)
+        status = flag_number(arguments, FLAG_PRIORITY, 0, LIBMQ_MAX_PRIORITY, &priority);
+    terms->priority = (int32_t)priority;
+    return status;
+}
+
 static enum status read_flags(struct intake *intake, const struct arguments *arguments)
 {
     const char *separator = flag_text(arguments, FLAG_KEY_SEPARATOR);
@@ -203,6 +232,8 @@ static enum status produce(const struct arguments *arguments)
     struct libmq_store *store = NULL;
 
     enum status status = read_flags(&intake, arguments);
+    if (status == STATUS_OK)
+        status = read_terms(&intake, arguments);
     if (status == STATUS_OK)
         status = store_open(arguments->operands[0], LIBMQ_OPEN_EXISTING, &store);
     if (status == STATUS_OK)
@@ -245,6 +276,12 @@ const struct command produce_command = {
             [FLAG_REPARTITION] = {"repartition", .help = "ignore the partition in each object"},
             [FLAG_TIMEOUT] = {"timeout", "SECONDS",
                               .help = "wait that long for room under a cap; 30 by default"},
+            [FLAG_ROUTING_KEY] = {"routing-key", "TEXT",
+                                  .help = "for queues: match this, not the key"},
+            [FLAG_DELAY] = {"delay", "TIME", .help = "for queues: hold each job back, as in 15m"},
+            [FLAG_TTL] = {"ttl", "TIME", .help = "for queues: let it expire after that long"},
+            [FLAG_PRIORITY] = {"priority", "N",
+                               .help = "for queues: from 0 to 9, which goes first"},
         },
     .run = produce,
 };

@@ -19,12 +19,12 @@ enum {
 
 static enum status print_table(const struct libmq_metric *metrics)
 {
-    struct table table = {.headings = {"METRIC", "GROUP", "TOPIC", "PARTITION", "VALUE"}};
+    struct table table = {.headings = {"METRIC", "GROUP/QUEUE", "TOPIC", "PARTITION", "VALUE"}};
     for (const struct libmq_metric *each = metrics; each; each = each->next) {
         if (!each->known)
             continue;
         table_text(&table, each->name);
-        table_text(&table, *each->group ? each->group : "-");
+        table_text(&table, *each->group ? each->group : *each->queue ? each->queue : "-");
         table_text(&table, *each->topic ? each->topic : "-");
         table_number(&table, each->partition);
         table_number(&table, each->value);
@@ -49,11 +49,12 @@ static json_t *describe_label(const char *text)
 /* clang-format off */
 static json_t *describe_metric(const struct libmq_metric *metric)
 {
-    return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o, s:I}",
+    return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:I}",
                      "name", metric->name,
                      "kind", metric->kind == LIBMQ_COUNTER ? "counter" : "gauge",
                      "help", metric->help,
                      "group", describe_label(metric->group),
+                     "queue", describe_label(metric->queue),
                      "topic", describe_label(metric->topic),
                      "partition", document_number(metric->partition),
                      "value", (json_int_t)metric->value);
@@ -101,8 +102,9 @@ static enum status show_stats(const struct arguments *arguments)
 const struct command stats_command = {
     .name = "stats",
     .summary = "show the metrics that a second process can see",
-    .details = "Shows sizes, offsets and lag by store, topic, partition and group. Works beside\n"
-               "a running host, but can't see its traffic, sync times, memory or members.",
+    .details = "Shows sizes, offsets and lag by store, topic, partition and group, and each\n"
+               "queue's jobs. Works beside a running host, but can't see its traffic, sync\n"
+               "times, memory or members.",
     .operands = {"STORE"},
     .required_operands = 1,
     .flags =

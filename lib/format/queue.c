@@ -52,7 +52,7 @@ int lmq_queue_key_decode(const struct libmq_message *message, struct lmq_queue_k
     *key = (struct lmq_queue_key){.kind = kind, .queue = take64(&in)};
     if (kind != LMQ_KIND_QUEUE)
         key->partition = (int32_t)lmq_take_varint(
-            &in, 0, (kind == LMQ_KIND_SEEN ? LMQ_MAX_DEDUPE_COUNT : LIBMQ_MAX_PARTITIONS) - 1);
+            &in, 0, (kind == LMQ_KIND_SEEN ? LIBMQ_MAX_DEDUPE_COUNT : LIBMQ_MAX_PARTITIONS) - 1);
     if (has_offset(kind))
         key->offset = lmq_take_varint(&in, 0, INT64_MAX - 2);
     return lmq_input_done(&in) ? 0 : LIBMQ_ECORRUPT;
@@ -141,8 +141,8 @@ int lmq_charter_decode(struct libmq_bytes value, struct lmq_charter *charter)
     charter->backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
     charter->max_backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
     charter->dedupe_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
-    charter->dedupe_count = (int32_t)lmq_take_varint(&in, 1, LMQ_MAX_DEDUPE_COUNT);
-    charter->max_attempts = (int32_t)lmq_take_varint(&in, LIBMQ_UNLIMITED, LMQ_MAX_ATTEMPTS);
+    charter->dedupe_count = (int32_t)lmq_take_varint(&in, 1, LIBMQ_MAX_DEDUPE_COUNT);
+    charter->max_attempts = (int32_t)lmq_take_varint(&in, LIBMQ_UNLIMITED, LIBMQ_MAX_ATTEMPTS);
     const int64_t flags = lmq_take_varint(&in, 0, 2 * FLAG_START_AT_END - 1);
     charter->ordered = flags & FLAG_ORDERED;
     charter->catch_all = flags & FLAG_CATCH_ALL;

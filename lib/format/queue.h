@@ -5,8 +5,6 @@
 #include "format/journal.h"
 
 #define LMQ_PRIORITIES (LIBMQ_MAX_PRIORITY + 1)
-#define LMQ_MAX_ATTEMPTS 10000
-#define LMQ_MAX_DEDUPE_COUNT 1000000
 
 struct lmq_queue_key {
     enum lmq_journal_kind kind;

@@ -39,10 +39,11 @@ static int read_options(struct request *request, const struct libmq_queue_option
         (rc = lmq_check_number("max_backoff_ms", ours->max_backoff_ms, LMQ_MAX_PERIOD_MS, err)) !=
             0 ||
         (rc = lmq_check_number("dedupe_ms", ours->dedupe_ms, LMQ_MAX_PERIOD_MS, err)) != 0 ||
-        (rc = lmq_check_number("dedupe_count", ours->dedupe_count, LMQ_MAX_DEDUPE_COUNT, err)) !=
+        (rc = lmq_check_number("dedupe_count", ours->dedupe_count, LIBMQ_MAX_DEDUPE_COUNT, err)) !=
             0 ||
         (ours->max_attempts != LIBMQ_UNLIMITED &&
-         (rc = lmq_check_number("max_attempts", ours->max_attempts, LMQ_MAX_ATTEMPTS, err)) != 0) ||
+         (rc = lmq_check_number("max_attempts", ours->max_attempts, LIBMQ_MAX_ATTEMPTS, err)) !=
+             0) ||
         (ours->dead_letter_topic && *ours->dead_letter_topic &&
          (rc = lmq_topic_name_check(ours->dead_letter_topic, err)) != 0))
         return rc;

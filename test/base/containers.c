@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 #include "base/bytes.h"
+#include "base/list.h"
 #include "base/map.h"
 #include "base/table.h"
 #include "support/random.h"
