@@ -43,9 +43,15 @@ static int run_transaction(struct libmq_producer *producer, struct libmq_consume
 {
     const struct libmq_message *input;
     int rc = libmq_transaction_begin(producer, consumer, &err);
-    for (int i = 0; rc == 0 && i < RECORDS_PER_TRANSACTION; i++)
-        if ((rc = libmq_poll(consumer, 0, &input, &err)) == 0)
+    for (int i = 0; rc == 0 && i < RECORDS_PER_TRANSACTION; i++) {
+        if ((rc = libmq_poll(consumer, 0, &input, &err)) == 0) {
             rc = transform(producer, input);
+        } else if (rc == LIBMQ_ELOST) {
+            /* Retention took that input. An abort would only go back to the same gap. */
+            fprintf(stderr, "transform: %s\n", err.message);
+            rc = 0;
+        }
+    }
     if (rc != 0 && rc != LIBMQ_ETIMEDOUT)
         return rc;
     const int committed = libmq_transaction_commit(producer, &err);

@@ -117,6 +117,21 @@ int lmq_plan_make(struct libmq_consumer *consumer, const struct libmq_offset *of
     return rc;
 }
 
+/* The input of a transaction counts with it or not at all. */
+static int plan_own(struct libmq_consumer *consumer, const struct libmq_offset *offsets,
+                    size_t count, struct lmq_plan *plan, struct libmq_error *err)
+{
+    if (consumer->pledge && !consumer->pledge->is_over)
+        return lmq_fail(err, LIBMQ_EBUSY,
+                        "the consumer is in a transaction, which commits for it; end that first");
+    int rc = lmq_plan_make(consumer, offsets, count, plan, err);
+    for (size_t i = 0; rc == 0 && i < plan->count; i++)
+        if (plan->commits[i].share->seats[plan->commits[i].partition].pledged)
+            rc = lmq_fail(err, LIBMQ_EBUSY,
+                          "a transaction is to commit the group's offset; resolve that first");
+    return rc;
+}
+
 struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
                                      const struct lmq_new_commit *commit)
 {
@@ -171,7 +186,7 @@ static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_o
     /* Making room releases the lock, so each try has a plan of its own. */
     do {
         plan.count = 0;
-        if ((rc = lmq_plan_make(consumer, offsets, count, &plan, err)) != 0) {
+        if ((rc = plan_own(consumer, offsets, count, &plan, err)) != 0) {
             lmq_plan_free(&plan);
             return lmq_consumer_leave(consumer, rc);
         }
@@ -184,7 +199,7 @@ static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_o
         note_chosen(consumer, &plan);
     if (rc == 0 && !offsets)
         consumer->auto_commit_failure.code = 0;
-    if (rc == 0 && (!consumer->pledge || consumer->pledge->is_over))
+    if (rc == 0)
         consumer->has_lost_input = false;
     free(plan.commits);
     lmq_consumer_relax(consumer);
@@ -280,7 +295,7 @@ int libmq_commit_async(struct libmq_consumer *consumer, const struct libmq_offse
     int rc = lmq_consumer_enter(consumer, err);
     if (rc != 0)
         return rc;
-    if ((rc = lmq_plan_make(consumer, offsets, count, &plan, err)) != 0)
+    if ((rc = plan_own(consumer, offsets, count, &plan, err)) != 0)
         lmq_plan_free(&plan);
     else
         rc = send_errand(consumer, &plan, token, false, err);
@@ -302,7 +317,7 @@ int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,
     struct lmq_walk walk = {0};
     int rc = 0;
     for (const struct lmq_cursor *cursor; rc == 0 && (cursor = lmq_cursor_next(consumer, &walk));) {
-        if ((leaving_only && !cursor->leaving) ||
+        if ((leaving_only && !cursor->leaving) || lmq_cursor_seat(cursor)->pledged ||
             (cursor == consumer->handed && consumer->handed_is_committed))
             continue;
         rc = add_if_new(&plan, cursor, passed_offset(consumer, cursor), err);

@@ -124,6 +124,22 @@ static int follow_topic(const struct lmq_topic *topic, struct libmq_error *err)
     return rc;
 }
 
+/* It would start from a commit that is about to be replaced, and repeat that input. */
+static int check_not_pledged(const struct libmq_consumer *consumer, const struct lmq_topic *topic,
+                             int32_t partition, struct libmq_error *err)
+{
+    const struct lmq_group *group = consumer->member.group;
+    const struct lmq_share *share =
+        group ? lmq_table_find(&group->shares, topic->id_text.text) : NULL;
+    for (size_t i = 0; share && i < share->seat_count; i++)
+        if (share->seats[i].pledged &&
+            (partition == LIBMQ_ALL_PARTITIONS || (size_t)partition == i))
+            return lmq_fail(err, LIBMQ_EBUSY,
+                            "%s: a transaction is to commit the group's offset; resolve that first",
+                            topic->logs[i]->directory);
+    return 0;
+}
+
 static int add_topic(struct libmq_consumer *consumer, const char *name, bool assigned,
                      int32_t partition, struct libmq_error *err)
 {
@@ -140,7 +156,9 @@ static int add_topic(struct libmq_consumer *consumer, const char *name, bool ass
         rc = follow_topic(topic, err);
     else if ((rc = lmq_topic_check_partition(topic, partition, err)) == 0)
         rc = lmq_follow_log(topic->logs[partition], err);
-    if ((rc = lmq_store_confirm(store, topic, rc, err)) == 0) {
+    if ((rc = lmq_store_confirm(store, topic, rc, err)) == 0 && assigned)
+        rc = check_not_pledged(consumer, topic, partition, err);
+    if (rc == 0) {
         lmq_consumer_rejoin(consumer);
         rc = take_topic(consumer, topic, assigned, partition, err);
     }

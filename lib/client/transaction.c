@@ -148,17 +148,27 @@ int lmq_producer_check_open(const struct libmq_producer *producer, struct libmq_
     return holder->transaction && holder->transaction->stage == LMQ_OPEN ? 0 : fail_none(err);
 }
 
+/* One that joins a transaction which has been aborted meanwhile must be rewound with it. */
 static int bind(struct libmq_producer *producer, struct libmq_consumer *consumer,
                 struct libmq_error *err)
 {
     struct libmq_store *store = store_of(producer);
-    int rc = lmq_producer_check_open(producer, err);
-    if (rc == 0 && producer->pledge && producer->pledge->consumer != consumer)
-        rc = lmq_fail(err, LIBMQ_EINVAL, "the transaction has another consumer");
-    if (rc != 0 || producer->pledge || (rc = lmq_pledge_check(consumer, store, err)) != 0)
+    struct lmq_transaction *transaction = producer->holder.transaction;
+    const int verdict = lmq_producer_check_open(producer, err);
+    if (verdict != 0 && (!transaction || transaction->was_prepared))
+        return verdict;
+    if (producer->pledge)
+        return producer->pledge->consumer == consumer
+                   ? verdict
+                   : lmq_fail(err, LIBMQ_EINVAL, "the transaction has another consumer");
+    const int rc = lmq_pledge_check(consumer, store, err);
+    if (rc != 0)
         return rc;
-    producer->pledge = lmq_pledge_new(store, producer->holder.transaction, consumer);
-    return producer->pledge ? 0 : lmq_fail_memory(err);
+    if (!(producer->pledge = lmq_pledge_new(store, transaction, consumer)))
+        return lmq_fail_memory(err);
+    if (lmq_transaction_is_decided(transaction))
+        producer->pledge->participant.finish(&producer->pledge->participant, false);
+    return verdict;
 }
 
 int libmq_transaction_add_offsets(struct libmq_producer *producer, struct libmq_consumer *consumer,

@@ -34,6 +34,7 @@ struct lmq_source {
 
     /* These are not stored. */
     struct lmq_link open_link;
+    int64_t idle_before; /* so many offsets before its open transaction have nothing committed */
     uint32_t pins;
     uint32_t queued; /* batches; the last of them had this epoch, and ends before this sequence */
     int16_t queued_epoch;

@@ -8,8 +8,7 @@
 
 struct lmq_marker {
     bool commits;
-    /* Kafka's coordinator epoch. Of a commit: the low bits of its outcome's offset in the journal.
-     */
+    /* Kafka's coordinator epoch: the low bits of the journal's offset that decided it, or 0. */
     int32_t decision;
 };
 

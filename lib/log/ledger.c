@@ -100,6 +100,12 @@ bool lmq_source_reserve(struct lmq_source *source)
                     sizeof *source->aborted);
 }
 
+static void note_commit_before(struct lmq_source *later, int64_t end)
+{
+    const int64_t idle = LMQ_MAX(later->open.first - end, 0);
+    later->idle_before = LMQ_MIN(later->idle_before, idle);
+}
+
 void lmq_source_conclude(struct lmq_ledger *ledger, struct lmq_source *source, bool commits)
 {
     if (source->open_records == 0)
@@ -107,6 +113,8 @@ void lmq_source_conclude(struct lmq_ledger *ledger, struct lmq_source *source, b
     if (commits) {
         source->records += source->open_records;
         ledger->committed_end = LMQ_MAX(ledger->committed_end, source->open.end);
+        for (struct lmq_link *link = source->open_link.next; link; link = link->next)
+            note_commit_before(LMQ_OWNER(link, struct lmq_source, open_link), source->open.end);
     } else {
         source->aborted[source->aborted_count++] = source->open;
         ledger->aborted_count++;
@@ -135,6 +143,7 @@ static void post_records(struct lmq_ledger *ledger, struct lmq_source *source,
     }
     if (source->open_records == 0) {
         source->open.first = posting->range.first;
+        source->idle_before = LMQ_MAX(source->open.first - ledger->committed_end, 0);
         lmq_list_push(&ledger->open, &source->open_link);
     }
     source->open_records += count;
@@ -248,8 +257,12 @@ int64_t lmq_log_records_end(const struct lmq_log *log, enum libmq_isolation isol
     const int64_t end = lmq_log_end(log, isolation);
     if (!ledger || end > ledger->transactions_end)
         return end;
-    return LMQ_MIN(end,
-                   isolation == LIBMQ_READ_COMMITTED ? ledger->committed_end : ledger->records_end);
+    if (isolation != LIBMQ_READ_COMMITTED)
+        return LMQ_MIN(end, ledger->records_end);
+    const struct lmq_source *oldest = LMQ_LIST_FIRST(&ledger->open, struct lmq_source, open_link);
+    const int64_t committed_end =
+        oldest ? oldest->open.first - oldest->idle_before : ledger->committed_end;
+    return LMQ_MIN(end, committed_end);
 }
 
 int64_t lmq_log_backlog(const struct lmq_log *log, enum libmq_isolation isolation, int64_t offset)

@@ -103,7 +103,7 @@ int lmq_ledger_save(struct lmq_log *log, bool now, struct libmq_error *err);
 struct lmq_catch_up {
     struct lmq_log *log;
     struct lmq_ledger **ledger;
-    /* If `has_horizon`: stop before a commit that the journal had yet to hold at this length. */
+    /* If `has_horizon`: stop before a decision that the journal had yet to hold at this length. */
     bool has_horizon;
     int64_t horizon;
     bool has_stopped;

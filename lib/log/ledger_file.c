@@ -107,7 +107,8 @@ static int note_unseen(const struct lmq_catch_up *catch_up, struct lmq_range hol
 static bool is_past_horizon(const struct lmq_catch_up *catch_up, struct lmq_marker marker)
 {
     const uint32_t distance = ((uint32_t)marker.decision - (uint32_t)catch_up->horizon) & INT32_MAX;
-    return catch_up->has_horizon && marker.commits && distance < INT32_MAX / 2;
+    return catch_up->has_horizon && (marker.commits || marker.decision != 0) &&
+           distance < INT32_MAX / 2;
 }
 
 static int take_batch(struct lmq_catch_up *catch_up, const struct lmq_scan *scan)

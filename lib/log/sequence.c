@@ -46,7 +46,8 @@ static struct lmq_append *first_copy_in(const struct lmq_list *list, const struc
     return NULL;
 }
 
-static bool settle_as_retry(struct lmq_append *retry)
+/* Returns 1 if it is one, 0 if not, and LIBMQ_EABORTED if its first copy does not count. */
+static int settle_as_retry(struct lmq_append *retry)
 {
     const struct lmq_log *log = retry->lane->log;
     const struct lmq_source *source = retry->source;
@@ -57,19 +58,24 @@ static bool settle_as_retry(struct lmq_append *retry)
         lmq_budget_charge(log->budget, retry->charged);
         lmq_append_release(retry);
         lmq_list_push(&first->retries, &retry->link);
-        return true;
+        return 1;
     }
     for (size_t i = 0; source->epoch == retry->batch.stamp.epoch && i < source->recent_count; i++) {
         const struct lmq_recent_batch *recent = &source->recent[i];
         if (recent->sequence == retry->batch.stamp.sequence &&
             recent->count == retry->batch.count) {
+            const struct lmq_batch copy = {.base_offset = recent->offset,
+                                           .producer_id = source->id,
+                                           .attributes = LMQ_BATCH_TRANSACTIONAL};
+            if (retry->batch.stamp.kind && lmq_log_aborted(log, &copy))
+                return LIBMQ_EABORTED;
             retry->is_retry = true;
             retry->end.offset = recent->offset + recent->count;
             lmq_append_settle(retry, NULL);
-            return true;
+            return 1;
         }
     }
-    return false;
+    return 0;
 }
 
 int lmq_append_check_sequence(struct lmq_append *append, struct libmq_error *err)
@@ -85,8 +91,14 @@ int lmq_append_check_sequence(struct lmq_append *append, struct libmq_error *err
     const int32_t next = lmq_source_next_sequence(source, stamp->epoch);
     if (stamp->sequence == next)
         return 0;
-    if (settle_as_retry(append))
+    const int found = settle_as_retry(append);
+    if (found == 1)
         return 1;
+    if (found != 0)
+        return lmq_fail(err, LIBMQ_ESEQUENCE,
+                        "%s: the batch repeats one of an aborted transaction; send its records "
+                        "anew, from sequence %" PRId32,
+                        name, next);
     return lmq_fail(err, LIBMQ_ESEQUENCE,
                     "%s: the batch has sequence %" PRId32 ", but %" PRId32
                     " comes next from producer %" PRId64 ", and it repeats none of the last %d",

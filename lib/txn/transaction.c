@@ -126,7 +126,7 @@ static void on_marker_settled(struct lmq_append *marker, const struct libmq_erro
     struct lmq_part *part = LMQ_OWNER(marker, struct lmq_part, marker);
     struct lmq_transaction *transaction = part->transaction;
     part->lane.failed = false;
-    if (!failure)
+    if (!failure || part->lane.log->problem == LMQ_PROBLEM_DELETED)
         drop_part(part);
     if (--transaction->markers == 0)
         end_round(transaction);
@@ -146,7 +146,7 @@ static void write_marker(struct lmq_part *part)
     struct lmq_transaction *transaction = part->transaction;
     struct lmq_log *log = part->lane.log;
     struct lmq_append *marker = &part->marker;
-    const int64_t decision = transaction->commits ? transaction->decision & INT32_MAX : 0;
+    const int64_t decision = transaction->decision & INT32_MAX;
     if (log->problem || (!transaction->commits && !lmq_source_reserve(part->source)) ||
         !lmq_append_start(marker, &part->lane, LMQ_MARKER_BYTES,
                           log->engine->io->date(log->engine->io)))

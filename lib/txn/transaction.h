@@ -72,7 +72,7 @@ struct lmq_transaction {
     struct lmq_buffer effects;            /* a copy of the record's, after a replay */
     struct lmq_journal_write write;
     enum lmq_outcome goal; /* of that write */
-    int64_t decision;      /* the offset of its outcome */
+    int64_t decision;      /* the offset of its latest record in the journal, or 0 */
     bool was_prepared;
     bool commits;
     struct libmq_error failure; /* why it must abort, or its record was not stored; or code 0 */

@@ -131,6 +131,34 @@ TEST(a_repair_and_a_backup_leave_a_prepared_transaction_to_its_host)
     sim_free(&sim);
 }
 
+static void abort_once_the_journal_is_copied(void *store, uint64_t done_bytes, uint64_t total_bytes)
+{
+    (void)done_bytes, (void)total_bytes;
+    if (sim_find(sim.disk.root, "copy/t-0") && count_transactions(store, 0) > 0)
+        OK(libmq_transaction_resolve(store, "l", false, ERR));
+}
+
+TEST(one_that_is_aborted_during_a_backup_is_whole_in_the_copy)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct libmq_producer *producer = open_producer(store);
+    const struct libmq_maintenance_options options = {sizeof options, false,
+                                                      abort_once_the_journal_is_copied, store};
+    OK(libmq_topic_create(store, "u", NULL, ERR));
+    begin_with(producer, "debit");
+    put(producer, "u", "credit");
+    OK(libmq_transaction_prepare(producer, "l", ERR));
+    OK(lmq_backup(sim_io(&sim, false), sim_io(&sim, true), "store", "copy", &options, ERR));
+    ck_assert_uint_eq(count_transactions(store, 0), 0);
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_close(store, ERR));
+    OK(sim_open_path(&sim, "copy", NULL, &store, ERR));
+    OK(libmq_transaction_resolve(store, "l", true, ERR));
+    HOLDS(store, "t", "debit");
+    HOLDS(store, "u", "credit");
+    scene_end(&sim, store);
+}
+
 /* A host that works between the calls of a backup. Each transaction takes one record from "in", and
  * puts it to "t" and "u". */
 static struct {

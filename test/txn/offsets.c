@@ -185,3 +185,39 @@ TEST(a_timeout_rewinds_the_consumer_too)
     HOLDS(store, "u", "a b c");
     finish();
 }
+
+TEST(a_consumer_that_joins_after_the_timeout_is_rewound_too)
+{
+    start(NULL);
+    OK(libmq_consumer_close(consumer, ERR));
+    consumer = open_subscriber(store, "g", "t");
+    OK(libmq_transaction_begin(producer, NULL, ERR));
+    ck_assert_str_eq(poll_words(consumer), "a b c");
+    sim_run(store, 61000);
+    FAILS(LIBMQ_EABORTED, libmq_transaction_add_offsets(producer, consumer, NULL, 0, ERR));
+    OK(libmq_transaction_abort(producer, ERR));
+    begin_and_copy(3);
+    OK(libmq_transaction_commit(producer, ERR));
+    HOLDS(store, "u", "a b c");
+    finish();
+}
+
+TEST(nothing_else_commits_or_starts_from_the_offsets_of_a_transaction)
+{
+    struct libmq_consumer *other;
+    start(NULL);
+    begin_and_copy(2);
+    FAILS(LIBMQ_EBUSY, libmq_commit(consumer, ERR));
+    FAILS(LIBMQ_EBUSY, libmq_commit_async(consumer, NULL, 0, 0, ERR));
+    OK(libmq_transaction_prepare(producer, "l", ERR));
+    FAILS(LIBMQ_EBUSY, libmq_commit(consumer, ERR));
+    lose_power();
+    OK(libmq_consumer_open(store, CONSUMER_OPTIONS(.group = "g"), &other, ERR));
+    FAILS(LIBMQ_EBUSY, libmq_assign(other, "t", 0, ERR));
+    SAYS("t-0: a transaction is to commit");
+    OK(libmq_transaction_resolve(store, "l", true, ERR));
+    OK(libmq_assign(other, "t", 0, ERR));
+    ck_assert_str_eq(poll_words(other), "c");
+    OK(libmq_consumer_close(other, ERR));
+    scene_end(&sim, store);
+}

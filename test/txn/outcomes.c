@@ -284,3 +284,18 @@ LOOP_TEST(it_is_all_or_nothing_whichever_allocation_fails, 2)
         finish();
     }
 }
+
+TEST(a_batch_of_an_aborted_transaction_is_no_retry_in_the_next)
+{
+    start(NULL);
+    OK(libmq_transaction_begin(producer, NULL, ERR));
+    const struct lmq_stamp stamp = {libmq_producer_id(producer), 0, libmq_producer_epoch(producer),
+                                    LMQ_BATCH_TRANSACTIONAL};
+    OK(send_batch(producer, stamp, "a"));
+    OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+    OK(libmq_transaction_abort(producer, ERR));
+    OK(libmq_transaction_begin(producer, NULL, ERR));
+    FAILS(LIBMQ_ESEQUENCE, send_batch(producer, stamp, "a"));
+    SAYS("aborted transaction");
+    finish();
+}

@@ -128,6 +128,23 @@ TEST(lag_counts_up_to_the_last_committed_record)
     finish();
 }
 
+TEST(a_commit_behind_an_open_transaction_adds_no_lag)
+{
+    interleave();
+    OK(libmq_transaction_commit(second, ERR));
+    struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
+    drain(consumer);
+    OK(libmq_commit(consumer, ERR));
+    abort_words(first, "x y");
+    begin_with(first, "open");
+    commit_words(second, "behind");
+    ck_assert_int_eq(commit_of(store, "g", 0).lag, 0);
+    OK(libmq_transaction_abort(first, ERR));
+    ck_assert_int_gt(commit_of(store, "g", 0).lag, 0);
+    OK(libmq_consumer_close(consumer, ERR));
+    finish();
+}
+
 static void stamp(struct libmq_producer *producer, const char *text, int64_t timestamp)
 {
     const struct libmq_record record = {.value = bytes_of(text), .timestamp = timestamp};
