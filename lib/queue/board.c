@@ -293,6 +293,7 @@ static void finish(struct lmq_board *board)
     while (board->leases.last)
         lmq_task_release(board,
                          lmq_lease_end(LMQ_OWNER(board->leases.last, struct lmq_lease, timed)));
+    lmq_board_unprime(board, true);
     /* Else a series of short-lived processes would never let a record go. */
     if (board->floor_is_stale)
         lmq_board_raise_floor(board, NULL);

@@ -12,6 +12,7 @@
  *   claim.c    claiming                        settle.c    what workers do with their jobs
  *   dead.c     dead letters                    joint.c     finishing jobs in a transaction
  *   upkeep.c   what it does unasked            floor.c     letting records go
+ *   primer.c   recording attempts ahead        amend.c     storing a change of charter
  *   inspect.c  counting and peeking            job.c       a job as the host sees it
  */
 #ifndef LMQ_QUEUE_BOARD_H
@@ -107,6 +108,10 @@ struct lmq_board {
     struct lmq_list idlers;    /* workers that wait in a claim */
     struct lmq_list listeners; /* workers that wait for an event */
     struct lmq_savings savings;
+    uint64_t attempts_changes; /* every attempt so far is among that many */
+    uint32_t primed;
+    uint32_t streak; /* of fast claims that wrote */
+    int64_t primed_at;
 
     struct lmq_job tick;
     struct lmq_link needy;
@@ -295,6 +300,14 @@ void lmq_board_advance(struct lmq_board *board);
 /* Rids the ready tasks of those that have expired; and with `all`, any task of a lost record. */
 void lmq_board_sweep(struct lmq_board *board, bool all);
 
+/* ---- primer.c ---- */
+
+/* For a claim that is about to write anyway. */
+void lmq_board_prime(struct lmq_board *board);
+
+/* Takes back the attempts that were recorded ahead: `now`, or if claims have slowed down. */
+void lmq_board_unprime(struct lmq_board *board, bool now);
+
 /* ---- job.c ---- */
 
 struct lmq_lease {
@@ -302,6 +315,7 @@ struct lmq_lease {
     struct libmq_message message;
     struct lmq_lease *self; /* as the host has it only to read */
     lmq_ticket ticket;      /* 0 once it has run out */
+    bool was_in_crash;
     int64_t deadline;
     struct lmq_link timed;
     struct lmq_link held;

@@ -92,8 +92,11 @@ static int gather(struct libmq_worker *worker, const struct libmq_job **jobs, si
 static int record_attempts(struct libmq_worker *worker, size_t *count, struct libmq_error *err)
 {
     struct lmq_board *board = worker->board;
-    lmq_log_keep_up(board->boards->store->journal.log);
-    int rc = lmq_board_write(board, board->savings.changes, LMQ_NEVER, err);
+    if (board->attempts_changes > board->savings.encoded) {
+        lmq_board_prime(board);
+        lmq_log_keep_up(board->boards->store->journal.log);
+    }
+    int rc = lmq_board_write(board, board->attempts_changes, LMQ_NEVER, err);
     if (rc == 0)
         rc = lmq_board_check(board, err);
     struct lmq_link *link = worker->leases.last;

@@ -213,7 +213,14 @@ lmq_ticket lmq_board_take(struct lmq_board *board, bool may_be_suspect)
             lmq_line_pop(&board->tasks, is_suspected ? &board->suspects : &board->ready[top]);
         if (is_weeded_out(board, ticket))
             continue;
-        struct lmq_task *task = change(board, ticket);
+        struct lmq_task *task = lmq_task(&board->tasks, ticket);
+        if (task->is_primed) {
+            task->is_primed = false;
+            board->primed--;
+        } else {
+            lmq_task_touch(board, ticket);
+            board->attempts_changes = board->savings.changes;
+        }
         lmq_task_set_state(&board->tasks, task, LMQ_TASK_LEASED);
         task->attempts = (uint16_t)LMQ_MIN(task->attempts + 1, UINT16_MAX);
         task->due = 0;

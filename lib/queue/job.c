@@ -69,7 +69,7 @@ struct lmq_lease *lmq_lease_new(const struct lmq_board *board, const struct lmq_
     uint8_t *spare = (uint8_t *)(headers + message->header_count);
     struct libmq_message *ours = &lease->message;
     struct lmq_terms terms;
-    *lease = (struct lmq_lease){.self = lease};
+    *lease = (struct lmq_lease){.self = lease, .was_in_crash = task->crashes > 0};
     *ours = (struct libmq_message){.partition = task->partition,
                                    .offset = task->offset,
                                    .timestamp = message->timestamp,
@@ -108,7 +108,7 @@ void lmq_lease_start(struct lmq_board *board, struct lmq_lease *lease, int64_t l
     while (before && LMQ_OWNER(before, struct lmq_lease, timed)->deadline > lease->deadline)
         before = before->previous;
     lmq_list_insert(&board->leases, before, &lease->timed);
-    if (!before)
+    if (!before && (!board->tick.link.list || board->tick.due > lease->deadline))
         lmq_board_arm(board);
 }
 

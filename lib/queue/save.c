@@ -30,6 +30,8 @@ void lmq_task_touch(struct lmq_board *board, lmq_ticket ticket)
     struct lmq_savings *savings = &board->savings;
     struct lmq_task *task = lmq_task(&board->tasks, ticket);
     struct lmq_line *line = task->is_stored ? &savings->changed_tasks : &savings->new_tasks;
+    board->primed -= task->is_primed;
+    task->is_primed = false;
     count_change(board);
     if (task->is_unsaved)
         return;
@@ -53,17 +55,18 @@ static void encode_task(const struct lmq_board *board, const struct lmq_task *ta
     const char *reason = is_dead && task->reason ? task->reason : "";
     const struct lmq_queue_key key = lmq_task_key(board, task, LMQ_KIND_JOB);
     if (task->state != LMQ_TASK_FINISHED)
-        lmq_job_encode(key,
-                       &(struct lmq_job_record){fates[task->state],
-                                                task->death,
-                                                task->priority,
-                                                task->crashes,
-                                                task->attempts,
-                                                task->key,
-                                                is_dead ? 0 : task->due,
-                                                task->expires,
-                                                {reason, strlen(reason)}},
-                       pairs);
+        lmq_job_encode(
+            key,
+            &(struct lmq_job_record){task->is_primed ? LMQ_FATE_LEASED : fates[task->state],
+                                     task->death,
+                                     task->priority,
+                                     task->crashes,
+                                     (uint16_t)(task->attempts + task->is_primed),
+                                     task->key,
+                                     is_dead || task->is_primed ? 0 : task->due,
+                                     task->expires,
+                                     {reason, strlen(reason)}},
+            pairs);
     else if (task->is_stored)
         lmq_queue_put(pairs, key, (struct libmq_bytes){NULL, 0});
     if (task->state == LMQ_TASK_FINISHED && task->body)

@@ -50,13 +50,15 @@ int libmq_job_extend(struct libmq_worker *worker, const struct libmq_job *job, i
 /* Frees a lease that has been dealt with. The job's own bytes may have been the reason. */
 static void conclude(struct libmq_worker *worker, struct lmq_lease *lease)
 {
+    const bool was_in_crash = lease->was_in_crash;
     lmq_worker_let_go(worker, lease);
     worker->changes = worker->board->savings.changes;
     worker->board->has_promised = true;
     if (worker->held.count + 1 == worker->options.max_jobs)
         lmq_worker_listen(worker);
-    if (!worker->board->leases.first)
-        lmq_board_arm(worker->board);
+    /* It must not be taken for the cause of another. A failure shows in the next flush. */
+    if (was_in_crash)
+        lmq_board_write(worker->board, worker->changes, LMQ_NEVER, NULL);
 }
 
 static int ack(struct libmq_worker *worker, const struct libmq_job *job, bool waits,

@@ -44,7 +44,8 @@ struct lmq_task {
     uint8_t crashes;
     bool is_unsaved : 1;
     bool is_stored : 1;
-    bool has_key : 1; /* it is the one of its key that may be out */
+    bool is_primed : 1; /* it is ready, but stored as leased */
+    bool has_key : 1;   /* it is the one of its key that may be out */
 };
 
 /* Tasks in order, linked through `next`. */

@@ -179,6 +179,7 @@ static void tend(struct lmq_board *board)
     struct libmq_error failure;
     int rc = with_turn(board, &board->is_scanning, read_on, &failure);
     const int tended = with_turn(board, &board->is_tending, look_after_the_rest, &failure);
+    lmq_board_unprime(board, false);
     const int written = lmq_board_write(board, board->savings.changes, LMQ_NEVER, &failure);
     if ((rc != 0 || tended != 0 || written != 0) && lmq_board_check(board, NULL) == 0) {
         lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,

@@ -213,3 +213,39 @@ TEST(a_queue_with_nothing_pending_does_no_io)
     ck_assert_uint_eq(sim.calls, calls);
     shop_close();
 }
+
+/* Gives how many of the waiting jobs have an attempt that was never made. */
+static int count_phantom_attempts(void)
+{
+    struct libmq_job *jobs;
+    int count = 0;
+    OK(libmq_queue_peek(store, "q", LIBMQ_JOB_READY, SIZE_MAX, &jobs, ERR));
+    for (const struct libmq_job *job = jobs; job; job = job->next)
+        count += job->message->offset > 1000 ? job->attempts : 0;
+    libmq_free(jobs);
+    return count;
+}
+
+LOOP_TEST(fast_claims_share_writes_and_only_a_crash_among_them_counts_attempts_ahead, 4)
+{
+    const struct libmq_job *job;
+    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = _i == 3 ? 2 : 3));
+    append_numbered(store, "t", 0, 0, 3000, 8);
+    const uint64_t writes = stats_of(store).writes;
+    for (int i = 0; i <= 1000; i++) {
+        OK(libmq_claim(worker, 0, &job, ERR));
+        if (i < 1000)
+            OK(libmq_job_ack_async(worker, job, ERR));
+    }
+    ck_assert_int_eq(stats_of(store).writes - writes < 100, _i < 3);
+    if (_i == 1)
+        sim_run(store, 100);
+    restart(_i == 2 ? BY_CLOSE : BY_KILL);
+    const int phantoms = count_phantom_attempts();
+    ck_assert(_i == 0 ? phantoms > 0 && phantoms <= 512 : phantoms == 0);
+    do
+        OK(libmq_claim(worker, 0, &job, ERR));
+    while (job->message->offset != 1000 && libmq_job_ack_async(worker, job, ERR) == 0);
+    ck_assert_int_eq(job->attempts, _i == 2 ? 1 : 2);
+    shop_close();
+}
