@@ -10,6 +10,7 @@
 
 #define BUSY_WAIT_MS 100
 #define LAZY_SYNC_MS 1000
+#define CHURN_FACTOR 4
 /* What a record takes beside its key and value. */
 #define RECORD_BYTES 16
 
@@ -133,6 +134,16 @@ int lmq_journal_close(struct lmq_journal *journal, struct libmq_error *err)
     lmq_log_free(journal->log);
     journal->log = NULL;
     return rc;
+}
+
+void lmq_journal_set_churning(const struct lmq_journal *journal, bool churns)
+{
+    const struct lmq_engine *engine = journal->log->engine;
+    const int64_t usual = lmq_internal_segment_bytes(engine);
+    const bool grows = churns && engine->space.cap == 0 &&
+                       engine->reserve.size >= CHURN_FACTOR * usual &&
+                       (engine->disk_size == 0 || engine->disk_size >= LMQ_GIB);
+    journal->log->settings.segment_bytes = grows ? CHURN_FACTOR * usual : usual;
 }
 
 static void on_settled(struct lmq_append *append, const struct libmq_error *failure)

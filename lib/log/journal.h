@@ -26,6 +26,10 @@ int lmq_journal_open(struct lmq_journal *journal, struct lmq_engine *engine,
 int lmq_journal_follow(struct lmq_journal *journal, struct libmq_error *err);
 int lmq_journal_close(struct lmq_journal *journal, struct libmq_error *err);
 
+/* While a queue churns through it, its segments are larger if the disk can spare that, since each
+ * costs the same syncs to finish and to compact. */
+void lmq_journal_set_churning(const struct lmq_journal *journal, bool churns);
+
 /* One batch on its way into the journal. */
 struct lmq_journal_write {
     struct lmq_lane lane;

@@ -25,12 +25,15 @@ void lmq_board_prime(struct lmq_board *board)
 {
     const int32_t max_attempts = board->charter.max_attempts;
     const int top = lmq_board_top(board);
+    if (!is_fast(board))
+        lmq_board_unprime(board, true);
     board->streak = is_fast(board) ? LMQ_MIN(board->streak + 1 + board->streak / WARM_UP * WARM_UP,
                                              WARM_UP + MAX_PRIMED)
                                    : 0;
     board->primed_at = now_of(board);
     if (board->streak <= WARM_UP || top < 0 || (max_attempts > 0 && max_attempts < LEAST_ATTEMPTS))
         return;
+    lmq_journal_set_churning(&board->boards->store->journal, true);
     lmq_ticket ticket = board->ready[top].first;
     for (uint32_t left = board->streak - WARM_UP; ticket && left > 0 && board->primed < MAX_PRIMED;
          left--) {
@@ -47,10 +50,12 @@ void lmq_board_prime(struct lmq_board *board)
 
 void lmq_board_unprime(struct lmq_board *board, bool now)
 {
-    if (board->primed > 0 && !now && is_fast(board)) {
+    if (board->streak > WARM_UP && !now && is_fast(board)) {
         lmq_board_tend_in(board, FAST_MS);
         return;
     }
+    if (board->streak > WARM_UP)
+        lmq_journal_set_churning(&board->boards->store->journal, false);
     for (int i = 0; i < LMQ_PRIORITIES; i++)
         for (lmq_ticket ticket = board->ready[i].first; ticket && board->primed > 0;
              ticket = lmq_task(&board->tasks, ticket)->next)

@@ -229,6 +229,7 @@ int lmq_board_sync(struct lmq_board *board, uint64_t changes, int64_t deadline,
                    struct libmq_error *err)
 {
     struct lmq_log *log = board->boards->store->journal.log;
+
     int rc = lmq_board_write(board, changes, deadline, err);
     const int64_t end = board->savings.written_end;
     if (rc != 0 || log->synced.end.offset >= end)

@@ -88,7 +88,7 @@ TEST(the_journal_stays_small_however_many_jobs_have_passed)
     COUNTS(60000, 0, 0, 0);
     ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 30000);
     ck_assert_uint_eq(work_off_numbered(0), 60000);
-    ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 1200000);
+    ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 4000000);
     shop_close();
 }
 
