@@ -1,7 +1,7 @@
 # libFuzzer targets for every parser. `make fuzz-store SECONDS=600` runs one. Inputs are kept under
 # $(BUILD)/fuzz/corpus from run to run; to replay a failure, give its file to the target's program.
 
-FUZZ_TARGETS := decoder reader admit codec segment import metadata journal settings mqctl store
+FUZZ_TARGETS := decoder reader admit codec segment import metadata journal queue settings mqctl store
 FUZZED := $(BUILD)/fuzz
 FUZZ_LIMITS = -max_len=8192 -timeout=10 -malloc_limit_mb=$(FUZZ_MALLOC_MB) -rss_limit_mb=2048
 FUZZ_MALLOC_MB := 64

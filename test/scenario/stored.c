@@ -55,6 +55,8 @@ static void assert_v1_topics(struct libmq_store *store)
         "shapes 1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB " NO_LIMITS,
         "tuned 2 buffered murmur2 500 1KiB 1h 250ms block 16MiB " NO_LIMITS,
         "volatile 1 memory xxh3 16MiB 256MiB 7d 1s block 16MiB " NO_LIMITS,
+        "work 1 durable xxh3 16MiB 256MiB 7d 1s block 16MiB unlimited unlimited unlimited true "
+        "delete 1d none",
     };
     struct libmq_topic_info *topics;
     OK(libmq_topic_list(store, &topics, ERR));
@@ -175,6 +177,26 @@ static void assert_v1_transactions(struct libmq_store *store)
     libmq_free(t);
 }
 
+static void assert_v1_queue(struct libmq_store *store)
+{
+    const struct libmq_queue_info info = queue_info(store, "jobs");
+    struct libmq_job *jobs;
+    uint64_t number = 2;
+    REQUIRE(info.ready == 299 && info.delayed == 1 && info.dead == 1 &&
+            partition_of(store, "work", 0).start_offset == 2);
+    OK(libmq_queue_peek(store, "jobs", LIBMQ_JOB_READY, 999, &jobs, ERR));
+    for (const struct libmq_job *job = jobs; job; job = job->next)
+        REQUIRE(number_of(job->message->value) == number++);
+    libmq_free(jobs);
+    OK(libmq_queue_peek(store, "jobs", LIBMQ_JOB_DELAYED, 1, &jobs, ERR));
+    REQUIRE(number == 301 && bytes_are(jobs->message->value, "later") &&
+            bytes_are(jobs->id, "an id"));
+    libmq_free(jobs);
+    OK(libmq_queue_peek(store, "jobs", LIBMQ_JOB_DEAD, 1, &jobs, ERR));
+    REQUIRE(number_of(jobs->message->value) == 1 && strcmp(jobs->reason, "a reason") == 0);
+    libmq_free(jobs);
+}
+
 static void assert_v1(struct libmq_store *store)
 {
     assert_v1_topics(store);
@@ -183,6 +205,7 @@ static void assert_v1(struct libmq_store *store)
     assert_v1_compacted(store);
     assert_v1_commits(store);
     assert_v1_transactions(store);
+    assert_v1_queue(store);
 }
 
 static const struct {
@@ -196,11 +219,11 @@ static const struct {
 TEST(v1_has_every_kind_of_file)
 {
     copy_store("v1");
-    ck_assert_uint_eq(tree_count("store/*/manifest"), 7);
-    ck_assert_uint_eq(tree_count("store/*/end"), 7);
-    ck_assert_uint_eq(tree_count("store/*/*.log"), 11);
+    ck_assert_uint_eq(tree_count("store/*/manifest"), 8);
+    ck_assert_uint_eq(tree_count("store/*/end"), 8);
+    ck_assert_uint_eq(tree_count("store/*/*.log"), 13);
     ck_assert_uint_eq(tree_count("store/*/ledger"), 1);
-    ck_assert_uint_eq(tree_count("store/*/*.seal"), 4);
+    ck_assert_uint_eq(tree_count("store/*/*.seal"), 5);
     ck_assert_uint_eq(tree_count("store/long-0/*.index"), 1);
     ck_assert_uint_eq(tree_count("store/tuned-0/*.damaged"), 1);
     ck_assert_uint_eq(tree_count("store/shapes-0/*.torn"), 1);

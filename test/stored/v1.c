@@ -106,6 +106,31 @@ static void deal(struct libmq_store *store)
     OK(libmq_producer_close(producer, ERR));
 }
 
+/* A queue with a backlog, an id, a dead job, a moved one, and bindings that have changed. */
+static void enqueue(struct libmq_store *store)
+{
+    struct libmq_producer *producer = open_producer(store);
+    struct libmq_worker *worker;
+    const struct libmq_job *job;
+    OK(libmq_topic_create(store, "work", TOPIC_OPTIONS(.retention_committed = LIBMQ_ON), ERR));
+    OK(libmq_queue_create(store, "jobs", "work", QUEUE_OPTIONS(.ordered = true, .lease_ms = 777),
+                          ERR));
+    const struct libmq_record later = {
+        .value = bytes_of("later"),
+        .options = RECORD_OPTIONS(.deliver_at = 253402300799000, .id = "an id")};
+    OK(libmq_produce(producer, "work", 0, &later, ERR));
+    OK(libmq_producer_close(producer, ERR));
+    append_numbered(store, "work", 0, 1, 300, 8);
+    OK(libmq_worker_open(store, "jobs", NULL, &worker, ERR));
+    OK(libmq_claim(worker, 0, &job, ERR));
+    OK(libmq_job_reject(worker, job, "a reason", ERR));
+    OK(libmq_worker_close(worker, ERR));
+    OK(libmq_queue_alter(store, "jobs",
+                         QUEUE_OPTIONS(.bindings = (const char *[]){"a.*"}, .binding_count = 1),
+                         ERR));
+    OK(libmq_clean(store, "work", ERR));
+}
+
 static void fill(struct sim *sim)
 {
     struct libmq_store *store = scene_open(sim);
@@ -122,6 +147,7 @@ static void fill(struct sim *sim)
     compact(store);
     append_shapes(store);
     deal(store);
+    enqueue(store);
     append_counted(store, "long", 9, 10, 1000);
     append_counted(store, "tuned", 20, 3, 16);
     commit(store, "first", "tuned", 9);

@@ -1,0 +1,91 @@
+import json
+import signal
+
+from harness import BUILD, TOPIC, StoreTest, lines, rows
+
+WORKERS = BUILD / "examples/workers"
+
+
+class Queues(StoreTest):
+    def details(self, queue: str = "q") -> dict[str, str]:
+        return {row[0]: " ".join(row[1:]) for row in rows(self.quietly("queues", queue))}
+
+    def peek(self, state: str, *args: str, queue: str = "q") -> list[dict]:
+        output = self.quietly("queues", queue, "--peek", state, *args)
+        return [json.loads(line) for line in output.splitlines()]
+
+    def test_jobs_are_counted_and_peeked_at_beside_a_writer(self) -> None:
+        self.create()
+        self.quietly("create-queue", "q", TOPIC, "--bind", "a.*", "--bind=", "--lease", "1m30s")
+        self.produce(b"later\n", "--delay", "1h", "--routing-key", "a.b")
+        self.produce(b"stray\n", "--routing-key", "b")
+        self.produce(b"urgent\xff\n", "--priority", "9", "--ttl", "1d")
+        self.start_writer()
+        self.assertEqual(rows(self.quietly("queues"))[1], ["q", TOPIC, *"201000"])
+        self.assertEqual([self.details()[name] for name in ("lease-ms", "unmatched")], ["90000", "1"])
+        values = [job["record"]["value"] for job in self.peek("ready")]
+        self.assertEqual(values, [{"base64": "dXJnZW50/w=="}, "first"])
+        self.assertEqual(len(self.peek("ready", "--count", "1")), 1)
+        [later] = self.peek("delayed")
+        self.assertAlmostEqual(later["due"] - later["record"]["timestamp"], 3600000, delta=1000)
+        self.fails(1, "lock", "queues", "q", "--redrive")
+
+    def test_a_queue_is_altered_and_deleted_and_its_name_stays_text(self) -> None:
+        name = 'a "b"\n\\'
+        self.create()
+        self.quietly("create-queue", name, TOPIC, "--ordered")
+        self.quietly("alter-queue", name, "--attempts", "unlimited", "--bind", "x.#")
+        details = self.details(name)
+        self.assertEqual([details[key] for key in ("attempts", "bind", "ordered")], ["unlimited", "x.#", "yes"])
+        self.assertEqual(len(self.quietly("queues").splitlines()), 2)
+        self.assertIn(rb'libmq_queue_ready_jobs{queue="a \"b\"\\x0a', self.quietly("stats", "--prometheus"))
+        self.assertIn(name, [metric["queue"] for metric in json.loads(self.quietly("stats", "--json"))["metrics"]])
+        self.quietly("delete-queue", name)
+        self.fails(1, "there is no queue", "queues", name)
+
+    def test_terms_survive_an_export_as_json(self) -> None:
+        self.create()
+        self.produce(b"a\n", "--delay", "1h")
+        self.quietly("create", "copy")
+        self.quietly("create-queue", "q", "copy")
+        self.quietly("produce", "copy", "--json", data=self.consume("--json"))
+        self.assertEqual(self.details()["delayed"], "1")
+
+    def test_wrong_usage_names_its_cause(self) -> None:
+        self.create()
+        for cause, *args in [
+            ("with its unit", "create-queue", "q", TOPIC, "--lease", "30"),
+            ("whole words", "create-queue", "q", TOPIC, "--bind", "a*"),
+            ("nothing to change", "alter-queue", "q"),
+            ("QUEUE is missing", "queues", "--redrive"),
+            ("give one of", "queues", "q", "--redrive", "--discard"),
+            ("--peek takes", "queues", "q", "--peek", "all"),
+            ("as headers", "produce", TOPIC, "--json", "--delay", "1s"),
+        ]:
+            self.fails(2, cause, *args)
+
+    def test_the_pool_retries_and_dead_letters_and_a_redrive_brings_those_back(self) -> None:
+        done = self.run_program(WORKERS, self.store, "good", "flaky", "bad").stdout
+        self.assertEqual(sorted(done.splitlines()), [b"flaky done in attempt 3", b"good done in attempt 1"])
+        letter = json.loads(self.quietly("consume", "failed-jobs", "--json"))
+        headers = {header["name"]: header["value"] for header in letter["headers"]}
+        self.assertEqual((letter["value"], headers["libmq.dead.attempts"]), ("bad", "5"))
+        self.assertEqual(headers["libmq.dead.reason"], "the printer is on fire")
+        self.assertEqual(self.quietly("queues", "printing", "--redrive"), b"Redrove 1 dead job\n")
+        self.assertEqual([job["record"]["value"] for job in self.peek("ready", queue="printing")], ["bad"])
+
+    def test_a_job_that_kills_its_process_ends_dead_and_the_others_complete(self) -> None:
+        jobs = [str(number) for number in range(40)]
+        done = b""
+        for added in ([*jobs[:20], "poison", *jobs[20:]], [], [], [], []):
+            done += self.run_program(WORKERS, self.store, *added, status=-signal.SIGKILL).stdout
+        done += self.run_program(WORKERS, self.store).stdout
+        self.assertEqual({row[0] for row in rows(done)}, set(jobs))
+        self.assertEqual(self.quietly("consume", "failed-jobs"), lines(["poison"]))
+        self.assertIn(b"libmq.dead.cause=crashed", self.quietly("consume", "failed-jobs", "--format", "%h"))
+
+    def test_each_request_gets_its_own_reply(self) -> None:
+        words = [f"word{number}" for number in range(20)]
+        for _ in range(2):
+            replies = self.run_program(BUILD / "examples/request", self.store, *words).stdout
+            self.assertEqual(sorted(rows(replies)), sorted([f"{word}:", word.upper()] for word in words))
