@@ -725,6 +725,11 @@ int libmq_group_reset(struct libmq_store *store, const char *group, const char *
                       int32_t partition, const struct libmq_reset *reset,
                       struct libmq_position **positions, struct libmq_error *err);
 
+/* Stores offsets, durably, whoever holds their partitions: for a broker that checks by itself who
+ * may commit. If one is refused, none is stored. */
+int libmq_group_commit(struct libmq_store *store, const char *group,
+                       const struct libmq_offset *offsets, size_t count, struct libmq_error *err);
+
 /* Deletes every commit of a group that has no members. */
 int libmq_group_delete(struct libmq_store *store, const char *group, struct libmq_error *err);
 
@@ -741,6 +746,11 @@ int libmq_transaction_begin(struct libmq_producer *producer, struct libmq_consum
 int libmq_transaction_add_offsets(struct libmq_producer *producer, struct libmq_consumer *consumer,
                                   const struct libmq_offset *offsets, size_t count,
                                   struct libmq_error *err);
+
+/* Adds offsets as libmq_group_commit() would store them, to a transaction with no consumer. */
+int libmq_transaction_add_group_offsets(struct libmq_producer *producer, const char *group,
+                                        const struct libmq_offset *offsets, size_t count,
+                                        struct libmq_error *err);
 
 /* Makes it durable and visible. After LIBMQ_EABORTED nothing of it counts, and the next can begin.
  */

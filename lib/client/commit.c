@@ -26,17 +26,13 @@ static int fail_not_owner(const struct lmq_log *log, const char *why, struct lib
     return lmq_log_blame(log, LIBMQ_ENOTOWNER, err);
 }
 
-static int add(struct lmq_plan *plan, const struct lmq_cursor *cursor, int64_t offset,
-               const char *metadata, struct libmq_error *err)
+int lmq_plan_add(struct lmq_plan *plan, struct lmq_share *share, const struct lmq_log *log,
+                 int64_t offset, const char *metadata, struct libmq_error *err)
 {
-    const struct lmq_log *log = cursor->log;
     const size_t length = metadata ? strnlen(metadata, LIBMQ_MAX_METADATA + 1) : 0;
     if (length > LIBMQ_MAX_METADATA)
         return lmq_fail(err, LIBMQ_ETOOBIG, "a commit's metadata has at most %d bytes",
                         LIBMQ_MAX_METADATA);
-    if (cursor->subscription->assigned &&
-        (lmq_cursor_seat(cursor)->owner || lmq_cursor_seat(cursor)->target))
-        return fail_not_owner(log, "is held by a subscriber of the group", err);
     char *copy = length ? malloc(length + 1) : NULL;
     if ((length && !copy) ||
         !lmq_grow(&plan->commits, &plan->capacity, plan->count + 1, sizeof *plan->commits)) {
@@ -44,12 +40,39 @@ static int add(struct lmq_plan *plan, const struct lmq_cursor *cursor, int64_t o
         return lmq_fail_memory(err);
     }
     plan->commits[plan->count++] = (struct lmq_new_commit){
-        .share = cursor->subscription->share,
+        .share = share,
         .partition = log->identity.partition,
         .offset = offset,
         .vouches = offset <= log->synced.end.offset,
         .metadata = copy ? memcpy(copy, metadata, length + 1) : NULL,
     };
+    return 0;
+}
+
+static int add(struct lmq_plan *plan, const struct lmq_cursor *cursor, int64_t offset,
+               const char *metadata, struct libmq_error *err)
+{
+    if (cursor->subscription->assigned &&
+        (lmq_cursor_seat(cursor)->owner || lmq_cursor_seat(cursor)->target))
+        return fail_not_owner(cursor->log, "is held by a subscriber of the group", err);
+    return lmq_plan_add(plan, cursor->subscription->share, cursor->log, offset, metadata, err);
+}
+
+int lmq_check_commit(const struct lmq_log *log, const struct libmq_offset *chosen,
+                     struct libmq_error *err)
+{
+    /* What was read may have gone since. */
+    const bool is_sound =
+        chosen->offset >= 0 && chosen->offset <= log->visible.offset && lmq_log_readable(log);
+    return is_sound ? 0 : lmq_log_check_offset(log, chosen->offset, err);
+}
+
+int lmq_plan_check_unpledged(const struct lmq_plan *plan, struct libmq_error *err)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->commits[i].share->seats[plan->commits[i].partition].pledged)
+            return lmq_fail(err, LIBMQ_EBUSY,
+                            "a transaction is to commit the group's offset; resolve that first");
     return 0;
 }
 
@@ -89,11 +112,8 @@ static int plan_offset(const struct libmq_consumer *consumer, const struct libmq
     if (!cursor)
         return fail_not_owner(subscription->topic->logs[chosen->partition],
                               "is not held by this consumer", err);
-    /* What was read may have gone since. */
-    if (chosen->offset < 0 || chosen->offset > cursor->log->visible.offset ||
-        !lmq_log_readable(cursor->log))
-        return lmq_log_check_offset(cursor->log, chosen->offset, err);
-    return add(plan, cursor, chosen->offset, chosen->metadata, err);
+    rc = lmq_check_commit(cursor->log, chosen, err);
+    return rc != 0 ? rc : add(plan, cursor, chosen->offset, chosen->metadata, err);
 }
 
 int lmq_plan_make(struct libmq_consumer *consumer, const struct libmq_offset *offsets, size_t count,
@@ -124,12 +144,8 @@ static int plan_own(struct libmq_consumer *consumer, const struct libmq_offset *
     if (consumer->pledge && !consumer->pledge->is_over)
         return lmq_fail(err, LIBMQ_EBUSY,
                         "the consumer is in a transaction, which commits for it; end that first");
-    int rc = lmq_plan_make(consumer, offsets, count, plan, err);
-    for (size_t i = 0; rc == 0 && i < plan->count; i++)
-        if (plan->commits[i].share->seats[plan->commits[i].partition].pledged)
-            rc = lmq_fail(err, LIBMQ_EBUSY,
-                          "a transaction is to commit the group's offset; resolve that first");
-    return rc;
+    const int rc = lmq_plan_make(consumer, offsets, count, plan, err);
+    return rc != 0 ? rc : lmq_plan_check_unpledged(plan, err);
 }
 
 struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,

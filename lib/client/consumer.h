@@ -223,6 +223,15 @@ int lmq_plan_make(struct libmq_consumer *consumer, const struct libmq_offset *of
                   struct lmq_plan *plan, struct libmq_error *err);
 void lmq_plan_free(const struct lmq_plan *plan);
 
+/* The parts of that. The second accepts an offset from 0 to the end. */
+int lmq_plan_add(struct lmq_plan *plan, struct lmq_share *share, const struct lmq_log *log,
+                 int64_t offset, const char *metadata, struct libmq_error *err);
+int lmq_check_commit(const struct lmq_log *log, const struct libmq_offset *chosen,
+                     struct libmq_error *err);
+
+/* Refuses a plan that would come between a transaction and its offsets. */
+int lmq_plan_check_unpledged(const struct lmq_plan *plan, struct libmq_error *err);
+
 /* NULL if the consumer no longer holds the commit's partition. */
 struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
                                      const struct lmq_new_commit *commit);

@@ -58,14 +58,24 @@ static void destroy(struct lmq_participant *participant)
     free(pledge);
 }
 
+static int fail_too_many(struct libmq_error *err)
+{
+    return lmq_fail(err, LIBMQ_ETOOBIG, "a transaction commits at most %d offsets",
+                    LIBMQ_MAX_TRANSACTION_PARTITIONS);
+}
+
+static int fail_in_memory(const char *topic, struct libmq_error *err)
+{
+    return lmq_fail(err, LIBMQ_EINVAL,
+                    "topic \"%s\" is in memory, so a transaction can't consume from it", topic);
+}
+
 static int check_topics(const struct libmq_consumer *consumer, struct libmq_error *err)
 {
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
         const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
         if (subscription->share->transient)
-            return lmq_fail(err, LIBMQ_EINVAL,
-                            "topic \"%s\" is in memory, so a transaction can't consume from it",
-                            subscription->topic->entry.name);
+            return fail_in_memory(subscription->topic->entry.name, err);
     }
     return 0;
 }
@@ -110,8 +120,7 @@ static int take_over(struct lmq_pledge *pledge, struct lmq_plan *more, struct li
     for (size_t i = 0; i < more->count; i++)
         count += !lmq_commit_cursor(pledge->consumer, &more->commits[i])->pledged;
     if (count > LIBMQ_MAX_TRANSACTION_PARTITIONS)
-        return lmq_fail(err, LIBMQ_ETOOBIG, "a transaction commits at most %d offsets",
-                        LIBMQ_MAX_TRANSACTION_PARTITIONS);
+        return fail_too_many(err);
     if (!lmq_grow(&plan->commits, &plan->capacity, count, sizeof *plan->commits))
         return lmq_fail_memory(err);
     for (size_t i = 0; i < more->count; i++) {
@@ -147,8 +156,34 @@ int lmq_pledge_add(struct lmq_pledge *pledge, const struct libmq_offset *offsets
     return rc;
 }
 
+int lmq_pledge_add_by_proxy(struct lmq_pledge *pledge, const char *group,
+                            const struct libmq_offset *offsets, size_t count,
+                            struct libmq_error *err)
+{
+    struct lmq_plan *plan = &pledge->plan;
+    struct lmq_plan more = {0};
+    int rc = plan->count + count > LIBMQ_MAX_TRANSACTION_PARTITIONS
+                 ? fail_too_many(err)
+                 : lmq_plan_by_proxy(pledge->store, group, offsets, count, &more, err);
+    for (size_t i = 0; rc == 0 && i < more.count; i++)
+        if (more.commits[i].share->transient)
+            rc = fail_in_memory(offsets[i].topic, err);
+    if (rc == 0 &&
+        !lmq_grow(&plan->commits, &plan->capacity, plan->count + count, sizeof *plan->commits))
+        rc = lmq_fail_memory(err);
+    /* Of two for one partition, the later holds, in the journal and in the seat. */
+    for (size_t i = 0; rc == 0 && i < more.count; i++)
+        plan->commits[plan->count++] = more.commits[i];
+    more.count = rc == 0 ? 0 : more.count;
+    lmq_plan_let_go(&more);
+    lmq_plan_free(&more);
+    return rc;
+}
+
 static int check_nothing_lost(const struct lmq_pledge *pledge, struct libmq_error *err)
 {
+    if (pledge->is_by_proxy)
+        return 0;
     if (!pledge->consumer)
         return lmq_fail(err, LIBMQ_ENOTOWNER, "its consumer was closed");
     if (pledge->consumer->has_lost_input || pledge->consumer->expired)
@@ -195,9 +230,7 @@ static int check_seat(const struct lmq_pledge *pledge, const struct lmq_new_comm
     const struct lmq_seat *seat = seat_of(commit);
     if (!cursor || (cursor->subscription->assigned && (seat->owner || seat->target)))
         return lmq_fail(err, LIBMQ_ENOTOWNER, "its consumer no longer holds a partition");
-    if (seat->pledged)
-        return lmq_fail(err, LIBMQ_EBUSY, "%s: another transaction is to commit the group's offset",
-                        cursor->log->directory);
+
     return 0;
 }
 
@@ -206,15 +239,17 @@ int lmq_pledge_hold(struct lmq_pledge *pledge, struct libmq_error *err)
     int rc = pledge->consumer ? lmq_consumer_refresh(pledge->consumer, err) : 0;
     if (rc == 0)
         rc = check_nothing_lost(pledge, err);
-    for (size_t i = 0; rc == 0 && i < pledge->plan.count; i++)
+    for (size_t i = 0; rc == 0 && pledge->consumer && i < pledge->plan.count; i++)
         rc = check_seat(pledge, &pledge->plan.commits[i], err);
-    if (rc != 0)
+    if (rc != 0 || (rc = lmq_plan_check_unpledged(&pledge->plan, err)) != 0)
         return rc;
     for (size_t i = 0; i < pledge->plan.count; i++)
         hold_seat(&pledge->plan.commits[i]);
     pledge->holds_seats = true;
-    pledge->consumer->has_polled = false;
-    atomic_store_explicit(&pledge->consumer->handle.attention, true, memory_order_relaxed);
+    if (pledge->consumer) {
+        pledge->consumer->has_polled = false;
+        atomic_store_explicit(&pledge->consumer->handle.attention, true, memory_order_relaxed);
+    }
     return 0;
 }
 

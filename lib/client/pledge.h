@@ -12,6 +12,7 @@ struct lmq_pledge {
     struct libmq_consumer *consumer; /* or NULL, once it is closed or has gone on to another */
     struct lmq_plan plan;            /* each commit is a user of its share */
     bool is_chosen;                  /* else the consumer's positions are taken at the end */
+    bool is_by_proxy;                /* it never had a consumer */
     bool holds_seats;
     bool is_over;
 };
@@ -34,6 +35,11 @@ int lmq_pledge_add(struct lmq_pledge *pledge, const struct libmq_offset *offsets
 int lmq_pledge_complete(struct lmq_pledge *pledge, struct libmq_error *err);
 int lmq_pledge_hold(struct lmq_pledge *pledge, struct libmq_error *err);
 
+/* Adds offsets of any group, to one that is by proxy. */
+int lmq_pledge_add_by_proxy(struct lmq_pledge *pledge, const char *group,
+                            const struct libmq_offset *offsets, size_t count,
+                            struct libmq_error *err);
+
 /* The most that its records take. */
 int64_t lmq_pledge_bytes(const struct lmq_pledge *pledge);
 
@@ -45,5 +51,14 @@ int lmq_pledge_restore(struct lmq_pledge *pledge, const struct libmq_record *rec
 
 /* Does what the end of a transaction asks of the consumer. */
 void lmq_consumer_follow_verdict(struct libmq_consumer *consumer);
+
+/* ---- proxy.c ---- */
+
+/* Each commit that the first adds is a user of its share, also after a failure, until the second.
+ */
+int lmq_plan_by_proxy(struct libmq_store *store, const char *group,
+                      const struct libmq_offset *offsets, size_t count, struct lmq_plan *plan,
+                      struct libmq_error *err);
+void lmq_plan_let_go(const struct lmq_plan *plan);
 
 #endif

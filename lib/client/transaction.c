@@ -187,6 +187,25 @@ int libmq_transaction_add_offsets(struct libmq_producer *producer, struct libmq_
     return lmq_consumer_leave(consumer, rc);
 }
 
+int libmq_transaction_add_group_offsets(struct libmq_producer *producer, const char *group,
+                                        const struct libmq_offset *offsets, size_t count,
+                                        struct libmq_error *err)
+{
+    int rc = enter(producer, err);
+    if (rc != 0)
+        return rc;
+    struct libmq_store *store = store_of(producer);
+    if ((rc = lmq_producer_check_open(producer, err)) != 0)
+        return lmq_leave(store, rc);
+    if (producer->pledge && !producer->pledge->is_by_proxy)
+        return lmq_leave(store, lmq_fail(err, LIBMQ_EINVAL, "the transaction has a consumer"));
+    if (!producer->pledge &&
+        !(producer->pledge = lmq_pledge_new(store, producer->holder.transaction, NULL)))
+        return lmq_leave(store, lmq_fail_memory(err));
+    producer->pledge->is_by_proxy = producer->pledge->is_chosen = true;
+    return lmq_leave(store, lmq_pledge_add_by_proxy(producer->pledge, group, offsets, count, err));
+}
+
 /* Every wait comes before the last check, which must still hold when the record is queued. */
 static int get_ready(struct libmq_producer *producer, struct libmq_error *err)
 {

@@ -221,3 +221,29 @@ TEST(nothing_else_commits_or_starts_from_the_offsets_of_a_transaction)
     OK(libmq_consumer_close(other, ERR));
     scene_end(&sim, store);
 }
+
+TEST(a_host_commits_for_groups_whoever_holds_their_partitions)
+{
+    const struct libmq_offset one = {"t", 0, 1, "one"};
+    const struct libmq_offset two[] = {{"t", 0, 2, NULL}, {"t", 0, 4, NULL}};
+    start(NULL);
+    OK(libmq_group_commit(store, "g", &one, 1, ERR));
+    FAILS(LIBMQ_ERANGE, libmq_group_commit(store, "h", two, 2, ERR));
+    FAILS(LIBMQ_ENOGROUP, libmq_group_delete(store, "h", ERR));
+    for (int commits = 0; commits < 2; commits++) {
+        ck_assert_int_eq(commit_of(store, "g", 0).offset, 1);
+        OK(libmq_transaction_begin(producer, NULL, ERR));
+        OK(libmq_transaction_add_group_offsets(producer, "g", &one, 1, ERR));
+        OK(libmq_transaction_add_group_offsets(producer, "g", two, 1, ERR));
+        OK(libmq_transaction_add_group_offsets(producer, "h", &one, 1, ERR));
+        FAILS(LIBMQ_ERANGE, libmq_transaction_add_group_offsets(producer, "h", two, 2, ERR));
+        FAILS(LIBMQ_EINVAL, libmq_transaction_add_offsets(producer, consumer, NULL, 0, ERR));
+        OK(commits ? libmq_transaction_prepare(producer, "l", ERR)
+                   : libmq_transaction_abort(producer, ERR));
+    }
+    lose_power();
+    FAILS(LIBMQ_EBUSY, libmq_group_commit(store, "h", two, 1, ERR));
+    OK(libmq_transaction_resolve(store, "l", true, ERR));
+    ck_assert(commit_of(store, "g", 0).offset == 2 && commit_of(store, "h", 0).offset == 1);
+    scene_end(&sim, store);
+}
