@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+/* The header libmq.only, with its value. */
+#define ADDRESS_BYTES 64
+
 static int check_header(const struct libmq_header *header, size_t number, struct libmq_error *err)
 {
     if (!header->name.data)
@@ -58,6 +61,10 @@ static int check_size(const struct lmq_route *route, const struct libmq_record *
     for (size_t i = 0; i < record->header_count; i++)
         size = add_sizes(size, record->headers[i].name.size, record->headers[i].value.size);
     if (size <= route->max_message_bytes)
+        return 0;
+    /* A job that fitted must fit again when it is redriven. */
+    if (size - route->max_message_bytes <= ADDRESS_BYTES && record->header_count > 0 &&
+        lmq_term_of(record->headers[record->header_count - 1].name) == LMQ_TERM_ONLY)
         return 0;
     return lmq_fail(err, LIBMQ_ETOOBIG,
                     "a record of %zu bytes is too large for topic \"%s\", whose %s %zu", size,

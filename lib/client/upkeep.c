@@ -230,19 +230,27 @@ static int clean_all(struct libmq_store *store, struct libmq_error *err)
     return clean_log(store->journal.log, rc, err);
 }
 
+static int clean(struct libmq_store *store, const struct lmq_topic *topic, struct libmq_error *err)
+{
+    int rc = 0;
+    /* The first round shows the queues which of their jobs are in the way. */
+    for (int round = 0; rc == 0 && round < (store->boards ? 2 : 1); round++) {
+        lmq_queues_let_go(store, topic);
+        rc = topic ? clean_topic(topic, 0, err) : clean_all(store, err);
+    }
+    return rc;
+}
+
 int libmq_clean(struct libmq_store *store, const char *topic, struct libmq_error *err)
 {
-    struct lmq_topic *found;
+    struct lmq_topic *found = NULL;
     int rc = lmq_enter(store, err);
     if (rc != 0)
         return rc;
-    if ((rc = lmq_check_writable(store, err)) == 0 && !topic) {
-        lmq_queues_let_go(store, NULL);
-        rc = clean_all(store, err);
-    } else if (rc == 0 && (rc = lmq_store_topic(store, topic, &found, err)) == 0) {
-        lmq_queues_let_go(store, found);
-        rc = clean_topic(found, 0, err);
+    if ((rc = lmq_check_writable(store, err)) == 0 &&
+        (!topic || (rc = lmq_store_topic(store, topic, &found, err)) == 0))
+        rc = clean(store, found, err);
+    if (found)
         lmq_topic_drop(found);
-    }
     return lmq_leave(store, rc);
 }

@@ -220,7 +220,7 @@ int lmq_progress_decode(struct libmq_bytes value, struct lmq_progress *progress)
 void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
                     struct lmq_buffer *pairs)
 {
-    const int64_t numbers[] = {job->fate,     job->death, job->priority, job->crashes,
+    const int64_t numbers[] = {job->fate,     job->death, job->priority, job->crashes, job->bulk,
                                job->attempts, job->key,   job->due,      job->expires};
     uint8_t value[LMQ_COUNT(numbers) * LMQ_MAX_VARINT + LIBMQ_MAX_JOB_TEXT];
     uint8_t *at = value;
@@ -238,6 +238,7 @@ int lmq_job_decode(struct libmq_bytes value, struct lmq_job_record *job)
     job->death = (enum lmq_death)lmq_take_varint(&in, 0, LMQ_DIED_EXPIRED);
     job->priority = (uint8_t)lmq_take_varint(&in, 0, LIBMQ_MAX_PRIORITY);
     job->crashes = (uint8_t)lmq_take_varint(&in, 0, UINT8_MAX);
+    job->bulk = (uint8_t)lmq_take_varint(&in, 0, 32);
     job->attempts = (uint16_t)lmq_take_varint(&in, 0, UINT16_MAX);
     job->key = (uint32_t)lmq_take_varint(&in, 0, UINT32_MAX);
     job->due = lmq_take_varint(&in, 0, MAX_DUE_MS);

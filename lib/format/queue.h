@@ -116,6 +116,7 @@ struct lmq_job_record {
     enum lmq_death death;
     uint8_t priority;
     uint8_t crashes; /* in a row, while it was leased */
+    uint8_t bulk;    /* the number of bits in its record's size */
     uint16_t attempts;
     uint32_t key; /* a hash, in an ordered queue; or 0 */
     int64_t due;  /* these two are by the store's clock, or 0 */

@@ -50,6 +50,11 @@ struct lmq_terms {
     uint8_t priority;
 };
 
+static inline bool lmq_terms_delay(const struct lmq_terms *terms)
+{
+    return terms->delay_ms > 0 || terms->at > 0;
+}
+
 void lmq_terms_read(const struct libmq_message *message, struct lmq_terms *terms);
 
 /* Headers in the making: someone else's, and then terms. Zeroed memory is an empty one. */

@@ -47,8 +47,9 @@ struct lmq_watch {
 /* Keeps records from retention, compaction and trimming. Only dropping the oldest ignores it. */
 struct lmq_hold {
     struct lmq_link link;
-    int64_t offset;                         /* the first that is kept */
-    const char *name;                       /* of the queue that needs it */
+    int64_t offset;   /* the first that is kept */
+    int64_t head;     /* its queue has yet to look at the records from here on */
+    const char *name; /* of the queue that needs it */
     void (*pressed)(struct lmq_hold *hold); /* it is in the cleaner's way */
 };
 
@@ -111,6 +112,7 @@ struct lmq_log {
     enum lmq_problem problem;
     int problem_number; /* the errno behind it */
     struct lmq_list watches;
+    int64_t owed; /* its part of the store's */
     struct lmq_list holds;
     int64_t unwanted_end; /* how far the cleaner would have gone without them */
     struct lmq_log_counters counters;

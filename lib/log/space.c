@@ -16,6 +16,8 @@
 /* In an internal log's segments: what it may grow by until it is compacted, with one for that. */
 #define RESERVE_SEGMENTS 4
 #define COMMIT_SEGMENTS 6
+/* The most that a queue stores about a record when it looks at it: a job, and an id. */
+#define JOB_BYTES 128
 
 int64_t lmq_file_cost(int64_t bytes)
 {
@@ -110,6 +112,19 @@ int64_t lmq_log_cap(const struct lmq_log *log)
     return of_store && of_topic ? LMQ_MIN(of_store, of_topic) : of_store + of_topic;
 }
 
+void lmq_log_count_debt(struct lmq_log *log)
+{
+    const int64_t end = log->segment_count > 0 ? lmq_log_last(log)->summary.end.offset : 0;
+    const int64_t before = log->owed;
+    log->owed = 0;
+    LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link)
+        log->owed +=
+            JOB_BYTES * LMQ_MIN(LMQ_MAX(end - LMQ_MAX(hold->head, log->start), 0), INT32_MAX);
+    log->engine->space.owed += log->owed - before;
+    if (log->owed < before)
+        lmq_space_wake(log->engine);
+}
+
 void lmq_log_count_growth(struct lmq_log *log)
 {
     int64_t cost = 0;
@@ -121,6 +136,7 @@ void lmq_log_count_growth(struct lmq_log *log)
         cost += 2 * lmq_file_cost(lmq_ledger_size(log->ledger));
     const int64_t growth = cost - log->cost;
     log->cost = cost;
+    lmq_log_count_debt(log);
     lmq_space_add(log->engine, log->space, growth, 0);
 }
 
@@ -172,10 +188,26 @@ size_t lmq_log_fit_batch(const struct lmq_log *log, size_t least, size_t wanted)
     return LMQ_MAX(wanted, least);
 }
 
+/* Near the cap, producers keep in step with the queues. Else a delayed job could be accepted with
+ * no room left for its state, and its queue could never look past it. A record with terms is larger
+ * than half of JOB_BYTES. */
+static bool must_await_queues(const struct lmq_log *log, int64_t claim)
+{
+    const struct lmq_space *store = &log->engine->space;
+    int64_t debt = store->owed;
+    if (store->cap == 0 || claim == 0)
+        return false;
+    LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link)
+        debt += 2 * store->pending;
+    return debt > 0 && claim + store->pending + debt > free_in(store);
+}
+
 enum lmq_room lmq_log_room(struct lmq_log *log, int64_t claim)
 {
     struct lmq_space *space = obstacle(log, claim);
     const enum lmq_room room = room_in(space, claim);
+    if (room == LMQ_ROOM_NOW && must_await_queues(log, claim))
+        return LMQ_ROOM_SOON;
     if (room == LMQ_ROOM_NONE && claim > space->wanted) {
         space->wanted = claim;
         lmq_cleaner_press(log->engine, space);
@@ -244,8 +276,11 @@ int lmq_space_fail(const struct lmq_log *log, int64_t claim, const char *what,
     const struct lmq_space *space = obstacle(log, claim);
     const bool is_topic = space == log->space;
     if (room_in(space, claim) != LMQ_ROOM_NONE)
-        return lmq_fail(err, LIBMQ_EFULL, "%s: no room for %s yet, as the disk is not keeping up",
-                        log->directory, what);
+        return lmq_fail(
+            err, LIBMQ_EFULL, "%s: no room for %s yet, as %s", log->directory, what,
+            log->engine->space.owed > 0 && must_await_queues(log, claim)
+                ? "the store is near its cap, and its queues have records to look at first"
+                : "the disk is not keeping up");
     return lmq_fail(err, LIBMQ_EFULL,
                     "%s: no room for %s: the %s has reached its cap of %" PRId64
                     " bytes; trim it, give it retention, or raise its %s",

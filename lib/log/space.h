@@ -31,7 +31,8 @@ struct lmq_space {
     int64_t departing; /* of a deleted topic: no reason to drop, but not free yet */
     int64_t rewritten; /* so far, of drafts */
     int64_t pending;   /* claimed for what is yet to be written */
-    int64_t wanted;    /* by the largest batch that was kept waiting */
+    int64_t owed;   /* for what queues may put in the journal about records that are new to them */
+    int64_t wanted; /* by the largest batch that was kept waiting */
 };
 
 enum lmq_room {
@@ -99,6 +100,9 @@ int64_t lmq_log_cap(const struct lmq_log *log);
  * second after anything has. */
 void lmq_log_count_growth(struct lmq_log *log);
 void lmq_log_recount(struct lmq_log *log);
+
+/* The same, after a hold has come or gone, or its head has moved. */
+void lmq_log_count_debt(struct lmq_log *log);
 
 /* What a batch of this size must claim. */
 int64_t lmq_log_claim_for(const struct lmq_log *log, size_t size);

@@ -34,7 +34,8 @@ void lmq_boards_end_turn(struct lmq_boards *boards)
 
 static void add_set(struct lmq_buffer *to, const struct lmq_buffer *set)
 {
-    lmq_put(to, set->data, set->size);
+    if (set)
+        lmq_put(to, set->data, set->size);
 }
 
 /* Whether the queue has yet to read a record from before `next` began. */
@@ -80,16 +81,16 @@ static bool make_era(const struct amendment *amendment, const struct draft *draf
         return false;
     for (; era->start_count < (size_t)topic->entry.partitions; era->start_count++) {
         const struct lmq_log *log = topic->logs[era->start_count];
-        const int64_t end = LMQ_MIN(lmq_log_end(log, LIBMQ_READ_COMMITTED), lmq_log_safe_end(log));
+
         era->starts[era->start_count] =
-            board->is_live || draft->charter.start_at_end ? end : log->start;
+            board->is_live || draft->charter.start_at_end ? lmq_log_safe_end(log) : log->start;
     }
     add_set(&era->bindings, board == amendment->board ? amendment->bindings
                                                       : &lmq_latest_era(&board->charter)->bindings);
     LMQ_LIST_EACH (other, &topic->boards, struct lmq_board, sibling)
         if (draft->charter.catch_all && other != board && other != amendment->board)
             add_set(&era->others, &lmq_latest_era(&other->charter)->bindings);
-    if (board != amendment->board && amendment->bindings)
+    if (board != amendment->board)
         add_set(&era->others, amendment->bindings);
     return !era->bindings.failed && !era->others.failed;
 }

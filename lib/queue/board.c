@@ -14,8 +14,8 @@ struct lmq_boards *lmq_boards_of(struct libmq_store *store)
 
 void lmq_boards_clear(struct lmq_boards *boards)
 {
-    while (boards->by_id.count > 0)
-        lmq_board_remove(boards->by_id.rows[boards->by_id.count - 1].item);
+    for (size_t i = boards->by_id.count; i-- > 0;)
+        lmq_board_remove(boards->by_id.rows[i].item);
     lmq_table_free(&boards->by_id);
     lmq_table_free(&boards->by_name);
 }
@@ -170,7 +170,8 @@ static void attach_feed(struct lmq_feed *feed)
     feed->hold.offset = progress->floor;
     lmq_list_push(&feed->log->holds, &feed->hold.link);
     lmq_list_push(&board->behind, &feed->watch.link);
-    for (int i = 0; i < LMQ_PRIORITIES; i++)
+    lmq_feed_count_debt(feed);
+    for (int i = 0; i < LMQ_PRIORITIES && lmq_log_readable(feed->log); i++)
         board->backlogs[i] += progress->backlogs[i].count;
     if (progress->unreported.end > progress->unreported.first)
         lmq_list_push(&board->losses, &feed->loss);
@@ -228,8 +229,10 @@ void lmq_board_remove(struct lmq_board *board)
         struct lmq_feed *feed = board->feeds[i];
         lmq_list_remove(&feed->watch.link);
         lmq_list_remove(&feed->hold.link);
-        if (feed->log)
+        if (feed->log) {
+            lmq_log_count_debt(feed->log);
             lmq_cleaner_call(feed->log, 0);
+        }
     }
     if (boards->suspect && has_task(board, boards->suspect))
         lmq_boards_acquit(boards);

@@ -8,6 +8,7 @@
  *   board.c    its life cycle                  charter.c   creating, changing and deleting it
  *   load.c     replaying it                    save.c      writing what has changed
  *   scan.c     from records to tasks           route.c     which records it takes
+ *   backlog.c  jobs that are only counted      tap.c       reading single records
  *   flow.c     from state to state             seen.c      which ids it has had
  *   claim.c    claiming                        settle.c    what workers do with their jobs
  *   dead.c     dead letters                    joint.c     finishing jobs in a transaction
@@ -27,6 +28,10 @@
 
 /* How many records or tasks are dealt with at one go. */
 #define LMQ_STEP 512
+/* How many ready jobs are made tasks ahead of their turn. */
+#define LMQ_READY_AHEAD 256
+/* A backlog is left alone while this many jobs wait for their keys. */
+#define LMQ_MAX_BLOCKED 100000
 
 struct lmq_board;
 
@@ -51,6 +56,7 @@ struct lmq_ids {
     struct lmq_map slots; /* from 1, by the first half of the hash */
     int64_t serial;       /* of the latest */
     int64_t saved_serial;
+    int64_t forget_after; /* a deadline */
 };
 
 /* What has changed is counted, so that a call can wait for just its own changes. */
@@ -92,7 +98,8 @@ struct lmq_board {
     size_t turn;
     struct lmq_list behind;
     struct lmq_list losses;
-    int64_t backlogs[LMQ_PRIORITIES];
+    int64_t backlogs[LMQ_PRIORITIES]; /* in the partitions that can be read */
+    int64_t scanned;                  /* offsets, since the store was opened */
     struct lmq_ids ids;
     bool is_scanning; /* a turn at these two, and at changing the charter */
     struct lmq_tap head_tap;
@@ -115,7 +122,9 @@ struct lmq_board {
 
     struct lmq_job tick;
     struct lmq_link needy;
-    bool is_tending; /* a turn at the dead and the delayed */
+    bool is_tending;   /* a turn at the dead and the delayed */
+    bool is_redriving; /* and one at the dead letters */
+    bool is_cramped;   /* the log callback has heard that it has no room */
     bool floor_is_stale;
     int64_t next_expiry; /* of a ready task, at the earliest; by the store's clock */
     int64_t tend_at;     /* these are deadlines */
@@ -153,6 +162,12 @@ static inline struct lmq_queue_key
 lmq_task_key(const struct lmq_board *board, const struct lmq_task *task, enum lmq_journal_kind kind)
 {
     return (struct lmq_queue_key){kind, board->id, task->partition, task->offset};
+}
+
+/* Its partition is missing, so it waits in no line until the store is opened with that put back. */
+static inline bool lmq_task_is_stranded(const struct lmq_board *board, const struct lmq_task *task)
+{
+    return task->body <= 0 && !lmq_log_readable(board->feeds[task->partition]->log);
 }
 
 /* ---- board.c ---- */
@@ -231,39 +246,70 @@ int lmq_board_has_seen(struct lmq_board *board, struct libmq_bytes id, struct lm
 bool lmq_ids_put(struct lmq_ids *ids, size_t slot, const struct lmq_seen *seen);
 bool lmq_ids_index(struct lmq_ids *ids);
 
+/* These two make room under a cap. They need the turn at scanning, and release the lock. The first
+ * forgets the ids that are out of date, and the second the older half of all. */
+int lmq_board_forget_old_ids(struct lmq_board *board, struct libmq_error *err);
+int lmq_board_shed_ids(struct lmq_board *board, struct libmq_error *err);
+
 /* ---- scan.c ---- */
 
 void lmq_feed_wake(struct lmq_watch *watch);
+void lmq_feed_count_debt(struct lmq_feed *feed);
 
 /* Notes that `count` jobs went with these offsets. */
 void lmq_feed_lose(struct lmq_feed *feed, struct lmq_range range, int64_t count);
 
-/* Moves the head and the backlogs up to the start of the log. */
-void lmq_feed_follow_start(struct lmq_feed *feed);
+/* Makes a task of a record. False if there is no memory. */
+bool lmq_feed_add_job(struct lmq_feed *feed, const struct libmq_message *message,
+                      const struct lmq_terms *terms);
 
-/* The highest priority whose backlog should be drawn on, or -1. */
-int lmq_board_hunger(const struct lmq_board *board);
+/* Under a cap, new tasks and ids must not take the room that finishing jobs needs. */
+bool lmq_board_may_add_tasks(const struct lmq_board *board);
+bool lmq_board_may_scan(const struct lmq_board *board);
+
+/* How many offsets it has yet to look at. */
+int64_t lmq_board_unseen(const struct lmq_board *board);
+
+enum lmq_scanned {
+    LMQ_SCANNED_SOME,
+    LMQ_SCANNED_NONE,
+    LMQ_SCANNED_ALL_THERE_WAS /* in one partition; more has come since */
+};
+
+/* These three need the turn at scanning, and release the lock. The first keeps a batch for the
+ * journal small. The second moves the head and the backlogs up to the start of the log. The third
+ * takes one step, and returns an enum lmq_scanned or an error. */
+int lmq_board_prepare_step(struct lmq_board *board, struct libmq_error *err);
+void lmq_feed_follow_start(struct lmq_feed *feed);
+int lmq_board_scan(struct lmq_board *board, struct libmq_error *err);
+
+/* Looks at every record that is there now, if it has room to. Releases the lock. */
+int lmq_board_catch_up(struct lmq_board *board, struct libmq_error *err);
+
+/* ---- backlog.c ---- */
+
+void lmq_backlog_count(struct lmq_feed *feed, int priority, int64_t count);
 
 /* Whether a record is one of those that a backlog of this priority counts. */
 bool lmq_backlog_has(const struct lmq_feed *feed, int priority, const struct libmq_message *message,
                      struct lmq_terms *terms);
 
-/* Under a cap, new tasks must not take the room that finishing them needs. */
-bool lmq_board_may_grow(const struct lmq_board *board);
+/* The highest priority whose backlog should be drawn on, or -1. */
+int lmq_board_hunger(const struct lmq_board *board);
 
-/* These release the lock. The first two take one step, with the turn at scanning; the first returns
- * 1 if it could do nothing. */
-int lmq_board_scan(struct lmq_board *board, struct libmq_error *err);
+/* These two need the turn at scanning, and release the lock. The first passes over records that are
+ * gone, up to `end`. The second takes one step. */
+void lmq_backlog_skip(struct lmq_feed *feed, int priority, int64_t end);
 int lmq_board_refill(struct lmq_board *board, int priority, struct libmq_error *err);
-
-/* Looks at every record that is there now. */
-int lmq_board_catch_up(struct lmq_board *board, struct libmq_error *err);
 
 /* ---- flow.c ---- */
 
 /* Makes a task that is in no line delayed, blocked or ready. If it does not have its key, the map
  * of keys must have room. */
 void lmq_task_offer(struct lmq_board *board, lmq_ticket ticket);
+
+/* Makes it delayed even if it is due, so that it can't pass another that is. */
+void lmq_task_delay(struct lmq_board *board, lmq_ticket ticket);
 
 /* Returns whether it has its key now, or needs none. The same goes for the map. */
 bool lmq_task_take_key(struct lmq_board *board, struct lmq_task *task);

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-/* With a job at hand, a claim looks no further than this for a more urgent one. */
+/* With a job at hand, a claim looks no further than this for a more urgent one. With none, it
+ * then sees whether it should end. */
 #define MAX_STEPS_AHEAD 64
 #define MAX_BYTES_AT_ONCE (16 * LMQ_MIB)
 
@@ -25,22 +26,21 @@ static int report_loss(struct lmq_board *board, struct libmq_error *err)
 static int look_ahead(struct lmq_board *board, struct libmq_error *err)
 {
     int rc = 0;
-    for (int steps = 0; rc == 0 && !board->losses.first; steps++) {
+    for (int steps = 0; rc == 0 && !board->losses.first && steps < 2 * MAX_STEPS_AHEAD; steps++) {
         const int top = lmq_board_top(board);
         const int hunger = lmq_board_hunger(board);
-        const bool scans = board->behind.first && lmq_board_may_grow(board) &&
-                           steps < MAX_STEPS_AHEAD && (top < 0 || !board->is_scanning);
-        if (!scans && hunger <= top && (top >= 0 || !lmq_board_may_have_work(board)))
+        const bool scans = lmq_board_may_scan(board) && steps < MAX_STEPS_AHEAD &&
+                           (top < 0 || !board->is_scanning);
+        if (!scans && hunger <= top)
             break;
         if (board->is_scanning) {
             lmq_engine_wait(lmq_board_engine(board), &board->cond, LMQ_NEVER);
             continue;
         }
         board->is_scanning = true;
-        rc = scans || hunger <= top ? lmq_board_scan(board, err)
-                                    : lmq_board_refill(board, hunger, err);
-        if (rc < 0 && scans && hunger > top && lmq_board_refill(board, hunger, NULL) == 0)
-            rc = 1;
+        rc = scans ? lmq_board_scan(board, err) : lmq_board_refill(board, hunger, err);
+        if (rc != 0 && scans && hunger > top && lmq_board_refill(board, hunger, NULL) == 0)
+            rc = LMQ_SCANNED_NONE;
         lmq_board_end_turn(board, &board->is_scanning);
     }
     const int top = lmq_board_top(board);
@@ -131,12 +131,30 @@ static int attend(struct libmq_worker *worker, struct libmq_error *err)
     return board->losses.first ? report_loss(board, err) : 0;
 }
 
+/* Past its deadline, a claim still looks at as many records as were waiting when it first found no
+ * job, so that "none is ready" is true. An event loop is called again instead. */
+static bool is_overdue(const struct libmq_worker *worker, int64_t deadline, int64_t *goal)
+{
+    const struct lmq_board *board = worker->board;
+    struct lmq_io *io = lmq_board_engine(board)->io;
+    if (*goal < 0)
+        *goal = board->scanned + lmq_board_unseen(board);
+    return io->now(io) >= deadline && lmq_board_top(board) < 0 && !board->losses.first &&
+           (worker->options.events || (board->scanned >= *goal && lmq_board_hunger(board) < 0));
+}
+
+static int fail_timed_out(struct libmq_error *err)
+{
+    return lmq_fail(err, LIBMQ_ETIMEDOUT, "no job was ready in time");
+}
+
 static int claim(struct libmq_worker *worker, int64_t timeout_ms, const struct libmq_job **jobs,
                  size_t capacity, size_t *count, struct libmq_error *err)
 {
     struct lmq_board *board = worker->board;
     struct lmq_engine *engine = lmq_board_engine(board);
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
+    int64_t goal = -1;
     int rc;
     lmq_list_remove(&worker->idle);
     while (
@@ -145,14 +163,19 @@ static int claim(struct libmq_worker *worker, int64_t timeout_ms, const struct l
                      count, err)) == 0) {
         if (*count > 0)
             return record_attempts(worker, count, err);
-        if (lmq_board_may_have_work(board) || worker->woken || lmq_board_check(board, NULL) != 0)
+        if (worker->woken || lmq_board_check(board, NULL) != 0)
             continue;
+        if (lmq_board_may_have_work(board)) {
+            if (is_overdue(worker, deadline, &goal))
+                return fail_timed_out(err);
+            continue;
+        }
         lmq_tap_free(&worker->tap);
         lmq_list_push(&board->idlers, &worker->idle);
         const bool is_in_time = lmq_engine_wait(engine, &worker->handle.cond, deadline);
         lmq_list_remove(&worker->idle);
         if (!is_in_time)
-            return lmq_fail(err, LIBMQ_ETIMEDOUT, "no job was ready in time");
+            return fail_timed_out(err);
     }
     return rc;
 }

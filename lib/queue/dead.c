@@ -42,7 +42,7 @@ static int carry(struct carrier *carrier, const char *topic, int32_t partition,
 {
     const struct libmq_record record = {
         message->key, message->value, carrier->dress.headers, carrier->dress.count, 0, NULL};
-    carrier->bytes += message->key.size + message->value.size;
+    carrier->bytes += lmq_record_fields_size(&record);
     return libmq_produce(carrier->producer, topic, partition, &record, err);
 }
 
@@ -75,6 +75,10 @@ static int bury_one(struct carrier *carrier, lmq_ticket ticket, struct libmq_err
 {
     struct lmq_board *board = carrier->board;
     const struct lmq_task *task = lmq_task(&board->tasks, ticket);
+    if (lmq_task_is_stranded(board, task)) {
+        lmq_line_push(&board->tasks, &board->dead, ticket);
+        return 0;
+    }
     int rc = lmq_task_fetch(board, task, &carrier->tap, err);
     if (rc == 0)
         lmq_task_lose(board, ticket);
@@ -144,7 +148,9 @@ struct redrive {
     struct carrier carrier;
     char name[LIBMQ_MAX_QUEUE_NAME + 1];
     struct libmq_consumer *consumer;
-    int64_t count; /* of those that are committed */
+    size_t max_bytes;           /* of a transaction */
+    int64_t count;              /* of those that are committed */
+    struct libmq_error refusal; /* of the first letter that had to stay */
 };
 
 /* Returns 1 if it was one of this queue's. */
@@ -159,7 +165,13 @@ static int return_letter(struct redrive *redrive, const struct libmq_message *me
         return lmq_fail_memory(err);
     lmq_dress_add_text(&carrier->dress, LMQ_TERM_ONLY, board->address);
     const int rc = carry(carrier, board->topic->entry.name, LIBMQ_ANY_PARTITION, message, err);
-    return rc != 0 ? rc : 1;
+    if (rc != LIBMQ_ETOOBIG && rc != LIBMQ_EINVAL)
+        return rc != 0 ? rc : 1;
+    /* It goes to the end of its topic, for the next time, so that the others get past it. */
+    if (redrive->refusal.code == 0)
+        redrive->refusal = *err;
+    const struct libmq_record again = lmq_record_of(message);
+    return libmq_produce(carrier->producer, carrier->topic, message->partition, &again, err);
 }
 
 /* One transaction. Returns 1 if there may be more before `end`. */
@@ -180,7 +192,7 @@ static int return_some(struct redrive *redrive, const struct libmq_partition_inf
         if (rc != 0 || message->offset >= partition->stable_offset)
             break;
         count += (rc = return_letter(redrive, message, err)) == 1;
-        if (rc >= 0 && (count == LMQ_STEP || redrive->carrier.bytes >= MAX_BYTES_AT_ONCE)) {
+        if (rc >= 0 && (count == LMQ_STEP || redrive->carrier.bytes >= redrive->max_bytes)) {
             next.offset = message->offset + 1;
             break;
         }
@@ -237,19 +249,38 @@ static int revive(struct lmq_board *board, struct lmq_line *line, int64_t *count
     return 0;
 }
 
-static int redrive_all(struct lmq_board *board, int64_t *count, struct libmq_error *err)
+static int return_letters(struct lmq_board *board, int64_t *count, struct libmq_error *err)
 {
-    struct redrive redrive = {.carrier.board = board};
+    const int64_t cap = lmq_log_cap(board->topic->logs[0]);
+    struct redrive redrive = {
+        .carrier.board = board,
+        .max_bytes = (size_t)LMQ_MIN(cap > 0 ? lmq_cap_share(cap) : INT64_MAX, MAX_BYTES_AT_ONCE)};
+    struct libmq_error failure;
     memcpy(redrive.name, board->charter.name, sizeof redrive.name);
     memcpy(redrive.carrier.topic, board->charter.dead_letter_topic, sizeof redrive.carrier.topic);
+    if (!lmq_catalogue_find(&board->boards->store->catalogue, redrive.carrier.topic))
+        return 0;
+    lmq_board_take_turn(board, &board->is_redriving);
+    lmq_unlock(lmq_board_engine(board));
+    const int rc = return_all(&redrive, &failure);
+    lmq_lock(lmq_board_engine(board));
+    lmq_board_end_turn(board, &board->is_redriving);
+    *count += redrive.count;
+    if (rc != 0 || redrive.refusal.code == 0)
+        return rc == 0 ? 0 : lmq_error_copy(err, &failure);
+    lmq_error_prefix(&redrive.refusal, "some letters stay in topic \"%s\"", redrive.carrier.topic);
+    return lmq_error_copy(err, &redrive.refusal);
+}
+
+/* Letters may have to wait for room, which only tending frees. */
+static int redrive_all(struct lmq_board *board, int64_t *count, struct libmq_error *err)
+{
     lmq_line_join(&board->tasks, &board->dead, &board->doomed);
     int rc = revive(board, &board->dead, count, err);
-    if (rc == 0 && lmq_catalogue_find(&board->boards->store->catalogue, redrive.carrier.topic)) {
-        lmq_unlock(lmq_board_engine(board));
-        rc = return_all(&redrive, err);
-        lmq_lock(lmq_board_engine(board));
-    }
-    *count += redrive.count;
+    lmq_board_end_turn(board, &board->is_tending);
+    if (rc == 0)
+        rc = return_letters(board, count, err);
+    lmq_board_take_turn(board, &board->is_tending);
     return rc;
 }
 
@@ -278,8 +309,9 @@ static int with_the_dead(struct libmq_store *store, const char *queue,
     if ((rc = lmq_board_check(board, err)) == 0)
         rc = work(board, count, err);
     lmq_board_end_turn(board, &board->is_tending);
-    return lmq_board_leave(
-        board, rc != 0 ? rc : lmq_board_sync(board, board->savings.changes, LMQ_NEVER, err));
+    const int synced =
+        lmq_board_sync(board, board->savings.changes, LMQ_NEVER, rc == 0 ? err : NULL);
+    return lmq_board_leave(board, rc != 0 ? rc : synced);
 }
 
 int libmq_queue_redrive(struct libmq_store *store, const char *queue, int64_t *count,

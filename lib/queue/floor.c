@@ -13,8 +13,9 @@
 struct census {
     int64_t busy_floor; /* of all but the parked */
     int64_t floor;
-    int64_t parked; /* of those before the next */
-    int64_t goal;   /* where the log could start if they moved */
+    int64_t parked;       /* of those before the next */
+    int64_t parked_bytes; /* at most */
+    int64_t goal;         /* where the log could start if they moved */
 };
 
 struct move {
@@ -36,6 +37,20 @@ static bool is_parked(const struct lmq_task *task, int64_t now)
            (task->state == LMQ_TASK_DELAYED && task->due - now > LONG_WAIT_MS);
 }
 
+/* About. */
+static int64_t bytes_between(const struct lmq_log *log, int64_t first, int64_t end)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < log->segment_count && log->segments[i]->summary.base < end; i++) {
+        const struct lmq_summary *segment = &log->segments[i]->summary;
+        const int64_t shared = LMQ_MIN(end, segment->end.offset) - LMQ_MAX(first, segment->base);
+        if (shared > 0)
+            bytes += (double)segment->end.position * (double)shared /
+                     (double)(segment->end.offset - segment->base);
+    }
+    return (int64_t)bytes;
+}
+
 static void take_census(const struct lmq_board *board, struct census *all, size_t count)
 {
     const int64_t now = lmq_board_now(board);
@@ -53,15 +68,19 @@ static void take_census(const struct lmq_board *board, struct census *all, size_
             continue;
         struct census *census = &all[task->partition];
         census->floor = LMQ_MIN(census->floor, task->offset);
-        if (!is_parked(task, now))
+        if (!is_parked(task, now)) {
             census->busy_floor = LMQ_MIN(census->busy_floor, task->offset);
-        else
-            census->parked += task->offset < board->feeds[task->partition]->log->unwanted_end;
+        } else if (task->offset < board->feeds[task->partition]->log->unwanted_end) {
+            census->parked++;
+            census->parked_bytes += (INT64_C(1) << task->bulk) + LMQ_BATCH_HEADER;
+        }
     }
     for (size_t i = 0; i < count; i++) {
         const int64_t goal = LMQ_MIN(all[i].busy_floor, board->feeds[i]->log->unwanted_end);
-        /* Where most records are such jobs, moving them would free next to nothing. */
-        const bool pays = all[i].parked < LMQ_STEP || all[i].parked <= (goal - all[i].floor) / 2;
+        /* Where most bytes are such jobs, moving them would free next to nothing. */
+        const bool pays =
+            all[i].parked < LMQ_STEP || all[i].parked <= (goal - all[i].floor) / 2 ||
+            all[i].parked_bytes <= bytes_between(board->feeds[i]->log, all[i].floor, goal) / 2;
         all[i].goal = pays ? goal : 0;
     }
 }
@@ -133,8 +152,11 @@ static void weed(struct lmq_board *board, size_t count)
     for (size_t i = 0; i < count; i++) {
         struct lmq_feed *feed = board->feeds[i];
         is_overtaken |= feed->progress.floor < feed->log->start;
-        if (!board->is_scanning)
-            lmq_feed_follow_start(feed);
+        if (board->is_scanning || board->is_deleted)
+            continue;
+        board->is_scanning = true;
+        lmq_feed_follow_start(feed);
+        lmq_board_end_turn(board, &board->is_scanning);
     }
     if (is_overtaken)
         lmq_board_sweep(board, true);
@@ -172,6 +194,10 @@ int lmq_board_raise_floor(struct lmq_board *board, struct libmq_error *err)
     if (!all)
         return lmq_fail_memory(err);
     weed(board, count);
+    if (board->is_deleted) {
+        free(all);
+        return lmq_board_check(board, err);
+    }
     take_census(board, all, count);
     const int moved = move_some(board, all, count, err);
     take_census(board, all, count);

@@ -37,6 +37,8 @@ static void make_ready(struct lmq_board *board, lmq_ticket ticket, bool first)
     struct lmq_line *line =
         is_suspect(board, task) ? &board->suspects : &board->ready[task->priority];
     lmq_task_set_state(&board->tasks, task, LMQ_TASK_READY);
+    if (lmq_task_is_stranded(board, task))
+        return;
     (first ? lmq_line_push_front : lmq_line_push)(&board->tasks, line, ticket);
     if (task->expires && task->expires < board->next_expiry) {
         board->next_expiry = task->expires;
@@ -45,7 +47,7 @@ static void make_ready(struct lmq_board *board, lmq_ticket ticket, bool first)
     lmq_board_rouse(board, false);
 }
 
-static void delay(struct lmq_board *board, lmq_ticket ticket)
+void lmq_task_delay(struct lmq_board *board, lmq_ticket ticket)
 {
     lmq_task_set_state(&board->tasks, lmq_task(&board->tasks, ticket), LMQ_TASK_DELAYED);
     lmq_heap_push(&board->tasks, ticket);
@@ -67,7 +69,7 @@ void lmq_task_offer(struct lmq_board *board, lmq_ticket ticket)
     struct lmq_task *task = lmq_task(&board->tasks, ticket);
     /* Clocks count whole milliseconds, so only the next one is sure to be late enough. */
     if (task->due > 0 && task->due >= lmq_board_now(board)) {
-        delay(board, ticket);
+        lmq_task_delay(board, ticket);
     } else if (lmq_task_take_key(board, task)) {
         make_ready(board, ticket, false);
     } else {
@@ -130,7 +132,7 @@ void lmq_task_fail(struct lmq_board *board, lmq_ticket ticket, enum lmq_death de
         lmq_task_kill(board, ticket, death, reason);
     } else if (delay_ms > 0) {
         task->due = lmq_board_now(board) + delay_ms;
-        delay(board, ticket);
+        lmq_task_delay(board, ticket);
         lmq_board_doubt_floor(board);
     } else {
         make_ready(board, ticket, false);
@@ -143,8 +145,8 @@ void lmq_task_kill(struct lmq_board *board, lmq_ticket ticket, enum lmq_death de
     struct lmq_task *task = change(board, ticket);
     lmq_task_set_state(&board->tasks, task, LMQ_TASK_DEAD);
     task->death = (uint8_t)death;
-    /* Without memory for its reason, it is dead all the same. */
-    task->reason = reason ? strdup(reason) : NULL;
+    /* Without memory or room for its reason, it is dead all the same. */
+    task->reason = reason && lmq_board_has_spare_room(board, 0) ? strdup(reason) : NULL;
     pass_key(board, task);
     lmq_line_push(&board->tasks, &board->doomed, ticket);
     lmq_board_tend_in(board, 0);

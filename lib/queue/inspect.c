@@ -39,10 +39,14 @@ static int refresh(struct lmq_board *board, struct libmq_error *err)
     const int rc = lmq_board_catch_up(board, err);
     if (rc != 0 || board->is_deleted)
         return rc != 0 ? rc : lmq_board_check(board, err);
-    for (size_t i = 0; i < board->feed_count && board->feeds[i]->log; i++) {
+    lmq_board_take_turn(board, &board->is_scanning);
+    for (size_t i = 0; i < board->feed_count && board->feeds[i]->log && !board->is_deleted; i++) {
         is_overtaken |= board->feeds[i]->progress.floor < board->feeds[i]->log->start;
         lmq_feed_follow_start(board->feeds[i]);
     }
+    lmq_board_end_turn(board, &board->is_scanning);
+    if (board->is_deleted)
+        return lmq_board_check(board, err);
     lmq_board_advance(board);
     if (is_overtaken || board->next_expiry <= lmq_board_now(board))
         lmq_board_sweep(board, is_overtaken);
@@ -63,8 +67,11 @@ static void count(const struct lmq_board *board, struct libmq_queue_info *info)
 {
     const int64_t *counts = board->tasks.counts;
     int64_t backlog = -counts[LMQ_TASK_DUPLICATE];
-    for (int i = 0; i < LMQ_PRIORITIES; i++)
-        backlog += board->backlogs[i];
+    for (size_t i = 0; i < board->feed_count; i++)
+        for (int k = 0; k < LMQ_PRIORITIES; k++)
+            backlog += board->feeds[i]->progress.backlogs[k].count;
+    if (!lmq_board_may_scan(board))
+        backlog += lmq_board_unseen(board);
     info->ready = LMQ_MAX(backlog, 0) + counts[LMQ_TASK_READY] + counts[LMQ_TASK_BLOCKED];
     info->leased = counts[LMQ_TASK_LEASED] + counts[LMQ_TASK_PLEDGED];
     info->delayed = counts[LMQ_TASK_DELAYED];

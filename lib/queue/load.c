@@ -27,8 +27,8 @@ static int replay_progress(struct lmq_feed *feed, struct libmq_bytes value)
 
 static int replay_seen(struct lmq_board *board, size_t slot, struct libmq_bytes value)
 {
-    struct lmq_seen seen;
-    const int rc = value.data ? lmq_seen_decode(value, &seen) : LIBMQ_ECORRUPT;
+    struct lmq_seen seen = {0};
+    const int rc = value.data ? lmq_seen_decode(value, &seen) : 0;
     return rc != 0 || lmq_ids_put(&board->ids, slot, &seen) ? rc : LIBMQ_ENOMEM;
 }
 
@@ -46,6 +46,7 @@ static int load_job(struct lmq_tasks *tasks, struct lmq_task *task,
     task->attempts = job->attempts;
     task->priority = job->priority;
     task->crashes = job->crashes;
+    task->bulk = job->bulk;
     /* A finished task has no other use for it. */
     task->death = (uint8_t)(job->fate == LMQ_FATE_COMPLETED       ? LMQ_TALLY_COMPLETED
                             : job->fate == LMQ_FATE_DEAD_LETTERED ? LMQ_TALLY_DEAD_LETTERED
@@ -143,6 +144,7 @@ static void rewind_feed(struct lmq_feed *feed)
         LMQ_MIN(LMQ_MAX(progress->floor, feed->log->start), feed->log->visible.offset);
     finding.end_offset = progress->head;
     feed->hold.offset = progress->floor = progress->head = finding.first_offset;
+    lmq_feed_count_debt(feed);
     for (int i = 0; i < LMQ_PRIORITIES; i++) {
         board->backlogs[i] -= progress->backlogs[i].count;
         progress->backlogs[i].count = 0;

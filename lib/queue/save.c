@@ -61,6 +61,7 @@ static void encode_task(const struct lmq_board *board, const struct lmq_task *ta
                                      task->death,
                                      task->priority,
                                      task->crashes,
+                                     task->bulk,
                                      (uint16_t)(task->attempts + task->is_primed),
                                      task->key,
                                      is_dead || task->is_primed ? 0 : task->due,

@@ -6,13 +6,19 @@
 
 #include <stdlib.h>
 
+#define FORGET_GAP_MS 1000
+#define CALM_GAP_MS 5000
+/* A tombstone, in a batch. */
+#define TOMBSTONE_BYTES 64
+
 bool lmq_ids_put(struct lmq_ids *ids, size_t slot, const struct lmq_seen *seen)
 {
     if (!lmq_grow(&ids->ring, &ids->capacity, slot + 1, sizeof *ids->ring))
         return false;
+    struct lmq_seen *ring = ids->ring;
     while (ids->size <= slot)
-        ids->ring[ids->size++] = (struct lmq_seen){0};
-    ids->ring[slot] = *seen;
+        ring[ids->size++] = (struct lmq_seen){0};
+    ring[slot] = *seen;
     ids->serial = LMQ_MAX(ids->serial, seen->serial);
     return true;
 }
@@ -20,7 +26,7 @@ bool lmq_ids_put(struct lmq_ids *ids, size_t slot, const struct lmq_seen *seen)
 static const struct lmq_seen *find(const struct lmq_ids *ids, uint64_t hash)
 {
     const uint64_t slot = lmq_map_get(&ids->slots, hash);
-    return slot ? &ids->ring[slot - 1] : NULL;
+    return slot && ids->ring ? &ids->ring[slot - 1] : NULL;
 }
 
 bool lmq_ids_index(struct lmq_ids *ids)
@@ -56,4 +62,55 @@ int lmq_board_has_seen(struct lmq_board *board, struct libmq_bytes id, struct lm
         lmq_map_set(&ids->slots, evicted, 0);
     lmq_map_set(&ids->slots, record.hash[0], slot + 1);
     return 0;
+}
+
+/* Forgets those that were sent before `time`, or came before `serial`. */
+static int forget(struct lmq_board *board, int64_t time, int64_t serial, struct libmq_error *err)
+{
+    const struct lmq_journal *journal = &board->boards->store->journal;
+    struct lmq_ids *ids = &board->ids;
+    struct lmq_buffer pairs = {0};
+    int rc = lmq_board_write(board, board->savings.changes, LMQ_NEVER, err);
+    for (size_t slot = 0; rc == 0 && slot < ids->size && lmq_board_check(board, NULL) == 0;) {
+        int64_t count = 0;
+        for (pairs.size = 0; slot < ids->size && count < LMQ_STEP; slot++) {
+            struct lmq_seen *seen = &ids->ring[slot];
+            if (seen->serial == 0 || (seen->sent >= time && seen->serial >= serial))
+                continue;
+            if (lmq_map_get(&ids->slots, seen->hash[0]) == slot + 1)
+                lmq_map_set(&ids->slots, seen->hash[0], 0);
+            *seen = (struct lmq_seen){0};
+            lmq_queue_put(&pairs,
+                          (struct lmq_queue_key){LMQ_KIND_SEEN, board->id, (int32_t)slot, 0},
+                          (struct libmq_bytes){NULL, 0});
+            count++;
+        }
+        if (count > 0 && (rc = lmq_journal_await_room(journal, count * TOMBSTONE_BYTES, err)) == 0)
+            rc = lmq_journal_store(journal, &pairs, NULL, err);
+    }
+    lmq_buffer_free(&pairs);
+    return rc;
+}
+
+int lmq_board_forget_old_ids(struct lmq_board *board, struct libmq_error *err)
+{
+    struct lmq_engine *engine = lmq_board_engine(board);
+    if (engine->space.cap == 0 || board->ids.slots.count <= LMQ_STEP)
+        return 0;
+    const bool is_pressed = lmq_space_is_pressed(&engine->space);
+    lmq_board_tend_in(board, is_pressed ? FORGET_GAP_MS : CALM_GAP_MS);
+    if (!is_pressed || engine->io->now(engine->io) < board->ids.forget_after)
+        return 0;
+    board->ids.forget_after = lmq_engine_deadline(engine, FORGET_GAP_MS);
+    const int rc = forget(board, lmq_board_now(board) - board->charter.dedupe_ms, 0, err);
+    lmq_cleaner_relieve(engine);
+    return rc;
+}
+
+int lmq_board_shed_ids(struct lmq_board *board, struct libmq_error *err)
+{
+    lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
+               "queue %s forgets some ids early, as the store's cap leaves no room for them",
+               lmq_quote(board->charter.name).text);
+    return forget(board, INT64_MIN, board->ids.serial - (int64_t)board->ids.slots.count / 2, err);
 }

@@ -42,6 +42,7 @@ struct lmq_task {
     uint8_t priority;
     uint8_t death;
     uint8_t crashes;
+    uint8_t bulk; /* the number of bits in its record's size */
     bool is_unsaved : 1;
     bool is_stored : 1;
     bool is_primed : 1; /* it is ready, but stored as leased */

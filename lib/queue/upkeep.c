@@ -108,6 +108,47 @@ void lmq_board_on_tick(struct lmq_job *job)
     lmq_board_arm(board);
 }
 
+static bool has_backlog(const struct lmq_board *board)
+{
+    int64_t count = 0;
+    for (int i = 0; i < LMQ_PRIORITIES; i++)
+        count += board->backlogs[i];
+    return count > 0;
+}
+
+static bool lacks_room(const struct lmq_board *board)
+{
+    return (board->behind.first && !lmq_board_may_scan(board)) ||
+           (has_backlog(board) && !lmq_board_may_add_tasks(board));
+}
+
+/* Ids give way only if no job is left whose end could make room. */
+static int seek_room(struct lmq_board *board, struct libmq_error *err)
+{
+    const bool has_made_some = lmq_journal_make_room(&board->boards->store->journal);
+    if (lmq_board_check(board, NULL) != 0)
+        return 0;
+    if (!lacks_room(board)) {
+        lmq_board_rouse(board, false);
+        lmq_board_tend_in(board, 0);
+        return 0;
+    }
+    lmq_board_tend_in(board, FLOOR_GAP_MS);
+    if (has_made_some)
+        return 0;
+    if (lmq_board_may_add_tasks(board))
+        return lmq_board_top(board) < 0 && !board->leases.first && !board->floor_is_stale
+                   ? lmq_board_shed_ids(board, err)
+                   : 0;
+    if (!board->is_cramped)
+        lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
+                   "queue %s takes up no further job until some are finished, as the store is at "
+                   "its cap",
+                   lmq_quote(board->charter.name).text);
+    board->is_cramped = true;
+    return 0;
+}
+
 /* Keeps a few jobs of each priority ready, so that those which expire are seen to. */
 static int read_on(struct lmq_board *board, struct libmq_error *err)
 {
@@ -119,18 +160,14 @@ static int read_on(struct lmq_board *board, struct libmq_error *err)
         const int hunger = board->doomed.first ? -1 : lmq_board_hunger(board);
         rc = hunger >= 0 ? lmq_board_refill(board, hunger, err) : lmq_board_scan(board, err);
     }
-    if (rc == 0)
-        lmq_board_tend_in(board, 0);
-    else if (rc == 1 && board->behind.first &&
-             !lmq_journal_make_room(&board->boards->store->journal))
-        lmq_board_tend_in(board, LMQ_CLEANER_RETRY_MS);
-    else if (rc == 1 && board->behind.first)
-        lmq_board_tend_in(board, FLOOR_GAP_MS);
-    if (rc == 1) {
-        lmq_tap_free(&board->head_tap);
-        lmq_tap_free(&board->backlog_tap);
-    }
-    return LMQ_MIN(rc, 0);
+    if (rc == LMQ_SCANNED_SOME || rc == LMQ_SCANNED_ALL_THERE_WAS)
+        lmq_board_tend_in(board, rc == LMQ_SCANNED_SOME ? 0 : CONTESTED_MS);
+    if (rc != LMQ_SCANNED_NONE)
+        return LMQ_MIN(rc, 0);
+    lmq_tap_free(&board->head_tap);
+    lmq_tap_free(&board->backlog_tap);
+    rc = board->behind.first ? 0 : lmq_board_forget_old_ids(board, err);
+    return rc == 0 && lacks_room(board) ? seek_room(board, err) : rc;
 }
 
 static int look_after_the_rest(struct lmq_board *board, struct libmq_error *err)

@@ -29,7 +29,7 @@ void lmq_board_rouse(struct lmq_board *board, bool all)
 bool lmq_board_may_have_work(const struct lmq_board *board)
 {
     return lmq_board_top(board) >= 0 || lmq_board_hunger(board) >= 0 || board->losses.first ||
-           (board->behind.first && lmq_board_may_grow(board));
+           lmq_board_may_scan(board);
 }
 
 void lmq_worker_listen(struct libmq_worker *worker)

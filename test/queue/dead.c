@@ -144,3 +144,27 @@ TEST(a_job_that_its_dead_letter_topic_cannot_take_stays_and_holds_up_no_other)
     COUNTS(0, 0, 0, 0);
     shop_close();
 }
+
+TEST(a_letter_that_no_longer_fits_stays_and_the_others_return)
+{
+    int64_t count;
+    const char *word =
+        "a-job-that-is-far-longer-than-the-others-and-than-the-limit-which-comes-later";
+    shop_open(TOPIC_OPTIONS(.max_message_bytes = 80), QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    put(producer, "t", "a");
+    put(producer, "t", word);
+    put(producer, "t", "b");
+    OK(libmq_job_reject(worker, claim_word("a"), NULL, ERR));
+    OK(libmq_job_reject(worker, claim_word(word), NULL, ERR));
+    OK(libmq_job_reject(worker, claim_word("b"), NULL, ERR));
+    sim_run(store, 1000);
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.max_message_bytes = 10), ERR));
+    FAILS(LIBMQ_ETOOBIG, libmq_queue_redrive(store, "q", &count, ERR));
+    SAYS("some letters stay in topic \"dead\"");
+    ck_assert_int_eq(count, 2);
+    ck_assert_str_eq(work_off("q"), "a b");
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.max_message_bytes = 80), ERR));
+    OK(libmq_queue_redrive(store, "q", &count, ERR));
+    ck_assert_str_eq(work_off("q"), word);
+    shop_close();
+}

@@ -122,3 +122,49 @@ LOOP_TEST(a_plain_consumer_filters_the_same_way_and_commits_past_the_rest, 3)
     SAYS("whole words");
     shop_close();
 }
+
+RESTART_TEST(a_change_of_bindings_spares_the_jobs_behind_an_open_transaction)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.bindings = (const char *[]){"a"}, .binding_count = 1));
+    struct libmq_producer *other = open_producer(store);
+    begin_with(other, "x=1");
+    put(producer, "t", "a=old b=old");
+    OK(libmq_queue_alter(
+        store, "q", QUEUE_OPTIONS(.bindings = (const char *[]){"b"}, .binding_count = 1), ERR));
+    put(producer, "t", "a=new b=new");
+    OK(libmq_transaction_commit(other, ERR));
+    OK(libmq_producer_close(other, ERR));
+    RESTART();
+    ck_assert_str_eq(work_off("q"), "a=old b=new");
+    shop_close();
+}
+
+LOOP_TEST(only_an_event_loop_is_spared_a_long_look_through_records_for_others, 2)
+{
+    struct libmq_events *events = NULL;
+    struct libmq_worker *looker;
+    const struct libmq_job *job;
+    int calls = 1;
+    shop_open(NULL, QUEUE_OPTIONS(.bindings = (const char *[]){"a"}, .binding_count = 1));
+    OK(libmq_worker_close(worker, ERR));
+    OK(libmq_queue_delete(store, "q", ERR));
+    append_numbered(store, "t", 0, 0, 200000, 8);
+    put(producer, "t", "a=mine");
+    OK(libmq_queue_create(store, "q", "t",
+                          QUEUE_OPTIONS(.bindings = (const char *[]){"a"}, .binding_count = 1),
+                          ERR));
+    OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
+    if (_i)
+        OK(libmq_events_open(store, &events, ERR));
+    OK(libmq_worker_open(store, "q",
+                         &(struct libmq_worker_options){.size = sizeof(struct libmq_worker_options),
+                                                        .events = events},
+                         &looker, ERR));
+    while (libmq_claim(looker, 0, &job, ERR) == LIBMQ_ETIMEDOUT && calls < 100)
+        calls++;
+    ck_assert(bytes_are(job->message->value, "a=mine"));
+    ck_assert_int_eq(calls > 1, _i);
+    OK(libmq_worker_close(looker, ERR));
+    OK(libmq_events_close(events, ERR));
+    shop_close();
+}

@@ -33,7 +33,7 @@ void shop_close(void)
     scene_end(&sim, store);
 }
 
-void restart(enum stop how)
+void restart(int how)
 {
     if (how != BY_CLOSE)
         (how == BY_KILL ? sim_kill : sim_cut_power)(&sim);

@@ -25,8 +25,8 @@ enum stop {
 
 /* Runs once for each way to stop, which RESTART() then takes, after a flush. */
 #define RESTART_TEST(name) LOOP_TEST(name, 3)
-#define RESTART() (OK(libmq_worker_flush(worker, LIBMQ_FOREVER, ERR)), restart((enum stop)_i))
-void restart(enum stop how);
+#define RESTART() (OK(libmq_worker_flush(worker, LIBMQ_FOREVER, ERR)), restart(_i))
+void restart(int how);
 
 /* Produces one word to any partition of "t", and waits for it. */
 void send_with(const char *word, const struct libmq_record_options *options);

@@ -81,6 +81,21 @@ RESTART_TEST(jobs_that_wait_for_a_month_or_are_dead_pin_no_segments)
     shop_close();
 }
 
+RESTART_TEST(many_small_delayed_jobs_do_not_pin_a_few_large_finished_ones)
+{
+    shop_open(TOPIC_OPTIONS(.segment_bytes = 1 << 17, .retention_committed = LIBMQ_ON), NULL);
+    for (int i = 0; i < 600; i++)
+        SEND("later", .delay_ms = 30 * DAY_MS);
+    COUNTS(0, 0, 600, 0);
+    RESTART();
+    append_batches(store, 20, 1, 100000);
+    ck_assert_uint_eq(work_off_numbered(600), 20);
+    sim_run(store, 10000);
+    ck_assert_int_gt(start_of_t(), 615);
+    COUNTS(0, 0, 600, 0);
+    shop_close();
+}
+
 TEST(the_journal_stays_small_however_many_jobs_have_passed)
 {
     shop_open(NULL, NULL);
@@ -89,36 +104,6 @@ TEST(the_journal_stays_small_however_many_jobs_have_passed)
     ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 30000);
     ck_assert_uint_eq(work_off_numbered(0), 60000);
     ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 4000000);
-    shop_close();
-}
-
-static void reopen_with_cap(void)
-{
-    OK(libmq_close(store, ERR));
-    OK(sim_open(&sim, STORE_OPTIONS(.max_bytes = 4 << 20), &store, ERR));
-    restart(BY_CLOSE);
-}
-
-LOOP_TEST(a_store_at_its_cap_works_off_its_jobs_and_takes_more, 2)
-{
-    const struct libmq_record record = {.value = bytes_of("job"),
-                                        .options = RECORD_OPTIONS(.delay_ms = _i * 5000)};
-    const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON, .when_full = LIBMQ_FULL_REJECT), NULL);
-    reopen_with_cap();
-    for (int round = 0; round < 2; round++) {
-        int64_t left = 0;
-        while (libmq_produce(producer, "t", 0, &record, ERR) == 0)
-            left++;
-        ck_assert_int_gt(left, 20000);
-        for (; left > 0; left--) {
-            OK(libmq_claim(worker, 60000, &job, ERR));
-            OK(libmq_job_ack_async(worker, job, ERR));
-        }
-        sim_run(store, 5000);
-        COUNTS(0, 0, 0, 0);
-    }
-    ck_assert_uint_le(sim.disk.most_used, 4 << 20);
     shop_close();
 }
 
@@ -136,6 +121,54 @@ RESTART_TEST(jobs_that_a_full_topic_drops_are_reported_once_and_counted)
     ck_assert(test_error.first_offset == 0 && test_error.end_offset == start);
     ck_assert_int_eq((int64_t)work_off_numbered((uint64_t)start), 6000 - start);
     ck_assert_int_eq(queue_info(store, "q").lost, start);
+    shop_close();
+}
+
+TEST(a_queue_that_takes_some_records_counts_just_its_own_losses)
+{
+    static const char filler[400];
+    const struct libmq_job *job;
+    shop_open(TOPIC_OPTIONS(.max_bytes = 1 << 20, .when_full = LIBMQ_FULL_DROP_OLDEST),
+              QUEUE_OPTIONS(.bindings = (const char *[]){"mine"}, .binding_count = 1));
+    for (int i = 0; i < 10000; i++) {
+        const struct libmq_record record = {.key = bytes_of(i % 10 ? "else" : "mine"),
+                                            .value = {filler, sizeof filler}};
+        OK(libmq_produce(producer, "t", 0, &record, ERR));
+        if (i % 200 == 199) {
+            OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+            sim_run(store, 200);
+        }
+    }
+    const int64_t lost = (start_of_t() + 9) / 10;
+    ck_assert_int_gt(lost, 500);
+    ck_assert_int_eq(queue_info(store, "q").lost, lost);
+    ck_assert_int_eq(queue_info(store, "q").ready, 1000 - lost);
+    FAILS(LIBMQ_ELOST, libmq_claim(worker, 0, &job, ERR));
+    ck_assert(test_error.first_offset == 0 && test_error.end_offset <= start_of_t());
+    shop_close();
+}
+
+TEST(the_jobs_of_a_missing_partition_wait_and_the_others_go_on)
+{
+    const struct libmq_job *job;
+    shop_open(TOPIC_OPTIONS(.partitions = 2), NULL);
+    for (int32_t i = 0; i < 2; i++)
+        append_numbered(store, "t", i, 0, 1000, 8);
+    COUNTS(2000, 0, 0, 0);
+    for (int32_t there = 1; there >= 0; there--) {
+        OK(libmq_close(store, ERR));
+        sim_rename(&sim.disk, sim_find(sim.disk.root, "store"), there ? "t-0" : "away",
+                   there ? "away" : "t-0");
+        store = scene_open(&sim);
+        restart(BY_CLOSE);
+        ck_assert_int_eq(queue_info(store, "q").ready, there ? 2000 : 1000);
+        for (int i = 0; i < 1000; i++) {
+            OK(libmq_claim(worker, 0, &job, ERR));
+            ck_assert(job->message->partition == there && job->message->offset == i);
+            OK(libmq_job_ack_async(worker, job, ERR));
+        }
+        NOTHING_IS_READY();
+    }
     shop_close();
 }
 

@@ -215,3 +215,16 @@ TEST(terms_may_come_as_plain_headers_and_bad_ones_are_refused)
     ck_assert_str_eq(work_off("q"), "a");
     shop_close();
 }
+
+TEST(a_job_that_is_due_when_it_is_seen_does_not_pass_an_earlier_one_of_its_key)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    SEND("k=1", .delay_ms = 50);
+    COUNTS(0, 0, 1, 0);
+    SEND("k=2", .delay_ms = 50);
+    /* No timer has rung when the queue next looks. */
+    sim.now += 60 * INT64_C(1000000);
+    COUNTS(2, 0, 0, 0);
+    ck_assert_str_eq(work_off("q"), "k=1 k=2");
+    shop_close();
+}

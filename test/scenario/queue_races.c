@@ -6,6 +6,7 @@
 #define JOBS 6000
 #define WORKERS 6
 #define KEYS 16
+#define LETTERS 200
 
 struct pool {
     struct libmq_store *store;
@@ -158,9 +159,66 @@ TEST(the_descriptor_says_when_a_worker_should_claim)
     OK(libmq_job_ack(worker, claim_by_events(events, worker), ERR));
     job = claim_by_events(events, worker);
     ck_assert_uint_eq(number_of(job->message->value), 0);
+    OK(libmq_job_fail(worker, job, 100, NULL, ERR));
+
+    OK(libmq_worker_close(worker, ERR));
+    OK(libmq_events_close(events, ERR));
+    OK(libmq_close(store, ERR));
+
+    store = open_store(LIBMQ_BACKEND_AUTO);
+    events = open_events(store);
+    OK(libmq_worker_open(store, "q", WORKER_OPTIONS(.events = events, .context = events), &worker,
+                         ERR));
+    job = claim_by_events(events, worker);
+    ck_assert_int_eq(job->attempts, 3);
     OK(libmq_job_ack(worker, job, ERR));
+    FAILS(LIBMQ_ETIMEDOUT, libmq_claim(worker, 0, &job, ERR));
     ck_assert(!is_readable(events));
     OK(libmq_worker_close(worker, ERR));
     OK(libmq_events_close(events, ERR));
+    OK(libmq_close(store, ERR));
+}
+
+static void *ack_all(void *store)
+{
+    struct libmq_worker *worker;
+    const struct libmq_job *job;
+    OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
+    for (int i = 0; i < LETTERS; i++) {
+        OK(libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
+        OK(libmq_job_ack_async(worker, job, ERR));
+    }
+    OK(libmq_worker_close(worker, ERR));
+    return NULL;
+}
+
+TEST(a_redrive_larger_than_the_topics_cap_goes_through_as_workers_make_room)
+{
+    static const char filler[10000];
+    struct libmq_store *store = open_store(LIBMQ_BACKEND_AUTO);
+    struct libmq_worker *worker;
+    const struct libmq_job *job;
+    pthread_t thread;
+    int64_t count;
+    OK(libmq_topic_create(
+        store, "t", TOPIC_OPTIONS(.max_bytes = 1 << 20, .retention_committed = LIBMQ_ON), ERR));
+    OK(libmq_topic_create(store, "dead", NULL, ERR));
+    OK(libmq_queue_create(store, "q", "t", QUEUE_OPTIONS(.dead_letter_topic = "dead"), ERR));
+    OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
+    struct libmq_producer *producer = open_producer(store);
+    for (int i = 0; i < LETTERS; i++) {
+        OK(libmq_produce(producer, "t", 0, &(struct libmq_record){.value = {filler, sizeof filler}},
+                         ERR));
+        OK(libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
+        OK(libmq_job_reject(worker, job, NULL, ERR));
+    }
+    while (queue_info(store, "q").dead_lettered < LETTERS)
+        sched_yield();
+    REQUIRE(pthread_create(&thread, NULL, ack_all, store) == 0);
+    OK(libmq_queue_redrive(store, "q", &count, ERR));
+    ck_assert_int_eq(count, LETTERS);
+    pthread_join(thread, NULL);
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_worker_close(worker, ERR));
     OK(libmq_close(store, ERR));
 }
