@@ -1,6 +1,8 @@
 # The programs under examples/. They see the public header only.
 
 MQCTL := $(BUILD)/bin/mqctl
+MQBROKER := $(BUILD)/bin/mqbroker
+BROKER_OBJECTS := $(call objects,$(wildcard examples/broker/*.c))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 OUTBOX := $(BUILD)/examples/outbox
 DEMO := $(BUILD)/examples/demo
@@ -28,10 +30,13 @@ $(MQCTL): OWN_LIBS = $$($(PKG_CONFIG) --libs jansson)
 $(call objects,examples/outbox.c): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags sqlite3)
 $(OUTBOX): OWN_LIBS = $$($(PKG_CONFIG) --libs sqlite3)
 
+PROGRAMS += $(MQBROKER)
+
 $(MQCTL): $(MQCTL_OBJECTS)
+$(MQBROKER): $(BROKER_OBJECTS)
 $(EXAMPLES): $(BUILD)/%: $(call objects,%.c)
 
-$(MQCTL) $(EXAMPLES): $(STATIC)
+$(MQCTL) $(MQBROKER) $(EXAMPLES): $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS) $(OWN_LIBS)

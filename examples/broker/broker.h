@@ -1,0 +1,95 @@
+/* A Kafka broker on one epoll loop.
+ *
+ *   server.c       the loop, and its timers        connection.c   requests in, responses out
+ *   request.c      which handler, on which thread  wire.c         the protocol's types
+ *
+ *   metadata.c  produce.c  fetch.c  offsets.c  group.c  commits.c  transactions.c  topics.c
+ * configs.c
+ *
+ * The loop never waits for the disk. Appends and reads end in libmq's events. A call that must
+ * wait, such as a commit or the creation of a topic, is an errand on a thread of its own. */
+#ifndef BROKER_BROKER_H
+#define BROKER_BROKER_H
+
+#include <libmq.h>
+#include <netinet/in.h>
+#include <sys/queue.h>
+
+#define NODE_ID 1
+
+struct connection;
+struct request;
+struct transactor;
+
+struct limits {
+    size_t request_bytes;
+    size_t buffered_bytes; /* of all connections; past it, the one with the most is closed */
+    size_t connections;
+    int64_t stall_ms;   /* in the middle of a request or a response */
+    int32_t partitions; /* that a client may ask for in one topic */
+};
+
+struct settings {
+    struct limits limits;
+    int32_t partitions;          /* of a topic that is created on first use */
+    const char *advertised_host; /* or NULL, for the address that each client has reached */
+    int32_t advertised_port;
+};
+
+struct timer {
+    TAILQ_ENTRY(timer) link;
+    int64_t due; /* 0 while it is not set */
+    void (*ring)(void *owner);
+    void *owner;
+};
+
+struct broker {
+    struct libmq_store *store;
+    struct libmq_events *events;
+    struct settings settings;
+    int epoll;
+    int listener;   /* or -1 */
+    int errands[2]; /* a pipe of requests whose errands are done */
+    bool is_stopping;
+    struct timer listen_again;
+
+    TAILQ_HEAD(timers, timer) timers; /* by due time */
+    LIST_HEAD(, connection) connections;
+    TAILQ_HEAD(, connection) stirred; /* those to advance at the end of this turn */
+    size_t open_connections;
+    size_t buffered_bytes;
+    TAILQ_HEAD(, request) stalled; /* produce requests that wait for room */
+
+    void *groups; /* these two are trees, as of tsearch() */
+    void *transactors;
+    size_t group_bytes;
+    LIST_HEAD(, transactor) committers; /* those with offsets in an open transaction */
+};
+
+/* Returns false, having said why. It takes over `listener` either way. */
+bool broker_open(struct broker *broker, struct libmq_store *store, const struct settings *settings,
+                 int listener);
+
+/* Serves until `stop`, a descriptor, is readable. */
+bool broker_run(struct broker *broker, int stop);
+
+/* One turn of that. */
+bool broker_turn(struct broker *broker, int timeout_ms);
+
+/* Closes every connection, and waits for what is on its way. */
+void broker_close(struct broker *broker);
+
+/* For those trees, whose items start with a pointer to their name. */
+int compare_names(const void *a, const void *b);
+
+int64_t now_ms(void);
+void timer_set(struct broker *broker, struct timer *timer, int64_t delay_ms);
+void timer_clear(struct broker *broker, struct timer *timer);
+
+/* Gives the address at our end of a socket, or at the other, and returns the port. */
+int32_t describe_socket(int fd, bool is_ours, char host[INET6_ADDRSTRLEN]);
+
+/* Writes a line to standard error. */
+void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

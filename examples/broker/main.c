@@ -1,0 +1,247 @@
+/* mqbroker: the command line, the listening socket and the signals. */
+#include "broker.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define EXIT_USAGE 2
+#define MISUSE(...) (report(__VA_ARGS__), exit(EXIT_USAGE))
+
+static const char help[] =
+    "usage: mqbroker STORE [OPTION]...\n"
+    "Serves a libmq store, which it makes if need be, to Kafka's clients.\n\n"
+    "  --listen HOST:PORT        127.0.0.1:9092; port 0 picks a free one\n"
+    "  --allow-remote            listen beyond loopback, with no authentication at all\n"
+    "  --advertise HOST:PORT     tell clients this address, not the one that they reached\n"
+    "  --partitions N            of a topic that is created on first use: 1\n"
+    "  --max-partitions N        that a client may ask for in one topic: 10000\n"
+    "  --max-connections N       1024\n"
+    "  --max-request-bytes N     18874368\n"
+    "  --max-buffered-bytes N    for all connections: 268435456\n"
+    "  --stall-timeout-ms N      in the middle of a request or a response: 30000\n"
+    "  --help, --version\n\n"
+    "Exit status: 0, 1 for a failure, 2 for wrong usage. The manual is mqbroker(1).\n";
+
+struct address {
+    char host[NI_MAXHOST];
+    char port[sizeof "65535"];
+};
+
+struct command {
+    const char *store;
+    struct address listen;
+    struct address advertised;
+    bool allows_remote;
+    struct settings settings;
+};
+
+static int32_t parse_number(const char *flag, const char *text, long least, long most)
+{
+    char *end;
+    const long number = strtol(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || number < least || number > most)
+        MISUSE("--%s takes a whole number from %ld to %ld, not \"%s\"", flag, least, most, text);
+    return (int32_t)number;
+}
+
+/* Gives the port. */
+static int32_t parse_address(const char *flag, const char *text, struct address *address)
+{
+    const char *colon = strrchr(text, ':');
+    const int brackets = colon && colon > text && *text == '[' && colon[-1] == ']';
+    const long length = colon ? colon - text - 2 * brackets : 0;
+    if (length <= 0 || length >= (long)sizeof address->host ||
+        (!brackets && memchr(text, ':', (size_t)length)))
+        MISUSE("--%s takes HOST:PORT, as in 127.0.0.1:9092 or [::1]:9092, not \"%s\"", flag, text);
+    const int32_t port = parse_number(flag, colon + 1, 0, UINT16_MAX);
+    snprintf(address->host, sizeof address->host, "%.*s", (int)length, text + brackets);
+    snprintf(address->port, sizeof address->port, "%u", (uint16_t)port);
+    return port;
+}
+
+static void take_flag(struct command *command, int flag, const char *name)
+{
+    struct settings *settings = &command->settings;
+    switch (flag) {
+    case 'l':
+        parse_address(name, optarg, &command->listen);
+        break;
+    case 'r':
+        command->allows_remote = true;
+        break;
+    case 'a':
+        settings->advertised_port = parse_address(name, optarg, &command->advertised);
+        settings->advertised_host = command->advertised.host;
+        break;
+    case 'p':
+        settings->partitions = parse_number(name, optarg, 1, LIBMQ_MAX_PARTITIONS);
+        break;
+    case 'P':
+        settings->limits.partitions = parse_number(name, optarg, 1, LIBMQ_MAX_PARTITIONS);
+        break;
+    case 'c':
+        settings->limits.connections = (size_t)parse_number(name, optarg, 1, INT32_MAX);
+        break;
+    case 'R':
+        settings->limits.request_bytes = (size_t)parse_number(name, optarg, 1024, INT32_MAX);
+        break;
+    case 'b':
+        settings->limits.buffered_bytes = (size_t)parse_number(name, optarg, 1 << 20, INT32_MAX);
+        break;
+    case 's':
+        settings->limits.stall_ms = parse_number(name, optarg, 1, INT32_MAX);
+        break;
+    case 'h':
+        fputs(help, stdout);
+        exit(EXIT_SUCCESS);
+    case 'v':
+        printf("mqbroker %s\n", libmq_version());
+        exit(EXIT_SUCCESS);
+    default:
+        MISUSE("see mqbroker --help"); /* getopt has said what is wrong */
+    }
+}
+
+static void parse_command(struct command *command, int argc, char **argv)
+{
+    static const struct option flags[] = {
+        {"listen", required_argument, NULL, 'l'},
+        {"allow-remote", no_argument, NULL, 'r'},
+        {"advertise", required_argument, NULL, 'a'},
+        {"partitions", required_argument, NULL, 'p'},
+        {"max-partitions", required_argument, NULL, 'P'},
+        {"max-connections", required_argument, NULL, 'c'},
+        {"max-request-bytes", required_argument, NULL, 'R'},
+        {"max-buffered-bytes", required_argument, NULL, 'b'},
+        {"stall-timeout-ms", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {0},
+    };
+    *command = (struct command){
+        .listen = {"127.0.0.1", "9092"},
+        .settings = {.limits = {.request_bytes = 18 << 20,
+                                .buffered_bytes = 256 << 20,
+                                .connections = 1024,
+                                .stall_ms = 30000,
+                                .partitions = 10000},
+                     .partitions = 1},
+    };
+    for (int flag, index = 0; (flag = getopt_long(argc, argv, "h", flags, &index)) != -1;)
+        take_flag(command, flag, flags[index].name);
+    if (argc - optind != 1)
+        MISUSE("give one STORE; see mqbroker --help");
+    if (command->settings.limits.request_bytes > command->settings.limits.buffered_bytes / 2)
+        MISUSE("--max-buffered-bytes must be at least twice --max-request-bytes");
+    command->store = argv[optind];
+}
+
+static bool is_loopback(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(
+            &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)(const void *)address)->sin_addr.s_addr) >> 24 ==
+           IN_LOOPBACKNET;
+}
+
+/* Gives -1, having said why. */
+static int open_listener(const struct command *command)
+{
+    const struct address *address = &command->listen;
+    struct addrinfo *found;
+    const int rc = getaddrinfo(address->host, address->port,
+                               &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (rc != 0) {
+        report("cannot find the address of %s: %s", address->host, gai_strerror(rc));
+        return -1;
+    }
+    if (!command->allows_remote && !is_loopback(found->ai_addr)) {
+        freeaddrinfo(found);
+        MISUSE("%s is not loopback, and anyone who reaches it could read and delete every topic; "
+               "if that is what you want, add --allow-remote",
+               address->host);
+    }
+    int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(fd, found->ai_addr, found->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0) {
+        report("cannot listen on %s port %s: %s", address->host, address->port, strerror(errno));
+        close(fd);
+        fd = -1;
+    }
+    freeaddrinfo(found);
+    return fd;
+}
+
+static void announce(int listener)
+{
+    char host[INET6_ADDRSTRLEN];
+    const int port = (int)describe_socket(listener, true, host);
+    const bool is_ipv6 = strchr(host, ':');
+    printf("listening on %s%s%s:%d\n", is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "", port);
+    fflush(stdout);
+}
+
+/* The signals are blocked before any thread starts, and taken by the loop. */
+static int open_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static void use_all_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static void log_notice(void *context, enum libmq_log_level level, const char *message)
+{
+    (void)context, (void)level;
+    report("%s", message);
+}
+
+int main(int argc, char **argv)
+{
+    const struct libmq_store_options options = {.size = sizeof options, .log = log_notice};
+    struct command command;
+    struct broker broker;
+    struct libmq_store *store;
+    struct libmq_error err;
+    parse_command(&command, argc, argv);
+    use_all_descriptors();
+    const int stop = open_signals();
+    const int listener = open_listener(&command);
+    if (listener < 0)
+        return EXIT_FAILURE;
+    if (libmq_open(command.store, &options, &store, &err) != 0) {
+        report("%s", err.message);
+        return EXIT_FAILURE;
+    }
+    bool is_well = broker_open(&broker, store, &command.settings, listener);
+    if (is_well) {
+        announce(listener);
+        is_well = broker_run(&broker, stop);
+        broker_close(&broker);
+    }
+    if (libmq_close(store, &err) != 0) {
+        report("%s", err.message);
+        is_well = false;
+    }
+    return is_well ? EXIT_SUCCESS : EXIT_FAILURE;
+}

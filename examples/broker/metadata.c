@@ -1,0 +1,138 @@
+/* Metadata and FindCoordinator. The cluster is this one node, which leads everything. */
+#include "connection.h"
+#include "topics.h"
+
+static void put_node(struct request *request)
+{
+    const struct settings *settings = &request->broker->settings;
+    put_i32(&request->out, NODE_ID);
+    put_string(&request->out,
+               settings->advertised_host ? settings->advertised_host : request->connection->host);
+    put_i32(&request->out,
+            settings->advertised_host ? settings->advertised_port : request->connection->port);
+}
+
+static void put_partition(struct request *request, int32_t partition)
+{
+    struct output *out = &request->out;
+    put_i16(out, KAFKA_NONE);
+    put_i32(out, partition);
+    put_i32(out, NODE_ID);
+    /* With no leader epoch, clients don't ask whether the log has been cut. */
+    if (request->version >= 7)
+        put_i32(out, -1);
+    for (int list = 0; list < 2; list++) { /* the replicas, and those in sync */
+        put_count(out, 1);
+        put_i32(out, NODE_ID);
+    }
+    if (request->version >= 5)
+        put_count(out, 0);
+}
+
+static void put_topic(struct request *request, const char *name, enum kafka_code code,
+                      int32_t partitions)
+{
+    struct output *out = &request->out;
+    put_i16(out, (int16_t)code);
+    put_string(out, name);
+    if (request->version >= 1)
+        put_i8(out, false); /* internal */
+    put_count(out, (size_t)partitions);
+    for (int32_t i = 0; i < partitions && !out->failed; i++)
+        put_partition(request, i);
+    if (request->version >= 8)
+        put_i32(out, UNKNOWN_OPERATIONS);
+}
+
+static void put_all_topics(struct request *request)
+{
+    struct libmq_topic_info *topics;
+    size_t count = 0;
+    request->out.failed |= libmq_topic_list(request->broker->store, &topics, NULL) != 0;
+    for (const struct libmq_topic_info *each = topics; each; each = each->next)
+        count++;
+    put_count(&request->out, count);
+    for (const struct libmq_topic_info *each = topics; each; each = each->next)
+        put_topic(request, each->name, KAFKA_NONE, each->options->partitions);
+    libmq_free(topics);
+}
+
+static void put_metadata(struct request *request)
+{
+    struct output *out = &request->out;
+    put_throttle(request, 3);
+    put_count(out, 1);
+    put_node(request);
+    if (request->version >= 1)
+        put_string(out, NULL); /* its rack */
+    if (request->version >= 2)
+        put_string(out, "libmq"); /* the cluster's id */
+    if (request->version >= 1)
+        put_i32(out, NODE_ID); /* the controller */
+    if (request->wants_all)
+        put_all_topics(request);
+    else
+        put_count(out, request->part_count);
+    for (const struct part *part = request->parts;
+         part && part < request->parts + request->part_count; part++)
+        put_topic(request, part->topic, part->code, part->partition);
+    if (request->version >= 8)
+        put_i32(out, UNKNOWN_OPERATIONS);
+}
+
+/* Here a part stands for a topic, and has its count of partitions. */
+static void look_up(const struct request *request, struct part *part)
+{
+    const int rc = topic_partitions(request->broker->store, part->topic, &part->partition, NULL);
+    part->code = rc == LIBMQ_EINVAL ? KAFKA_INVALID_TOPIC_EXCEPTION : code_of(rc);
+}
+
+static void create_missing(struct request *request)
+{
+    const struct libmq_topic_options options = topic_defaults(request->broker);
+    for (size_t i = 0; i < request->part_count; i++) {
+        struct part *part = &request->parts[i];
+        struct libmq_error err;
+        if (part->code != KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
+            continue;
+        const int rc = libmq_topic_create(request->broker->store, part->topic, &options, &err);
+        if (rc != 0 && rc != LIBMQ_EEXIST)
+            report("%s", err.message);
+        look_up(request, part);
+    }
+    put_metadata(request);
+}
+
+void handle_metadata(struct request *request)
+{
+    struct input *in = &request->in;
+    const int32_t count = take_nullable_count(in);
+    for (int32_t i = 0; i < count && !in->failed; i++)
+        part_add(request, take_string(in), 0);
+    const bool may_create = request->version < 4 || take_i8(in);
+    if (!request_is_sound(request))
+        return;
+    bool is_missing = false;
+    request->wants_all = count < 0 || (count == 0 && request->version == 0);
+    for (size_t i = 0; i < request->part_count; i++) {
+        look_up(request, &request->parts[i]);
+        is_missing |= request->parts[i].code == KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    }
+    if (is_missing && may_create) {
+        request_send_on_errand(request, create_missing, NULL);
+        return;
+    }
+    put_metadata(request);
+    request_answer(request);
+}
+
+void handle_find_coordinator(struct request *request)
+{
+    take_string(&request->in);
+    put_throttle(request, 1);
+    put_i16(&request->out, KAFKA_NONE);
+    if (request->version >= 1)
+        put_string(&request->out, NULL);
+    put_node(request);
+    request_answer(request);
+}

@@ -1,0 +1,228 @@
+#include "connection.h"
+
+#include <endian.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define API_VERSIONS 18
+#define ERRAND_STACK_BYTES (1 << 20)
+#define ERRANDS_AT_ONCE 64
+
+static request_fn handle_api_versions;
+
+/* Each range has a version that Kafka 4's clients still speak. Produce starts at 0, though only
+ * today's batches are taken, since librdkafka compresses for no broker that lacks it. */
+static const struct api apis[] = {
+    {0, 0, 8, .handle = handle_produce, .overlaps = true},
+    {1, 4, 11, .handle = handle_fetch},
+    {2, 1, 5, .handle = handle_list_offsets},
+    {3, 0, 8, .handle = handle_metadata},
+    {8, 2, 6, .handle = handle_offset_commit},
+    {9, 1, 7, 6, .handle = handle_offset_fetch},
+    {10, 0, 2, .handle = handle_find_coordinator},
+    {11, 0, 4, .handle = handle_join_group},
+    {12, 0, 2, .handle = handle_heartbeat},
+    {13, 0, 2, .handle = handle_leave_group},
+    {14, 0, 2, .handle = handle_sync_group},
+    {15, 0, 4, .handle = handle_describe_groups},
+    {16, 0, 2, .handle = handle_list_groups},
+    {API_VERSIONS, 0, 3, 3, .handle = handle_api_versions},
+    {19, 0, 4, .handle = handle_create_topics, .is_errand = true},
+    {20, 0, 3, .handle = handle_delete_topics, .is_errand = true},
+    {21, 0, 1, .handle = handle_delete_records, .is_errand = true},
+    {22, 0, 4, 2, .handle = handle_init_producer_id},
+    {24, 0, 2, .handle = handle_add_partitions},
+    {25, 0, 2, .handle = handle_add_offsets},
+    {26, 0, 2, .handle = handle_end_txn},
+    {28, 0, 3, 3, .handle = handle_txn_offset_commit},
+    {32, 0, 2, .handle = handle_describe_configs, .is_errand = true},
+    {33, 0, 1, .handle = handle_alter_configs, .is_errand = true},
+    {37, 0, 1, .handle = handle_create_partitions, .is_errand = true},
+    {42, 0, 1, .handle = handle_delete_groups, .is_errand = true},
+    {44, 0, 0, .handle = handle_incremental_alter_configs, .is_errand = true},
+};
+
+#define API_COUNT (sizeof apis / sizeof *apis)
+
+/* A version that we lack is answered in the oldest layout, so that the client can choose again. */
+static void handle_api_versions(struct request *request)
+{
+    struct output *out = &request->out;
+    put_i16(out, (int16_t)request->code);
+    put_count(out, API_COUNT);
+    for (const struct api *api = apis; api < apis + API_COUNT; api++) {
+        put_i16(out, api->key);
+        put_i16(out, api->min_version);
+        put_i16(out, api->max_version);
+        put_tags(out);
+    }
+    put_throttle(request, 1);
+    put_tags(out);
+    request_answer(request);
+}
+
+struct request *request_new(struct connection *connection, size_t size)
+{
+    struct request *request = malloc(sizeof *request);
+    if (request)
+        *request =
+            (struct request){.connection = connection,
+                             .broker = connection->broker,
+                             .size = size,
+                             .out.limit = connection->broker->settings.limits.buffered_bytes / 4,
+                             .timer.owner = request};
+    return request;
+}
+
+void request_free(struct request *request)
+{
+    timer_clear(request->broker, &request->timer);
+    for (size_t i = 0; i < request->part_count; i++) {
+        libmq_slice_close(request->parts[i].slice);
+        free(request->parts[i].message);
+    }
+    free(request->parts);
+    free(request->body);
+    free(request->out.data);
+    free(request);
+}
+
+size_t request_bytes(const struct request *request)
+{
+    return sizeof *request + request->capacity + request->out.capacity +
+           request->part_capacity * sizeof *request->parts;
+}
+
+static const struct api *api_for(int16_t key)
+{
+    for (const struct api *api = apis; api < apis + API_COUNT; api++)
+        if (api->key == key)
+            return api;
+    return NULL;
+}
+
+void request_read_header(struct request *request)
+{
+    struct input *in = &request->in;
+    *in = (struct input){.at = request->body, .end = request->body + request->size};
+    const int16_t key = take_i16(in);
+    const int16_t version = request->version = take_i16(in);
+    const int32_t correlation = take_i32(in);
+    const struct api *api = request->api = api_for(key);
+    const bool is_served = api && version >= api->min_version && version <= api->max_version;
+    if (!is_served && key != API_VERSIONS) {
+        char why[80];
+        snprintf(why, sizeof why, "request %d is not served in version %d", key, version);
+        connection_close(request->connection, why);
+        return;
+    }
+    if (is_served) {
+        const char *client_id = take_nullable_string(in);
+        request->client_id = client_id ? client_id : "";
+        in->is_flexible = request->out.is_flexible =
+            api->first_flexible > 0 && version >= api->first_flexible;
+        skip_tags(in);
+    } else {
+        request->version = 0;
+        request->code = KAFKA_UNSUPPORTED_VERSION;
+    }
+    put_i32(&request->out, 0);
+    put_i32(&request->out, correlation);
+    if (key != API_VERSIONS)
+        put_tags(&request->out);
+}
+
+void request_start(struct request *request)
+{
+    request->stage = WAITING;
+    if (request->api->is_errand)
+        request_send_on_errand(request, request->api->handle, NULL);
+    else
+        request->api->handle(request);
+}
+
+void request_abandon(struct request *request)
+{
+    request_fn *abandon = request->stage == WAITING ? request->abandon : NULL;
+    if (abandon) {
+        request->abandon = NULL;
+        abandon(request);
+    }
+}
+
+bool request_is_sound(struct request *request)
+{
+    if (request->in.failed)
+        request_answer(request);
+    return !request->in.failed;
+}
+
+void request_answer(struct request *request)
+{
+    struct output *out = &request->out;
+    uint64_t size = out->size;
+    for (size_t i = 0; i < request->part_count; i++)
+        size += request->parts[i].slice ? libmq_slice_describe(request->parts[i].slice)->bytes : 0;
+    if (request->in.failed || out->failed || size > INT32_MAX)
+        connection_close(request->connection,
+                         request->in.failed ? "its request is malformed, or has too many parts"
+                                            : "there is no room for its response");
+    else if (size > 0)
+        memcpy(out->data, &(uint32_t){htobe32((uint32_t)(size - sizeof(uint32_t)))},
+               sizeof(uint32_t));
+    request->stage = ANSWERED;
+    timer_clear(request->broker, &request->timer);
+    connection_stir(request->connection);
+}
+
+void put_throttle(struct request *request, int16_t first)
+{
+    if (request->version >= first)
+        put_i32(&request->out, 0);
+}
+
+/* ---- Errands. A connection has one at a time, which bounds the threads. ---- */
+
+static void *run_errand(void *request)
+{
+    const struct broker *broker = ((struct request *)request)->broker;
+    ((struct request *)request)->errand(request);
+    if (write(broker->errands[1], &request, sizeof request) != sizeof request)
+        abort();
+    return NULL;
+}
+
+static void end_errand(struct request *request)
+{
+    if (request->after_errand)
+        request->after_errand(request);
+    request_answer(request);
+}
+
+void request_send_on_errand(struct request *request, request_fn *errand, request_fn *after)
+{
+    pthread_attr_t attributes;
+    request->stage = ON_ERRAND;
+    request->errand = errand;
+    request->after_errand = after;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, ERRAND_STACK_BYTES);
+    if (pthread_create(&request->thread, &attributes, run_errand, request) != 0) {
+        request->out.failed = true;
+        end_errand(request);
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+void errands_finish(struct broker *broker)
+{
+    void *done[ERRANDS_AT_ONCE];
+    const ssize_t size = read(broker->errands[0], done, sizeof done);
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *done; i++) {
+        struct request *request = done[i];
+        pthread_join(request->thread, NULL);
+        end_errand(request);
+    }
+}

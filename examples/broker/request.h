@@ -1,0 +1,164 @@
+/* One request, from its first byte until its response has gone.
+ *
+ * A handler takes what it needs from `in`, and acts only if request_is_sound(). It writes to `out`
+ * and calls request_answer(): now, from an event or a timer, or after an errand. */
+#ifndef BROKER_REQUEST_H
+#define BROKER_REQUEST_H
+
+#include "broker.h"
+#include "codes.h"
+#include "wire.h"
+
+#include <pthread.h>
+
+typedef void request_fn(struct request *request);
+
+struct api {
+    int16_t key;
+    int16_t min_version;
+    int16_t max_version;
+    int16_t first_flexible; /* 0 if none that we serve is */
+    request_fn *handle;
+    bool is_errand; /* its handler runs as one, and only writes */
+    bool overlaps;
+};
+
+enum stage {
+    RECEIVED,
+    WAITING,
+    ON_ERRAND,   /* the loop must leave it alone */
+    OVERLAPPING, /* it still waits, but the next may start */
+    ANSWERED
+};
+
+/* What a request says of one partition, and what it will be told. */
+struct part {
+    struct request *request;
+    const char *topic;
+    int32_t partition;
+    enum kafka_code code;
+    int64_t offset;
+    int64_t timestamp;
+    int32_t max_bytes;
+    struct libmq_bytes records;
+    const char *metadata;
+    char *message; /* to free; or NULL */
+    struct libmq_request *search;
+    struct libmq_slice *slice;
+    size_t slice_at; /* in `out` */
+};
+
+struct request {
+    TAILQ_ENTRY(request) link;
+    struct connection *connection;
+    struct broker *broker;
+    const struct api *api;
+    int16_t version;
+    const char *client_id;
+    enum stage stage;
+
+    uint8_t *body;
+    size_t size;
+    size_t received;
+    size_t capacity;
+    size_t charged;
+    struct input in;
+    struct output out;
+    size_t sent;
+    size_t sent_parts;
+
+    struct part *parts;
+    size_t part_count;
+    size_t part_capacity;
+    size_t pending; /* events */
+    struct timer timer;
+    request_fn *abandon; /* or NULL: has it answered soon, since its client has gone */
+    request_fn *errand;
+    request_fn *after_errand;
+    pthread_t thread;
+
+    /* Each handler uses what it needs of these. */
+    const char *name; /* of a group, or a transactional id */
+    struct transactor *transactor;
+    struct member *member;
+    enum kafka_code code;
+    union {
+        struct {
+            int16_t acks;
+            size_t next; /* part */
+            int64_t deadline;
+            bool is_stalled;
+            TAILQ_ENTRY(request) link;
+        } produce;
+        struct {
+            int64_t deadline;
+            int32_t min_bytes;
+            int32_t max_bytes;
+            enum libmq_isolation isolation;
+            bool is_ending;
+        } fetch;
+        struct {
+            int64_t id;
+            int16_t epoch;
+            int32_t timeout_ms;
+            bool commits;
+        } producer;
+        bool wants_all;
+    };
+};
+
+struct request *request_new(struct connection *connection, size_t size);
+void request_free(struct request *request);
+size_t request_bytes(const struct request *request);
+
+/* These may close the connection. */
+void request_read_header(struct request *request);
+void request_start(struct request *request);
+void request_abandon(struct request *request);
+
+/* If it is malformed, this answers it by closing the connection. Not for an errand. */
+bool request_is_sound(struct request *request);
+
+void request_answer(struct request *request);
+
+/* Runs `errand` on another thread; then, in the loop, `after`, unless NULL, and answers. */
+void request_send_on_errand(struct request *request, request_fn *errand, request_fn *after);
+void errands_finish(struct broker *broker);
+
+/* Kafka's time of throttling, which versions from `first` on have. */
+void put_throttle(struct request *request, int16_t first);
+
+/* ---- parts.c: topics, each with its partitions ---- */
+
+typedef void part_fn(struct request *request, struct part *part);
+
+/* NULL, and `in` has failed, if there are too many. */
+struct part *part_add(struct request *request, const char *topic, int32_t partition);
+
+/* `rest` takes or puts what follows a partition's number. It is NULL where there is no struct. */
+void parts_take(struct request *request, int32_t topics, part_fn *rest);
+void parts_put(struct request *request, part_fn *rest);
+void put_code(struct request *request, struct part *part);
+
+/* Sets the part's code, and gives false, unless its partition is there. */
+bool part_describe(struct part *part, struct libmq_partition_info *info);
+
+/* For libmq's events. */
+uint64_t token_of(struct part *part);
+struct part *part_of(uint64_t token);
+
+/* ---- The handlers ---- */
+
+request_fn handle_metadata, handle_find_coordinator, handle_produce, handle_fetch,
+    handle_list_offsets, handle_delete_records, handle_offset_commit, handle_offset_fetch,
+    handle_join_group, handle_sync_group, handle_heartbeat, handle_leave_group, handle_list_groups,
+    handle_describe_groups, handle_delete_groups, handle_init_producer_id, handle_add_partitions,
+    handle_add_offsets, handle_txn_offset_commit, handle_end_txn, handle_create_topics,
+    handle_delete_topics, handle_create_partitions, handle_describe_configs, handle_alter_configs,
+    handle_incremental_alter_configs;
+
+void produce_on_ack(struct part *part, const struct libmq_event *event);
+void produce_on_room(struct broker *broker);
+void fetch_on_slice(struct part *part, const struct libmq_event *event);
+
+#endif
