@@ -365,6 +365,11 @@ int libmq_partition_describe(struct libmq_store *store, const char *topic, int32
 int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t partition,
                          int64_t timestamp, int64_t *offset, struct libmq_error *err);
 
+/* Waits until the topic's acknowledged records are on stable storage, as those of a buffered topic
+ * may not be. A memory topic has nothing to wait for. */
+int libmq_topic_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
+                     struct libmq_error *err);
+
 /* Deletes, durably, the records before `offset`, which may be LIBMQ_OFFSET_END, in one partition
  * or in LIBMQ_ALL_PARTITIONS. If it is past the end of any, nothing is deleted. */
 int libmq_trim(struct libmq_store *store, const char *topic, int32_t partition, int64_t offset,

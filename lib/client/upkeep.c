@@ -254,3 +254,35 @@ int libmq_clean(struct libmq_store *store, const char *topic, struct libmq_error
         lmq_topic_drop(found);
     return lmq_leave(store, rc);
 }
+
+/* All are asked first, so that their syncs overlap. */
+static int sync_topic(const struct lmq_topic *topic, int64_t deadline, struct libmq_error *err)
+{
+    const int32_t partitions = lmq_entry_is_in_memory(&topic->entry) ? 0 : topic->entry.partitions;
+    int rc = 0;
+    for (int32_t i = 0; i < partitions; i++)
+        lmq_writer_sync_by(topic->logs[i], topic->logs[i]->visible.offset, 0, NULL);
+    for (int32_t i = 0; rc == 0 && i < partitions; i++) {
+        struct lmq_log *log = topic->logs[i];
+        const int64_t end = log->visible.offset;
+        if (log->synced.end.offset < end &&
+            (rc = lmq_writer_sync_by(log, end, deadline, err)) != 0 && log->problem)
+            rc = lmq_log_fail_unsynced(log, err);
+    }
+    return rc;
+}
+
+int libmq_topic_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
+                     struct libmq_error *err)
+{
+    struct lmq_topic *found;
+    int rc = lmq_check_timeout(timeout_ms, err);
+    if (rc != 0 || (rc = lmq_enter(store, err)) != 0)
+        return rc;
+    if ((rc = lmq_check_writable(store, err)) == 0 &&
+        (rc = lmq_store_topic(store, topic, &found, err)) == 0) {
+        rc = sync_topic(found, lmq_engine_deadline(&store->engine, timeout_ms), err);
+        lmq_topic_drop(found);
+    }
+    return lmq_leave(store, rc);
+}

@@ -2,6 +2,7 @@
 #include "format/partition.h"
 #include "log/files.h"
 #include "sim/scene.h"
+#include "support/query.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -197,6 +198,26 @@ LOOP_TEST(a_stalled_disk_pushes_back_within_the_budget, 2)
     OK(libmq_producer_close(producer, ERR));
     assert_numbered(store, "t", 0, (int64_t)accepted + 1);
     ck_assert_uint_eq(stats_of(store).memory_bytes, 0);
+    scene_end(&sim, store);
+}
+
+TEST(a_buffered_topic_that_is_synced_on_request_survives_a_power_cut)
+{
+    struct libmq_store *store = scene_start(
+        &sim, 1,
+        TOPIC_OPTIONS(.partitions = 3, .durability = LIBMQ_BUFFERED, .sync_interval_ms = 3600000));
+    for (int32_t i = 0; i < 3; i++)
+        append_numbered(store, "t", i, 0, 100, 50);
+    ck_assert_int_eq(partition_of(store, "t", 2).synced_offset, 0);
+    OK(libmq_topic_sync(store, "t", LIBMQ_FOREVER, ERR));
+    FAILS(LIBMQ_ENOTOPIC, libmq_topic_sync(store, "absent", 0, ERR));
+    OK(libmq_topic_create(store, "m", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY), ERR));
+    append_numbered(store, "m", 0, 0, 1, 50);
+    OK(libmq_topic_sync(store, "m", 0, ERR));
+    scene_cut_power(&sim, store);
+    store = scene_open(&sim);
+    for (int32_t i = 0; i < 3; i++)
+        ck_assert_int_eq(end_offset(store, "t", i), 100);
     scene_end(&sim, store);
 }
 
