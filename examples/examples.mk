@@ -3,6 +3,8 @@
 MQCTL := $(BUILD)/bin/mqctl
 MQBROKER := $(BUILD)/bin/mqbroker
 BROKER_OBJECTS := $(call objects,$(wildcard examples/broker/*.c))
+MQBRIDGE := $(BUILD)/bin/mqbridge
+BRIDGE_OBJECTS := $(call objects,$(wildcard examples/bridge/*.c))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 OUTBOX := $(BUILD)/examples/outbox
 DEMO := $(BUILD)/examples/demo
@@ -32,11 +34,21 @@ $(OUTBOX): OWN_LIBS = $$($(PKG_CONFIG) --libs sqlite3)
 
 PROGRAMS += $(MQBROKER)
 
+ifneq ($(shell $(PKG_CONFIG) --exists 'rdkafka >= 1.9' 2>/dev/null && echo found),)
+PROGRAMS += $(MQBRIDGE)
+else
+LEFT_OUT += $(MQBRIDGE)
+endif
+
+$(BRIDGE_OBJECTS): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags rdkafka)
+$(MQBRIDGE): OWN_LIBS = $$($(PKG_CONFIG) --libs rdkafka)
+
 $(MQCTL): $(MQCTL_OBJECTS)
 $(MQBROKER): $(BROKER_OBJECTS)
+$(MQBRIDGE): $(BRIDGE_OBJECTS)
 $(EXAMPLES): $(BUILD)/%: $(call objects,%.c)
 
-$(MQCTL) $(MQBROKER) $(EXAMPLES): $(STATIC)
+$(MQCTL) $(MQBROKER) $(MQBRIDGE) $(EXAMPLES): $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS) $(OWN_LIBS)

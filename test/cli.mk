@@ -12,4 +12,4 @@ $(CLI_HOST): $(call objects,test/cli/host.c) $(STATIC)
 
 check: check-cli
 check-cli: $(MQCTL) $(EXAMPLES) $(CLI_HOST) ## the tests of mqctl and the examples
-	BUILD=$(BUILD) python3 -B test/cli/run.py $(CLI_TESTS)
+	BUILD=$(BUILD) python3 -B test/run.py test/cli $(CLI_TESTS)

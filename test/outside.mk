@@ -17,9 +17,16 @@ $(INTEROP_WRITER) $(INTEROP_RELAY) $(INTEROP_TRANSACTOR) $(TRACE_WORKLOAD): $(ST
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS)
 
-.PHONY: interop check-trace installcheck
+.PHONY: interop interop-broker interop-asan check-trace installcheck
 
-interop: $(INTEROP_WRITER) $(INTEROP_RELAY) $(INTEROP_TRANSACTOR) ## exchange batches, segments and markers with python3-kafka
+# BROKER_TESTS='-k groups' picks some.
+interop-broker: $(MQBROKER) $(MQBRIDGE) $(MQCTL)
+	BUILD=$(BUILD) $(SYSTEM_PYTHON) -B test/run.py test/broker $(BROKER_TESTS)
+
+interop-asan: | $(AFTER_DEPS)
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)address,undefined' interop-broker
+
+interop: interop-broker $(INTEROP_WRITER) $(INTEROP_RELAY) $(INTEROP_TRANSACTOR) ## the broker, the bridge and our files, against Kafka's clients
 	@$(SYSTEM_PYTHON) -B test/interop/check.py $(INTEROP_WRITER)
 	@$(SYSTEM_PYTHON) -B test/interop/exchange.py $(INTEROP_RELAY)
 	@$(SYSTEM_PYTHON) -B test/interop/markers.py $(INTEROP_TRANSACTOR) $(INTEROP_RELAY)

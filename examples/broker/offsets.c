@@ -3,6 +3,7 @@
 
 #define LATEST (-1)
 #define EARLIEST (-2)
+#define MAX_BATCH_BYTES (257 << 20)
 
 static void take_time(struct request *request, struct part *part)
 {
@@ -20,22 +21,41 @@ static void put_found(struct request *request, struct part *part)
         put_i32(&request->out, -1);
 }
 
-/* Kafka gives the record's own time with its offset, and -1 for both if there is none. */
-static void find_time(const struct request *request, struct part *part, int64_t timestamp)
+/* A slice, since a poll would take the record out of a memory topic. */
+static int read_time(const struct request *request, struct part *part)
 {
-    const struct libmq_consumer_options options = {.size = sizeof options,
-                                                   .isolation = request->fetch.isolation};
-    struct libmq_consumer *consumer;
+    const struct libmq_slice_options of_slice = {.size = sizeof of_slice, .max_bytes = 1};
+    const struct libmq_reader_options of_reader = {
+        .size = sizeof of_reader, .first_offset = part->offset, .max_batch_bytes = MAX_BATCH_BYTES};
+    struct libmq_slice *slice;
+    struct libmq_reader *reader = NULL;
     const struct libmq_message *message;
-    int rc = libmq_consumer_open(request->broker->store, &options, &consumer, NULL);
-    if (rc == 0 && (rc = libmq_assign(consumer, part->topic, part->partition, NULL)) == 0 &&
-        (rc = libmq_seek_time(consumer, part->topic, part->partition, timestamp, NULL)) == 0 &&
-        (rc = libmq_poll(consumer, 0, &message, NULL)) == 0) {
-        part->offset = message->offset;
+    uint8_t piece[16384];
+    int rc = libmq_slice_open(request->broker->store, part->topic, part->partition, part->offset, 0,
+                              &of_slice, &slice, NULL);
+    if (rc == 0)
+        rc = libmq_reader_open(&of_reader, &reader, NULL);
+    for (size_t size = 1; rc == 0 && size > 0;)
+        if ((rc = libmq_slice_copy(slice, piece, sizeof piece, &size, NULL)) == 0)
+            rc = libmq_reader_feed(reader, piece, size, NULL);
+    if (rc == 0 && (rc = libmq_reader_next(reader, &message, NULL)) == 0)
         part->timestamp = message->timestamp;
-    }
-    part->code = rc == LIBMQ_ETIMEDOUT ? KAFKA_NONE : code_of(rc);
-    libmq_consumer_close(consumer, NULL);
+    libmq_reader_close(reader);
+    libmq_slice_close(slice);
+    return rc;
+}
+
+/* Kafka gives the record's own time with its offset, and -1 for both if there is none. */
+static void find_time(const struct request *request, struct part *part, int64_t timestamp,
+                      int64_t end)
+{
+    int rc = libmq_offset_at_time(request->broker->store, part->topic, part->partition, timestamp,
+                                  &part->offset, NULL);
+    if (rc == 0 && part->offset < end)
+        rc = read_time(request, part);
+    else
+        part->offset = -1;
+    part->code = code_of(rc);
 }
 
 static void list_offsets(struct request *request)
@@ -55,7 +75,7 @@ static void list_offsets(struct request *request)
         else if (timestamp < 0)
             part->code = KAFKA_UNSUPPORTED_VERSION;
         else
-            find_time(request, part, timestamp);
+            find_time(request, part, timestamp, info.stable_offset);
     }
     put_throttle(request, 2);
     parts_put(request, put_found);

@@ -62,7 +62,7 @@ use() {
 
 # has_files PREFIX LIBDIR
 has_files() {
-    ls -L "$1/include/libmq.h" "$1/bin/mqctl" "$1/share/man/man1/mqctl.1" \
+    ls -L "$1/include/libmq.h" "$1/bin/mqctl" "$1/bin/mqbroker" "$1/share/man/man1/mqctl.1" \
         "$1/share/man/man3/libmq_open.3" "$1/share/man/man3/libmq_close.3" \
         "$1/share/man/man7/libmq.7" "$2/libmq.a" "$2/libmq.so" "$2/$soname" "$2/pkgconfig/libmq.pc"
     same "$(find -L "$1" "$2" -type l)" '' # only a dangling link is still a link to -L
