@@ -17,13 +17,6 @@ static int produce(struct libmq_producer *producer, int32_t partition, uint64_t 
                          ERR);
 }
 
-static struct libmq_stats stats_of(struct libmq_store *store)
-{
-    struct libmq_stats stats = {.size = sizeof stats};
-    OK(libmq_store_stats(store, &stats, ERR));
-    return stats;
-}
-
 static struct libmq_partition_info describe(struct libmq_store *store)
 {
     struct libmq_partition_info *list;
