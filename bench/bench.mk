@@ -21,9 +21,16 @@ $(MQBENCH): $(BENCH_OBJECTS) $(STATIC)
 	@echo "link $@"
 	@$(LINK) $^ $(LIB_LIBS) $$(xargs -r $(PKG_CONFIG) --libs < $(BENCH_PEERS))
 
-.PHONY: bench
+.PHONY: bench bench-chart
 
 all: $(MQBENCH)
 
 bench: $(MQBENCH) ## measure libmq beside its peers; BENCH_FLAGS='--quick read' goes to mqbench
 	$(MQBENCH) --dir $(BUILD) $(BENCH_FLAGS)
+
+$(BUILD)/bench.json: $(MQBENCH)
+	$(MQBENCH) --dir $(BUILD) --json $(BENCH_FLAGS) > $@
+
+bench-chart: $(BUILD)/bench.json ## the same as JSON, and bench/chart.svg from that
+	python3 bench/chart.py < $< > $(BUILD)/chart.svg
+	cp $(BUILD)/chart.svg bench/chart.svg

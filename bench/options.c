@@ -26,7 +26,8 @@ static const char help[] =
     "\n"
     "Exit status: 0, even if a target is missed; 1 for a failure; 2 for wrong usage.\n"
     "\n"
-    "Scenarios (default all; append-keyed also runs append-keyed-4):\n";
+    "Scenarios (default all; append-keyed also runs append-keyed-4, and growth those from\n"
+    "waiting on, which need 12 GB of disk):\n";
 
 static _Noreturn void show_help(void)
 {
@@ -93,7 +94,8 @@ uint64_t options_records(const struct options *options, const struct workload *w
 static void check_scenario(const char *name)
 {
     for (const struct scenario *scenario = scenarios; scenario->name; scenario++)
-        if (strcmp(scenario->name, name) == 0)
+        if (strcmp(scenario->name, name) == 0 ||
+            (scenario->family && strcmp(scenario->family, name) == 0))
             return;
     refuse("there is no scenario '%s'", name);
 }

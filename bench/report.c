@@ -26,7 +26,7 @@ void report_conditions(const struct options *options, const char *scratch)
     must(sched_getaffinity(0, sizeof cpus, &cpus), "sched_getaffinity");
     print_backend(scratch);
     printf("%u rounds, under %s. The scheduler places the threads, on %d CPUs,\n"
-           "but pubsub and pingpong bind their two to the first two of those.\n",
+           "but pubsub, pingpong and latency bind their two to the first two of those.\n",
            options->rounds, options->directory, CPU_COUNT(&cpus));
     if (options->quick)
         puts("These runs are too short for their figures to be quoted.");
@@ -89,7 +89,7 @@ static void print_ratio(const struct results *results, size_t metric, const stru
     const char *name = (target->ours ? target->ours : &subject_libmq)->name;
     const struct result *ours = find(results, metric, name);
     const struct result *theirs = find(results, metric, target->against);
-    const bool applies = target->ratio > 0 && (!target->metric || target->metric == measured);
+    const bool applies = target->metric ? target->metric == measured : target->ratio > 0;
     const char *bound = measured->less_is_better ? "at most " : "";
     if (strcmp(target->against, ABSOLUTE) == 0) {
         if (ours && applies)
@@ -153,7 +153,7 @@ void report_json(const struct results *results)
                 printf("\"median\":null,\"min\":null,\"max\":null,\"skipped\":\"%s\"}\n",
                        result->subject->missing);
             else
-                printf("\"median\":%.1f,\"min\":%.1f,\"max\":%.1f}\n", spread->median, spread->min,
+                printf("\"median\":%.3f,\"min\":%.3f,\"max\":%.3f}\n", spread->median, spread->min,
                        spread->max);
         }
     }

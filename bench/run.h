@@ -16,7 +16,10 @@ struct sample {
     double cpu_seconds; /* where the run measures them */
     double p50_seconds; /* of a round trip, or of an append */
     double p99_seconds;
+    double p999_seconds;
+    double other_seconds; /* of a run that times two things */
     double memory_bytes;
+    double wakeups;
     uint64_t records;
     uint64_t bytes;
 };
@@ -28,6 +31,7 @@ struct sample run_append(const struct trial *trial);
 void fill_store(const struct trial *trial);
 
 struct sample run_read(const struct trial *trial);
+struct sample run_read_cold(const struct trial *trial);
 struct sample run_send(const struct trial *trial);
 
 /* One thread gives the whole workload to another. */
@@ -35,6 +39,9 @@ struct sample run_pubsub(const struct trial *trial);
 
 /* Each record goes there and back before the next leaves. */
 struct sample run_pingpong(const struct trial *trial);
+
+/* Records leave at a fixed rate. Each is timed from when it should have left, until it is read. */
+struct sample run_latency(const struct trial *trial);
 
 /* Records are appended one by one while the workload is trimmed away, or compacted. */
 struct sample run_deleting(const struct trial *trial);
@@ -46,12 +53,27 @@ struct sample run_queue(const struct trial *trial);
 /* Gives the memory of one waiting job, and the time of the claims beside them. */
 struct sample run_waiting(const struct trial *trial);
 
+/* These two take a filled store. They time an open after a close and one after a crash; and a seek
+ * and a read, by offset and by time. */
+struct sample run_open(const struct trial *trial);
+struct sample run_seek(const struct trial *trial);
+
+/* Gives the most memory that producing and consuming the workload add to a process. */
+struct sample run_resident(const struct trial *trial);
+
+/* Makes a partition for each record. Gives the memory of one, and the wake-ups in a second. */
+struct sample run_idle(const struct trial *trial);
+
+/* Compacts two records of each key, and gives the time and the most memory. */
+struct sample run_keys(const struct trial *trial);
+
 /* Sorts them, and gives their percentiles. */
 static inline struct sample sample_of_waits(double *seconds, size_t count)
 {
     sort_figures(seconds, count);
     return (struct sample){.p50_seconds = seconds[count / 2],
                            .p99_seconds = seconds[count * 99 / 100],
+                           .p999_seconds = seconds[count * 999 / 1000],
                            .records = count};
 }
 

@@ -4,7 +4,10 @@
  * does on the same one, so a scheduler left to choose would decide the result. */
 #include "run.h"
 
+#include <sched.h>
 #include <stdlib.h>
+
+#define RECORDS_PER_SECOND 10000
 
 struct party {
     const struct trial *trial;
@@ -14,7 +17,7 @@ struct party {
     enum side side;
     double started;
     double finished;
-    double *trip_seconds; /* for each record, on the side that times them */
+    double *trip_seconds; /* for each record; or when it is due, or arrived */
 };
 
 static void *take_part(void *argument)
@@ -108,5 +111,41 @@ struct sample run_pingpong(const struct trial *trial)
     meet(trial, (struct party){.play = ping, .trip_seconds = trips}, (struct party){.play = pong});
     const struct sample sample = sample_of_waits(trips, count);
     free(trips);
+    return sample;
+}
+
+/* It yields rather than sleeps, since a timer's lateness would count against every subject. */
+static void publish_on_time(struct party *self, void *end, struct tally *tally)
+{
+    (void)tally;
+    for (uint64_t number = 0; number < self->trial->work.records; number++) {
+        self->trip_seconds[number] = self->started + (double)(number + 1) / RECORDS_PER_SECOND;
+        while (seconds_on(CLOCK_MONOTONIC) < self->trip_seconds[number])
+            sched_yield();
+        self->trial->subject->give(end, number, number + 1);
+    }
+}
+
+static void note_arrivals(struct party *self, void *end, struct tally *tally)
+{
+    for (uint64_t number = 0; number < self->trial->work.records; number++) {
+        self->trial->subject->take(end, 1, tally);
+        self->trip_seconds[number] = seconds_on(CLOCK_MONOTONIC);
+    }
+    tally_finish(tally);
+}
+
+struct sample run_latency(const struct trial *trial)
+{
+    const size_t count = (size_t)trial->work.records;
+    double *due = allocate(count, sizeof *due);
+    double *arrived = allocate(count, sizeof *arrived);
+    meet(trial, (struct party){.play = publish_on_time, .trip_seconds = due},
+         (struct party){.play = note_arrivals, .trip_seconds = arrived});
+    for (size_t i = 0; i < count; i++)
+        arrived[i] -= due[i];
+    const struct sample sample = sample_of_waits(arrived, count);
+    free(due);
+    free(arrived);
     return sample;
 }

@@ -1,8 +1,6 @@
 /* The workload's jobs wait for a month, while one worker does others that are ready. */
 #include "run.h"
 
-#include <malloc.h>
-
 #define MONTH_MS INT64_C(2592000000)
 #define READY_JOBS 50000
 
@@ -33,8 +31,7 @@ static double reopen(const struct trial *trial, struct libmq_store **store)
     struct libmq_error err;
     check_libmq(libmq_close(*store, &err), &err);
     check_libmq(libmq_open(trial->directory.text, NULL, store, &err), &err);
-    const struct mallinfo2 heap = mallinfo2();
-    return (double)(heap.uordblks + heap.hblkhd);
+    return heap_bytes();
 }
 
 struct sample run_waiting(const struct trial *trial)

@@ -3,50 +3,6 @@
 #define PEERS &subject_lmdb, &subject_rocksdb, &subject_sqlite
 #define WRITERS &subject_libmq, &subject_libmq_plain, &subject_raw, PEERS
 
-static double records_per_second(const struct sample *sample)
-{
-    return (double)sample->records / sample->seconds;
-}
-
-static double bytes_per_second(const struct sample *sample)
-{
-    return (double)sample->bytes / sample->seconds;
-}
-
-static double bytes_per_cpu_second(const struct sample *sample)
-{
-    return (double)sample->bytes / sample->cpu_seconds;
-}
-
-static double p50_microseconds(const struct sample *sample)
-{
-    return sample->p50_seconds * 1e6;
-}
-
-static double p99_microseconds(const struct sample *sample)
-{
-    return sample->p99_seconds * 1e6;
-}
-
-static double microseconds_each(const struct sample *sample)
-{
-    return sample->seconds * 1e6 / (double)sample->records;
-}
-
-static double memory_bytes(const struct sample *sample)
-{
-    return sample->memory_bytes;
-}
-
-static const struct metric time_each = {"", "us", microseconds_each, .less_is_better = true};
-static const struct metric memory_each = {"-memory", "B each", memory_bytes,
-                                          .less_is_better = true};
-static const struct metric record_rate = {"", "records/s", .of = records_per_second};
-static const struct metric byte_rate = {"", "B/s", .of = bytes_per_second};
-static const struct metric cpu_yield = {"-cpu", "B/cpu-s", .of = bytes_per_cpu_second};
-static const struct metric wait_p50 = {"-p50", "us", p50_microseconds, .less_is_better = true};
-static const struct metric wait_p99 = {"-p99", "us", p99_microseconds, .less_is_better = true};
-
 static const struct workload bulk = {
     .records = 4000000, .value_bytes = 100, .partitions = 1, .threads = 1};
 static const struct workload bulk_1k = {
@@ -80,6 +36,19 @@ static const struct workload awaited_jobs = {
     .records = 40000, .records_per_ack = 1, .value_bytes = 100, .partitions = 1, .threads = 8};
 static const struct workload waiting_jobs = {.records = 100000, .value_bytes = 100};
 static const struct workload more_waiting_jobs = {.records = 1000000, .value_bytes = 100};
+
+static const struct workload paced = {
+    .records = 20000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload stored = {
+    .records = 10000000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload more_stored = {
+    .records = 100000000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload more_bulk_1k = {
+    .records = 10000000, .value_bytes = 1000, .partitions = 1, .threads = 1};
+static const struct workload partitions = {.records = 1000, .value_bytes = 100};
+static const struct workload more_partitions = {.records = 10000, .value_bytes = 100};
+static const struct workload keys = {.records = 1000000, .value_bytes = 100};
+static const struct workload more_keys = {.records = 10000000, .value_bytes = 100};
 
 const struct scenario scenarios[] = {
     {
@@ -186,6 +155,16 @@ const struct scenario scenarios[] = {
         .targets = {{BEST_PEER, .ratio = 1.5}},
     },
     {
+        .name = "read-cold",
+        .summary = "the append log, dropped from the page cache",
+        .work = &bulk,
+        .prepare = fill_store,
+        .run = run_read_cold,
+        .subjects = {&subject_libmq, &subject_raw},
+        .metrics = {&record_rate},
+        .targets = {{"raw", .ratio = 0.85}},
+    },
+    {
         .name = "sendfile",
         .summary = "the append log to a loopback socket; raw is bare sendfile",
         .work = &bulk,
@@ -216,6 +195,15 @@ const struct scenario scenarios[] = {
                     {"zeromq", 0.1, &subject_libmq_spin, &wait_p99}},
     },
     {
+        .name = "latency",
+        .summary = "from append to read, at 10,000 a second; only libmq-durable syncs",
+        .work = &paced,
+        .run = run_latency,
+        .subjects = {&subject_libmq_memory, &subject_libmq_spin, &subject_libmq_durable,
+                     &subject_zeromq},
+        .metrics = {&wait_p50, &wait_p99, &wait_p999},
+    },
+    {
         .name = "queue",
         .summary = "enqueued, then claimed and acked one by one by 8 workers; synced at the end",
         .work = &jobs,
@@ -234,6 +222,7 @@ const struct scenario scenarios[] = {
     },
     {
         .name = "waiting",
+        .family = "growth",
         .summary = "claims and acks beside that many delayed jobs; the baseline has a tenth",
         .work = &more_waiting_jobs,
         .baseline = &waiting_jobs,
@@ -241,6 +230,64 @@ const struct scenario scenarios[] = {
         .subjects = {&subject_libmq},
         .metrics = {&time_each, &memory_each},
         .targets = {{BASELINE, 1.5, .metric = &time_each}, {ABSOLUTE, 64, .metric = &memory_each}},
+    },
+    {
+        .name = "open",
+        .family = "growth",
+        .summary = "after a close, and after a crash; the baseline has a tenth",
+        .work = &more_stored,
+        .baseline = &stored,
+        .prepare = fill_store,
+        .run = run_open,
+        .subjects = {&subject_libmq},
+        .metrics = {&time_each, &after_crash},
+        .targets = {{BASELINE, .ratio = 2}},
+    },
+    {
+        .name = "seek",
+        .family = "growth",
+        .summary = "to a random offset or time, and a poll; the baseline has a tenth",
+        .work = &more_stored,
+        .baseline = &stored,
+        .prepare = fill_store,
+        .run = run_seek,
+        .subjects = {&subject_libmq},
+        .metrics = {&time_each, &by_time},
+        .targets = {{BASELINE, .ratio = 2}},
+    },
+    {
+        .name = "resident",
+        .family = "growth",
+        .summary = "one thread produces and one consumes; the baseline has a tenth",
+        .work = &more_bulk_1k,
+        .baseline = &bulk_1k,
+        .run = run_resident,
+        .subjects = {&subject_libmq},
+        .metrics = {&memory_peak},
+        .targets = {{ABSOLUTE, .ratio = 64 + 16}},
+    },
+    {
+        .name = "idle",
+        .family = "growth",
+        .summary = "a partition for each, with 256 descriptors; the baseline has a tenth",
+        .work = &more_partitions,
+        .baseline = &partitions,
+        .run = run_idle,
+        .subjects = {&subject_libmq},
+        .metrics = {&memory_each, &wakeup_rate},
+        .targets = {{ABSOLUTE, 8192, .metric = &memory_each},
+                    {ABSOLUTE, 0, .metric = &wakeup_rate}},
+    },
+    {
+        .name = "keys",
+        .family = "growth",
+        .summary = "compaction of two records for each key; the baseline has a tenth",
+        .work = &more_keys,
+        .baseline = &keys,
+        .run = run_keys,
+        .subjects = {&subject_libmq},
+        .metrics = {&time_each, &memory_peak},
+        .targets = {{BASELINE, 1.5, .metric = &time_each}, {ABSOLUTE, 64, .metric = &memory_peak}},
     },
     {0},
 };

@@ -2,22 +2,15 @@
 #ifndef BENCH_SCENARIOS_H
 #define BENCH_SCENARIOS_H
 
-#include "run.h"
+#include "metrics.h"
 
 #define MAX_SUBJECTS 8
-#define MAX_METRICS 2
+#define MAX_METRICS 3
 #define MAX_TARGETS 2
 
 #define BEST_PEER "best peer"
 #define BASELINE "libmq-baseline"
 #define ABSOLUTE "1"
-
-struct metric {
-    const char *suffix; /* to the scenario's name */
-    const char *unit;
-    double (*of)(const struct sample *sample);
-    bool less_is_better;
-};
 
 /* libmq's median should be `ratio` times that of `against`, or better. */
 struct target {

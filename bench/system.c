@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <malloc.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define WALK_DESCRIPTORS 8
@@ -94,6 +96,54 @@ void touch_memory(size_t bytes)
     munmap(memory, bytes);
 }
 
+double heap_bytes(void)
+{
+    const struct mallinfo2 heap = mallinfo2();
+    return (double)(heap.uordblks + heap.hblkhd);
+}
+
+static double resident_peak(void)
+{
+    char status[8192] = "";
+    const int fd = (int)must(open("/proc/self/status", O_RDONLY | O_CLOEXEC), "/proc/self/status");
+    must(read(fd, status, sizeof status - 1), "/proc/self/status");
+    close(fd);
+    const char *line = strstr(status, "VmHWM:");
+    if (!line)
+        die("the kernel does not give the peak of resident memory");
+    return strtod(line + strlen("VmHWM:"), NULL) * (double)KIB;
+}
+
+double resident_growth(void)
+{
+    static double start;
+    const double growth = resident_peak() - start;
+    malloc_trim(0);
+    const int fd = (int)must(open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC), "clear_refs");
+    must(write(fd, "5", 1), "resetting the peak of resident memory");
+    close(fd);
+    start = resident_peak();
+    return growth;
+}
+
+void run_apart(void (*run)(void *state), void *state, size_t size)
+{
+    int status;
+    void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    must(shared == MAP_FAILED ? -1 : fflush(stdout), "starting a process");
+    const pid_t child = (pid_t)must(fork(), "fork");
+    if (child == 0) {
+        run(state);
+        memcpy(shared, state, size);
+        _exit(EXIT_SUCCESS);
+    }
+    must(waitpid(child, &status, 0), "waitpid");
+    if (status != 0)
+        die("a run has failed");
+    memcpy(state, shared, size);
+    munmap(shared, size);
+}
+
 struct path path_of(const char *format, ...)
 {
     struct path path;
@@ -111,6 +161,24 @@ void settle(const char *directory)
     const int fd = (int)must(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC), directory);
     must(syncfs(fd), directory);
     close(fd);
+}
+
+static int drop_file(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status;
+    (void)walk;
+    if (kind != FTW_F)
+        return 0;
+    const int fd = (int)must(open(path, O_RDONLY | O_CLOEXEC), path);
+    errno = posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    must(-errno, path);
+    return close(fd);
+}
+
+void drop_from_cache(const char *directory)
+{
+    settle(directory);
+    must(nftw(directory, drop_file, WALK_DESCRIPTORS, FTW_PHYS), directory);
 }
 
 static int remove_below_top(const char *path, const struct stat *status, int kind, struct FTW *walk)

@@ -46,6 +46,18 @@ void empty_directory(const char *directory);
 /* Makes a directory in `parent` that is removed when the program exits. Call it once. */
 const char *make_scratch(const char *parent);
 
+/* Takes the files under the directory out of the page cache. */
+void drop_from_cache(const char *directory);
+
+/* What the heap holds. */
+double heap_bytes(void);
+
+/* The most that the process has had resident since the last call, over what it had then. */
+double resident_growth(void);
+
+/* Runs `run` in a process of its own, which ends with no tidying up, and brings back `*state`. */
+void run_apart(void (*run)(void *state), void *state, size_t size);
+
 /* Waits until the file system that holds the directory has nothing left to write. */
 void settle(const char *directory);
 
