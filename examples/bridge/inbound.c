@@ -24,6 +24,12 @@ static rd_kafka_topic_partition_t *place_in(rd_kafka_topic_partition_list_t *lis
     return place ? place : rd_kafka_topic_partition_list_add(list, topic, message->partition);
 }
 
+static void forget_round(const struct inbound *inbound)
+{
+    while (inbound->appended->cnt > 0)
+        rd_kafka_topic_partition_list_del_by_idx(inbound->appended, inbound->appended->cnt - 1);
+}
+
 /* With the cluster's count and Kafka's partitioner, a key has the same partition on both sides. */
 static int make_partition(const struct inbound *inbound, const char *topic, int32_t partition,
                           bool is_new, struct libmq_error *err)
@@ -94,6 +100,11 @@ static bool keep(const struct inbound *inbound, const rd_kafka_message_t *messag
     free(headers);
     if (rc == 0)
         place_in(inbound->appended, message)->offset = message->offset + 1;
+    /* That concerns earlier records, and no flush will say so again. */
+    if (rc == LIBMQ_ENOTWRITTEN || rc == LIBMQ_EUNKNOWN) {
+        forget_round(inbound);
+        return forwarder_say(inbound->forwarder, "%s", err.message);
+    }
     return rc == 0 || rc == LIBMQ_EFULL ||
            forwarder_say(
                inbound->forwarder, "%s-%" PRId32 ": offset %" PRId64 " was not forwarded: %s",
@@ -146,7 +157,7 @@ static bool take_round(const struct inbound *inbound)
 
 /* A buffered topic acknowledges before it syncs, and Kafka must not forget what a power cut can
  * take. */
-static bool commit_round(struct inbound *inbound)
+static bool commit_round(const struct inbound *inbound)
 {
     struct libmq_error err;
     int rc = libmq_flush(inbound->producer, LIBMQ_FOREVER, &err);
@@ -156,8 +167,7 @@ static bool commit_round(struct inbound *inbound)
     /* That fails for a partition which has passed to another, whose records then come again. */
     if (rc == 0 && inbound->appended->cnt > 0)
         rd_kafka_offsets_store(inbound->forwarder->kafka, inbound->appended);
-    while (rd_kafka_topic_partition_list_del_by_idx(inbound->appended, inbound->appended->cnt - 1))
-        continue;
+    forget_round(inbound);
     return rc == 0 || forwarder_say(inbound->forwarder, "%s", err.message);
 }
 

@@ -96,6 +96,22 @@ static void handle_signals(void (*handler)(int))
     sigaction(SIGINT, &action, NULL);
 }
 
+/* They would go with this process, after Kafka has been told that they arrived. */
+static bool has_memory_topic(struct libmq_store *store, const struct forwarder_options *options)
+{
+    bool has_one = false;
+    for (size_t i = 0; options->is_inbound && !has_one && i < options->topic_count; i++) {
+        struct libmq_topic_info *info;
+        has_one = libmq_topic_describe(store, options->topics[i], &info, NULL) == 0 &&
+                  info->options->durability == LIBMQ_MEMORY;
+        if (has_one)
+            fprintf(stderr, "mqbridge: topic %s is in memory, so it would keep nothing\n",
+                    info->name);
+        libmq_free(info);
+    }
+    return has_one;
+}
+
 int main(int argc, char **argv)
 {
     struct forwarder_options options = {.brokers = "", .group = "mqbridge", .log = report};
@@ -111,7 +127,8 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     handle_signals(on_signal);
     int rc = libmq_open(path, &of_store, &store, &err);
-    const bool is_well = rc == 0 && forwarder_run(running, store);
+    const bool is_well =
+        rc == 0 && !has_memory_topic(store, &options) && forwarder_run(running, store);
     if (rc != 0 || (rc = libmq_close(store, &err)) != 0)
         report(NULL, err.message);
     handle_signals(SIG_DFL);

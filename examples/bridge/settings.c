@@ -32,7 +32,9 @@ static const struct setting of_outbound[] = {
 
 static const struct setting of_inbound[] = {
     {"log_level", "4", false},
-    {"auto.offset.reset", "earliest", false},
+    {"session.timeout.ms", "10000", false},
+    {"auto.offset.reset", "smallest", true},
+    {"isolation.level", "read_committed", true},
     {"auto.commit.interval.ms", "1000", false},
     {"enable.auto.commit", "true", true},
     {"enable.auto.offset.store", "false", true},
@@ -46,6 +48,7 @@ static const struct {
 } refused[] = {
     {"debug", "its output can hold secrets"},
     {"transactional.id", "the bridge makes no transactions"},
+    {"test.mock.num.brokers", "the records would go nowhere"},
     {"group.id", "the group has an option of its own"},
 };
 

@@ -2,6 +2,9 @@
 #include "connection.h"
 #include "topics.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 static void put_node(struct request *request)
 {
     const struct settings *settings = &request->broker->settings;
@@ -103,6 +106,24 @@ static void create_missing(struct request *request)
     put_metadata(request);
 }
 
+static int compare_topics(const void *a, const void *b)
+{
+    return strcmp(((const struct part *)a)->topic, ((const struct part *)b)->topic);
+}
+
+/* Else a short request could ask for a response of any size. */
+static void drop_repeats(struct request *request)
+{
+    size_t kept = 1;
+    if (request->part_count == 0)
+        return;
+    qsort(request->parts, request->part_count, sizeof *request->parts, compare_topics);
+    for (size_t i = 1; i < request->part_count; i++)
+        if (compare_topics(&request->parts[kept - 1], &request->parts[i]) != 0)
+            request->parts[kept++] = request->parts[i];
+    request->part_count = kept;
+}
+
 void handle_metadata(struct request *request)
 {
     struct input *in = &request->in;
@@ -113,6 +134,7 @@ void handle_metadata(struct request *request)
     if (!request_is_sound(request))
         return;
     bool is_missing = false;
+    drop_repeats(request);
     request->wants_all = count < 0 || (count == 0 && request->version == 0);
     for (size_t i = 0; i < request->part_count; i++) {
         look_up(request, &request->parts[i]);

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Checking a compressed batch takes a while, and other connections must get their turn. */
 #define TURN_MS 5
@@ -53,7 +54,9 @@ static void answer_if_done(struct request *request)
 
 static void fail(struct part *part, const struct libmq_error *err)
 {
-    part->code = err->code == LIBMQ_EINVAL ? KAFKA_INVALID_RECORD : code_of(err->code);
+    part->code = err->code == LIBMQ_EINVAL      ? KAFKA_INVALID_RECORD
+                 : err->code == LIBMQ_ENOTFOUND ? KAFKA_UNKNOWN_PRODUCER_ID
+                                                : code_of(err->code);
     part->message = strdup(err->message);
 }
 
@@ -160,7 +163,10 @@ void handle_produce(struct request *request)
     struct input *in = &request->in;
     request->name = request->version >= 3 ? take_nullable_string(in) : NULL;
     request->produce.acks = take_i16(in);
-    request->produce.deadline = now_ms() + take_i32(in);
+    const int32_t timeout_ms = take_i32(in);
+    /* Its client may have gone. */
+    request->produce.deadline =
+        now_ms() + MIN(timeout_ms, request->broker->settings.limits.stall_ms);
     parts_take(request, take_count(in), take_records);
     if (!request_is_sound(request))
         return;

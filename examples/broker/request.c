@@ -9,6 +9,8 @@
 #define API_VERSIONS 18
 #define ERRAND_STACK_BYTES (1 << 20)
 #define ERRANDS_AT_ONCE 64
+/* About what libmq keeps for each event that is yet to come. */
+#define PENDING_BYTES 1536
 
 static request_fn handle_api_versions;
 
@@ -92,7 +94,7 @@ void request_free(struct request *request)
 size_t request_bytes(const struct request *request)
 {
     return sizeof *request + request->capacity + request->out.capacity +
-           request->part_capacity * sizeof *request->parts;
+           request->part_capacity * sizeof *request->parts + request->pending * PENDING_BYTES;
 }
 
 static const struct api *api_for(int16_t key)

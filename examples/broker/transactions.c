@@ -29,7 +29,7 @@ struct transactor *take_transactor(struct request *request)
         request->code = KAFKA_CONCURRENT_TRANSACTIONS;
     else if (!transactor || !transactor->producer ||
              libmq_producer_id(transactor->producer) != request->producer.id)
-        request->code = KAFKA_INVALID_PRODUCER_ID_MAPPING;
+        request->code = KAFKA_UNKNOWN_PRODUCER_ID;
     else if (libmq_producer_epoch(transactor->producer) != request->producer.epoch)
         request->code = KAFKA_INVALID_PRODUCER_EPOCH;
     return request->code ? NULL : transactor;
@@ -303,7 +303,7 @@ void handle_end_txn(struct request *request)
         send_off(request, transactor, end);
         return;
     }
-    if (request->code == KAFKA_INVALID_PRODUCER_ID_MAPPING)
+    if (request->code == KAFKA_UNKNOWN_PRODUCER_ID)
         request->code = commits ? KAFKA_INVALID_TXN_STATE : KAFKA_NONE;
     else if (transactor && commits != transactor->has_committed)
         request->code = KAFKA_INVALID_TXN_STATE;

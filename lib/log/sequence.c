@@ -94,6 +94,12 @@ int lmq_append_check_sequence(struct lmq_append *append, struct libmq_error *err
     const int found = settle_as_retry(append);
     if (found == 1)
         return 1;
+    if (source->queued + source->recent_count == 0)
+        return lmq_fail(err, LIBMQ_ENOTFOUND,
+                        "%s: the batch has sequence %" PRId32
+                        ", but nothing is known here of producer %" PRId64
+                        "; it must start from sequence 0",
+                        name, stamp->sequence, source->id);
     if (found != 0)
         return lmq_fail(err, LIBMQ_ESEQUENCE,
                         "%s: the batch repeats one of an aborted transaction; send its records "

@@ -306,7 +306,7 @@ static void send_remote(struct trade *t)
     }
     for (uint64_t copies = 1 + below(t, 2); copies > 0; copies--) {
         const int rc = send_remote_batch(t);
-        if (rc == LIBMQ_ESEQUENCE)
+        if (rc == LIBMQ_ESEQUENCE || rc == LIBMQ_ENOTFOUND)
             model_violate(t->workload->model, "%s", test_error.message);
         succeeded(t, rc);
     }

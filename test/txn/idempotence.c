@@ -17,7 +17,7 @@ TEST(a_retry_gets_the_first_copys_offsets_and_a_gap_is_refused)
     ck_assert_int_eq(offer(store, STAMP(7, 0, 4), "e"), LIBMQ_ESEQUENCE);
     SAYS("has sequence 4, but 3 comes next");
     ck_assert_int_eq(offer(store, STAMP(7, 0, 2), "c d"), LIBMQ_ESEQUENCE);
-    ck_assert_int_eq(offer(store, STAMP(9, 0, 1), "y"), LIBMQ_ESEQUENCE);
+    ck_assert_int_eq(offer(store, STAMP(9, 0, 1), "y"), LIBMQ_ENOTFOUND);
     HOLDS(store, "t", "a b x c");
     scene_end(&sim, store);
 }
@@ -125,7 +125,7 @@ TEST(a_partition_remembers_a_bounded_number_of_producers_and_always_the_latest)
     store = scene_open(&sim);
     for (int64_t id = count - LMQ_KEPT_SOURCES; id < count; id++)
         REQUIRE(offer(store, STAMP(id, 0, 0), "a") == id);
-    ck_assert_int_eq(offer(store, STAMP(0, 0, 1), "b"), LIBMQ_ESEQUENCE);
+    ck_assert_int_eq(offer(store, STAMP(0, 0, 1), "b"), LIBMQ_ENOTFOUND);
     scene_end(&sim, store);
 }
 
