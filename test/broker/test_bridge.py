@@ -157,6 +157,20 @@ class Forwarding(Bridged):
             self.assertRegex(said, "t-0: offset 1 was not forwarded.*max.message.bytes")
             self.assertEqual(self.mqctl("consume", "t", store=self.local), b"small\n")
 
+    def test_nothing_is_committed_that_the_store_could_not_write(self):
+        self.send("t", [f"{i:0500}" for i in range(20000)])
+        argv = self.argv("--from", self.broker.address, "t", "--once")
+        self.assertIn("File too large", self.run_program(["prlimit", "--fsize=3000000", *argv], status=1))
+        self.bridge("--from", self.broker.address, "t")
+        self.assert_at_least_once(self.mqctl("consume", "t", store=self.local).split(), 20000)
+
+    def test_a_memory_topic_and_settings_that_would_skip_records_are_refused(self):
+        self.mqctl("create", "t", "--set", "durability=memory", store=self.local)
+        self.assertIn("is in memory", self.bridge("--from", self.broker.address, "t", status=1))
+        for name, value in (("auto.offset.reset", "latest"), ("isolation.level", "read_uncommitted")):
+            said = self.bridge("--from", self.broker.address, "t", status=1, settings=f"{name}={value}".encode())
+            self.assertIn(f"changes {name}", said)
+
     def test_a_missing_topic_or_store_is_named(self):
         self.assertIn("local", self.bridge("--to", self.broker.address, "t", status=1))
         self.fill([1])

@@ -156,6 +156,26 @@ class Limits(Served):
         self.await_report("has stalled")
         self.assertIsNone(receive(reader))
 
+    def test_a_long_poll_counts_with_every_partition_that_it_names(self):
+        self.create("t")
+        head = struct.pack(">iiiibi", -1, 3600000, 1, 1 << 20, 0, 1) + text("t") + struct.pack(">i", 5000)
+        self.connect().sendall(frame(1, 4, head + struct.pack(">iqi", 0, 0, 1 << 20) * 5000))
+        self.await_report("--max-buffered-bytes")
+
+    def test_a_topic_that_is_named_many_times_is_described_once(self):
+        self.create("t", 100)
+        client = self.connect()
+        client.sendall(frame(3, 1, struct.pack(">i", 1) + text("t")))
+        client.sendall(frame(3, 1, struct.pack(">i", 5000) + text("t") * 5000))
+        self.assertEqual(receive(client), receive(client))
+
+    def test_a_wait_for_room_ends_whatever_the_client_allows(self):
+        self.create("t", durability="memory", memory_bytes="1048576")
+        client = self.connect()
+        request = produce("t", bytes(50000)).replace(struct.pack(">i", 30000), b"\x7f\xff\xff\xff", 1)
+        code, _ = until(lambda: client.sendall(request) or (said := outcome(receive(client)))[0] and said)
+        self.assertEqual(code, 7)
+
     def test_whoever_buffers_the_most_is_closed(self):
         modest = self.connect()
         for _ in range(3):

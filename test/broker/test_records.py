@@ -176,3 +176,12 @@ class Records(Case):
         self.assertEqual(producer.flush(PATIENCE_S), 0)
         self.assertEqual(acked, [None] * 20000)
         self.assertEqual(self.values("t"), [str(i) for i in range(20000)])
+
+    def test_an_idempotent_producer_goes_on_when_its_topic_is_made_anew(self):
+        producer = self.producer(enable_idempotence=True)
+        for value in ("old", "new"):
+            self.create("t")
+            producer.produce("t", value)
+            self.assertEqual(producer.flush(PATIENCE_S), 0)
+            self.assertEqual(self.values("t"), [value])
+            self.admin().delete_topics(["t"])["t"].result()
