@@ -30,7 +30,7 @@ for folder in lib/*/; do
         "may include only $layer$below"
     [ "$layer" = io ] || forbid "lib/$layer" \
         '#include <(fcntl|unistd|dirent|liburing|sys/stat|sys/sendfile)\.h>|clock_gettime|getenv' \
-        '^$' 'files and clocks belong to lib/io'
+        '^lib/base/thread.c:.*unistd' 'files and clocks belong to lib/io'
 done
 
 for folder in examples bench; do

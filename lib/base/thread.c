@@ -1,10 +1,13 @@
 #include "base/thread.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 int lmq_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
@@ -36,6 +39,16 @@ void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadlin
     }
     const struct timespec until = {deadline / LMQ_NS_PER_S, deadline % LMQ_NS_PER_S};
     pthread_cond_timedwait(cond, mutex, &until);
+}
+
+void lmq_futex_wait(const _Atomic uint32_t *word, uint32_t seen, uint32_t bits)
+{
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, seen, NULL, NULL, bits);
+}
+
+void lmq_futex_wake(const _Atomic uint32_t *word, uint32_t bits)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_BITSET_PRIVATE, INT32_MAX, NULL, NULL, bits);
 }
 
 void lmq_spin_yield(void)

@@ -17,6 +17,12 @@ int lmq_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
 void lmq_cond_init(pthread_cond_t *cond);
 void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
 
+/* Sleeps, unless `*word` is no longer `seen`, until a wake for one of `bits`, or for no reason. */
+void lmq_futex_wait(const _Atomic uint32_t *word, uint32_t seen, uint32_t bits);
+
+/* The word may have been freed. */
+void lmq_futex_wake(const _Atomic uint32_t *word, uint32_t bits);
+
 /* For a longer spin: it lets the awaited thread run, should that be on the same processor. */
 void lmq_spin_yield(void);
 

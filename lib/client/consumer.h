@@ -89,8 +89,9 @@ struct libmq_consumer {
     bool expired; /* it stalled, and is out of the group until it polls */
     bool in_call;
     bool in_callback;
-    bool owes_poll;     /* its last poll did not run dry, or something has happened since */
-    atomic_bool nudged; /* for a poll that spins */
+    bool owes_poll;       /* its last poll did not run dry, or something has happened since */
+    int64_t gather_until; /* a deadline, after a busy producer's batch; or 0 */
+    atomic_bool nudged;   /* for a poll that spins */
     struct lmq_post poll_post;
     struct lmq_post assignment_post;
     struct lmq_job stall_timer;

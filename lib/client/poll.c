@@ -5,6 +5,9 @@
 
 /* More at once would only push the first ones out of the cache. */
 #define MAX_MESSAGES_AT_ONCE 1024
+/* About what a sleep and a wake-up cost. */
+#define GATHER_NS 20000
+#define BUSY_RECORDS 2
 
 /* Says once of each deleted topic that it is gone, and stops reading it. */
 static int report_deletion(struct libmq_consumer *consumer, struct libmq_error *err)
@@ -104,6 +107,10 @@ static int read_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor, 
     if (log->memory && lmq_log_readable(log)) {
         lmq_consumer_lend(consumer, cursor->topic, lmq_memory_read(log, cursor->offset));
         *run = (struct lmq_run){consumer->block->data, consumer->block->size};
+        const bool is_busy =
+            consumer->block->end_offset - consumer->block->base_offset >= BUSY_RECORDS &&
+            !log->engine->stepped;
+        consumer->gather_until = is_busy ? log->engine->io->now(log->engine->io) + GATHER_NS : 0;
         return 0;
     }
     lmq_consumer_lend(consumer, cursor->topic, NULL);
@@ -163,6 +170,24 @@ static bool spin(struct libmq_consumer *consumer, int64_t deadline)
     return atomic_load_explicit(&consumer->nudged, memory_order_relaxed);
 }
 
+/* A reader that has caught up with a busy producer in memory would take its records a few at a
+ * time, and the two would mostly fight for the lock. So it lets a batch gather. A lone record, as
+ * in a request and its reply, is no sign of a busy producer. Returns whether it has waited. */
+static bool let_gather(struct libmq_consumer *consumer, int64_t deadline)
+{
+    struct lmq_engine *engine = &consumer->handle.store->engine;
+    const struct lmq_cursor *next = LMQ_LIST_FIRST(&consumer->ready, struct lmq_cursor, watch.link);
+    if (!consumer->gather_until || next->offset < next->log->visible.offset)
+        return false;
+    const int64_t until = LMQ_MIN(consumer->gather_until, deadline);
+    consumer->gather_until = 0;
+    lmq_unlock(engine);
+    while (engine->io->now(engine->io) < until)
+        lmq_spin_yield();
+    lmq_lock(engine);
+    return true;
+}
+
 static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
                         struct libmq_error *err)
 {
@@ -181,8 +206,9 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
         } else if (consumer->current) {
             rc = continue_run(consumer, err);
         } else if (consumer->ready.first) {
-            rc = start_run(consumer, LMQ_LIST_POP(&consumer->ready, struct lmq_cursor, watch.link),
-                           err);
+            if (!let_gather(consumer, deadline))
+                rc = start_run(consumer,
+                               LMQ_LIST_POP(&consumer->ready, struct lmq_cursor, watch.link), err);
         } else if (!has_looked) {
             rc = lmq_consumer_follow(consumer, err);
             has_looked = true;

@@ -203,6 +203,8 @@ static int await_record(struct libmq_producer *producer, int64_t deadline, struc
         lmq_writer_drive(lane);
     else
         lmq_writer_kick(lane->log);
+    if (deadline == LMQ_NEVER && producer->awaited && !lane->log->engine->stepped)
+        lmq_vigil_keep(lane->log->engine, &producer->vigil, lmq_writer_next_sync(lane->log));
     while (producer->awaited &&
            lmq_engine_wait(lane->log->engine, &producer->handle.cond, deadline))
         continue;

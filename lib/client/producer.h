@@ -95,6 +95,7 @@ struct libmq_producer {
 
     struct lmq_receipt *awaited; /* by libmq_produce_sync(), until it is settled */
     struct libmq_error *awaited_err;
+    struct lmq_vigil vigil;
 
     bool refusing; /* there is a failure that the caller has not heard of */
     size_t unreported;

@@ -139,6 +139,7 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
         pthread_cond_signal(&producer->handle.cond);
 
     if (is_awaited) {
+        lmq_vigil_end(&producer->handle.store->engine, &producer->vigil);
         producer->awaited = NULL;
         next_ack(&producer->ack, receipt);
         if (failure)

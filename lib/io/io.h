@@ -85,7 +85,8 @@ struct lmq_request {
     const struct iovec *pieces; /* NULL for a sync */
     int piece_count;
     int64_t position;
-    int64_t result; /* bytes written, which may be short; 0 for a sync; or a negative errno */
+    bool writes_back; /* a sync will follow, so the disk may as well start on these bytes */
+    int64_t result;   /* bytes written, which may be short; 0 for a sync; or a negative errno */
     void (*done)(struct lmq_request *request); /* for the submitter's own use */
 };
 

@@ -4,6 +4,7 @@
 #include "io/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 
 #define MAX_WORKERS 8
@@ -37,6 +38,8 @@ static void *work(void *argument)
         pthread_mutex_unlock(&plain->lock);
         r->result = r->pieces ? io->write(io, r->fd, r->pieces, r->piece_count, r->position)
                               : io->sync(io, r->fd, LMQ_SYNC_RECORDS);
+        if (r->writes_back)
+            sync_file_range(r->fd, r->position, 0, SYNC_FILE_RANGE_WRITE);
         pthread_mutex_lock(&plain->lock);
         plain->unfinished--;
         lmq_list_push(&plain->finished, &r->link);

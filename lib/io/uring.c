@@ -4,6 +4,7 @@
 #include "io/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <liburing.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -25,6 +26,17 @@ static void uring_submit(struct lmq_queue *queue, struct lmq_request *request)
     lmq_list_push(&((struct uring *)queue)->backlog, &request->link);
 }
 
+/* It does not wait for the disk, so any error is left for the sync to report. */
+static void add_write_back(struct uring *uring, struct io_uring_sqe *write,
+                           const struct lmq_request *request)
+{
+    struct io_uring_sqe *sqe = io_uring_get_sqe(&uring->ring);
+    write->flags |= IOSQE_IO_LINK;
+    io_uring_prep_sync_file_range(sqe, request->fd, 0, (uint64_t)request->position,
+                                  SYNC_FILE_RANGE_WRITE);
+    io_uring_sqe_set_data(sqe, uring);
+}
+
 static void fill_ring(struct uring *uring)
 {
     struct io_uring_sqe *sqe;
@@ -33,7 +45,8 @@ static void fill_ring(struct uring *uring)
         io_uring_sqe_set_data(sqe, NULL);
         uring->listening = true;
     }
-    while (uring->backlog.first && (sqe = io_uring_get_sqe(&uring->ring))) {
+    while (uring->backlog.first && io_uring_sq_space_left(&uring->ring) >= 2) {
+        sqe = io_uring_get_sqe(&uring->ring);
         struct lmq_request *request = LMQ_LIST_POP(&uring->backlog, struct lmq_request, link);
         if (request->pieces)
             io_uring_prep_writev(sqe, request->fd, request->pieces, (unsigned)request->piece_count,
@@ -41,6 +54,8 @@ static void fill_ring(struct uring *uring)
         else
             io_uring_prep_fsync(sqe, request->fd, IORING_FSYNC_DATASYNC);
         io_uring_sqe_set_data(sqe, request);
+        if (request->writes_back)
+            add_write_back(uring, sqe, request);
     }
 }
 
@@ -49,6 +64,11 @@ static void reap(struct uring *uring, struct lmq_list *done)
     struct io_uring_cqe *cqe;
     while (io_uring_peek_cqe(&uring->ring, &cqe) == 0) {
         struct lmq_request *request = io_uring_cqe_get_data(cqe);
+        if (io_uring_cqe_get_data(cqe) == uring) {
+            /* A write-back is only a hint. */
+            io_uring_cqe_seen(&uring->ring, cqe);
+            continue;
+        }
         if (!request) {
             lmq_bell_hush(uring->bell);
             uring->listening = false;

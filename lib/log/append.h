@@ -101,6 +101,9 @@ void lmq_writer_drive(struct lmq_lane *lane);
 /* The same for batches that need no sync: it only writes, beside a running sync too. */
 void lmq_writer_hurry(struct lmq_lane *lane);
 
+/* Numbers the sync that will most likely cover what is queued now; each log in its own way. */
+uint64_t lmq_writer_next_sync(const struct lmq_log *log);
+
 /* Has the last segment finished, unless it is empty. The cleaner is called when that is done. */
 void lmq_writer_ask_roll(struct lmq_log *log);
 

@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 #define LOCK_SPINS 100
@@ -54,6 +55,42 @@ void lmq_lock_contended(struct lmq_engine *engine)
             return;
     }
     pthread_mutex_lock(&engine->lock);
+}
+
+void lmq_unlock_and_wake(struct lmq_engine *engine)
+{
+    const uint32_t bits = engine->due_bits;
+    engine->due_bits = 0;
+    engine->gong++;
+    pthread_mutex_unlock(&engine->lock);
+    lmq_futex_wake(&engine->gong, bits);
+}
+
+void lmq_vigil_keep(struct lmq_engine *engine, struct lmq_vigil *vigil, uint64_t turn)
+{
+    const uint32_t bit = UINT32_C(1) << turn % 32;
+    vigil->bit = bit;
+    lmq_unlock(engine);
+    for (uint32_t seen; (seen = engine->gong, vigil->bit);)
+        lmq_futex_wait(&engine->gong, seen, bit);
+    lmq_lock(engine);
+}
+
+void lmq_vigil_end(struct lmq_engine *engine, struct lmq_vigil *vigil)
+{
+    if (vigil->bit)
+        engine->due_bits |= atomic_exchange(&vigil->bit, 0);
+}
+
+/* It releases the lock without lmq_unlock(). */
+static void sleep_on(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline)
+{
+    if (engine->due_bits) {
+        engine->gong++;
+        lmq_futex_wake(&engine->gong, engine->due_bits);
+        engine->due_bits = 0;
+    }
+    lmq_cond_wait(cond, &engine->lock, deadline);
 }
 
 int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms)
@@ -193,7 +230,7 @@ static void *chore_main(void *argument)
     lmq_lock(engine);
     while (!engine->stopping)
         if (!run_chore(engine))
-            lmq_cond_wait(&engine->chore_bell, &engine->lock, first_due(&engine->chores));
+            sleep_on(engine, &engine->chore_bell, first_due(&engine->chores));
     lmq_unlock(engine);
     return NULL;
 }
@@ -255,7 +292,7 @@ bool lmq_engine_wait(struct lmq_engine *engine, pthread_cond_t *cond, int64_t de
     }
     struct sleeper sleeper = {.cond = cond};
     lmq_list_push(&engine->sleepers, &sleeper.link);
-    lmq_cond_wait(cond, &engine->lock, deadline);
+    sleep_on(engine, cond, deadline);
     lmq_list_remove(&sleeper.link);
     return true;
 }

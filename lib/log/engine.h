@@ -31,6 +31,8 @@ struct lmq_engine {
     bool stepped;
 
     pthread_mutex_t lock;
+    _Atomic uint32_t gong;    /* counts the wakes of vigils */
+    uint32_t due_bits;        /* of the vigils to wake, once the lock is free */
     bool closing;             /* no new work is accepted */
     pthread_cond_t quiet;     /* something that others wait out has ended */
     struct lmq_list sleepers; /* in lmq_engine_wait() */
@@ -90,10 +92,27 @@ static inline void lmq_lock(struct lmq_engine *engine)
         lmq_lock_contended(engine);
 }
 
+void lmq_unlock_and_wake(struct lmq_engine *engine);
+
 static inline void lmq_unlock(struct lmq_engine *engine)
 {
-    pthread_mutex_unlock(&engine->lock);
+    if (engine->due_bits)
+        lmq_unlock_and_wake(engine);
+    else
+        pthread_mutex_unlock(&engine->lock);
 }
+
+/* A wait with no limit that many threads may share, as for a sync. Those with one bit are woken by
+ * one system call, and only once the lock is free; a signal for each, under the lock, would have
+ * them all wake just to queue for it. */
+struct lmq_vigil {
+    _Atomic uint32_t bit; /* 0 while nobody waits */
+};
+
+/* Releases the lock until the vigil is ended. Those that will end together should have one `turn`.
+ */
+void lmq_vigil_keep(struct lmq_engine *engine, struct lmq_vigil *vigil, uint64_t turn);
+void lmq_vigil_end(struct lmq_engine *engine, struct lmq_vigil *vigil);
 
 /* The deadline `timeout_ms` from now; LMQ_NEVER for LIBMQ_FOREVER. Needs no lock. */
 int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms);

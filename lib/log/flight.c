@@ -231,6 +231,7 @@ void lmq_flight_write(struct lmq_log *log, bool by_caller)
     pad(log);
     if (!by_caller && !is_small) {
         write->done = on_written;
+        write->writes_back = log->settings.durable && flight->syncing;
         engine->queue->submit(engine->queue, write);
         return;
     }

@@ -5,6 +5,7 @@
  *
  * A log is "in flight" from its first write until all is synced. It holds its descriptor that long,
  * so that no write-back error can be lost. Flights are limited, and logs take turns at them. */
+#include "base/map.h"
 #include "log/files.h"
 #include "log/flight.h"
 
@@ -347,6 +348,12 @@ void lmq_writer_hurry(struct lmq_lane *lane)
          lane->unsettled > 0 && (move = next_move(log)) != MOVE_NONE && move != MOVE_SYNC;)
         make(log, move, true);
     lmq_writer_kick(log);
+}
+
+uint64_t lmq_writer_next_sync(const struct lmq_log *log)
+{
+    return lmq_scatter((uintptr_t)log) + (uint64_t)log->counters.syncs +
+           (log->flight && log->flight->syncing);
 }
 
 void lmq_writer_ask_roll(struct lmq_log *log)
