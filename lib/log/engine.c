@@ -138,7 +138,14 @@ static bool run_jobs(struct lmq_engine *engine)
 static void await_requests(struct lmq_engine *engine, int64_t deadline)
 {
     struct lmq_list done = {0};
-    deadline = engine->jobs.first ? 0 : LMQ_MIN(deadline, first_due(&engine->timers));
+    if (engine->due_bits) {
+        lmq_unlock_quietly(engine);
+        engine->queue->wait(engine->queue, 0, &done);
+        lmq_lock(engine);
+    }
+    deadline = engine->jobs.first || done.first || engine->stopping
+                   ? 0
+                   : LMQ_MIN(deadline, first_due(&engine->timers));
     engine->asleep = deadline > 0 && !engine->stepped;
     lmq_unlock(engine);
     engine->queue->wait(engine->queue, deadline, &done);
@@ -216,7 +223,7 @@ static void *io_main(void *argument)
     pthread_cond_broadcast(&engine->quiet);
     while (rc == 0 && !engine->stopping) {
         run_jobs(engine);
-        await_requests(engine, engine->stopping ? 0 : LMQ_NEVER);
+        await_requests(engine, LMQ_NEVER);
     }
     lmq_unlock(engine);
     if (rc == 0)

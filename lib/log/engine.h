@@ -102,6 +102,12 @@ static inline void lmq_unlock(struct lmq_engine *engine)
         pthread_mutex_unlock(&engine->lock);
 }
 
+/* For the I/O thread, which gets the disk going again before it wakes anyone. */
+static inline void lmq_unlock_quietly(struct lmq_engine *engine)
+{
+    pthread_mutex_unlock(&engine->lock);
+}
+
 /* A wait with no limit that many threads may share, as for a sync. Those with one bit are woken by
  * one system call, and only once the lock is free; a signal for each, under the lock, would have
  * them all wake just to queue for it. */

@@ -235,7 +235,7 @@ void lmq_flight_write(struct lmq_log *log, bool by_caller)
         engine->queue->submit(engine->queue, write);
         return;
     }
-    lmq_unlock(engine);
+    (by_caller ? lmq_unlock : lmq_unlock_quietly)(engine);
     write->result = engine->io->write(engine->io, write->fd, write->pieces, write->piece_count,
                                       write->position);
     lmq_lock(engine);
