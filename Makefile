@@ -9,8 +9,20 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 MANDIR ?= $(PREFIX)/share/man
 BUILD ?= build
-CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+
+# Unless CFLAGS is given, the library is kept small: only what each record passes through is built
+# for speed, and the tables for unwinding are left to the debug information.
+ifeq ($(origin CFLAGS),undefined)
+CFLAGS := -O2 -g
+FOR_SIZE := -Os -fno-asynchronous-unwind-tables
+FOR_SPEED := -fno-asynchronous-unwind-tables
+endif
+HOT := $(wildcard lib/io/*.c) $(patsubst %,lib/%.c,topic/partitioner \
+	$(addprefix base/,buffer crc32c map xxh3) $(addprefix format/,admit batch decoder queue terms) \
+	$(addprefix log/,append budget engine flight keymap memory pass scan writer) \
+	$(addprefix client/,admit poll produce receipt record) \
+	$(addprefix queue/,backlog claim flow job save scan settle tap tasks))
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wcast-qual -Wwrite-strings -Wpointer-arith
@@ -50,7 +62,7 @@ deps: ## install the missing packages that the other goals need (Debian, Ubuntu)
 	@sh .ci/deps $(filter-out deps,$(MAKECMDGOALS))
 
 # Changes only when the flags do, so that a change of flags rebuilds.
-$(BUILD)/flags: export FLAGS := $(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+$(BUILD)/flags: export FLAGS := $(CC) $(CPPFLAGS) $(CFLAGS) $(FOR_SIZE) $(LDFLAGS)
 $(BUILD)/flags: FORCE | $(AFTER_DEPS)
 	@$(PKG_CONFIG) --exists 'liburing >= 2.3' libxxhash || \
 		{ echo 'libmq needs pkg-config, liburing 2.3 or later, and xxHash: try `make deps`' >&2; exit 1; }
@@ -64,13 +76,14 @@ $(BUILD)/codecs: FORCE | $(BUILD)/flags
 		{ printf '%s\n' "$$chosen" | cmp -s - $@ || printf '%s\n' "$$chosen" > $@; }
 
 $(LIB_OBJECTS): OWN_CFLAGS = $(LIB_CFLAGS)
+$(LIB_OBJECTS): TUNING = $(if $(filter $<,$(HOT)),$(FOR_SPEED),$(FOR_SIZE))
 $(CODEC_OBJECTS): OWN_CFLAGS = $(LIB_CFLAGS) $(call codecs,cflags)
 $(CODEC_OBJECTS): $(BUILD)/codecs
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	@echo "cc $<"
-	@$(CC) $(LANGUAGE) $(WARNINGS) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(TUNING) -MMD -MP -c -o $@ $<
 
 $(STATIC): $(LIB_OBJECTS)
 	@mkdir -p $(@D)

@@ -269,7 +269,7 @@ static void list_store(struct listing *listing, struct libmq_store *store)
 {
     const struct lmq_table *topics = &store->catalogue.by_name;
     const struct lmq_table *groups = &store->offsets.groups.by_name;
-    const struct labels labels = {"store", "", -1, "", ""};
+    static const struct labels labels = {"store", "", -1, "", ""};
     struct sum sum = {0};
     int64_t topic_count = 0;
     count_counters(&sum, &store->of_deleted_topics);

@@ -161,11 +161,7 @@ static int posix_open(struct lmq_io *io, const char *path, enum lmq_open_how how
         [LMQ_OPEN_CREATE] = O_RDWR | O_CREAT,
         [LMQ_OPEN_REPLACE] = O_RDWR | O_CREAT | O_TRUNC,
     };
-    const int fd = open_at(root_of(io), path, flags[how], io->file_mode);
-    /* This doubles the kernel's read-ahead. */
-    if (fd >= 0)
-        posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-    return fd;
+    return open_at(root_of(io), path, flags[how], io->file_mode);
 }
 
 static void posix_close(struct lmq_io *io, int fd)
