@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #define FEW_DESCRIPTORS 256
-/* Long enough for the checkpoints that follow an append. */
-#define CALM_SECONDS 5
+/* Long enough for checkpoints, and for the kernel to end the ring's idle workers. */
+#define CALM_SECONDS 7
 
 struct errand {
     const struct trial *trial;

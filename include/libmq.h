@@ -2,13 +2,15 @@
  *
  * Errors     A call returns 0 or a negative LIBMQ_E* code. On failure it fills `err`, which may
  *            be NULL, and sets any handle or list that it would have returned to NULL.
- * Threads    A store is shared by threads. Any other handle is used by one thread at a time.
- * Closing    Handles close in any order, and closing NULL does nothing. Each must be closed.
- * Options    Set `size` to the struct's size. A zero field, or a NULL struct, means the default.
- * Timeouts   Milliseconds on a monotonic clock: 0 does not wait, LIBMQ_FOREVER has no limit.
- * Times      Milliseconds since 1970-01-01 UTC.
- * Lists      Linked through `next`, NULL when empty, and released whole with libmq_free().
- * Growth     Structs that the library hands out may gain fields at their end.
+ * Arguments  The handle comes first; then what is acted on, a timeout, options, results and `err`.
+ * Ownership  What you pass need not outlast the call, but for callbacks, their `context` and a
+ * queue of events. A const pointer that comes back is a view, valid as its comment says. Threads A
+ * store is shared by threads. Any other handle is used by one thread at a time. Closing    Handles
+ * close in any order, and closing NULL does nothing. Each must be closed. Options    Set `size` to
+ * the struct's size. A zero field, or a NULL struct, means the default. Timeouts   Milliseconds on
+ * a monotonic clock: 0 does not wait, LIBMQ_FOREVER has no limit. Times      Milliseconds since
+ * 1970-01-01 UTC. Lists      Linked through `next`, NULL when empty, and released whole with
+ * libmq_free(). Growth     Structs that the library hands out may gain fields at their end.
  */
 #ifndef LIBMQ_H
 #define LIBMQ_H
@@ -24,6 +26,8 @@ extern "C" {
 #define LIBMQ_VERSION "0.1.0"
 
 #define LIBMQ_FOREVER (-1)
+#define LIBMQ_NO_WAIT (-2)   /* for a timeout in options, where 0 means the default */
+#define LIBMQ_BACK_OFF (-3)  /* for a failed job's delay: the queue's, which grows with attempts */
 #define LIBMQ_UNLIMITED (-1) /* for a limit in options, where 0 means the default, or no change */
 #define LIBMQ_ANY_PARTITION (-1)  /* producing: by key, or spread evenly without one */
 #define LIBMQ_ALL_PARTITIONS (-1) /* assigning, seeking and describing */
@@ -72,7 +76,7 @@ enum libmq_code {
     LIBMQ_ENOSPC = -4,        /* the disk or a quota is full */
     LIBMQ_ETIMEDOUT = -5,     /* the timeout passed first */
     LIBMQ_EAGAIN = -6,        /* call again when there is room to send, or more input */
-    LIBMQ_EWOKEN = -7,        /* libmq_wakeup() ended the poll */
+    LIBMQ_EWOKEN = -7,        /* a wake-up ended the poll or the claim */
     LIBMQ_ECLOSED = -8,       /* the store is closed */
     LIBMQ_EFORKED = -9,       /* the handle belongs to the parent process */
     LIBMQ_ELOCKED = -10,      /* the store is open for writing elsewhere */
@@ -149,11 +153,11 @@ struct libmq_store_options {
     size_t size;
     enum libmq_open_mode mode;
     enum libmq_backend backend;
-    uint64_t memory_bytes;   /* for records on their way to disk: 64 MiB; at least 256 KiB */
+    int64_t memory_bytes;    /* for records on their way to disk: 64 MiB; at least 256 KiB */
     uint32_t max_open_files; /* on segments: 128, or a quarter of RLIMIT_NOFILE; at least 4 */
     uint32_t file_mode;      /* of new files, less the umask: 0600, or what the store last used */
     libmq_log_fn *log;
-    void *log_context;
+    void *context;     /* for `log` */
     int64_t max_bytes; /* a cap on all its files, from 4 MiB: what the store last used, or none */
     int64_t slice_timeout_ms; /* under a cap, how long a slice may hold a deleted file: 10,000 */
 };
@@ -274,7 +278,8 @@ enum libmq_switch {
     LIBMQ_ON
 };
 
-/* Each comment gives the setting's text name and its default. */
+/* Each comment gives the setting's text name and its default. In other options, too, a default
+ * follows a colon. */
 struct libmq_topic_options {
     size_t size;
     int32_t partitions;                 /* 1 */
@@ -367,8 +372,8 @@ int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t p
 
 /* Waits until the topic's acknowledged records are on stable storage, as those of a buffered topic
  * may not be. A memory topic has nothing to wait for. */
-int libmq_topic_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
-                     struct libmq_error *err);
+int libmq_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
+               struct libmq_error *err);
 
 /* Deletes, durably, the records before `offset`, which may be LIBMQ_OFFSET_END, in one partition
  * or in LIBMQ_ALL_PARTITIONS. If it is past the end of any, nothing is deleted. */
@@ -441,8 +446,6 @@ enum libmq_isolation {
 
 /* ---- Producing ------------------------------------------------------------------------------- */
 
-#define LIBMQ_NO_WAIT (-2) /* for a timeout in options, where 0 means the default */
-
 struct libmq_producer_options {
     size_t size;
     bool acks;          /* libmq_poll_ack() reports every record, not only those that failed */
@@ -502,8 +505,8 @@ int16_t libmq_producer_epoch(const struct libmq_producer *producer);
 
 /* Counts the records that were ever stored under the producer's name, in one partition or in
  * LIBMQ_ALL_PARTITIONS. Removed ones count, and aborted ones don't. It flushes first. */
-int libmq_producer_progress(struct libmq_producer *producer, const char *topic, int32_t partition,
-                            int64_t *records, struct libmq_error *err);
+int libmq_producer_stored(struct libmq_producer *producer, const char *topic, int32_t partition,
+                          int64_t *records, struct libmq_error *err);
 
 struct libmq_producer_info {
     struct libmq_producer_info *next;
@@ -516,7 +519,7 @@ struct libmq_producer_info {
 int libmq_producer_list(struct libmq_store *store, struct libmq_producer_info **producers,
                         struct libmq_error *err);
 
-/* Forgets a name that is not in use, and its progress. */
+/* Forgets a name that is not in use, and its counts. */
 int libmq_producer_forget(struct libmq_store *store, const char *name, struct libmq_error *err);
 
 /* ---- Consuming ------------------------------------------------------------------------------- */
@@ -641,7 +644,7 @@ int libmq_poll_many(struct libmq_consumer *consumer, int64_t timeout_ms,
 
 /* Makes the poll in progress, or else the next, return LIBMQ_EWOKEN. Any thread may call it, but
  * not a signal handler. */
-int libmq_wakeup(struct libmq_consumer *consumer, struct libmq_error *err);
+int libmq_consumer_wakeup(struct libmq_consumer *consumer, struct libmq_error *err);
 
 /* Moves one held partition, or LIBMQ_ALL_PARTITIONS held of the topic, to an offset, to
  * LIBMQ_OFFSET_START or to LIBMQ_OFFSET_END. If it fails, none moves. */
@@ -717,7 +720,7 @@ int libmq_group_describe(struct libmq_store *store, const char *group,
 int libmq_group_assign(struct libmq_store *store, const char *group, uint64_t generation,
                        const struct libmq_placement *placements, struct libmq_error *err);
 
-struct libmq_reset {
+struct libmq_reset_options {
     size_t size;
     bool dry_run; /* change nothing; works on a read-only store too */
     bool by_time; /* `to` is a timestamp, as for libmq_offset_at_time() */
@@ -727,7 +730,7 @@ struct libmq_reset {
 /* Sets the commits of a group that has no members, on one partition, on LIBMQ_ALL_PARTITIONS, or
  * with a NULL topic on all its topics. Lists the new positions, unless `positions` is NULL. */
 int libmq_group_reset(struct libmq_store *store, const char *group, const char *topic,
-                      int32_t partition, const struct libmq_reset *reset,
+                      int32_t partition, const struct libmq_reset_options *options,
                       struct libmq_position **positions, struct libmq_error *err);
 
 /* Stores offsets, durably, whoever holds their partitions: for a broker that checks by itself who
@@ -799,8 +802,8 @@ int libmq_transaction_list(struct libmq_store *store, struct libmq_transaction_i
 
 struct libmq_queue_options {
     size_t size;
-    const char *const
-        *bindings; /* routing keys; "*" stands for one word, "#" for any number: "#" */
+    /* Routing keys, in which "*" stands for one word and "#" for any number: just "#". */
+    const char *const *bindings;
     size_t binding_count;
     const char *dead_letter_topic; /* where dead jobs go: they stay. "" takes it away again */
     int64_t lease_ms;              /* 30,000 */
@@ -939,8 +942,6 @@ int libmq_job_ack_async(struct libmq_worker *worker, const struct libmq_job *job
 int libmq_job_release(struct libmq_worker *worker, const struct libmq_job *job,
                       struct libmq_error *err);
 
-#define LIBMQ_BACK_OFF (-3) /* for a delay: the queue's, which grows with the attempts */
-
 /* Has it tried again after the delay; after its last attempt it is dead. `reason` may be NULL. */
 int libmq_job_fail(struct libmq_worker *worker, const struct libmq_job *job, int64_t delay_ms,
                    const char *reason, struct libmq_error *err);
@@ -957,9 +958,9 @@ int libmq_transaction_add_job(struct libmq_producer *producer, struct libmq_work
 
 struct libmq_slice_options {
     size_t size;
-    bool verify;     /* read the bytes and check them first */
-    bool read_ahead; /* bring them into the page cache, so that a send never waits for the disk */
-    uint64_t max_bytes; /* 1 MiB; a slice holds one batch even if that is larger */
+    bool verify;       /* read the bytes and check them first */
+    bool read_ahead;   /* bring them into the page cache, so that a send never waits for the disk */
+    int64_t max_bytes; /* 1 MiB; a slice holds one batch even if that is larger */
     enum libmq_isolation isolation;
     bool raw; /* keep markers and aborted batches, as a Kafka broker does, and list the latter */
 };
@@ -1001,8 +1002,8 @@ int libmq_slice_copy(struct libmq_slice *slice, void *buffer, size_t capacity, s
 
 struct libmq_reader_options {
     size_t size;
-    int64_t first_offset; /* skip records before it; unless 0, the stream must not start later */
-    uint64_t max_batch_bytes; /* refuse a larger batch: 17 MiB, enough for a default topic */
+    int64_t first_offset;    /* skip records before it; unless 0, the stream must not start later */
+    int64_t max_batch_bytes; /* refuse a larger batch: 17 MiB, enough for a default topic */
 };
 
 /* A reader verifies and decodes one partition's batches, in order. It needs no store. */
@@ -1089,7 +1090,7 @@ struct libmq_maintenance_options {
     size_t size;
     bool dry_run; /* for a repair: take no lock, change nothing, and say what would be done */
     libmq_meter_fn *meter;
-    void *meter_context;
+    void *context; /* for `meter` */
 };
 
 /* Checks every byte of the store, beside a writer too. Damage is a finding, not a failure. */

@@ -20,7 +20,7 @@ lint-layers:
 	@sh test/layers.sh
 
 lint-scripts: | $(AFTER_DEPS)
-	mypy --strict --cache-dir=$(BUILD)/mypy bench/chart.py man/check.py test/coverage/report.py
+	mypy --strict --cache-dir=$(BUILD)/mypy bench/chart.py examples/binding.py man/check.py test/coverage/report.py
 	shellcheck .ci/run .ci/deps pkgconfig/codecs.sh $(shell find test -name '*.sh')
 
 $(COMPILERS:%=lint-%): lint-%: | $(AFTER_DEPS)

@@ -162,8 +162,7 @@ static bool commit_round(const struct inbound *inbound)
     struct libmq_error err;
     int rc = libmq_flush(inbound->producer, LIBMQ_FOREVER, &err);
     for (int i = 0; rc == 0 && i < inbound->appended->cnt; i++)
-        rc = libmq_topic_sync(inbound->store, inbound->appended->elems[i].topic, LIBMQ_FOREVER,
-                              &err);
+        rc = libmq_sync(inbound->store, inbound->appended->elems[i].topic, LIBMQ_FOREVER, &err);
     /* That fails for a partition which has passed to another, whose records then come again. */
     if (rc == 0 && inbound->appended->cnt > 0)
         rd_kafka_offsets_store(inbound->forwarder->kafka, inbound->appended);

@@ -129,7 +129,7 @@ static void search(struct request *request, struct part *part)
     const struct libmq_slice_options options = {
         .size = sizeof options,
         .read_ahead = true,
-        .max_bytes = (uint64_t)MAX(MIN(part->max_bytes, request->fetch.max_bytes), 1),
+        .max_bytes = MAX(MIN(part->max_bytes, request->fetch.max_bytes), 1),
         .isolation = request->fetch.isolation,
         .raw = true,
     };

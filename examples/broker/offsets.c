@@ -3,7 +3,6 @@
 
 #define LATEST (-1)
 #define EARLIEST (-2)
-#define MAX_BATCH_BYTES (257 << 20)
 
 static void take_time(struct request *request, struct part *part)
 {
@@ -26,7 +25,7 @@ static int read_time(const struct request *request, struct part *part)
 {
     const struct libmq_slice_options of_slice = {.size = sizeof of_slice, .max_bytes = 1};
     const struct libmq_reader_options of_reader = {
-        .size = sizeof of_reader, .first_offset = part->offset, .max_batch_bytes = MAX_BATCH_BYTES};
+        .size = sizeof of_reader, .first_offset = part->offset, .max_batch_bytes = LIBMQ_UNLIMITED};
     struct libmq_slice *slice;
     struct libmq_reader *reader = NULL;
     const struct libmq_message *message;

@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A signal handler may not call libmq_wakeup(), so an idle follower looks up this often. */
+/* A signal handler may not call libmq_consumer_wakeup(), so an idle follower looks up this often.
+ */
 #define IDLE_SLICE_MS 100
 #define COMMIT_INTERVAL_MS 1000
 /* In place of a partition's end, once that is reached: whatever comes is newer. */

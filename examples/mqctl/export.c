@@ -90,7 +90,7 @@ static int open_slice(struct shipment *shipment, struct libmq_store *store, int6
 {
     for (;;) {
         const struct libmq_slice_options options = {
-            .size = sizeof options, .verify = true, .max_bytes = shipment->slice_bytes};
+            .size = sizeof options, .verify = true, .max_bytes = (int64_t)shipment->slice_bytes};
         const int rc = libmq_slice_open(store, shipment->topic, shipment->partition, offset, 0,
                                         &options, slice, err);
         if (rc != 0)

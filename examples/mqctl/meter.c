@@ -39,7 +39,7 @@ struct libmq_maintenance_options meter_options(struct meter *meter)
     return (struct libmq_maintenance_options){
         .size = sizeof(struct libmq_maintenance_options),
         .meter = meter_update,
-        .meter_context = meter,
+        .context = meter,
     };
 }
 

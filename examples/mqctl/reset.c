@@ -16,10 +16,11 @@ struct request {
     const char *group;
     const char *topic; /* NULL for all of the group's */
     int32_t partition;
-    struct libmq_reset reset;
+    struct libmq_reset_options reset;
 };
 
-static enum status read_target(const char *where, const char *when, struct libmq_reset *reset)
+static enum status read_target(const char *where, const char *when,
+                               struct libmq_reset_options *reset)
 {
     if (!where == !when)
         return MISUSE("--to and --to-time each say where the group goes; give one");

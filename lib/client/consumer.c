@@ -279,7 +279,7 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
     return rc;
 }
 
-int libmq_wakeup(struct libmq_consumer *consumer, struct libmq_error *err)
+int libmq_consumer_wakeup(struct libmq_consumer *consumer, struct libmq_error *err)
 {
     const int rc =
         consumer ? lmq_enter(consumer->handle.store, err) : lmq_fail_null(err, "consumer");

@@ -139,8 +139,8 @@ static int count_progress(struct libmq_producer *producer, const struct lmq_topi
     return rc == 0 && holder->veto == LIBMQ_EFENCED ? lmq_holder_fail(holder, err) : rc;
 }
 
-int libmq_producer_progress(struct libmq_producer *producer, const char *topic, int32_t partition,
-                            int64_t *records, struct libmq_error *err)
+int libmq_producer_stored(struct libmq_producer *producer, const char *topic, int32_t partition,
+                          int64_t *records, struct libmq_error *err)
 {
     if (!producer || !records)
         return lmq_fail_null(err, producer ? "records" : "producer");

@@ -31,7 +31,7 @@ static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
     if (ours->memory_bytes &&
         (ours->memory_bytes < MIN_MEMORY_BYTES || ours->memory_bytes > LMQ_GIB << 20))
         return lmq_fail(err, LIBMQ_EINVAL,
-                        "`memory_bytes` can't be %" PRIu64 ": it is from 256 KiB to 1 PiB",
+                        "`memory_bytes` can't be %" PRId64 ": it is from 256 KiB to 1 PiB",
                         ours->memory_bytes);
     if (ours->max_open_files && ours->max_open_files < MIN_OPEN_FILES)
         return lmq_fail(err, LIBMQ_EINVAL, "`max_open_files` must be at least %d", MIN_OPEN_FILES);

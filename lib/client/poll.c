@@ -35,7 +35,7 @@ static int attend(struct libmq_consumer *consumer, struct libmq_error *err)
         return lmq_fail_closed(err);
     if (consumer->woken) {
         consumer->woken = false;
-        return lmq_fail(err, LIBMQ_EWOKEN, "libmq_wakeup() ended the poll");
+        return lmq_fail(err, LIBMQ_EWOKEN, "libmq_consumer_wakeup() ended the poll");
     }
     atomic_store_explicit(&consumer->handle.attention, false, memory_order_relaxed);
     int rc = lmq_consumer_rebalance(consumer, err);

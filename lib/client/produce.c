@@ -3,6 +3,7 @@
 #include "topic/partitioner.h"
 
 #define MIN_BATCH_BYTES 1024
+#define PREFETCH_BYTES 576
 #define INLINE static inline __attribute__((always_inline))
 
 /* A record that has been checked and routed. */
@@ -113,6 +114,12 @@ INLINE bool add_to_open_batch(struct libmq_producer *producer, const struct parc
     struct lmq_append *append = lmq_lane_borrow(&lane->lane);
     if (!append)
         return false;
+    /* The buffer was last read on another core. */
+    const struct lmq_builder *batch = &append->batch;
+    if (batch->capacity - batch->size > PREFETCH_BYTES) {
+        __builtin_prefetch(batch->data + batch->size + PREFETCH_BYTES - 64, 1);
+        __builtin_prefetch(batch->data + batch->size + PREFETCH_BYTES, 1);
+    }
     const bool added =
         note_token((struct lmq_receipt *)append, parcel->token) &&
         lmq_builder_add(&append->batch, parcel->record, parcel->fields_size, timestamp);

@@ -31,6 +31,11 @@ int libmq_reader_open(const struct libmq_reader_options *options, struct libmq_r
         return rc;
     if (ours.first_offset < 0)
         return lmq_fail(err, LIBMQ_EINVAL, "`first_offset` can't be negative");
+    if (ours.max_batch_bytes < LIBMQ_UNLIMITED)
+        return lmq_fail(err, LIBMQ_EINVAL, "`max_batch_bytes` can't be %" PRId64,
+                        ours.max_batch_bytes);
+    if (ours.max_batch_bytes == LIBMQ_UNLIMITED || ours.max_batch_bytes > LMQ_MAX_BATCH_BYTES)
+        ours.max_batch_bytes = LMQ_MAX_BATCH_BYTES;
     if (ours.max_batch_bytes == 0)
         ours.max_batch_bytes = DEFAULT_MAX_BATCH_BYTES;
     if (!(*reader = malloc(sizeof **reader)))
@@ -38,8 +43,7 @@ int libmq_reader_open(const struct libmq_reader_options *options, struct libmq_r
     **reader = (struct libmq_reader){
         .options = ours,
         .next_offset = LIBMQ_OFFSET_NONE,
-        .decoder = {.max_batch_bytes =
-                        (size_t)LMQ_MIN(ours.max_batch_bytes, (uint64_t)LMQ_MAX_BATCH_BYTES)},
+        .decoder = {.max_batch_bytes = (size_t)ours.max_batch_bytes},
         .message = {.topic = "", .partition = -1},
     };
     return 0;
@@ -118,7 +122,7 @@ static int take_batch(struct libmq_reader *reader, struct libmq_error *err)
                             LIBMQ_OFFSET_NONE, err);
     if (batch.size > reader->options.max_batch_bytes)
         return lmq_fail(err, LIBMQ_ETOOBIG,
-                        "a batch of %" PRIu32 " bytes is larger than `max_batch_bytes`, %" PRIu64,
+                        "a batch of %" PRIu32 " bytes is larger than `max_batch_bytes`, %" PRId64,
                         batch.size, reader->options.max_batch_bytes);
     if (batch.size > available)
         return lmq_fail(err, LIBMQ_EAGAIN, "the reader needs more bytes");

@@ -54,8 +54,8 @@ static int gather_topics(struct libmq_store *store, const char *group, const cha
 }
 
 /* With no `reset`, the commit is to be deleted. */
-static int aim(struct lmq_log *log, const struct libmq_reset *reset, struct targets *targets,
-               struct libmq_error *err)
+static int aim(struct lmq_log *log, const struct libmq_reset_options *reset,
+               struct targets *targets, struct libmq_error *err)
 {
     int64_t offset = reset ? reset->to : LIBMQ_OFFSET_NONE;
     int rc = lmq_check_in_reach(log, err);
@@ -73,8 +73,8 @@ static int aim(struct lmq_log *log, const struct libmq_reset *reset, struct targ
     return rc;
 }
 
-static int aim_all(int32_t partition, const struct libmq_reset *reset, struct targets *targets,
-                   struct libmq_error *err)
+static int aim_all(int32_t partition, const struct libmq_reset_options *reset,
+                   struct targets *targets, struct libmq_error *err)
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < targets->topics.count; i++) {
@@ -130,7 +130,7 @@ static int store_targets(struct libmq_store *store, const char *name, const stru
 }
 
 static int change_commits(struct libmq_store *store, const char *group, const char *topic,
-                          int32_t partition, const struct libmq_reset *reset,
+                          int32_t partition, const struct libmq_reset_options *reset,
                           struct libmq_position **positions, struct libmq_error *err)
 {
     const bool dry_run = reset && reset->dry_run;
@@ -157,14 +157,14 @@ static int change_commits(struct libmq_store *store, const char *group, const ch
 }
 
 int libmq_group_reset(struct libmq_store *store, const char *group, const char *topic,
-                      int32_t partition, const struct libmq_reset *reset,
+                      int32_t partition, const struct libmq_reset_options *options,
                       struct libmq_position **positions, struct libmq_error *err)
 {
-    struct libmq_reset ours;
+    struct libmq_reset_options ours;
     if (positions)
         *positions = NULL;
-    const int rc = reset ? lmq_sized_read(&ours, sizeof ours, reset, "libmq_reset", err)
-                         : lmq_fail_null(err, "reset");
+    const int rc = options ? lmq_sized_read(&ours, sizeof ours, options, "libmq_reset_options", err)
+                           : lmq_fail_null(err, "options");
     return rc != 0 ? rc : change_commits(store, group, topic, partition, &ours, positions, err);
 }
 

@@ -162,8 +162,11 @@ int lmq_slice_options_read(struct libmq_slice_options *ours,
                            const struct libmq_slice_options *theirs, struct libmq_error *err)
 {
     const int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_slice_options", err);
-    ours->max_bytes =
-        ours->max_bytes ? LMQ_MIN(ours->max_bytes, (uint64_t)LMQ_MAX_POSITION) : DEFAULT_MAX_BYTES;
+    if (rc == 0 && ours->max_bytes < LIBMQ_UNLIMITED)
+        return lmq_fail(err, LIBMQ_EINVAL, "`max_bytes` can't be %" PRId64, ours->max_bytes);
+    if (ours->max_bytes == LIBMQ_UNLIMITED || ours->max_bytes > LMQ_MAX_POSITION)
+        ours->max_bytes = LMQ_MAX_POSITION;
+    ours->max_bytes = ours->max_bytes ? ours->max_bytes : DEFAULT_MAX_BYTES;
     return rc != 0 ? rc : lmq_check_isolation(ours->isolation, err);
 }
 

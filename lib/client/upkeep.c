@@ -272,8 +272,8 @@ static int sync_topic(const struct lmq_topic *topic, int64_t deadline, struct li
     return rc;
 }
 
-int libmq_topic_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
-                     struct libmq_error *err)
+int libmq_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
+               struct libmq_error *err)
 {
     struct lmq_topic *found;
     int rc = lmq_check_timeout(timeout_ms, err);

@@ -178,9 +178,6 @@ static inline __attribute__((always_inline)) bool lmq_builder_add(struct lmq_bui
         return false;
 
     uint8_t *at = builder->data + builder->size;
-    /* Its last reader was most likely on another core. */
-    __builtin_prefetch(at + 512, 1);
-    __builtin_prefetch(at + 576, 1);
     builder->size += (uint32_t)size;
     builder->count = index + 1;
     builder->max_timestamp = LMQ_MAX(builder->max_timestamp, timestamp);

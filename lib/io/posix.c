@@ -20,6 +20,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#define BULK_READ_BYTES 131072
 #define HOLDER_DIGITS 11
 
 struct posix {
@@ -81,6 +82,9 @@ static int64_t posix_read(struct lmq_io *io, int fd, void *data, size_t size, in
 {
     (void)io;
     size_t done = 0;
+    /* This doubles the kernel's read-ahead. */
+    if (size >= BULK_READ_BYTES)
+        posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     while (done < size) {
         ssize_t got;
         SYSTEM(got, pread(fd, (char *)data + done, size - done, position + (int64_t)done));

@@ -28,9 +28,9 @@ void lmq_engine_init(struct lmq_engine *engine, struct lmq_io *io,
     pthread_mutex_init(&engine->reserve.lock, NULL);
     lmq_cond_init(&engine->quiet);
     lmq_cond_init(&engine->chore_bell);
-    lmq_budget_init(&engine->budget, options->memory_bytes);
+    lmq_budget_init(&engine->budget, (uint64_t)options->memory_bytes);
     lmq_cache_init(&engine->cache, io, options->max_open_files, engine->read_only);
-    lmq_reports_init(&engine->reports, options->log, options->log_context);
+    lmq_reports_init(&engine->reports, options->log, options->context);
     lmq_clock_start(&engine->clock, io, (struct lmq_reading){0});
     lmq_cleaner_init(engine, options->slice_timeout_ms);
 }

@@ -71,7 +71,7 @@ static int find_plain(struct lmq_view *view, int64_t offset,
                       const struct libmq_slice_options *options, struct lmq_span *span,
                       struct libmq_error *err)
 {
-    const int64_t max_bytes = (int64_t)options->max_bytes;
+    const int64_t max_bytes = options->max_bytes;
     int hopped = options->verify ? 0 : hop_to_start(view, offset, &span->from);
     int rc = 0;
     if (hopped == 1)
@@ -137,7 +137,7 @@ static int sift(struct lmq_view *view, int64_t offset, const struct libmq_slice_
     span->first_offset = span->from.offset;
     for (int result = 1; result == 1;) {
         const bool has_begun = span->to.position > span->from.position;
-        if (has_begun && scan->at.position - span->from.position > (int64_t)options->max_bytes)
+        if (has_begun && scan->at.position - span->from.position > options->max_bytes)
             break;
         if ((rc = judge(view, options, span, err)) < 0 || (rc == 1 && has_begun))
             break;

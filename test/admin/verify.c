@@ -151,7 +151,7 @@ TEST(the_meter_runs_from_nothing_to_the_stores_size)
     uint64_t last[3] = {0};
     struct libmq_finding *findings;
     OK(lmq_verify(sim_io(&sim, false), true, "store",
-                  MAINTENANCE(.meter = note_progress, .meter_context = last), &findings, ERR));
+                  MAINTENANCE(.meter = note_progress, .context = last), &findings, ERR));
     ck_assert(last[0] == last[1] && last[1] == file_bytes(&sim, SEGMENT(0))->size && last[2] >= 5);
     sim_free(&sim);
 }

@@ -143,7 +143,7 @@ TEST(consumer_calls_refuse_bad_arguments)
     INVALID(libmq_assign(consumer, NULL, 0, err), "`topic`");
     INVALID(libmq_unsubscribe(NULL, "t", err), "`consumer`");
     INVALID(libmq_unsubscribe(consumer, NULL, err), "`topic`");
-    INVALID(libmq_wakeup(NULL, err), "`consumer`");
+    INVALID(libmq_consumer_wakeup(NULL, err), "`consumer`");
     INVALID(libmq_seek(NULL, "t", 0, 0, err), "`consumer`");
     INVALID(libmq_seek(consumer, NULL, 0, 0, err), "`topic`");
     INVALID(libmq_seek_time(NULL, "t", 0, 0, err), "`consumer`");

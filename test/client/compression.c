@@ -123,8 +123,8 @@ CODEC_TEST(a_reader_s_limit_holds_for_a_batch_once_it_is_expanded)
     BROKER_ADD(&plain, .count = PER_BATCH);
     BROKER_ADD(&log, .count = PER_BATCH, .codec = codec);
     for (size_t less = 0; less < 2; less++) {
-        const struct libmq_reader_options options = {.size = sizeof options,
-                                                     .max_batch_bytes = plain.bytes.size - less};
+        const struct libmq_reader_options options = {
+            .size = sizeof options, .max_batch_bytes = (int64_t)(plain.bytes.size - less)};
         struct libmq_reader *reader;
         const struct libmq_message *message;
         OK(libmq_reader_open(&options, &reader, ERR));

@@ -179,7 +179,7 @@ BACKEND_TEST(a_blocked_poll_ends_with_a_record_a_wakeup_or_a_deletion)
     ck_assert_int_eq(poll.rc, 0);
 
     thread = block_in_poll(store, &poll);
-    OK(libmq_wakeup(poll.consumer, ERR));
+    OK(libmq_consumer_wakeup(poll.consumer, ERR));
     join_thread(thread);
     ck_assert_int_eq(poll.rc, LIBMQ_EWOKEN);
 
@@ -197,8 +197,8 @@ TEST(an_early_wakeup_ends_the_next_poll_only_and_costs_no_record)
     append_numbered(store, "t", 0, 0, 10, 8);
     struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
     next_message(consumer);
-    OK(libmq_wakeup(consumer, ERR));
-    OK(libmq_wakeup(consumer, ERR));
+    OK(libmq_consumer_wakeup(consumer, ERR));
+    OK(libmq_consumer_wakeup(consumer, ERR));
     OK(libmq_commit(consumer, ERR));
     FAILS(LIBMQ_EWOKEN, libmq_poll(consumer, 0, &message, ERR));
     ck_assert_int_eq(drain(consumer), 9);

@@ -198,7 +198,7 @@ TEST(a_read_only_store_says_that_it_cannot_read_a_memory_topic)
     FAILS(LIBMQ_EREADONLY, libmq_subscribe(consumer, "t", ERR));
     FAILS(LIBMQ_EREADONLY, libmq_slice_open(reader, "t", 0, 0, 0, NULL, &slice, ERR));
     SAYS("in the memory of the store's writer");
-    const struct libmq_reset reset = {.size = sizeof reset, .dry_run = true};
+    const struct libmq_reset_options reset = {.size = sizeof reset, .dry_run = true};
     FAILS(LIBMQ_EREADONLY, libmq_group_reset(reader, "g", "t", 0, &reset, NULL, ERR));
     OK(libmq_consumer_close(consumer, ERR));
     OK(libmq_close(reader, ERR));

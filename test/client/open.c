@@ -71,8 +71,7 @@ TEST(a_bad_option_is_refused_by_name)
     assert_refused(LIBMQ_EINVAL, "store", STORE_OPTIONS(.backend = LIBMQ_BACKEND_PLAIN + 1),
                    "`backend`");
     assert_refused(LIBMQ_EINVAL, "store", STORE_OPTIONS(.memory_bytes = 64), "`memory_bytes`");
-    assert_refused(LIBMQ_EINVAL, "store", STORE_OPTIONS(.memory_bytes = UINT64_MAX),
-                   "`memory_bytes`");
+    assert_refused(LIBMQ_EINVAL, "store", STORE_OPTIONS(.memory_bytes = -1), "`memory_bytes`");
     assert_refused(LIBMQ_EINVAL, "store", STORE_OPTIONS(.max_open_files = 3), "`max_open_files`");
     assert_refused(LIBMQ_EINVAL, "store", STORE_OPTIONS(.file_mode = 0755), "`file_mode`");
     assert_refused(LIBMQ_EINVAL, "store", STORE_OPTIONS(.file_mode = 0400), "`file_mode`");
@@ -165,7 +164,7 @@ TEST(the_log_callback_hears_findings_and_nothing_of_a_sound_store)
 {
     struct heard heard = {0};
     const struct libmq_store_options *options =
-        STORE_OPTIONS(.backend = LIBMQ_BACKEND_PLAIN, .log = listen_to_log, .log_context = &heard);
+        STORE_OPTIONS(.backend = LIBMQ_BACKEND_PLAIN, .log = listen_to_log, .context = &heard);
     struct libmq_store *store;
     OK(libmq_open("store", options, &store, ERR));
     OK(libmq_topic_create(store, "t", NULL, ERR));

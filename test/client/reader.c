@@ -38,7 +38,7 @@ struct reading {
     int64_t offset;
 };
 
-static struct reading start_reading(int64_t first_offset, uint64_t max_batch_bytes)
+static struct reading start_reading(int64_t first_offset, int64_t max_batch_bytes)
 {
     const struct libmq_reader_options options = {sizeof options, first_offset, max_batch_bytes};
     struct reading reading = {.random = {1}};

@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-static struct libmq_slice *open_slice(struct libmq_store *store, int64_t offset, uint64_t max_bytes)
+static struct libmq_slice *open_slice(struct libmq_store *store, int64_t offset, int64_t max_bytes)
 {
     struct libmq_slice *slice;
     OK(libmq_slice_open(store, "t", 0, offset, 0, SLICE_OPTIONS(.max_bytes = max_bytes), &slice,
@@ -108,7 +108,8 @@ static void slice_around(uint64_t seed)
         const uint64_t max_bytes = 1 + random_below(&random, i % 3 ? 20000 : 300000);
         struct libmq_slice *slice;
         OK(libmq_slice_open(store, "t", 0, offset, 0,
-                            SLICE_OPTIONS(.max_bytes = max_bytes, .verify = i % 2), &slice, ERR));
+                            SLICE_OPTIONS(.max_bytes = (int64_t)max_bytes, .verify = i % 2), &slice,
+                            ERR));
         struct libmq_slice *batch = open_slice(store, offset, 1);
         const struct libmq_slice_info *info = libmq_slice_describe(slice);
         const struct libmq_slice_info *least = libmq_slice_describe(batch);
@@ -137,7 +138,7 @@ TEST(a_slice_holds_one_batch_that_is_larger_than_its_limit)
     ck_assert_int_eq(libmq_slice_describe(slice)->next_offset, 1);
     require_numbered(slice, 0);
     libmq_slice_close(slice);
-    slice = open_slice(store, 0, UINT64_MAX);
+    slice = open_slice(store, 0, INT64_MAX);
     ck_assert_int_eq(libmq_slice_describe(slice)->next_offset, 2);
     libmq_slice_close(slice);
     OK(libmq_close(store, ERR));
@@ -228,6 +229,19 @@ TEST(a_descriptor_that_sendfile_refuses_leaves_the_slice_whole)
     OK(libmq_slice_send(slice, fd, ERR));
     OK(libmq_slice_send(slice, fd, ERR));
     ck_assert_int_eq(tree_bytes("copy"), tree_bytes(FIRST_SEGMENT));
+    libmq_slice_close(slice);
+    OK(libmq_close(store, ERR));
+}
+
+TEST(a_slice_may_be_unlimited_but_not_negative)
+{
+    struct libmq_store *store = open_with_topic(LIBMQ_BACKEND_AUTO, 1);
+    struct libmq_slice *slice;
+    append_numbered(store, "t", 0, 0, 3000, 1000);
+    FAILS(LIBMQ_EINVAL,
+          libmq_slice_open(store, "t", 0, 0, 0, SLICE_OPTIONS(.max_bytes = -2), &slice, ERR));
+    slice = open_slice(store, 0, LIBMQ_UNLIMITED);
+    ck_assert_int_eq(libmq_slice_describe(slice)->next_offset, 3000);
     libmq_slice_close(slice);
     OK(libmq_close(store, ERR));
 }

@@ -7,7 +7,8 @@
 
 #define MEMBER(...) CONSUMER_OPTIONS(.group = "g", __VA_ARGS__)
 #define OFFSET(...) (&(struct libmq_offset){__VA_ARGS__})
-#define RESET(...) (&(struct libmq_reset){.size = sizeof(struct libmq_reset), __VA_ARGS__})
+#define RESET(...)                                                                                 \
+    (&(struct libmq_reset_options){.size = sizeof(struct libmq_reset_options), __VA_ARGS__})
 
 /* A simulated store whose topic "t" has `records` in each partition. */
 struct libmq_store *group_scene(struct sim *sim, int32_t partitions, uint64_t records);

@@ -22,7 +22,7 @@ static struct libmq_store *open_reader(struct sim *sim)
     return reader;
 }
 
-static int64_t reset_to(struct libmq_store *store, const struct libmq_reset *reset)
+static int64_t reset_to(struct libmq_store *store, const struct libmq_reset_options *reset)
 {
     struct libmq_position *list;
     OK(libmq_group_reset(store, "g", "t", 0, reset, &list, ERR));
@@ -35,7 +35,7 @@ static int64_t reset_to(struct libmq_store *store, const struct libmq_reset *res
 TEST(a_reset_goes_to_an_offset_an_end_or_a_time)
 {
     const struct {
-        const struct libmq_reset *reset;
+        const struct libmq_reset_options *reset;
         int64_t offset;
     } cases[] = {
         {RESET(.to = 2), 2},

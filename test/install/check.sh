@@ -144,6 +144,33 @@ mqctl_works() {
     same "$(cat printed)" 'there and back'
 }
 
+# blocks LANGUAGE
+blocks() {
+    sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/p" "$tree/README.md" | grep -v '^```'
+}
+
+# Its first two commands are CI's own.
+readme_works() {
+    use "$lib"
+    blocks c >app.c
+    blocks sh >commands
+    PATH=$prefix/bin:$PATH sh -e commands >printed
+    same "$(head -n 3 printed | xargs)" 'tea 1 ada rice 2 ada salt'
+    $CC -std=c11 $strict -fsyntax-only app.c $($PKG_CONFIG --cflags libmq)
+    blocks console | sed 's/ *#.*//' >first
+    same "$(grep -cFxf first "$tree/.ci/run")" 2
+    run_make help | grep installcheck
+    grep -o ']([a-zA-Z_/.]*)' "$tree/README.md" | tr -d ']()' | (cd "$tree" && xargs ls -d)
+}
+
+python_binds() {
+    use "$lib"
+    python3 "$tree/examples/binding.py" store tea '' >printed
+    python3 "$tree/examples/binding.py" store rice >>printed
+    same "$(xargs <printed)" '0 tea 1 2 rice'
+    python3 "$tree/examples/binding.py" printed 2>&1 | grep 'printed.*directory'
+}
+
 # Only the record of the choice is built, which the codecs' objects depend on.
 chooses_codecs() {
     chosen=$PWD/build/codecs
@@ -216,6 +243,8 @@ check 'hello builds static' builds_static
 check 'hello builds with CMake' builds_with_cmake
 check 'a program builds as C++11 and C++20' builds_as_cxx
 check 'the installed mqctl works' mqctl_works
+check "the README's program and commands work" readme_works
+check 'Python binds with ctypes alone' python_binds
 check 'WITH_ZSTD overrides what pkg-config finds' chooses_codecs
 check "the soname is $soname" has_soname
 check 'libmq.so exports only libmq_*' defines_only 'libmq_' -D "$lib/libmq.so"

@@ -255,8 +255,9 @@ static const char *long_name(int number)
 
 static int commit_as(struct libmq_store *store, int group)
 {
-    return libmq_group_reset(store, long_name(group), "t", 0,
-                             &(struct libmq_reset){.size = sizeof(struct libmq_reset)}, NULL, ERR);
+    return libmq_group_reset(
+        store, long_name(group), "t", 0,
+        &(struct libmq_reset_options){.size = sizeof(struct libmq_reset_options)}, NULL, ERR);
 }
 
 TEST(deleting_groups_makes_room_in_a_store_that_commits_have_filled)

@@ -202,11 +202,11 @@ TEST(a_buffered_topic_that_is_synced_on_request_survives_a_power_cut)
     for (int32_t i = 0; i < 3; i++)
         append_numbered(store, "t", i, 0, 100, 50);
     ck_assert_int_eq(partition_of(store, "t", 2).synced_offset, 0);
-    OK(libmq_topic_sync(store, "t", LIBMQ_FOREVER, ERR));
-    FAILS(LIBMQ_ENOTOPIC, libmq_topic_sync(store, "absent", 0, ERR));
+    OK(libmq_sync(store, "t", LIBMQ_FOREVER, ERR));
+    FAILS(LIBMQ_ENOTOPIC, libmq_sync(store, "absent", 0, ERR));
     OK(libmq_topic_create(store, "m", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY), ERR));
     append_numbered(store, "m", 0, 0, 1, 50);
-    OK(libmq_topic_sync(store, "m", 0, ERR));
+    OK(libmq_sync(store, "m", 0, ERR));
     scene_cut_power(&sim, store);
     store = scene_open(&sim);
     for (int32_t i = 0; i < 3; i++)

@@ -208,7 +208,7 @@ static _Noreturn void use_in_child(const struct handles *parents)
     FAILS(LIBMQ_EFORKED, libmq_flush(parents->producer, LIBMQ_FOREVER, ERR));
     FAILS(LIBMQ_EFORKED, libmq_poll(parents->consumer, 0, &message, ERR));
     FAILS(LIBMQ_EFORKED, libmq_commit(parents->consumer, ERR));
-    FAILS(LIBMQ_EFORKED, libmq_wakeup(parents->consumer, ERR));
+    FAILS(LIBMQ_EFORKED, libmq_consumer_wakeup(parents->consumer, ERR));
     FAILS(LIBMQ_EFORKED, libmq_slice_copy(parents->slice, &byte, 1, &count, ERR));
     FAILS(LIBMQ_EFORKED, libmq_slice_send(parents->slice, -1, ERR));
     FAILS(LIBMQ_EFORKED, libmq_producer_open(parents->store, NULL, &producer, ERR));

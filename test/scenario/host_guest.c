@@ -149,8 +149,8 @@ BACKEND_TEST(a_file_size_limit_fails_records_and_not_the_host)
     struct libmq_store *store;
     atomic_int errors = 0;
     OK(libmq_open("store",
-                  STORE_OPTIONS(.backend = BACKEND, .log = count_error, .log_context = &errors),
-                  &store, ERR));
+                  STORE_OPTIONS(.backend = BACKEND, .log = count_error, .context = &errors), &store,
+                  ERR));
     OK(libmq_topic_create(store, "t", NULL, ERR));
     struct libmq_producer *producer = open_producer(store);
     const rlim_t before = set_limit(RLIMIT_FSIZE, 100000);

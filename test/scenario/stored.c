@@ -297,7 +297,7 @@ TEST(v1_has_a_prepared_transaction_that_commits_with_its_offset)
     OK(libmq_transaction_resolve(store, "a label", true, ERR));
     ck_assert_int_eq(commit_of(store, "within", 0).offset, 1);
     OK(libmq_producer_open(store, PRODUCER_OPTIONS(.name = "dealer"), &producer, ERR));
-    OK(libmq_producer_progress(producer, "dealt", 0, &progress, ERR));
+    OK(libmq_producer_stored(producer, "dealt", 0, &progress, ERR));
     REQUIRE(progress == 2 && libmq_producer_epoch(producer) == 1);
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_close(store, ERR));

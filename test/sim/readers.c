@@ -149,10 +149,10 @@ void workload_reset(struct workload *w)
     const bool deletes = below(w, 3) == 0;
     const int rc =
         deletes ? libmq_group_delete(w->store, w->model->groups[group], ERR)
-                : libmq_group_reset(
-                      w->store, w->model->groups[group], topic->name, partition,
-                      &(struct libmq_reset){.size = sizeof(struct libmq_reset), .to = offset}, NULL,
-                      ERR);
+                : libmq_group_reset(w->store, w->model->groups[group], topic->name, partition,
+                                    &(struct libmq_reset_options){
+                                        .size = sizeof(struct libmq_reset_options), .to = offset},
+                                    NULL, ERR);
     if (rc == LIBMQ_ENOGROUP)
         return;
     workload_succeeded(w, rc);
@@ -234,9 +234,9 @@ void workload_slice(struct workload *w)
     const bool verify = below(w, 4) == 0;
     struct libmq_slice *slice;
     if (!workload_succeeded(
-            w,
-            libmq_slice_open(w->store, topic->name, partition, offset, 0,
-                             SLICE_OPTIONS(.max_bytes = max_bytes, .verify = verify), &slice, ERR)))
+            w, libmq_slice_open(w->store, topic->name, partition, offset, 0,
+                                SLICE_OPTIONS(.max_bytes = (int64_t)max_bytes, .verify = verify),
+                                &slice, ERR)))
         return;
     /* It must give the bytes that it pinned, whatever becomes of their file. */
     if (below(w, 4) == 0)

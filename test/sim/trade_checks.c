@@ -161,7 +161,8 @@ static int read_slice(struct reading *r, struct libmq_store *store)
     struct libmq_slice *slice;
     int rc = libmq_slice_open(
         store, trade_topics[r->topic], r->partition, r->first, 0,
-        SLICE_OPTIONS(.max_bytes = below(t, 4000), .raw = raw, .verify = verify), &slice, ERR);
+        SLICE_OPTIONS(.max_bytes = (int64_t)below(t, 4000), .raw = raw, .verify = verify), &slice,
+        ERR);
     if (rc != 0)
         return rc == LIBMQ_ETIMEDOUT ? 0 : rc;
     const struct libmq_slice_info *info = libmq_slice_describe(slice);
@@ -319,7 +320,7 @@ static void audit_progress(struct trade *t, size_t worker, enum trade_topic topi
     OK(libmq_producer_open(t->workload->store, PRODUCER_OPTIONS(.name = trade_names[worker]),
                            &producer, ERR));
     const int rc =
-        libmq_producer_progress(producer, trade_topics[topic], LIBMQ_ALL_PARTITIONS, &found, ERR);
+        libmq_producer_stored(producer, trade_topics[topic], LIBMQ_ALL_PARTITIONS, &found, ERR);
     OK(rc == LIBMQ_EBUSY ? 0 : rc);
     if (rc == 0 && found != expected)
         VIOLATE(t, "a producer has got to %" PRId64 " in %s, not %" PRId64, found,

@@ -144,7 +144,7 @@ static void watch_idle(struct libmq_store *store, bool control)
     sleep(control ? SETTLE_SECONDS : IDLE_SECONDS);
     mark("end");
 
-    check(libmq_wakeup(consumer, &err), &err);
+    check(libmq_consumer_wakeup(consumer, &err), &err);
     pthread_join(poller, NULL);
     check(libmq_consumer_close(consumer, &err), &err);
 }

@@ -50,7 +50,7 @@ LOOP_TEST(a_lost_or_damaged_ledger_is_reported_and_rebuilt, 4)
     ck_assert_uint_eq(count_findings(store, LIBMQ_FOUND_BAD_METADATA), _i < 2);
     HOLDS(store, "t", committed);
     struct libmq_producer *producer = open_named(store, "p");
-    OK(libmq_producer_progress(producer, "t", 0, &records, ERR));
+    OK(libmq_producer_stored(producer, "t", 0, &records, ERR));
     ck_assert_int_eq(records, 10);
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_close(store, ERR));

@@ -5,7 +5,7 @@ static struct sim sim;
 static int64_t progress(struct libmq_producer *producer, int32_t partition)
 {
     int64_t records;
-    OK(libmq_producer_progress(producer, "t", partition, &records, ERR));
+    OK(libmq_producer_stored(producer, "t", partition, &records, ERR));
     return records;
 }
 
@@ -160,7 +160,7 @@ TEST(names_are_any_text_within_the_limit_and_are_listed_in_order)
     OK(libmq_producer_close(open_named(store, "../\n\xff"), ERR));
     producer = open_producer(store);
     ck_assert_int_eq(libmq_producer_id(producer), -1);
-    FAILS(LIBMQ_EINVAL, libmq_producer_progress(producer, "t", 0, &records, ERR));
+    FAILS(LIBMQ_EINVAL, libmq_producer_stored(producer, "t", 0, &records, ERR));
     OK(libmq_producer_close(producer, ERR));
     scene_cut_power(&sim, store);
 

@@ -156,7 +156,7 @@ TEST(a_member_that_has_passed_only_markers_has_nothing_to_commit_before_a_handov
 
 LOOP_TEST(nobody_reads_a_partition_whose_offset_a_prepared_one_holds, 2)
 {
-    const struct libmq_reset reset = {.size = sizeof reset, .to = LIBMQ_OFFSET_END};
+    const struct libmq_reset_options reset = {.size = sizeof reset, .to = LIBMQ_OFFSET_END};
     start(NULL);
     begin_and_copy(2);
     OK(libmq_transaction_prepare(producer, "l", ERR));
