@@ -3,14 +3,16 @@
  * Errors     A call returns 0 or a negative LIBMQ_E* code. On failure it fills `err`, which may
  *            be NULL, and sets any handle or list that it would have returned to NULL.
  * Arguments  The handle comes first; then what is acted on, a timeout, options, results and `err`.
- * Ownership  What you pass need not outlast the call, but for callbacks, their `context` and a
- * queue of events. A const pointer that comes back is a view, valid as its comment says. Threads A
- * store is shared by threads. Any other handle is used by one thread at a time. Closing    Handles
- * close in any order, and closing NULL does nothing. Each must be closed. Options    Set `size` to
- * the struct's size. A zero field, or a NULL struct, means the default. Timeouts   Milliseconds on
- * a monotonic clock: 0 does not wait, LIBMQ_FOREVER has no limit. Times      Milliseconds since
- * 1970-01-01 UTC. Lists      Linked through `next`, NULL when empty, and released whole with
- * libmq_free(). Growth     Structs that the library hands out may gain fields at their end.
+ * Ownership  What you pass need not outlast the call, but for callbacks, contexts and `events`.
+ *            A const pointer that comes back is a view, valid for as long as its comment says.
+ * Threads    A store is shared by threads. Any other handle is used by one thread at a time.
+ * Closing    Handles close in any order, and closing NULL does nothing. Each must be closed.
+ * Options    Set `size` to the struct's size. A zero field, or a NULL struct, means the default.
+ * Timeouts   Milliseconds on a monotonic clock: 0 does not wait, LIBMQ_FOREVER has no limit.
+ * Times      Milliseconds since 1970-01-01 UTC.
+ * Lists      Linked through `next`, NULL when empty, and released whole with libmq_free().
+ * Growth     A struct may gain fields at its end if it has a `size`, or if only the library makes
+ *            it, and not in arrays. The others never change.
  */
 #ifndef LIBMQ_H
 #define LIBMQ_H
@@ -26,7 +28,7 @@ extern "C" {
 #define LIBMQ_VERSION "0.1.0"
 
 #define LIBMQ_FOREVER (-1)
-#define LIBMQ_NO_WAIT (-2)   /* for a timeout in options, where 0 means the default */
+#define LIBMQ_NO_WAIT (-2)   /* as 0; also in options, where 0 means the default */
 #define LIBMQ_BACK_OFF (-3)  /* for a failed job's delay: the queue's, which grows with attempts */
 #define LIBMQ_UNLIMITED (-1) /* for a limit in options, where 0 means the default, or no change */
 #define LIBMQ_ANY_PARTITION (-1)  /* producing: by key, or spread evenly without one */
@@ -371,7 +373,7 @@ int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t p
                          int64_t timestamp, int64_t *offset, struct libmq_error *err);
 
 /* Waits until the topic's acknowledged records are on stable storage, as those of a buffered topic
- * may not be. A memory topic has nothing to wait for. */
+ * may not be. A NULL topic means all. */
 int libmq_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
                struct libmq_error *err);
 
@@ -727,8 +729,9 @@ struct libmq_reset_options {
     int64_t to;   /* else an offset, LIBMQ_OFFSET_START or LIBMQ_OFFSET_END */
 };
 
-/* Sets the commits of a group that has no members, on one partition, on LIBMQ_ALL_PARTITIONS, or
- * with a NULL topic on all its topics. Lists the new positions, unless `positions` is NULL. */
+/* Sets the commits of a group that has no members, as `options` says (it can't be NULL), on one
+ * partition, on LIBMQ_ALL_PARTITIONS, or with a NULL topic on all its topics. Lists the new
+ * positions, unless `positions` is NULL. */
 int libmq_group_reset(struct libmq_store *store, const char *group, const char *topic,
                       int32_t partition, const struct libmq_reset_options *options,
                       struct libmq_position **positions, struct libmq_error *err);

@@ -159,7 +159,7 @@ static void look(struct request *request)
     }
     if (request->pending == 0 && !has_failed && request->fetch.min_bytes > 0 &&
         now_ms() < request->fetch.deadline) {
-        for (size_t i = 0; i < request->part_count; i++)
+        for (size_t i = 0; request->parts && i < request->part_count; i++)
             search(request, &request->parts[i]);
         timer_set(request->broker, &request->timer, request->fetch.deadline - now_ms());
     } else if (request->pending == 0) {

@@ -72,8 +72,8 @@ const struct protocol *profile_protocol(const struct profile *profile, const cha
 const char *group_common_protocol(const struct group *group, const struct profile *profile,
                                   const struct member *except);
 
-/* Makes the group too, if need be. NULL if there is no memory. */
-struct member *member_add(struct broker *broker, const char *group, const char *client_id);
+/* Makes the group of that name too, if need be. NULL if there is no memory. */
+struct member *member_add(struct broker *broker, const char *name, const char *client_id);
 
 /* Starts a rebalance, or frees the group. */
 void member_remove(struct member *member);

@@ -5,7 +5,9 @@
 #include <libmq.h>
 
 /* Copies a caller's struct, which starts with its size and may come from an older or newer header,
- * into ours. NULL gives zeros. `what` names the type in messages. */
+ * into ours. NULL gives zeros. `what` names the type in messages.
+ *
+ * A new field must start past the struct's last released size, not in its padding. */
 int lmq_sized_read(void *ours, size_t our_size, const void *theirs, const char *what,
                    struct libmq_error *err);
 

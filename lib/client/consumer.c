@@ -139,6 +139,8 @@ static int read_options(struct libmq_consumer_options *ours,
                         const struct libmq_consumer_options *theirs, struct libmq_error *err)
 {
     int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_consumer_options", err);
+    if (ours->stall_timeout_ms == LIBMQ_FOREVER)
+        ours->stall_timeout_ms = 0;
     if (rc != 0 || (ours->group && (rc = lmq_group_name_check(ours->group, err)) != 0) ||
         (rc = lmq_check_number("assignor", (int)ours->assignor, LIBMQ_ASSIGN_HOST, err)) != 0 ||
         (rc = lmq_check_isolation(ours->isolation, err)) != 0 ||

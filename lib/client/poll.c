@@ -7,7 +7,7 @@
 #define MAX_MESSAGES_AT_ONCE 1024
 /* About what a sleep and a wake-up cost. */
 #define GATHER_NS 20000
-#define BUSY_RECORDS 2
+#define BUSY_RECORDS 32
 
 /* Says once of each deleted topic that it is gone, and stops reading it. */
 static int report_deletion(struct libmq_consumer *consumer, struct libmq_error *err)
@@ -171,19 +171,20 @@ static bool spin(struct libmq_consumer *consumer, int64_t deadline)
 }
 
 /* A reader that has caught up with a busy producer in memory would take its records a few at a
- * time, and the two would mostly fight for the lock. So it lets a batch gather. A lone record, as
- * in a request and its reply, is no sign of a busy producer. Returns whether it has waited. */
+ * time, and the two would mostly fight for the lock. So it lets a batch gather. A few records, as
+ * in a request and its reply, are no sign of a busy producer. Returns whether it has waited. */
 static bool let_gather(struct libmq_consumer *consumer, int64_t deadline)
 {
     struct lmq_engine *engine = &consumer->handle.store->engine;
     const struct lmq_cursor *next = LMQ_LIST_FIRST(&consumer->ready, struct lmq_cursor, watch.link);
-    if (!consumer->gather_until || next->offset < next->log->visible.offset)
+    if (!consumer->gather_until || !next->log->lanes.first ||
+        next->offset < next->log->visible.offset)
         return false;
     const int64_t until = LMQ_MIN(consumer->gather_until, deadline);
     consumer->gather_until = 0;
     lmq_unlock(engine);
     while (engine->io->now(engine->io) < until)
-        lmq_spin_yield();
+        lmq_spin_pause();
     lmq_lock(engine);
     return true;
 }
@@ -246,7 +247,7 @@ static int poll_with_lock(struct libmq_consumer *consumer, int64_t timeout_ms,
 int libmq_poll(struct libmq_consumer *consumer, int64_t timeout_ms,
                const struct libmq_message **message, struct libmq_error *err)
 {
-    if (consumer && message && timeout_ms >= LIBMQ_FOREVER &&
+    if (consumer && message && timeout_ms >= LIBMQ_NO_WAIT &&
         lmq_handle_is_calm(&consumer->handle)) {
         lmq_decoder_forget(&consumer->decoder);
         if (lmq_decoder_quick(&consumer->decoder, &consumer->message) ||

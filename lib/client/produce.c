@@ -238,7 +238,9 @@ int libmq_produce_sync(struct libmq_producer *producer, const char *topic, int32
     const int64_t deadline = lmq_engine_deadline(&producer->handle.store->engine, timeout_ms);
     /* As unsigned, LIBMQ_FOREVER is the longest. */
     const int64_t patience =
-        (int64_t)LMQ_MIN((uint64_t)timeout_ms, (uint64_t)producer->options.timeout_ms);
+        deadline == 0
+            ? 0
+            : (int64_t)LMQ_MIN((uint64_t)timeout_ms, (uint64_t)producer->options.timeout_ms);
     producer->awaited_err = err;
     if ((rc = start_batch(producer, &parcel, true, patience, err)) == 0)
         rc = await_record(producer, deadline, err);

@@ -15,7 +15,7 @@ int lmq_check_process(const struct libmq_store *store, struct libmq_error *err)
 
 int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err)
 {
-    if (timeout_ms >= LIBMQ_FOREVER)
+    if (timeout_ms >= LIBMQ_NO_WAIT)
         return 0;
     return lmq_fail(err, LIBMQ_EINVAL,
                     "a timeout can't be %" PRId64 ": use milliseconds, 0 or LIBMQ_FOREVER",

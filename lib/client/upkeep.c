@@ -210,18 +210,24 @@ static int clean_topic(const struct lmq_topic *topic, int rc, struct libmq_error
     return rc;
 }
 
-static int clean_all(struct libmq_store *store, struct libmq_error *err)
+/* A reference to each, and then NULL. NULL if there is no memory. */
+static struct lmq_topic **hold_topics(const struct libmq_store *store)
 {
     const struct lmq_table *table = &store->catalogue.by_name;
     struct lmq_topic **topics = calloc(table->count + 1, sizeof(struct lmq_topic *));
-    size_t count = 0;
-    if (!topics)
-        return lmq_fail_memory(err);
-    for (size_t i = 0; i < table->count; i++)
+    for (size_t i = 0, count = 0; topics && i < table->count; i++)
         if (lmq_topic_exists(table->rows[i].item))
             (topics[count++] = table->rows[i].item)->references++;
+    return topics;
+}
+
+static int clean_all(struct libmq_store *store, struct libmq_error *err)
+{
+    struct lmq_topic **topics = hold_topics(store);
+    if (!topics)
+        return lmq_fail_memory(err);
     int rc = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; topics[i]; i++) {
         const int cleaned = clean_topic(topics[i], rc, err);
         rc = topics[i]->deleted ? rc : cleaned;
         lmq_topic_drop(topics[i]);
@@ -258,17 +264,33 @@ int libmq_clean(struct libmq_store *store, const char *topic, struct libmq_error
 /* All are asked first, so that their syncs overlap. */
 static int sync_topic(const struct lmq_topic *topic, int64_t deadline, struct libmq_error *err)
 {
-    const int32_t partitions = lmq_entry_is_in_memory(&topic->entry) ? 0 : topic->entry.partitions;
-    int rc = 0;
-    for (int32_t i = 0; i < partitions; i++)
-        lmq_writer_sync_by(topic->logs[i], topic->logs[i]->visible.offset, 0, NULL);
-    for (int32_t i = 0; rc == 0 && i < partitions; i++) {
+    const size_t count =
+        lmq_entry_is_in_memory(&topic->entry) ? 0 : (size_t)topic->entry.partitions;
+    int64_t *ends = calloc(count + 1, sizeof *ends);
+    int rc = ends ? 0 : lmq_fail_memory(err);
+    for (size_t i = 0; rc == 0 && i < count; i++)
+        lmq_writer_sync_by(topic->logs[i], ends[i] = topic->logs[i]->visible.offset, 0, NULL);
+    for (size_t i = 0; rc == 0 && i < count; i++) {
         struct lmq_log *log = topic->logs[i];
-        const int64_t end = log->visible.offset;
-        if (log->synced.end.offset < end &&
-            (rc = lmq_writer_sync_by(log, end, deadline, err)) != 0 && log->problem)
+        if (log->synced.end.offset < ends[i] &&
+            (rc = lmq_writer_sync_by(log, ends[i], deadline, err)) != 0 &&
+            log->problem == LMQ_PROBLEM_SYNC_FAILED)
             rc = lmq_log_fail_unsynced(log, err);
     }
+    free(ends);
+    return rc;
+}
+
+static int sync_all(struct libmq_store *store, int64_t deadline, struct libmq_error *err)
+{
+    struct lmq_topic **topics = hold_topics(store);
+    int rc = topics ? 0 : lmq_fail_memory(err);
+    for (size_t i = 0; topics && topics[i]; i++) {
+        const int synced = sync_topic(topics[i], deadline, rc == 0 ? err : NULL);
+        rc = rc != 0 || topics[i]->deleted ? rc : synced;
+        lmq_topic_drop(topics[i]);
+    }
+    free(topics);
     return rc;
 }
 
@@ -279,9 +301,11 @@ int libmq_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
     int rc = lmq_check_timeout(timeout_ms, err);
     if (rc != 0 || (rc = lmq_enter(store, err)) != 0)
         return rc;
-    if ((rc = lmq_check_writable(store, err)) == 0 &&
-        (rc = lmq_store_topic(store, topic, &found, err)) == 0) {
-        rc = sync_topic(found, lmq_engine_deadline(&store->engine, timeout_ms), err);
+    const int64_t deadline = lmq_engine_deadline(&store->engine, timeout_ms);
+    if ((rc = lmq_check_writable(store, err)) == 0 && !topic) {
+        rc = sync_all(store, deadline, err);
+    } else if (rc == 0 && (rc = lmq_store_topic(store, topic, &found, err)) == 0) {
+        rc = lmq_store_confirm(store, found, sync_topic(found, deadline, err), err);
         lmq_topic_drop(found);
     }
     return lmq_leave(store, rc);

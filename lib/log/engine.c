@@ -95,7 +95,7 @@ static void sleep_on(struct lmq_engine *engine, pthread_cond_t *cond, int64_t de
 
 int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms)
 {
-    if (timeout_ms == 0)
+    if (timeout_ms == 0 || timeout_ms == LIBMQ_NO_WAIT)
         return 0;
     if (timeout_ms < 0 || timeout_ms > INT64_MAX / 2 / LMQ_NS_PER_MS)
         return LMQ_NEVER;

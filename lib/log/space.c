@@ -114,7 +114,10 @@ int64_t lmq_log_cap(const struct lmq_log *log)
 
 void lmq_log_count_debt(struct lmq_log *log)
 {
-    const int64_t end = log->segment_count > 0 ? lmq_log_last(log)->summary.end.offset : 0;
+    const int64_t written = log->segment_count > 0 ? lmq_log_last(log)->summary.end.offset : 0;
+    /* No wait would bring a queue past an unfinished transaction. */
+    const int64_t stable = log->holds.first ? lmq_log_end(log, LIBMQ_READ_COMMITTED) : 0;
+    const int64_t end = stable < log->visible.offset ? stable : written;
     const int64_t before = log->owed;
     log->owed = 0;
     LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link)
@@ -273,12 +276,13 @@ int lmq_space_await(struct lmq_log *log, int64_t claim, pthread_cond_t *cond, in
 int lmq_space_fail(const struct lmq_log *log, int64_t claim, const char *what,
                    struct libmq_error *err)
 {
+    const bool awaits_queues = log->engine->space.owed > 0 && must_await_queues(log, claim);
     const struct lmq_space *space = obstacle(log, claim);
     const bool is_topic = space == log->space;
     if (room_in(space, claim) != LMQ_ROOM_NONE)
         return lmq_fail(
             err, LIBMQ_EFULL, "%s: no room for %s yet, as %s", log->directory, what,
-            log->engine->space.owed > 0 && must_await_queues(log, claim)
+            awaits_queues
                 ? "the store is near its cap, and its queues have records to look at first"
                 : "the disk is not keeping up");
     return lmq_fail(err, LIBMQ_EFULL,

@@ -106,7 +106,7 @@ static bool draft_eras(const struct amendment *amendment, struct draft *draft)
     const bool is_new = old->era_count == 0 ||
                         !lmq_buffer_equal(&era.bindings, &lmq_latest_era(old)->bindings) ||
                         !lmq_buffer_equal(&era.others, &lmq_latest_era(old)->others);
-    for (size_t i = 0; has_memory && i < old->era_count; i++) {
+    for (size_t i = 0; has_memory && old->eras && i < old->era_count; i++) {
         const struct lmq_era *next = i + 1 < old->era_count ? &old->eras[i + 1]
                                      : is_new               ? &era
                                                             : NULL;

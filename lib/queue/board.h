@@ -57,6 +57,7 @@ struct lmq_ids {
     int64_t serial;       /* of the latest */
     int64_t saved_serial;
     int64_t forget_after; /* a deadline */
+    bool were_shed;
 };
 
 /* What has changed is counted, so that a call can wait for just its own changes. */

@@ -109,8 +109,10 @@ int lmq_board_forget_old_ids(struct lmq_board *board, struct libmq_error *err)
 
 int lmq_board_shed_ids(struct lmq_board *board, struct libmq_error *err)
 {
-    lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
-               "queue %s forgets some ids early, as the store's cap leaves no room for them",
-               lmq_quote(board->charter.name).text);
+    if (!board->ids.were_shed)
+        lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
+                   "queue %s forgets some ids early, as the store's cap leaves no room for them",
+                   lmq_quote(board->charter.name).text);
+    board->ids.were_shed = true;
     return forget(board, INT64_MIN, board->ids.serial - (int64_t)board->ids.slots.count / 2, err);
 }

@@ -136,10 +136,12 @@ static int seek_room(struct lmq_board *board, struct libmq_error *err)
     lmq_board_tend_in(board, FLOOR_GAP_MS);
     if (has_made_some)
         return 0;
-    if (lmq_board_may_add_tasks(board))
-        return lmq_board_top(board) < 0 && !board->leases.first && !board->floor_is_stale
-                   ? lmq_board_shed_ids(board, err)
-                   : 0;
+    if (lmq_board_may_add_tasks(board)) {
+        if (lmq_board_top(board) >= 0 || board->leases.first || board->floor_is_stale)
+            return 0;
+        lmq_board_tend_in(board, 0);
+        return lmq_board_shed_ids(board, err);
+    }
     if (!board->is_cramped)
         lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
                    "queue %s takes up no further job until some are finished, as the store is at "

@@ -114,11 +114,11 @@ TEST(producer_calls_refuse_bad_arguments)
     INVALID_OUT(ack, libmq_produce_sync(NULL, "t", 0, &record, 0, &ack, err), "`producer`");
     INVALID_OUT(ack, libmq_produce_sync(producer, NULL, 0, &record, 0, &ack, err), "`topic`");
     INVALID_OUT(ack, libmq_produce_sync(producer, "t", 0, NULL, 0, &ack, err), "`record`");
-    INVALID_OUT(ack, libmq_produce_sync(producer, "t", 0, &record, -2, &ack, err), "timeout");
+    INVALID_OUT(ack, libmq_produce_sync(producer, "t", 0, &record, -3, &ack, err), "timeout");
     INVALID(libmq_flush(NULL, 0, err), "`producer`");
     INVALID(libmq_flush(producer, INT64_MIN, err), "timeout");
     INVALID_OUT(ack, libmq_poll_ack(NULL, 0, &ack, err), "`producer`");
-    INVALID_OUT(ack, libmq_poll_ack(producer, -2, &ack, err), "timeout");
+    INVALID_OUT(ack, libmq_poll_ack(producer, -3, &ack, err), "timeout");
     INVALID(libmq_poll_ack(producer, 0, NULL, err), "`ack`");
     OK(libmq_producer_close(producer, NULL));
     ck_assert_int_eq(end_offset(store, "t", 0), 0);
@@ -166,11 +166,11 @@ TEST(a_poll_with_bad_arguments_takes_no_message)
     append_numbered(store, "t", 0, 0, 10, 8);
     next_message(consumer);
     INVALID_OUT(message, libmq_poll(NULL, 0, &message, err), "`consumer`");
-    INVALID_OUT(message, libmq_poll(consumer, -2, &message, err), "timeout");
+    INVALID_OUT(message, libmq_poll(consumer, -3, &message, err), "timeout");
     INVALID(libmq_poll(consumer, 0, NULL, err), "`message`");
     INVALID(libmq_poll_many(NULL, 0, &message, 1, &count, err), "`consumer`");
     ck_assert_uint_eq(count, 0);
-    INVALID(libmq_poll_many(consumer, -2, &message, 1, &count, err), "timeout");
+    INVALID(libmq_poll_many(consumer, -3, &message, 1, &count, err), "timeout");
     INVALID(libmq_poll_many(consumer, 0, NULL, 1, &count, err), "`messages`");
     INVALID(libmq_poll_many(consumer, 0, &message, 0, &count, err), "`capacity`");
     INVALID(libmq_poll_many(consumer, 0, &message, 1, NULL, err), "`count`");
@@ -189,7 +189,7 @@ TEST(slice_calls_refuse_bad_arguments)
     append_numbered(store, "t", 0, 0, 1, 8);
     INVALID_OUT(slice, libmq_slice_open(NULL, "t", 0, 0, 0, NULL, &slice, err), "`store`");
     INVALID_OUT(slice, libmq_slice_open(store, NULL, 0, 0, 0, NULL, &slice, err), "`topic`");
-    INVALID_OUT(slice, libmq_slice_open(store, "t", 0, 0, -2, NULL, &slice, err), "timeout");
+    INVALID_OUT(slice, libmq_slice_open(store, "t", 0, 0, -3, NULL, &slice, err), "timeout");
     INVALID_OUT(slice, libmq_slice_open(store, "t", 0, 0, 0, &unsized, &slice, err), "`size`");
     INVALID(libmq_slice_open(store, "t", 0, 0, 0, NULL, NULL, err), "`slice`");
     OK(libmq_slice_open(store, "t", 0, 0, 0, NULL, &slice, NULL));

@@ -264,3 +264,16 @@ TEST(positions_and_progress_follow_each_message)
     ck_assert_int_eq(progress_of(consumer), LIBMQ_CAUGHT_UP);
     finish(consumer, store);
 }
+
+TEST(no_wait_is_a_timeout_of_zero_and_forever_is_no_stall_timeout)
+{
+    struct libmq_store *store = open_with_topic(LIBMQ_BACKEND_AUTO, 1);
+    struct libmq_consumer *consumer;
+    const struct libmq_message *message;
+    OK(libmq_consumer_open(store, CONSUMER_OPTIONS(.stall_timeout_ms = LIBMQ_FOREVER), &consumer,
+                           ERR));
+    OK(libmq_subscribe(consumer, "t", ERR));
+    FAILS(LIBMQ_ETIMEDOUT, libmq_poll(consumer, LIBMQ_NO_WAIT, &message, ERR));
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_close(store, ERR));
+}

@@ -15,9 +15,9 @@
 #define MEMBER_ID "t-00000000000000000000000000000000"
 
 /* So that an input can know its member's id. */
-int getentropy(void *buffer, size_t size)
+int getentropy(void *buffer, size_t length)
 {
-    memset(buffer, 0, size);
+    memset(buffer, 0, length);
     return 0;
 }
 
@@ -47,7 +47,7 @@ static void put_field(struct output *out, char kind)
     else if (kind == 'b' || kind == 'y' || kind == 'T')
         put_i8(out, (int8_t)(kind == 'b' ? 0 : kind == 'y' ? 1 : 2));
     else if (kind == 'h' || kind == 'z')
-        put_i16(out, kind == 'h');
+        put_i16(out, (int16_t)(kind == 'h'));
     else if (kind == 'l' || kind == 'p')
         put_i64(out, kind == 'p' ? LIBMQ_FIRST_NAMED_ID : 0);
     else

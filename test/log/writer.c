@@ -194,7 +194,7 @@ LOOP_TEST(a_stalled_disk_pushes_back_within_the_budget, 2)
     scene_end(&sim, store);
 }
 
-TEST(a_buffered_topic_that_is_synced_on_request_survives_a_power_cut)
+LOOP_TEST(a_buffered_topic_that_is_synced_on_request_survives_a_power_cut, 2)
 {
     struct libmq_store *store = scene_start(
         &sim, 1,
@@ -202,7 +202,7 @@ TEST(a_buffered_topic_that_is_synced_on_request_survives_a_power_cut)
     for (int32_t i = 0; i < 3; i++)
         append_numbered(store, "t", i, 0, 100, 50);
     ck_assert_int_eq(partition_of(store, "t", 2).synced_offset, 0);
-    OK(libmq_sync(store, "t", LIBMQ_FOREVER, ERR));
+    OK(libmq_sync(store, _i ? "t" : NULL, LIBMQ_FOREVER, ERR));
     FAILS(LIBMQ_ENOTOPIC, libmq_sync(store, "absent", 0, ERR));
     OK(libmq_topic_create(store, "m", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY), ERR));
     append_numbered(store, "m", 0, 0, 1, 50);

@@ -177,3 +177,14 @@ TEST(a_new_queue_on_a_full_store_gets_every_job_though_their_ids_do_not_fit)
     ck_assert_int_eq(finish_all(30000), sent);
     close_capped();
 }
+
+TEST(a_transaction_may_fill_the_store_though_its_queue_can_not_look_at_it_yet)
+{
+    open_capped(NULL);
+    OK(libmq_transaction_begin(producer, NULL, ERR));
+    for (int i = 0; i < 50000; i++)
+        OK(send_job(NULL, NULL));
+    OK(libmq_transaction_commit(producer, ERR));
+    ck_assert_int_eq(finish_all(5000), 50000);
+    close_capped();
+}
