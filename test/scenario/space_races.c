@@ -20,6 +20,8 @@
 #define POLLED 64
 /* The producer goes on for this long, and until each racer has got somewhere that often. */
 #define LEAST_ROUNDS 20
+/* On a slow machine the log would else grow faster than a racer gets through it. */
+#define MOST_ROUNDS 40
 #define LEAST_TURNS 3
 
 enum removal {
@@ -355,7 +357,8 @@ static void run_race(struct racer *racers, size_t count, enum libmq_backend back
     for (size_t i = 0; i < count; i++)
         start_racer(&racers[i], racers[i].follows ? follower : store, i);
 
-    for (int round = 0; round < LEAST_ROUNDS || !all_have_raced(racers, count); round++) {
+    for (int round = 0;
+         round < LEAST_ROUNDS || (round < MOST_ROUNDS && !all_have_raced(racers, count)); round++) {
         if (removal == BY_DELETION && round % 3 == 2) {
             OK(libmq_topic_delete(store, "t", ERR));
             produced = 0;
@@ -363,6 +366,8 @@ static void run_race(struct racer *racers, size_t count, enum libmq_backend back
         }
         produce_round(store);
     }
+    while (!all_have_raced(racers, count))
+        usleep(1000);
     AWAIT(removal == BY_DELETION || metric_sum(store, "store_removed_records") > 0);
     OK(libmq_close(store, ERR));
     OK(libmq_close(follower, ERR));
