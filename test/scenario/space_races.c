@@ -366,8 +366,7 @@ static void run_race(struct racer *racers, size_t count, enum libmq_backend back
         }
         produce_round(store);
     }
-    while (!all_have_raced(racers, count))
-        usleep(1000);
+    AWAIT(all_have_raced(racers, count));
     AWAIT(removal == BY_DELETION || metric_sum(store, "store_removed_records") > 0);
     OK(libmq_close(store, ERR));
     OK(libmq_close(follower, ERR));
