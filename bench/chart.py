@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 PEERS = {"lmdb": "LMDB", "rocksdb": "RocksDB", "sqlite": "SQLite", "zeromq": "ZeroMQ"}
 OURS = ("libmq", "libmq-memory")
-WIDTH, ROW, LEFT, RIGHT, TOP = 720, 26, 130, 150, 44
+WIDTH, ROW, LEFT, RIGHT, TOP = 720, 26, 130, 190, 44
 # A longer bar is cut, so that the others can be told apart.
 MOST = 6
 
