@@ -159,6 +159,13 @@ static inline int64_t lmq_board_now(const struct lmq_board *board)
     return lmq_clock_now(&lmq_board_engine(board)->clock);
 }
 
+/* The same by the monotonic clock, for deadlines. */
+static inline int64_t lmq_board_ticks(const struct lmq_board *board)
+{
+    struct lmq_io *io = lmq_board_engine(board)->io;
+    return io->now(io);
+}
+
 static inline struct lmq_queue_key
 lmq_task_key(const struct lmq_board *board, const struct lmq_task *task, enum lmq_journal_kind kind)
 {

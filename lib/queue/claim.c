@@ -136,10 +136,9 @@ static int attend(struct libmq_worker *worker, struct libmq_error *err)
 static bool is_overdue(const struct libmq_worker *worker, int64_t deadline, int64_t *goal)
 {
     const struct lmq_board *board = worker->board;
-    struct lmq_io *io = lmq_board_engine(board)->io;
     if (*goal < 0)
         *goal = board->scanned + lmq_board_unseen(board);
-    return io->now(io) >= deadline && lmq_board_top(board) < 0 && !board->losses.first &&
+    return lmq_board_ticks(board) >= deadline && lmq_board_top(board) < 0 && !board->losses.first &&
            (worker->options.events || (board->scanned >= *goal && lmq_board_hunger(board) < 0));
 }
 

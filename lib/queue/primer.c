@@ -10,15 +10,9 @@
 /* That many in a row come first, so that a short burst counts every attempt exactly. */
 #define WARM_UP 64U
 
-static int64_t now_of(const struct lmq_board *board)
-{
-    struct lmq_io *io = lmq_board_engine(board)->io;
-    return io->now(io);
-}
-
 static bool is_fast(const struct lmq_board *board)
 {
-    return now_of(board) - board->primed_at < FAST_MS * LMQ_NS_PER_MS;
+    return lmq_board_ticks(board) - board->primed_at < FAST_MS * LMQ_NS_PER_MS;
 }
 
 void lmq_board_prime(struct lmq_board *board)
@@ -30,7 +24,7 @@ void lmq_board_prime(struct lmq_board *board)
     board->streak = is_fast(board) ? LMQ_MIN(board->streak + 1 + board->streak / WARM_UP * WARM_UP,
                                              WARM_UP + MAX_PRIMED)
                                    : 0;
-    board->primed_at = now_of(board);
+    board->primed_at = lmq_board_ticks(board);
     if (board->streak <= WARM_UP || top < 0 || (max_attempts > 0 && max_attempts < LEAST_ATTEMPTS))
         return;
     lmq_journal_set_churning(&board->boards->store->journal, true);

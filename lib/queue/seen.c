@@ -99,7 +99,7 @@ int lmq_board_forget_old_ids(struct lmq_board *board, struct libmq_error *err)
         return 0;
     const bool is_pressed = lmq_space_is_pressed(&engine->space);
     lmq_board_tend_in(board, is_pressed ? FORGET_GAP_MS : CALM_GAP_MS);
-    if (!is_pressed || engine->io->now(engine->io) < board->ids.forget_after)
+    if (!is_pressed || lmq_board_ticks(board) < board->ids.forget_after)
         return 0;
     board->ids.forget_after = lmq_engine_deadline(engine, FORGET_GAP_MS);
     const int rc = forget(board, lmq_board_now(board) - board->charter.dedupe_ms, 0, err);

@@ -10,18 +10,12 @@
 #define TASKS_PER_MS_OF_GAP 1000
 #define MAX_TICK_MS INT64_C(86400000)
 
-static int64_t now_of(const struct lmq_board *board)
-{
-    struct lmq_io *io = lmq_board_engine(board)->io;
-    return io->now(io);
-}
-
 /* The deadline for the end of a millisecond by the store's clock. */
 static int64_t deadline_at(const struct lmq_board *board, int64_t time)
 {
     if (time == INT64_MAX)
         return LMQ_NEVER;
-    return now_of(board) +
+    return lmq_board_ticks(board) +
            LMQ_MIN(LMQ_MAX(time + 1 - lmq_board_now(board), 0), MAX_TICK_MS) * LMQ_NS_PER_MS;
 }
 
@@ -45,7 +39,7 @@ void lmq_board_arm(struct lmq_board *board)
         return;
     lmq_list_remove(&tick->link);
     if (due != LMQ_NEVER) {
-        const int64_t left = due - now_of(board);
+        const int64_t left = due - lmq_board_ticks(board);
         lmq_engine_post_later(lmq_board_engine(board), tick,
                               (LMQ_MAX(left, 0) + LMQ_NS_PER_MS - 1) / LMQ_NS_PER_MS);
     }
@@ -95,11 +89,11 @@ void lmq_board_on_tick(struct lmq_job *job)
 {
     struct lmq_board *board = LMQ_OWNER(job, struct lmq_board, tick);
     lmq_board_advance(board);
-    if (sweep_at(board) <= now_of(board)) {
+    if (sweep_at(board) <= lmq_board_ticks(board)) {
         lmq_board_sweep(board, false);
         board->sweep_after = lmq_engine_deadline(lmq_board_engine(board), SWEEP_GAP_MS);
     }
-    if (board->tend_at <= now_of(board)) {
+    if (board->tend_at <= lmq_board_ticks(board)) {
         board->tend_at = LMQ_NEVER;
         if (!board->needy.list)
             lmq_list_push(&board->boards->needy, &board->needy);
@@ -176,7 +170,7 @@ static int look_after_the_rest(struct lmq_board *board, struct libmq_error *err)
 {
     struct libmq_error failure;
     int rc = 0;
-    if (board->doomed.first && board->bury_after <= now_of(board) &&
+    if (board->doomed.first && board->bury_after <= lmq_board_ticks(board) &&
         lmq_board_bury(board, &failure) != 0 && lmq_board_check(board, NULL) == 0) {
         lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
                    "queue %s keeps its dead jobs for now: %s", lmq_quote(board->charter.name).text,
@@ -187,7 +181,7 @@ static int look_after_the_rest(struct lmq_board *board, struct libmq_error *err)
         tend_at(board, board->bury_after);
     else if (lmq_board_hunger(board) >= 0)
         lmq_board_tend_in(board, CONTESTED_MS);
-    if (board->floor_is_stale && board->floor_after <= now_of(board) &&
+    if (board->floor_is_stale && board->floor_after <= lmq_board_ticks(board) &&
         (rc = lmq_board_raise_floor(board, err)) != 0) {
         board->floor_is_stale = true;
         board->floor_after =
