@@ -2,6 +2,8 @@
 
 #include "log/scan.h"
 
+#define FAST_RUN_NS LMQ_NS_PER_MS
+
 static void release(struct lmq_stream *stream)
 {
     lmq_list_remove(&stream->link);
@@ -27,7 +29,7 @@ static struct lmq_stream *find(const struct lmq_list *list, const struct lmq_log
 
 static struct lmq_fetch *free_fetch(struct lmq_ahead *ahead)
 {
-    for (size_t i = 0; i < LMQ_AHEAD_RUNS; i++)
+    for (size_t i = 0; i < (ahead->is_fast ? LMQ_AHEAD_RUNS : LMQ_AHEAD_FEW_RUNS); i++)
         if (!ahead->fetches[i].stream.topic)
             return &ahead->fetches[i];
     return NULL;
@@ -116,6 +118,9 @@ int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_
                    struct lmq_run *run, struct libmq_error *err)
 {
     struct lmq_fetch *fetch;
+    const int64_t now = ahead->engine->io->now(ahead->engine->io);
+    ahead->is_fast = now - ahead->asked_at < FAST_RUN_NS;
+    ahead->asked_at = now;
     ahead->awaited = true;
     while (!(fetch = (struct lmq_fetch *)find(&ahead->fetched, log)) &&
            is_coming(ahead, log, offset))

@@ -9,7 +9,11 @@
 #include "topic/topic.h"
 
 #define LMQ_AHEAD_STREAMS 16
-#define LMQ_AHEAD_RUNS 2
+
+/* A fast consumer gets all the runs, and any other a few. With two, a fast one and the chore thread
+ * take turns to sleep, and the scheduler then leaves them on one core. */
+#define LMQ_AHEAD_RUNS 8
+#define LMQ_AHEAD_FEW_RUNS 2
 
 /* A partition with a backlog, or a run of one. Either is unused while `topic` is NULL. */
 struct lmq_stream {
@@ -34,6 +38,8 @@ struct lmq_ahead {
     struct lmq_list turns;   /* of streams */
     struct lmq_list fetched; /* oldest first */
     struct lmq_fetch *reading;
+    int64_t asked_at; /* for the latest run */
+    bool is_fast;
     bool reading_in_vain;
     bool awaited;
     struct lmq_stream streams[LMQ_AHEAD_STREAMS];
