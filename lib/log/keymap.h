@@ -12,7 +12,9 @@ struct lmq_key_slot {
 
 struct lmq_keymap {
     struct lmq_key_slot *slots;
-    size_t capacity;
+    uint64_t
+        *filter; /* a few bits for each key. Unlike the slots, it stays in the processor's cache */
+    size_t capacity; /* a multiple of 8 */
     size_t count;
     uint64_t seed;
     int64_t base; /* the first offset */
@@ -21,6 +23,8 @@ struct lmq_keymap {
 /* Makes room for `keys`, as far as `max_bytes` allows. */
 bool lmq_keymap_init(struct lmq_keymap *map, int64_t keys, size_t max_bytes, uint64_t seed);
 void lmq_keymap_free(struct lmq_keymap *map);
+
+size_t lmq_keymap_bytes(const struct lmq_keymap *map);
 
 /* Offsets must rise. False, with nothing changed, if the map is full. */
 bool lmq_keymap_put(struct lmq_keymap *map, struct libmq_bytes key, int64_t offset);

@@ -42,11 +42,6 @@ struct lmq_pass {
     int64_t dropped;
 };
 
-static size_t map_bytes(const struct lmq_pass *pass)
-{
-    return pass->map.capacity * sizeof *pass->map.slots;
-}
-
 static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_log *log = pass->log;
@@ -64,8 +59,8 @@ static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
     if (rc != 0 ||
         !lmq_keymap_init(&pass->map, LMQ_MAX(pass->map_end - pass->offset, 0), max_bytes, seed))
         return rc != 0 ? rc : lmq_fail_memory(err);
-    engine->budget.in_maps += map_bytes(pass);
-    lmq_budget_charge(&engine->budget, map_bytes(pass));
+    engine->budget.in_maps += lmq_keymap_bytes(&pass->map);
+    lmq_budget_charge(&engine->budget, lmq_keymap_bytes(&pass->map));
     return 0;
 }
 
@@ -90,7 +85,7 @@ void lmq_pass_end(struct lmq_pass *pass)
     if (!pass)
         return;
     struct lmq_log *log = pass->log;
-    const size_t charged = map_bytes(pass);
+    const size_t charged = lmq_keymap_bytes(&pass->map);
     lmq_unlock(log->engine);
     lmq_draft_close(&pass->draft, false);
     lmq_keymap_free(&pass->map);
