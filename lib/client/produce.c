@@ -152,6 +152,14 @@ static int start_batch(struct libmq_producer *producer, struct parcel *parcel, b
         is_large || is_alone
             ? size
             : lmq_log_fit_batch(log, size, LMQ_MIN(wanted, route->max_batch_bytes));
+    if (awaited)
+        lmq_writer_end_gathering(log);
+    else if (lane->flushes_bulk && !lane->open_link.list)
+        lmq_writer_gather(&lane->lane);
+    lane->burst_bytes += awaited ? 0 : capacity;
+    if (!lane->open_link.list)
+        lmq_list_push(&producer->open_lanes, &lane->open_link);
+
     struct lmq_receipt *receipt;
     const int rc = lmq_receipt_new(lane, capacity, parcel->token, parcel->record->timestamp,
                                    timeout_ms, &receipt, err);
@@ -174,8 +182,7 @@ static int start_batch(struct libmq_producer *producer, struct parcel *parcel, b
         lmq_lane_enqueue(&receipt->append);
     else
         lmq_lane_offer(&receipt->append);
-    if (log->memory && !lane->open_link.list)
-        lmq_list_push(&producer->open_lanes, &lane->open_link);
+
     return 0;
 }
 

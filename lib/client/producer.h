@@ -21,7 +21,9 @@ struct lmq_producer_lane {
     struct lmq_lane lane;
     struct lmq_route *route;
     struct lmq_link failed_link;
-    struct lmq_link open_link; /* on a memory topic, whose open batches a flush must collect */
+    struct lmq_link open_link; /* if it has started a batch since the last flush */
+    size_t burst_bytes;        /* of those batches */
+    bool flushes_bulk;         /* they were a bulk the time before */
     uint32_t next_capacity; /* follows the traffic, so that many quiet lanes take little memory */
     uint64_t transaction;   /* the number of the producer's latest that has enlisted it */
 };

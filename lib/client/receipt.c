@@ -186,17 +186,24 @@ int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err
     return lmq_error_copy(err, &producer->failure);
 }
 
-static void collect_open_lanes(struct lmq_handle *handle)
+/* For a producer that is about to wait. */
+static void end_burst(struct lmq_handle *handle)
 {
     struct lmq_list *lanes = &((struct libmq_producer *)handle)->open_lanes;
     for (struct lmq_producer_lane *lane;
-         (lane = LMQ_LIST_POP(lanes, struct lmq_producer_lane, open_link));)
-        lmq_lane_collect(&lane->lane);
+         (lane = LMQ_LIST_POP(lanes, struct lmq_producer_lane, open_link));) {
+        lane->flushes_bulk = lane->burst_bytes >= LMQ_BULK_BYTES;
+        lane->burst_bytes = 0;
+        if (lane->lane.log->memory)
+            lmq_lane_collect(&lane->lane);
+        else
+            lmq_writer_end_gathering(lane->lane.log);
+    }
 }
 
 int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
 {
-    collect_open_lanes(&producer->handle);
+    end_burst(&producer->handle);
     struct lmq_engine *engine = &producer->handle.store->engine;
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
     struct lmq_lane *lane = producer->last_lane ? &producer->last_lane->lane : NULL;
@@ -261,7 +268,7 @@ int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
         return rc;
     struct lmq_engine *engine = &producer->handle.store->engine;
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
-    collect_open_lanes(&producer->handle);
+    end_burst(&producer->handle);
     producer->wants_each = true;
     while (!producer->receipts.first && producer->unsettled > 0 &&
            lmq_engine_wait(engine, &producer->handle.cond, deadline))
@@ -347,7 +354,7 @@ int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_o
     made->options.name = NULL;
     made->holder = (struct lmq_holder){.id = -1, .vetoed = on_vetoed};
     made->handle.store_closed = on_store_closed;
-    made->handle.store_closing = collect_open_lanes;
+    made->handle.store_closing = end_burst;
     lmq_events_hold(ours.events);
     lmq_handle_attach(&made->handle, store);
     if (ours.name &&

@@ -123,6 +123,8 @@ struct lmq_io {
     int64_t (*read)(struct lmq_io *io, int fd, void *data, size_t size, int64_t position);
     int64_t (*write)(struct lmq_io *io, int fd, const struct iovec *pieces, int count,
                      int64_t position);
+    /* Has the disk start on what is written from `position` on. It is only a hint. */
+    void (*write_back)(struct lmq_io *io, int fd, int64_t position);
     int (*truncate)(struct lmq_io *io, int fd, int64_t size);
     /* Makes the file this large, with its blocks taken from the disk. */
     int (*allocate)(struct lmq_io *io, int fd, int64_t size);

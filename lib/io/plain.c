@@ -4,7 +4,6 @@
 #include "io/io.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 
 #define MAX_WORKERS 8
@@ -39,7 +38,7 @@ static void *work(void *argument)
         r->result = r->pieces ? io->write(io, r->fd, r->pieces, r->piece_count, r->position)
                               : io->sync(io, r->fd, LMQ_SYNC_RECORDS);
         if (r->writes_back)
-            sync_file_range(r->fd, r->position, 0, SYNC_FILE_RANGE_WRITE);
+            io->write_back(io, r->fd, r->position);
         pthread_mutex_lock(&plain->lock);
         plain->unfinished--;
         lmq_list_push(&plain->finished, &r->link);

@@ -109,6 +109,13 @@ static int64_t posix_write(struct lmq_io *io, int fd, const struct iovec *pieces
     return written;
 }
 
+/* It does not wait for the disk, so any error is left for the sync to report. */
+static void posix_write_back(struct lmq_io *io, int fd, int64_t position)
+{
+    (void)io;
+    sync_file_range(fd, position, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 /* A descriptor would pass the lock on to forked children, who could keep it after our death. A
  * mapping holds the lock just as well, and can be withheld from them. */
 static int keep_lock(struct posix *posix, int fd)
@@ -395,6 +402,7 @@ struct lmq_io *lmq_posix_new(void)
         .close = posix_close,
         .read = posix_read,
         .write = posix_write,
+        .write_back = posix_write_back,
         .truncate = posix_truncate,
         .allocate = posix_allocate,
         .length = posix_length,

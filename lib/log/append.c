@@ -16,6 +16,8 @@ bool lmq_append_start(struct lmq_append *append, struct lmq_lane *lane, size_t c
                                   .durable = lane->log->settings.durable};
     lmq_space_add(engine, lane->log->space, 0, append->claim);
     lmq_builder_start(&append->batch, data, capacity, timestamp);
+    if (lane != lane->log->gatherer)
+        lmq_writer_end_gathering(lane->log);
     lane->unsettled++;
     engine->appends++;
     return true;

@@ -11,6 +11,9 @@
 
 #include <stdatomic.h>
 
+/* Enough to be worth writing while a sync runs, or is put off. */
+#define LMQ_BULK_BYTES (256 * LMQ_KIB)
+
 struct lmq_lane;
 
 struct lmq_append {
@@ -100,6 +103,12 @@ void lmq_writer_drive(struct lmq_lane *lane);
 
 /* The same for batches that need no sync: it only writes, beside a running sync too. */
 void lmq_writer_hurry(struct lmq_lane *lane);
+
+/* For a lane that is likely to add a bulk and then wait for it. A sync of its first few records
+ * would only be in the way of the one that covers them all, so an idle log puts that off: for 2 ms
+ * at most, and only until the second of these, or until another lane adds a batch. */
+void lmq_writer_gather(const struct lmq_lane *lane);
+void lmq_writer_end_gathering(struct lmq_log *log);
 
 /* Numbers the sync that will most likely cover what is queued now; each log in its own way. */
 uint64_t lmq_writer_next_sync(const struct lmq_log *log);

@@ -224,20 +224,24 @@ void lmq_flight_write(struct lmq_log *log, bool by_caller)
         return;
     }
     flight->writing = true;
-    flight->overlapped = flight->syncing;
+    flight->overlapped = flight->syncing || log->gatherer;
     /* A buffered log has no sync to pace it, and would chase its producers with tiny writes. */
     const bool is_small = size < DIRECT_WRITE_BYTES && log->settings.durable;
     log->small_writes = is_small ? LMQ_MIN(log->small_writes + 1, PAD_AFTER_WRITES) : 0;
     pad(log);
-    if (!by_caller && !is_small) {
+    write->writes_back = log->settings.durable && flight->overlapped;
+    /* A kernel worker is often put behind a busy producer, and then starts only when that waits. */
+    const bool is_urgent = log->gatherer && engine->flights == 1;
+    if (!by_caller && !is_small && !is_urgent) {
         write->done = on_written;
-        write->writes_back = log->settings.durable && flight->syncing;
         engine->queue->submit(engine->queue, write);
         return;
     }
     (by_caller ? lmq_unlock : lmq_unlock_quietly)(engine);
     write->result = engine->io->write(engine->io, write->fd, write->pieces, write->piece_count,
                                       write->position);
+    if (write->writes_back)
+        engine->io->write_back(engine->io, write->fd, write->position);
     lmq_lock(engine);
     finish_write(flight);
 }

@@ -23,7 +23,7 @@ struct lmq_flight {
     bool syncing;
     bool has_written;
     bool gives_way;  /* to a starved log */
-    bool overlapped; /* the write began during a sync */
+    bool overlapped; /* the write began during a sync, or while one was put off */
     bool sync_turn;  /* a write that began after the last sync has ended */
     struct iovec pieces[LMQ_MAX_PIECES + LMQ_PAD_PIECES];
 };

@@ -72,6 +72,7 @@ void lmq_log_retire(struct lmq_log *log)
     lmq_engine_cancel_chore(engine, &log->preparation);
     lmq_list_remove(&log->pump.link);
     lmq_list_remove(&log->sync_timer.link);
+    lmq_list_remove(&log->gather_timer.link);
     lmq_engine_cancel_chore(engine, &log->checkpoint);
     lmq_log_wake_watches(log);
     lmq_memory_clear(log);

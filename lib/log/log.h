@@ -67,6 +67,7 @@ struct lmq_log_counters {
 void lmq_counters_add(struct lmq_log_counters *sum, const struct lmq_log_counters *more);
 
 struct lmq_flight;
+struct lmq_lane;
 struct lmq_block;
 struct lmq_memory;
 
@@ -138,11 +139,13 @@ struct lmq_log {
     bool needs_reserve;    /* a write that may draw on it found the disk full */
     int roll_failure;      /* the errno of the last roll that was due */
     uint32_t awaited;      /* calls that wait on `quiet` for a sync or a roll */
+    const struct lmq_lane *gatherer; /* whose burst the next sync waits for, or NULL */
     struct lmq_flight *flight;
     struct lmq_link berth; /* on the engine's `flying` or `starved` */
     struct lmq_job pump;
     struct lmq_job preparation;
     struct lmq_job sync_timer;
+    struct lmq_job gather_timer;
     struct lmq_job checkpoint;
 
     int64_t cost; /* in the accounts of space, with these two */

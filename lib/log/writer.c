@@ -13,8 +13,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Enough to be worth writing while a sync runs. */
-#define BULK_BYTES (256 * LMQ_KIB)
+#define GATHER_MS 2
+
 /* Enough to be worth syncing without waiting for one more write. */
 #define EAGER_SYNC_BYTES (4 * LMQ_MIB)
 
@@ -81,6 +81,10 @@ static enum move next_move(const struct lmq_log *log)
     const int64_t written = lmq_log_last(log)->summary.end.position;
     const int64_t dirty = written - log->synced.end.position;
     const bool landing = must_land(log);
+    if (log->gatherer && !landing && !log->sync_due && !log->engine->closing)
+        return !flight->writing && log->queued_bytes >= LMQ_BULK_BYTES ? next_write(log)
+                                                                       : MOVE_NONE;
+
     const bool last_write = landing || (!pending && !flight->writing);
     const bool awaited = log->unsynced.first || landing || log->engine->closing;
     if (dirty > 0 && !flight->syncing &&
@@ -96,7 +100,7 @@ static enum move next_move(const struct lmq_log *log)
         (!log->queue.first || lmq_first_queued(log)->durable)) {
         /* The limit makes a stalled disk push back, rather than fill the page cache. */
         const bool has_room = log->engine->overlap_bytes < (int64_t)log->engine->budget.limit;
-        return log->queued_bytes >= BULK_BYTES && has_room ? next_write(log) : MOVE_NONE;
+        return log->queued_bytes >= LMQ_BULK_BYTES && has_room ? next_write(log) : MOVE_NONE;
     }
     return log->lanes.first ? MOVE_COLLECT : next_write(log);
 }
@@ -332,7 +336,7 @@ void lmq_writer_drive(struct lmq_lane *lane)
     struct lmq_log *log = lane->log;
     const struct lmq_flight *flight = log->flight;
     const bool idle =
-        (!flight || (!flight->writing && !flight->syncing)) && log->queued_bytes < BULK_BYTES;
+        (!flight || (!flight->writing && !flight->syncing)) && log->queued_bytes < LMQ_BULK_BYTES;
     for (enum move move; idle && (move = next_move(log)) != MOVE_NONE;) {
         if (lane->unsettled == 0 && move != MOVE_LAND)
             break;
@@ -348,6 +352,30 @@ void lmq_writer_hurry(struct lmq_lane *lane)
          lane->unsettled > 0 && (move = next_move(log)) != MOVE_NONE && move != MOVE_SYNC;)
         make(log, move, true);
     lmq_writer_kick(log);
+}
+
+void lmq_writer_gather(const struct lmq_lane *lane)
+{
+    struct lmq_log *log = lane->log;
+    if (log->flight || log->queue.first || log->lanes.first || log->problem ||
+        !log->settings.durable)
+        return;
+    log->gatherer = lane;
+    lmq_engine_post_later(log->engine, &log->gather_timer, GATHER_MS);
+}
+
+void lmq_writer_end_gathering(struct lmq_log *log)
+{
+    if (!log->gatherer)
+        return;
+    log->gatherer = NULL;
+    lmq_list_remove(&log->gather_timer.link);
+    lmq_writer_kick(log);
+}
+
+static void on_gather_timer(struct lmq_job *job)
+{
+    lmq_writer_end_gathering(LMQ_OWNER(job, struct lmq_log, gather_timer));
 }
 
 uint64_t lmq_writer_next_sync(const struct lmq_log *log)
@@ -414,6 +442,7 @@ void lmq_writer_init(struct lmq_log *log)
     log->pump.run = pump;
     log->preparation.run = run_preparation;
     log->sync_timer.run = on_sync_timer;
+    log->gather_timer.run = on_gather_timer;
 }
 
 void lmq_writers_drain(struct lmq_engine *engine)

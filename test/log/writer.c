@@ -64,6 +64,70 @@ TEST(a_write_during_a_sync_is_not_acknowledged_by_it)
     sim_free(&sim);
 }
 
+static void produce_bulk(struct libmq_store *store, struct libmq_producer *producer,
+                         uint64_t *number)
+{
+    for (int i = 0; i < 1000; i++) {
+        OK(produce(producer, 0, (*number)++, 1000));
+        sim_step(store);
+    }
+}
+
+static struct libmq_producer *bulk_flusher(struct libmq_store *store, uint64_t *number)
+{
+    struct libmq_producer *producer = open_producer(store);
+    produce_bulk(store, producer, number);
+    OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+    sim_run(store, 10);
+    return producer;
+}
+
+TEST(a_producer_that_flushes_in_bulk_gets_one_sync_for_each_flush)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    uint64_t number = 0;
+    struct libmq_producer *producer = bulk_flusher(store, &number);
+    const struct libmq_stats before = stats_of(store);
+    ck_assert_uint_gt(before.syncs, 1);
+    produce_bulk(store, producer, &number);
+    ck_assert_uint_gt(stats_of(store).bytes_written, before.bytes_written + 500000);
+    OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+    ck_assert_uint_eq(stats_of(store).syncs, before.syncs + 1);
+    OK(libmq_producer_close(producer, ERR));
+    assert_numbered(store, "t", 0, (int64_t)number);
+    scene_end(&sim, store);
+}
+
+LOOP_TEST(a_sync_is_put_off_only_briefly_and_for_nobody_else, 4)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    uint64_t number = 0;
+    struct libmq_producer *producer = bulk_flusher(store, &number);
+    struct libmq_producer *other = open_producer(store);
+    OK(produce(producer, 0, number++, 100));
+    for (int i = 0; i < 100; i++)
+        sim_step(store);
+    ck_assert_int_eq(end_offset(store, "t", 0), (int64_t)number - 1);
+
+    const int64_t began = sim.now;
+    if (_i == 0)
+        sim_run(store, 3);
+    else if (_i == 1)
+        OK(produce(other, 0, number++, 100));
+    else if (_i == 2)
+        OK(libmq_flush(producer, 1000, ERR));
+    else
+        FAILS(LIBMQ_ETIMEDOUT, libmq_poll_ack(producer, 1000, &(const struct libmq_ack *){0}, ERR));
+    for (int i = 0; i < 100; i++)
+        sim_step(store);
+    ck_assert_int_eq(end_offset(store, "t", 0), (int64_t)number);
+    /* A simulated sync takes a millisecond. */
+    ck_assert(_i == 0 || sim.now - began < 2000000);
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_producer_close(other, ERR));
+    scene_end(&sim, store);
+}
+
 static void fail_one_sync(uint64_t seed)
 {
     struct libmq_store *store = scene_start(&sim, seed, TOPIC_OPTIONS(.partitions = 2));

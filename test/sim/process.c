@@ -222,6 +222,14 @@ static int sim_sync(struct lmq_io *io, int fd, enum lmq_sync_site site)
                             sim_file_cover(&process->sim->disk, file_of(io, fd)));
 }
 
+/* Any page may reach the disk before its sync already. */
+static void sim_write_back(struct lmq_io *io, int fd, int64_t position)
+{
+    (void)io;
+    (void)fd;
+    (void)position;
+}
+
 static int64_t sim_send_bytes(struct lmq_io *io, int to, const void *data, size_t size)
 {
     (void)io;
@@ -388,6 +396,7 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .sync = sim_sync,
         .send = sim_send,
         .send_bytes = sim_send_bytes,
+        .write_back = sim_write_back,
         .size = sim_size,
         .rename = sim_rename_file,
         .remove = sim_remove,
