@@ -44,7 +44,7 @@ static int make_partition(const struct inbound *inbound, const char *topic, int3
     return (is_new ? libmq_topic_create : libmq_topic_alter)(inbound->store, topic, &options, err);
 }
 
-/* Waits for room until it is stopped. */
+/* Waits for room, for a new partition too. So LIBMQ_EFULL means that it is stopping. */
 static int append(const struct inbound *inbound, const rd_kafka_message_t *message,
                   const struct libmq_record *record, struct libmq_error *err)
 {
@@ -53,16 +53,15 @@ static int append(const struct inbound *inbound, const rd_kafka_message_t *messa
         int rc = libmq_produce(inbound->producer, topic, message->partition, record, err);
         if (rc == LIBMQ_ENOTOPIC || rc == LIBMQ_ENOPARTITION) {
             rc = make_partition(inbound, topic, message->partition, rc == LIBMQ_ENOTOPIC, err);
-            if (rc != 0 && rc != LIBMQ_EEXIST)
-                return rc;
-        } else if (rc != LIBMQ_EFULL || inbound->forwarder->is_stopping) {
-            return rc;
-        } else {
-            if (!has_told)
-                forwarder_say(inbound->forwarder, "waiting: %s", err->message);
-            has_told = true;
-            usleep(1000 * GLANCE_MS);
+            if (rc == 0 || rc == LIBMQ_EEXIST)
+                continue;
         }
+        if (rc != LIBMQ_EFULL || inbound->forwarder->is_stopping)
+            return rc;
+        if (!has_told)
+            forwarder_say(inbound->forwarder, "waiting: %s", err->message);
+        has_told = true;
+        usleep(1000 * GLANCE_MS);
     }
 }
 

@@ -96,16 +96,17 @@ static void handle_signals(void (*handler)(int))
     sigaction(SIGINT, &action, NULL);
 }
 
-/* They would go with this process, after Kafka has been told that they arrived. */
+/* Its records would go with this process, and no other can give it any. */
 static bool has_memory_topic(struct libmq_store *store, const struct forwarder_options *options)
 {
     bool has_one = false;
-    for (size_t i = 0; options->is_inbound && !has_one && i < options->topic_count; i++) {
+    for (size_t i = 0; !has_one && i < options->topic_count; i++) {
         struct libmq_topic_info *info;
         has_one = libmq_topic_describe(store, options->topics[i], &info, NULL) == 0 &&
                   info->options->durability == LIBMQ_MEMORY;
         if (has_one)
-            fprintf(stderr, "mqbridge: topic %s is in memory, so it would keep nothing\n",
+            fprintf(stderr,
+                    "mqbridge: topic %s is in memory, where no other process can reach it\n",
                     info->name);
         libmq_free(info);
     }

@@ -164,9 +164,23 @@ class Forwarding(Bridged):
         self.bridge("--from", self.broker.address, "t")
         self.assert_at_least_once(self.mqctl("consume", "t", store=self.local).split(), 20000)
 
+    def test_it_waits_for_the_room_that_a_new_topic_needs(self):
+        self.send("t", range(5))
+        self.mqctl("create", "fill", "--store-max-bytes", "4MiB", "--set", "when.full=reject", store=self.local)
+        self.run_program([BIN / "mqctl", "produce", self.local, "fill"], data=(b"x" * 199 + b"\n") * 30000, status=1)
+        argv = self.argv("--from", self.broker.address, "t", "--once")
+        with subprocess.Popen(argv, stderr=subprocess.PIPE) as bridge:
+            self.assertRegex(bridge.stderr.readline(), b"waiting.*no room for new partitions")
+            bridge.terminate()
+            bridge.communicate(timeout=PATIENCE_S)
+        self.mqctl("delete", "fill", store=self.local)
+        self.bridge("--from", self.broker.address, "t")
+        self.assertEqual(self.mqctl("consume", "t", store=self.local), b"0\n1\n2\n3\n4\n")
+
     def test_a_memory_topic_and_settings_that_would_skip_records_are_refused(self):
         self.mqctl("create", "t", "--set", "durability=memory", store=self.local)
-        self.assertIn("is in memory", self.bridge("--from", self.broker.address, "t", status=1))
+        for direction in ("--from", "--to"):
+            self.assertIn("is in memory", self.bridge(direction, self.broker.address, "t", status=1))
         for name, value in (("auto.offset.reset", "latest"), ("isolation.level", "read_uncommitted")):
             said = self.bridge("--from", self.broker.address, "t", status=1, settings=f"{name}={value}".encode())
             self.assertIn(f"changes {name}", said)
