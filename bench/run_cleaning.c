@@ -28,7 +28,7 @@ static void append(struct libmq_producer *producer, const struct workload *work,
         .value = {record_at(work, number < work->records ? number : 0), work->value_bytes}};
     struct libmq_error err;
     check_libmq(
-        waits ? libmq_produce_sync(producer, BENCH_TOPIC, 0, &record, LIBMQ_FOREVER, NULL, &err)
+        waits ? libmq_produce_wait(producer, BENCH_TOPIC, 0, &record, LIBMQ_FOREVER, NULL, &err)
               : libmq_produce(producer, BENCH_TOPIC, 0, &record, &err),
         &err);
 }

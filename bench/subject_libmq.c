@@ -97,7 +97,7 @@ static void append(void *handle, uint64_t first, uint64_t end)
     struct libmq_error err;
     if (end - first == 1) {
         point_at(&record, writer->work, first);
-        check_libmq(libmq_produce_sync(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record,
+        check_libmq(libmq_produce_wait(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, &record,
                                        LIBMQ_FOREVER, NULL, &err),
                     &err);
         return;
@@ -148,7 +148,7 @@ static void send_slices(void *handle, int socket)
         check_libmq(libmq_slice_open(store->handle, BENCH_TOPIC, 0, offset, 0, NULL, &slice, &err),
                     &err);
         check_libmq(libmq_slice_send(slice, socket, &err), &err);
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         libmq_slice_close(slice);
     }
 }

@@ -136,7 +136,7 @@ static void *run_sender(void *argument)
         must(libmq_slice_open(sender->store, TOPIC, sender->partition, offset, 0, NULL, &slice,
                               &err));
         must(libmq_slice_send(slice, sender->socket, &err));
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         libmq_slice_close(slice);
     }
     close(sender->socket);

@@ -8,7 +8,9 @@
  * Threads    A store is shared by threads. Any other handle is used by one thread at a time.
  * Closing    Handles close in any order, and closing NULL does nothing. Each must be closed.
  * Options    Set `size` to the struct's size. A zero field, or a NULL struct, means the default.
- * Timeouts   Milliseconds on a monotonic clock: 0 does not wait, LIBMQ_FOREVER has no limit.
+ * Timeouts   Milliseconds on a monotonic clock: 0 does not wait, LIBMQ_FOREVER has no limit. With
+ *            nothing to take yet, a call with one gives LIBMQ_ETIMEDOUT, and others LIBMQ_EAGAIN.
+ * Offsets    A range runs from its `first_offset` to just before its `end_offset`.
  * Times      Milliseconds since 1970-01-01 UTC.
  * Lists      Linked through `next`, NULL when empty, and released whole with libmq_free().
  * Growth     A struct may gain fields at its end if it has a `size`, or if only the library makes
@@ -492,7 +494,7 @@ struct libmq_ack {
 
 /* Produces one record and waits for it. `ack` may be NULL; *ack is valid until the producer's
  * next call. After LIBMQ_ETIMEDOUT the record is still on its way. */
-int libmq_produce_sync(struct libmq_producer *producer, const char *topic, int32_t partition,
+int libmq_produce_wait(struct libmq_producer *producer, const char *topic, int32_t partition,
                        const struct libmq_record *record, int64_t timeout_ms,
                        const struct libmq_ack **ack, struct libmq_error *err);
 
@@ -726,14 +728,13 @@ struct libmq_reset_options {
     size_t size;
     bool dry_run; /* change nothing; works on a read-only store too */
     bool by_time; /* `to` is a timestamp, as for libmq_offset_at_time() */
-    int64_t to;   /* else an offset, LIBMQ_OFFSET_START or LIBMQ_OFFSET_END */
 };
 
-/* Sets the commits of a group that has no members, as `options` says (it can't be NULL), on one
- * partition, on LIBMQ_ALL_PARTITIONS, or with a NULL topic on all its topics. Lists the new
- * positions, unless `positions` is NULL. */
+/* Sets the commits of a group that has no members `to` an offset, LIBMQ_OFFSET_START or
+ * LIBMQ_OFFSET_END: on one partition, on LIBMQ_ALL_PARTITIONS, or with a NULL topic on all its
+ * topics. Lists the new positions, unless `positions` is NULL. */
 int libmq_group_reset(struct libmq_store *store, const char *group, const char *topic,
-                      int32_t partition, const struct libmq_reset_options *options,
+                      int32_t partition, int64_t to, const struct libmq_reset_options *options,
                       struct libmq_position **positions, struct libmq_error *err);
 
 /* Stores offsets, durably, whoever holds their partitions: for a broker that checks by itself who
@@ -975,7 +976,7 @@ struct libmq_aborted {
 
 struct libmq_slice_info {
     int64_t first_offset; /* of the first batch: at most the offset asked for */
-    int64_t next_offset;  /* to ask for next */
+    int64_t end_offset;   /* the one to ask for next */
     uint64_t bytes;
     uint64_t remaining;                  /* of those, not yet sent or copied */
     const struct libmq_aborted *aborted; /* with batches in a raw slice of committed records */

@@ -86,8 +86,8 @@ static bool has_enough(struct request *request)
     for (size_t i = 0; i < request->part_count && bytes < request->fetch.min_bytes; i++) {
         struct part *part = &request->parts[i];
         const struct libmq_slice_info *slice = libmq_slice_describe(part->slice);
-        if (part->code || (slice && (!part_describe(part, &info) ||
-                                     slice->next_offset < end_for(request, &info))))
+        if (part->code ||
+            (slice && (!part_describe(part, &info) || slice->end_offset < end_for(request, &info))))
             return true;
         bytes += slice ? (int64_t)slice->bytes : 0;
     }

@@ -142,6 +142,8 @@ static void parse_command(struct command *command, int argc, char **argv)
         MISUSE("give one STORE; see mqbroker --help");
     if (command->settings.limits.request_bytes > command->settings.limits.buffered_bytes / 2)
         MISUSE("--max-buffered-bytes must be at least twice --max-request-bytes");
+    if (command->settings.partitions > command->settings.limits.partitions)
+        MISUSE("--partitions can't be more than --max-partitions");
     command->store = argv[optind];
 }
 

@@ -15,8 +15,8 @@ static enum status delete_topic(const struct arguments *arguments)
 const struct command delete_command = {
     .name = "delete",
     .summary = "delete a topic and its records",
-    .details = "Deletes a topic, its records and the groups' commits on it, for good. Needs the\n"
-               "store's lock.",
+    .details = "Deletes a topic, its records, its queues and the groups' commits on it, for\n"
+               "good. Needs the store's lock.",
     .operands = {"STORE", "TOPIC"},
     .required_operands = 2,
     .run = delete_topic,

@@ -8,6 +8,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -64,12 +67,16 @@ static enum status fit_range(struct shipment *shipment, const struct libmq_parti
         asked->first = held->start_offset;
     if (asked->end == LIBMQ_OFFSET_END)
         asked->end = MAX(held->stable_offset, MIN(asked->first, held->end_offset));
-    if (MIN(asked->first, asked->end) >= held->start_offset &&
-        MAX(asked->first, asked->end) <= held->end_offset)
-        return STATUS_OK;
-    return FAIL("%s-%" PRId32 " starts at %" PRId64 " and ends at %" PRId64
-                "; --from and --to must be within that",
-                shipment->topic, held->partition, held->start_offset, held->end_offset);
+    if (MIN(asked->first, asked->end) < held->start_offset ||
+        MAX(asked->first, asked->end) > held->end_offset)
+        return FAIL("%s-%" PRId32 " starts at %" PRId64 " and ends at %" PRId64
+                    "; --from and --to must be within that",
+                    shipment->topic, held->partition, held->start_offset, held->end_offset);
+    if (asked->end > held->stable_offset)
+        return FAIL("%s-%" PRId32 " has an unfinished transaction at offset %" PRId64
+                    ", and nothing from there on can be exported yet",
+                    shipment->topic, held->partition, held->stable_offset);
+    return STATUS_OK;
 }
 
 static enum status find_range(struct shipment *shipment, struct libmq_store *store)
@@ -96,7 +103,7 @@ static int open_slice(struct shipment *shipment, struct libmq_store *store, int6
         if (rc != 0)
             return rc;
         const struct libmq_slice_info *info = libmq_slice_describe(*slice);
-        if (info->next_offset <= shipment->asked.end || info->bytes > shipment->slice_bytes ||
+        if (info->end_offset <= shipment->asked.end || info->bytes > shipment->slice_bytes ||
             info->bytes == 0)
             return 0;
         shipment->slice_bytes = info->bytes / 2;
@@ -113,7 +120,7 @@ static enum status write_slice(struct shipment *shipment, struct libmq_slice *sl
         return FAIL("compaction has joined batches that were partly written; export again");
     if (shipment->output.added == 0)
         shipment->written.first = info->first_offset;
-    shipment->written.end = info->next_offset;
+    shipment->written.end = info->end_offset;
 
     unsigned char *bytes = malloc(info->bytes);
     if (!bytes)
@@ -141,12 +148,9 @@ static enum status write_range(struct shipment *shipment, struct libmq_store *st
         struct libmq_slice *slice;
         struct libmq_error err;
         const int rc = open_slice(shipment, store, offset, &slice, &err);
-        /* The rest is behind an unfinished transaction. */
-        if (rc == LIBMQ_ETIMEDOUT)
-            return STATUS_OK;
         if (rc != 0)
             return check(rc, &err);
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         status = write_slice(shipment, slice);
         libmq_slice_close(slice);
     }
@@ -165,11 +169,24 @@ static enum status redirect_output(const char *path)
     return STATUS_OK;
 }
 
+/* Returns an errno. The records may be trimmed next, so the file's name must last too. */
+static int sync_output(const char *path)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int number =
+        directory < 0 || fdatasync(STDOUT_FILENO) != 0 || fsync(directory) != 0 ? errno : 0;
+    if (directory >= 0)
+        close(directory);
+    return number;
+}
+
 /* A part would pass for the whole, since each batch stands alone. */
 static enum status finish_file(struct shipment *shipment, enum status status)
 {
-    if (status == STATUS_OK && shipment->output.error == 0 && fdatasync(STDOUT_FILENO) != 0)
-        shipment->output.error = errno;
+    if (status == STATUS_OK && shipment->output.error == 0)
+        shipment->output.error = sync_output(shipment->path);
     if (shipment->output.error != 0)
         status = FAIL("cannot write to %s: %s", shipment->path, strerror(shipment->output.error));
     if (status != STATUS_OK && unlink(shipment->path) == 0)

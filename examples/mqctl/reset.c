@@ -16,22 +16,22 @@ struct request {
     const char *group;
     const char *topic; /* NULL for all of the group's */
     int32_t partition;
+    int64_t to;
     struct libmq_reset_options reset;
 };
 
-static enum status read_target(const char *where, const char *when,
-                               struct libmq_reset_options *reset)
+static enum status read_target(const char *where, const char *when, struct request *request)
 {
     if (!where == !when)
         return MISUSE("--to and --to-time each say where the group goes; give one");
-    reset->by_time = when != NULL;
+    request->reset.by_time = when != NULL;
     if (when)
-        return moment_parse(when, &reset->to);
+        return moment_parse(when, &request->to);
     if (strcmp(where, "earliest") == 0)
-        reset->to = LIBMQ_OFFSET_START;
+        request->to = LIBMQ_OFFSET_START;
     else if (strcmp(where, "latest") == 0)
-        reset->to = LIBMQ_OFFSET_END;
-    else if (!parse_number(where, &reset->to))
+        request->to = LIBMQ_OFFSET_END;
+    else if (!parse_number(where, &request->to))
         return MISUSE("--to takes earliest, latest or an offset, not \"%s\"", where);
     return STATUS_OK;
 }
@@ -50,8 +50,7 @@ static enum status read_request(const struct arguments *arguments, struct reques
     const enum status status = flag_partition(arguments, FLAG_PARTITION, &request->partition);
     if (status != STATUS_OK)
         return status;
-    return read_target(flag_text(arguments, FLAG_TO), flag_text(arguments, FLAG_TO_TIME),
-                       &request->reset);
+    return read_target(flag_text(arguments, FLAG_TO), flag_text(arguments, FLAG_TO_TIME), request);
 }
 
 static enum status move_group(struct libmq_store *store, const struct request *request)
@@ -62,7 +61,7 @@ static enum status move_group(struct libmq_store *store, const struct request *r
     struct libmq_position *positions;
     struct libmq_error err;
     const int rc = libmq_group_reset(store, request->group, request->topic, request->partition,
-                                     &request->reset, &positions, &err);
+                                     request->to, &request->reset, &positions, &err);
     for (const struct libmq_position *each = positions; each; each = each->next) {
         table_text(&table, each->topic);
         table_number(&table, each->partition);

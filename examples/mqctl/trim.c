@@ -63,19 +63,38 @@ static enum status find_start(struct libmq_store *store, const struct request *r
                      &err);
     *offset = request->before == LIBMQ_OFFSET_END ? partition->stable_offset
                                                   : MAX(request->before, partition->start_offset);
-    if (*offset <= partition->end_offset)
+    if (*offset <= partition->stable_offset)
         return STATUS_OK;
+    if (*offset <= partition->end_offset)
+        return FAIL("%s-%" PRId32 ": an unfinished transaction starts at offset %" PRId64
+                    ", so it can't be trimmed further",
+                    request->topic, partition->partition, partition->stable_offset);
     return FAIL("offset %" PRId64 " is past the end of %s-%" PRId32 ", which ends at %" PRId64
                 "; --before end deletes every record",
                 *offset, request->topic, partition->partition, partition->end_offset);
+}
+
+static enum status warn_of_jobs(struct libmq_store *store, const char *topic)
+{
+    struct libmq_queue_info *queues;
+    struct libmq_error err;
+    const int rc = libmq_queue_list(store, &queues, &err);
+    for (const struct libmq_queue_info *each = queues; each; each = each->next)
+        if (strcmp(each->topic, topic) == 0 &&
+            each->ready + each->leased + each->delayed + each->dead > 0)
+            report("note: queue \"%s\" has unfinished jobs, and a trim that would take one fails",
+                   each->name);
+    libmq_free(queues);
+    return check(rc, &err);
 }
 
 static enum status print_plan(struct libmq_store *store, const struct request *request,
                               const struct libmq_partition_info *partitions)
 {
     struct table table = {.headings = {"TOPIC", "PARTITION", "WOULD-START", "END", "WOULD-REMOVE"}};
-    enum status status = STATUS_OK;
-    for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
+    enum status status = warn_of_jobs(store, request->topic);
+    for (const struct libmq_partition_info *each = partitions; each && status == STATUS_OK;
+         each = each->next) {
         int64_t offset;
         int64_t count;
         struct libmq_error err;

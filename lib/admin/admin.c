@@ -29,7 +29,7 @@ void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes)
         meter->options.meter(meter->options.context, meter->done, meter->total);
 }
 
-int lmq_logs_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
+int lmq_logs_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *context,
                    struct libmq_error *err)
 {
     const int rc = visit(context, store->journal.log, err);

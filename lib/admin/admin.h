@@ -19,7 +19,7 @@ void lmq_meter_start(struct lmq_meter *meter, struct libmq_store *store);
 void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes);
 
 /* Visits the journal, then every partition, until a visit fails. */
-int lmq_logs_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
+int lmq_logs_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *context,
                    struct libmq_error *err);
 
 /* The public calls on any io, which they then own. */

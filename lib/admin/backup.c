@@ -266,16 +266,20 @@ static int copy_consistently(struct backup *backup, struct libmq_error *err)
                           "try when it is less busy, or take a snapshot of the file system");
 }
 
-/* There it could be taken for a partition. */
+/* There it could be taken for a partition, or keep one from being deleted. */
 static int check_not_in_a_store(struct lmq_io *io, const char *destination, struct libmq_error *err)
 {
-    char parent[PATH_MAX];
-    char catalogue[PATH_MAX + sizeof LMQ_CATALOGUE_NAME];
-    snprintf(parent, sizeof parent, "%s", destination);
-    snprintf(catalogue, sizeof catalogue, "%s/" LMQ_CATALOGUE_NAME, dirname(parent));
-    return io->size(io, catalogue) < 0
-               ? 0
-               : lmq_fail(err, LIBMQ_EINVAL, "it is inside a store; use a directory elsewhere");
+    static const char *const steps[] = {"", "/.."};
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", destination);
+    const char *parent = dirname(path);
+    for (size_t i = 0; i < LMQ_COUNT(steps); i++) {
+        char catalogue[PATH_MAX + sizeof "/../" LMQ_CATALOGUE_NAME];
+        snprintf(catalogue, sizeof catalogue, "%s%s/" LMQ_CATALOGUE_NAME, parent, steps[i]);
+        if (io->size(io, catalogue) >= 0)
+            return lmq_fail(err, LIBMQ_EINVAL, "it is inside a store; use a directory elsewhere");
+    }
+    return 0;
 }
 
 int lmq_backup(struct lmq_io *io, struct lmq_io *destination_io, const char *path,

@@ -52,6 +52,11 @@ static struct libmq_finding finding_in(const struct lmq_log *log, enum libmq_fin
     return finding;
 }
 
+static const char *cost_of_loss(const struct lmq_log *log)
+{
+    return log->is_internal ? "; as that is the journal, " LMQ_JOURNAL_LOSS : "";
+}
+
 static void report_stretch(struct exam *exam, const struct lmq_survey *survey,
                            const struct lmq_stretch *stretch, const char *aside)
 {
@@ -83,7 +88,8 @@ static void report_stretch(struct exam *exam, const struct lmq_survey *survey,
                  tense(exam), aside);
     else if (exam->task != VERIFY)
         snprintf(remedy, sizeof remedy, "; the gap %s closed", tense(exam));
-    add(exam, f, "%s, byte %" PRId64 ": %s%s", f.file, f.position, what, remedy);
+    add(exam, f, "%s, byte %" PRId64 ": %s%s%s", f.file, f.position, what, remedy,
+        loses ? cost_of_loss(survey->log) : "");
 }
 
 static void report_survey(struct exam *exam, const struct lmq_survey *survey, const char *aside)
@@ -203,8 +209,8 @@ static int examine_unavailable(struct exam *exam, struct lmq_log *log, struct li
         rc = lmq_directory_sync(io, ".", LMQ_SYNC_REPAIRED, err);
     add(exam, finding,
         "%s: its directory is missing or empty; an empty partition %s made, which starts at offset "
-        "%" PRId64,
-        log->directory, tense(exam), start);
+        "%" PRId64 "%s",
+        log->directory, tense(exam), start, cost_of_loss(log));
     return rc;
 }
 

@@ -35,7 +35,7 @@ struct import {
     int64_t end_offset; /* of the batch before */
     struct lmq_buffer window;
     struct lmq_decoder decoder;
-    struct lmq_transactions transactions;
+    struct lmq_fates fates;
     struct lmq_sink sink;
 };
 
@@ -50,7 +50,7 @@ static int blame(const struct import *import, struct lmq_origin origin, int rc,
 
 static int check_none_is_open(const struct import *import, struct libmq_error *err)
 {
-    const struct lmq_open_transaction *open = lmq_transactions_oldest(&import->transactions);
+    const struct lmq_open_transaction *open = lmq_fates_oldest(&import->fates);
     if (!open)
         return 0;
     lmq_error_set(err, LIBMQ_EINVAL,
@@ -71,9 +71,8 @@ static int take_record(struct import *import, const struct lmq_batch *batch,
                        const struct libmq_message *message, struct libmq_error *err)
 {
     const bool is_marker = batch->attributes & LMQ_BATCH_CONTROL;
-    const int rc =
-        is_marker ? lmq_transactions_mark(&import->transactions, batch->producer_id, message, err)
-                  : lmq_record_admit(message, &import->sink.rules, err);
+    const int rc = is_marker ? lmq_fates_mark(&import->fates, batch->producer_id, message, err)
+                             : lmq_record_admit(message, &import->sink.rules, err);
     if (rc != 0 && import->pass == PASS_SURVEY && is_in_transaction(batch)) {
         import->has_doubt = true;
         return 0;
@@ -119,8 +118,7 @@ static int take_batch(struct import *import, const struct lmq_scan *scan, struct
         rc = lmq_fail(err, LIBMQ_EUNSUPPORTED,
                       "the batch has attributes %#x, which libmq does not know", batch->attributes);
     else if (is_in_transaction(batch))
-        rc = lmq_transactions_join(&import->transactions, batch->producer_id, import->at, &aborted,
-                                   err);
+        rc = lmq_fates_join(&import->fates, batch->producer_id, import->at, &aborted, err);
     if (rc != 0)
         return blame(import, import->at, rc, err);
     return aborted ? 0 : take_records(import, scan, err);
@@ -179,7 +177,7 @@ static int run_pass(struct import *import, enum pass pass, struct libmq_error *e
     struct lmq_io *io = import->io;
     int rc = 0;
     import->pass = pass;
-    import->transactions.begun = 0;
+    import->fates.begun = 0;
     for (size_t i = 0; rc == 0 && i < import->path_count; i++) {
         struct lmq_scan scan;
         import->at.file = i;
@@ -218,7 +216,7 @@ int lmq_import(struct lmq_io *io, struct libmq_store *store, const char *topic, 
         rc = run_pass(&import, PASS_CHECK, err);
     if (rc == 0)
         rc = run_pass(&import, PASS_STORE, err);
-    lmq_transactions_free(&import.transactions);
+    lmq_fates_free(&import.fates);
     lmq_decoder_free(&import.decoder);
     lmq_buffer_free(&import.window);
     free(import.extents);

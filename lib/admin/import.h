@@ -32,7 +32,7 @@ struct lmq_open_transaction {
 };
 
 /* Transactions are numbered as they begin, so a later pass needs only a bit for each. */
-struct lmq_transactions {
+struct lmq_fates {
     struct lmq_open_transaction *open; /* by producer id */
     size_t open_count;
     size_t open_capacity;
@@ -41,18 +41,17 @@ struct lmq_transactions {
 };
 
 /* Takes a producer's transactional batch, and says whether its marker is known to be an abort. */
-int lmq_transactions_join(struct lmq_transactions *transactions, int64_t producer_id,
-                          struct lmq_origin origin, bool *aborted, struct libmq_error *err);
+int lmq_fates_join(struct lmq_fates *fates, int64_t producer_id, struct lmq_origin origin,
+                   bool *aborted, struct libmq_error *err);
 
 /* Takes the record of a control batch. */
-int lmq_transactions_mark(struct lmq_transactions *transactions, int64_t producer_id,
-                          const struct libmq_message *marker, struct libmq_error *err);
+int lmq_fates_mark(struct lmq_fates *fates, int64_t producer_id, const struct libmq_message *marker,
+                   struct libmq_error *err);
 
 /* The one that has been open for longest, or NULL. */
-const struct lmq_open_transaction *
-lmq_transactions_oldest(const struct lmq_transactions *transactions);
+const struct lmq_open_transaction *lmq_fates_oldest(const struct lmq_fates *fates);
 
-void lmq_transactions_free(struct lmq_transactions *transactions);
+void lmq_fates_free(struct lmq_fates *fates);
 
 /* ---- import_sink.c ---- */
 

@@ -16,7 +16,7 @@ static int read_settings(struct lmq_sink *sink, struct libmq_store *store, struc
     const int rc = libmq_topic_describe(store, sink->topic, &info, err);
     if (rc != 0)
         return rc;
-    sink->codec = (enum lmq_codec)(info->options->compression - LIBMQ_COMPRESSION_NONE);
+    sink->codec = lmq_codec_of(info->options->compression);
     sink->rules.needs_key = info->options->cleanup != LIBMQ_CLEANUP_DELETE;
     libmq_free(info);
     return lmq_codec_check(sink->codec, err);

@@ -17,81 +17,78 @@ enum marker_type {
 };
 
 /* Sets `*index` to where the producer's open transaction is, or would go. */
-static bool find(const struct lmq_transactions *transactions, int64_t producer_id, size_t *index)
+static bool find(const struct lmq_fates *fates, int64_t producer_id, size_t *index)
 {
     size_t low = 0;
-    for (size_t high = transactions->open_count; low < high;) {
+    for (size_t high = fates->open_count; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        if (transactions->open[middle].producer_id < producer_id)
+        if (fates->open[middle].producer_id < producer_id)
             low = middle + 1;
         else
             high = middle;
     }
     *index = low;
-    return low < transactions->open_count && transactions->open[low].producer_id == producer_id;
+    return low < fates->open_count && fates->open[low].producer_id == producer_id;
 }
 
-static int begin(struct lmq_transactions *transactions, size_t index, int64_t producer_id,
+static int begin(struct lmq_fates *fates, size_t index, int64_t producer_id,
                  struct lmq_origin origin, struct libmq_error *err)
 {
-    if (transactions->open_count == MAX_OPEN)
+    if (fates->open_count == MAX_OPEN)
         return lmq_fail(err, LIBMQ_ETOOBIG, "more than %d transactions are open at once", MAX_OPEN);
-    if (transactions->begun / CHAR_BIT == transactions->aborted.size)
-        lmq_put(&transactions->aborted, &(uint8_t){0}, 1);
-    if (transactions->aborted.failed ||
-        !lmq_grow(&transactions->open, &transactions->open_capacity, transactions->open_count + 1,
-                  sizeof *transactions->open))
+    if (fates->begun / CHAR_BIT == fates->aborted.size)
+        lmq_put(&fates->aborted, &(uint8_t){0}, 1);
+    if (fates->aborted.failed ||
+        !lmq_grow(&fates->open, &fates->open_capacity, fates->open_count + 1, sizeof *fates->open))
         return lmq_fail_memory(err);
-    struct lmq_open_transaction *slot = transactions->open + index;
-    memmove(slot + 1, slot, (transactions->open_count++ - index) * sizeof *slot);
-    *slot = (struct lmq_open_transaction){producer_id, transactions->begun++, origin};
+    struct lmq_open_transaction *slot = fates->open + index;
+    memmove(slot + 1, slot, (fates->open_count++ - index) * sizeof *slot);
+    *slot = (struct lmq_open_transaction){producer_id, fates->begun++, origin};
     return 0;
 }
 
-int lmq_transactions_join(struct lmq_transactions *transactions, int64_t producer_id,
-                          struct lmq_origin origin, bool *aborted, struct libmq_error *err)
+int lmq_fates_join(struct lmq_fates *fates, int64_t producer_id, struct lmq_origin origin,
+                   bool *aborted, struct libmq_error *err)
 {
     size_t index;
-    if (!find(transactions, producer_id, &index)) {
-        const int rc = begin(transactions, index, producer_id, origin, err);
+    if (!find(fates, producer_id, &index)) {
+        const int rc = begin(fates, index, producer_id, origin, err);
         if (rc != 0)
             return rc;
     }
-    const size_t number = transactions->open[index].number;
-    *aborted = transactions->aborted.data[number / CHAR_BIT] >> number % CHAR_BIT & 1;
+    const size_t number = fates->open[index].number;
+    *aborted = fates->aborted.data[number / CHAR_BIT] >> number % CHAR_BIT & 1;
     return 0;
 }
 
-int lmq_transactions_mark(struct lmq_transactions *transactions, int64_t producer_id,
-                          const struct libmq_message *marker, struct libmq_error *err)
+int lmq_fates_mark(struct lmq_fates *fates, int64_t producer_id, const struct libmq_message *marker,
+                   struct libmq_error *err)
 {
     if (marker->key.size < MARKER_KEY_BYTES)
         return lmq_fail(err, LIBMQ_ECORRUPT, "a control record has no type");
     const uint16_t type = lmq_load16((const uint8_t *)marker->key.data + 2);
     size_t index;
     /* Other types are the brokers' own business. A marker outlives the records that it ended. */
-    if ((type != MARKER_ABORT && type != MARKER_COMMIT) || !find(transactions, producer_id, &index))
+    if ((type != MARKER_ABORT && type != MARKER_COMMIT) || !find(fates, producer_id, &index))
         return 0;
-    struct lmq_open_transaction *slot = transactions->open + index;
+    struct lmq_open_transaction *slot = fates->open + index;
     if (type == MARKER_ABORT)
-        transactions->aborted.data[slot->number / CHAR_BIT] |=
-            (uint8_t)(1U << slot->number % CHAR_BIT);
-    memmove(slot, slot + 1, (--transactions->open_count - index) * sizeof *slot);
+        fates->aborted.data[slot->number / CHAR_BIT] |= (uint8_t)(1U << slot->number % CHAR_BIT);
+    memmove(slot, slot + 1, (--fates->open_count - index) * sizeof *slot);
     return 0;
 }
 
-const struct lmq_open_transaction *
-lmq_transactions_oldest(const struct lmq_transactions *transactions)
+const struct lmq_open_transaction *lmq_fates_oldest(const struct lmq_fates *fates)
 {
     const struct lmq_open_transaction *oldest = NULL;
-    for (size_t i = 0; i < transactions->open_count; i++)
-        if (!oldest || transactions->open[i].number < oldest->number)
-            oldest = &transactions->open[i];
+    for (size_t i = 0; i < fates->open_count; i++)
+        if (!oldest || fates->open[i].number < oldest->number)
+            oldest = &fates->open[i];
     return oldest;
 }
 
-void lmq_transactions_free(struct lmq_transactions *transactions)
+void lmq_fates_free(struct lmq_fates *fates)
 {
-    free(transactions->open);
-    lmq_buffer_free(&transactions->aborted);
+    free(fates->open);
+    lmq_buffer_free(&fates->aborted);
 }

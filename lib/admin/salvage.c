@@ -22,19 +22,6 @@ struct search {
     struct libmq_error failure;
 };
 
-/* Returns LIBMQ_ECORRUPT if no file in the directory says whose it is. */
-static int ask_directory(struct lmq_io *io, const char *directory, struct lmq_manifest *manifest,
-                         struct libmq_error *err)
-{
-    struct lmq_end end;
-    uint64_t stamp;
-    int rc = lmq_manifest_read(io, directory, manifest, &stamp, err);
-    free(manifest->bases);
-    if (rc == LIBMQ_ECORRUPT && (rc = lmq_end_read(io, directory, &end, NULL, err)) == 0)
-        *manifest = (struct lmq_manifest){.identity = end.identity};
-    return rc;
-}
-
 static int hear(void *context, const char *name)
 {
     struct search *search = context;
@@ -43,7 +30,7 @@ static int hear(void *context, const char *name)
     int32_t partition;
     if (!lmq_partition_name_parse(name, seen.name, &partition))
         return 0;
-    const int rc = ask_directory(search->io, name, &manifest, &search->failure);
+    const int rc = lmq_directory_identify(search->io, name, &manifest, &search->failure);
     if (rc != 0)
         return rc == LIBMQ_ECORRUPT || search->failure.system_error == ENOTDIR ? 0 : -ECANCELED;
 
@@ -146,7 +133,7 @@ static int amend_store(const struct lmq_catalogue *catalogue, struct lmq_catalog
 {
     struct lmq_io *io = catalogue->engine->io;
     struct lmq_manifest manifest;
-    const int rc = ask_directory(io, LMQ_JOURNAL_TOPIC "-0", &manifest, err);
+    const int rc = lmq_directory_identify(io, LMQ_JOURNAL_TOPIC "-0", &manifest, err);
     if (rc == LIBMQ_ECORRUPT)
         return *changed ? lmq_io_check(io->random(io, &file->store, sizeof file->store), "make",
                                        "an id", err)

@@ -16,6 +16,14 @@
 #define LMQ_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define LMQ_COUNT(array) (sizeof(array) / sizeof *(array))
 
+/* For qsort() and bsearch(), of numbers or of structs that start with one. */
+static inline int lmq_compare_int64(const void *a, const void *b)
+{
+    const int64_t first = *(const int64_t *)a;
+    const int64_t second = *(const int64_t *)b;
+    return (first > second) - (first < second);
+}
+
 static inline uint16_t lmq_load16(const uint8_t *at)
 {
     uint16_t value;

@@ -49,6 +49,17 @@ int lmq_sized_write(void *theirs, const void *ours, size_t our_size, const char 
     return 0;
 }
 
+int lmq_name_check(const char *what, const char *name, int max, struct libmq_error *err)
+{
+    if (!name)
+        return lmq_fail_null(err, what);
+    if (*name && strnlen(name, (size_t)max + 1) <= (size_t)max)
+        return 0;
+    return lmq_fail(err, LIBMQ_EINVAL,
+                    "%s is not a valid name for a %s: it must have 1 to %d bytes",
+                    lmq_quote(name).text, what, max);
+}
+
 void *lmq_chain_add(struct lmq_chain *chain, size_t size, size_t spare)
 {
     void *item = calloc(1, size + spare);

@@ -1,4 +1,4 @@
-/* The two shapes that cross the public API: sized structs coming in, and lists going out. */
+/* What crosses the public API: sized structs and names coming in, and lists going out. */
 #ifndef LMQ_BASE_PUBLIC_H
 #define LMQ_BASE_PUBLIC_H
 
@@ -14,6 +14,9 @@ int lmq_sized_read(void *ours, size_t our_size, const void *theirs, const char *
 /* Copies as much of ours as the caller's struct has room for. */
 int lmq_sized_write(void *theirs, const void *ours, size_t our_size, const char *what,
                     struct libmq_error *err);
+
+/* Checks a caller's name for something, which is any text of 1 to `max` bytes. */
+int lmq_name_check(const char *what, const char *name, int max, struct libmq_error *err);
 
 /* Builds a list for libmq_free(). An item starts with `next`, and owns the memory after it. */
 struct lmq_chain {

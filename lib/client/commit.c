@@ -188,7 +188,7 @@ void lmq_consumer_relax(struct libmq_consumer *consumer)
         lmq_cursor_relax(cursor);
     }
     /* The next poll must claim the current partition again before it goes on with its run. */
-    atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
+    lmq_handle_flag(&consumer->handle);
 }
 
 static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_offset *offsets,
@@ -207,7 +207,7 @@ static int commit_and_wait(struct libmq_consumer *consumer, const struct libmq_o
             return lmq_consumer_leave(consumer, rc);
         }
         if (plan.count > 0)
-            rc = lmq_offsets_commit(log, plan.commits, plan.count, &consumer->handle.cond, err);
+            rc = lmq_offsets_commit(log, plan.commits, plan.count, err);
     } while (rc == LIBMQ_EFULL && lmq_journal_make_room(log->journal));
     if (rc != 0)
         lmq_error_prefix(err, "cannot commit");

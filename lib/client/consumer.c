@@ -30,7 +30,7 @@ static void on_stall_timer(struct lmq_job *job)
         ++consumer->quiet_ticks > STALL_TICKS)
         lmq_consumer_expire(consumer);
     /* A poll that takes no lock shows no sign of life, so the next is made to take it. */
-    atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
+    lmq_handle_flag(&consumer->handle);
     watch_for_stall(consumer);
 }
 
@@ -52,8 +52,7 @@ void lmq_consumer_plan_commit(struct libmq_consumer *consumer)
 static bool take_poll_post(struct lmq_post *post, struct libmq_events *events)
 {
     (void)events;
-    atomic_store_explicit(&LMQ_OWNER(post, struct libmq_consumer, poll_post)->handle.attention,
-                          true, memory_order_relaxed);
+    lmq_handle_flag(&LMQ_OWNER(post, struct libmq_consumer, poll_post)->handle);
     return true;
 }
 
@@ -141,6 +140,8 @@ static int read_options(struct libmq_consumer_options *ours,
     int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_consumer_options", err);
     if (ours->stall_timeout_ms == LIBMQ_FOREVER)
         ours->stall_timeout_ms = 0;
+    if (ours->auto_commit_ms == LIBMQ_FOREVER)
+        ours->auto_commit_ms = 0;
     if (rc != 0 || (ours->group && (rc = lmq_group_name_check(ours->group, err)) != 0) ||
         (rc = lmq_check_number("assignor", (int)ours->assignor, LIBMQ_ASSIGN_HOST, err)) != 0 ||
         (rc = lmq_check_isolation(ours->isolation, err)) != 0 ||

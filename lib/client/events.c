@@ -70,7 +70,7 @@ void lmq_events_name(struct libmq_events *events, struct lmq_topic *topic, int32
 
 void lmq_events_farewell(struct libmq_store *store)
 {
-    LMQ_LIST_EACH (events, &store->queues, struct libmq_events, link)
+    LMQ_LIST_EACH (events, &store->event_queues, struct libmq_events, link)
         lmq_events_signal(events, &events->farewell, LIBMQ_EVENT_CLOSED, NULL);
 }
 
@@ -96,7 +96,7 @@ int libmq_events_open(struct libmq_store *store, struct libmq_events **events,
         return lmq_leave(store, lmq_fail_memory(err));
     }
     **events = (struct libmq_events){.store = store, .bell = bell, .references = 1};
-    lmq_list_push(&store->queues, &(*events)->link);
+    lmq_list_push(&store->event_queues, &(*events)->link);
     store->references++;
     return lmq_leave(store, 0);
 }

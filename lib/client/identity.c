@@ -78,13 +78,7 @@ int lmq_receipt_stamp(struct lmq_receipt *receipt, struct libmq_error *err)
 
 int lmq_producer_name_check(const char *name, struct libmq_error *err)
 {
-    if (!name)
-        return lmq_fail_null(err, "name");
-    if (!*name || strnlen(name, LIBMQ_MAX_PRODUCER_NAME + 1) > LIBMQ_MAX_PRODUCER_NAME)
-        return lmq_fail(err, LIBMQ_EINVAL,
-                        "%s is not a valid name for a producer: it must have 1 to %d bytes",
-                        lmq_quote(name).text, LIBMQ_MAX_PRODUCER_NAME);
-    return 0;
+    return lmq_name_check("producer", name, LIBMQ_MAX_PRODUCER_NAME, err);
 }
 
 int64_t libmq_producer_id(const struct libmq_producer *producer)

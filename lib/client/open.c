@@ -46,8 +46,8 @@ static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
                         "a store's cap can't be %" PRId64
                         " bytes: it is from 4 MiB to 1 PiB, or unlimited",
                         ours->max_bytes);
-    if (ours->slice_timeout_ms < 0)
-        return lmq_fail(err, LIBMQ_EINVAL, "`slice_timeout_ms` can't be negative");
+    if (lmq_period_read("slice_timeout_ms", &ours->slice_timeout_ms, err) != 0)
+        return LIBMQ_EINVAL;
 
     /* Most of the process's descriptors are left to the host. */
     const uint64_t fair_share = LMQ_MAX(io->descriptor_limit(io) / 4, MIN_OPEN_FILES);

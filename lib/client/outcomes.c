@@ -187,17 +187,11 @@ struct ids {
     size_t count;
 };
 
-static int compare_ids(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 static bool has_lost_its_name(const void *context, const struct lmq_source *source)
 {
     const struct ids *ids = context;
     return source->id >= LIBMQ_FIRST_NAMED_ID &&
-           !bsearch(&source->id, ids->items, ids->count, sizeof *ids->items, compare_ids);
+           !bsearch(&source->id, ids->items, ids->count, sizeof *ids->items, lmq_compare_int64);
 }
 
 static int purge_log(void *ids, struct lmq_log *log, struct libmq_error *err)
@@ -217,7 +211,7 @@ static int purge_forgotten(struct libmq_store *store, struct libmq_error *err)
         return lmq_fail_memory(err);
     for (size_t i = 0; i < names->count; i++)
         ids.items[i] = ((const struct lmq_name *)names->rows[i].item)->id;
-    qsort(ids.items, ids.count, sizeof *ids.items, compare_ids);
+    qsort(ids.items, ids.count, sizeof *ids.items, lmq_compare_int64);
     /* With a journal that can't be read, the names are not known to be gone. */
     if (!store->journal.log->problem)
         lmq_partitions_visit(store, purge_log, &ids, NULL);

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-/* A commit's record takes at most this, beside its texts. */
-#define COMMIT_BYTES 48
-
 static struct lmq_seat *seat_of(const struct lmq_new_commit *commit)
 {
     return &commit->share->seats[commit->partition];
@@ -248,7 +245,7 @@ int lmq_pledge_hold(struct lmq_pledge *pledge, struct libmq_error *err)
     pledge->holds_seats = true;
     if (pledge->consumer) {
         pledge->consumer->has_polled = false;
-        atomic_store_explicit(&pledge->consumer->handle.attention, true, memory_order_relaxed);
+        lmq_handle_flag(&pledge->consumer->handle);
     }
     return 0;
 }
@@ -256,11 +253,8 @@ int lmq_pledge_hold(struct lmq_pledge *pledge, struct libmq_error *err)
 int64_t lmq_pledge_bytes(const struct lmq_pledge *pledge)
 {
     size_t bytes = 0;
-    for (size_t i = 0; i < pledge->plan.count; i++) {
-        const struct lmq_new_commit *commit = &pledge->plan.commits[i];
-        bytes += COMMIT_BYTES + strlen(commit->share->group->name) +
-                 (commit->metadata ? strlen(commit->metadata) : 0);
-    }
+    for (size_t i = 0; i < pledge->plan.count; i++)
+        bytes += lmq_commit_bytes(pledge->plan.commits[i].share, pledge->plan.commits[i].metadata);
     return (int64_t)bytes;
 }
 

@@ -54,11 +54,18 @@ void lmq_consumer_follow_verdict(struct libmq_consumer *consumer);
 
 /* ---- proxy.c ---- */
 
-/* Each commit that the first adds is a user of its share, also after a failure, until the second.
+/* Each commit that the first two add is a user of its share, also after a failure, until the third.
  */
+int lmq_plan_add_for(struct lmq_plan *plan, struct libmq_store *store, const char *group,
+                     const struct lmq_log *log, int64_t offset, const char *metadata,
+                     struct libmq_error *err);
 int lmq_plan_by_proxy(struct libmq_store *store, const char *group,
                       const struct libmq_offset *offsets, size_t count, struct lmq_plan *plan,
                       struct libmq_error *err);
 void lmq_plan_let_go(const struct lmq_plan *plan);
+
+/* Stores such a plan if `rc` is 0, releasing the lock meanwhile, and then frees it. */
+int lmq_plan_store(struct lmq_plan *plan, struct libmq_store *store, int rc,
+                   struct libmq_error *err);
 
 #endif

@@ -226,7 +226,7 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
         consumer->expired ||
         (rc != LIBMQ_ETIMEDOUT && !(rc == LIBMQ_EINVAL && consumer->subscriptions.count == 0));
     if (rc < 0)
-        atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
+        lmq_handle_flag(&consumer->handle);
     return rc == 1 ? 0 : rc;
 }
 

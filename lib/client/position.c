@@ -36,7 +36,7 @@ static int relax_and_leave(struct libmq_consumer *consumer, struct moves *moves,
         lmq_cursor_relax(moves->items[i].cursor);
     free(moves->items);
     /* The next poll must claim the current partition again before it goes on with its run. */
-    atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
+    lmq_handle_flag(&consumer->handle);
     return lmq_consumer_leave(consumer, rc);
 }
 

@@ -230,7 +230,7 @@ static int await_record(struct libmq_producer *producer, int64_t deadline, struc
                     lane->log->directory);
 }
 
-int libmq_produce_sync(struct libmq_producer *producer, const char *topic, int32_t partition,
+int libmq_produce_wait(struct libmq_producer *producer, const char *topic, int32_t partition,
                        const struct libmq_record *record, int64_t timeout_ms,
                        const struct libmq_ack **ack, struct libmq_error *err)
 {

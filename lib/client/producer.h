@@ -1,5 +1,6 @@
 /* A producer's parts.
  *
+ *   producer.c  its life cycle
  *   record.c    whether a record is sound, and the headers that its options add
  *   route.c     which lane a record takes
  *   produce.c   putting it into a batch; no lock is taken while that has room
@@ -95,7 +96,7 @@ struct libmq_producer {
     size_t receipt_bytes;
     bool wants_each; /* a call waits for any receipt, not just for the last */
 
-    struct lmq_receipt *awaited; /* by libmq_produce_sync(), until it is settled */
+    struct lmq_receipt *awaited; /* by libmq_produce_wait(), until it is settled */
     struct libmq_error *awaited_err;
     struct lmq_vigil vigil;
 
@@ -150,6 +151,11 @@ void lmq_route_stop_waiting(struct lmq_route *route);
 /* ---- receipt.c; these need the lock ---- */
 
 void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *failure);
+
+void lmq_receipts_free(struct libmq_producer *producer);
+
+/* For a producer that is about to wait: no batch of its is left open in memory, or put off. */
+void lmq_producer_end_burst(struct libmq_producer *producer);
 
 /* Returns the failure of earlier records, and lets the producer accept new ones. */
 int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err);

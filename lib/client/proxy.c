@@ -8,21 +8,15 @@ static int check_offset(const struct lmq_topic *topic, const struct libmq_offset
     return rc != 0 ? rc : lmq_check_commit(topic->logs[offset->partition], offset, err);
 }
 
-static int add(struct libmq_store *store, const char *name, const struct lmq_topic *topic,
-               const struct libmq_offset *offset, struct lmq_plan *plan, struct libmq_error *err)
+int lmq_plan_add_for(struct lmq_plan *plan, struct libmq_store *store, const char *group,
+                     const struct lmq_log *log, int64_t offset, const char *metadata,
+                     struct libmq_error *err)
 {
-    struct lmq_group *group = lmq_group_get(&store->offsets.groups, name);
-    struct lmq_share *share = group ? lmq_share_get(group, &topic->entry.id) : NULL;
-    if (!share) {
-        if (group)
-            lmq_group_release(group);
+    struct lmq_share *share = lmq_groups_seat(&store->offsets.groups, group, &log->identity);
+    if (!share)
         return lmq_fail_memory(err);
-    }
-    share->transient = lmq_entry_is_in_memory(&topic->entry);
-    const int rc = lmq_share_reserve(share, offset->partition + 1)
-                       ? lmq_plan_add(plan, share, topic->logs[offset->partition], offset->offset,
-                                      offset->metadata, err)
-                       : lmq_fail_memory(err);
+    share->transient = log->memory;
+    const int rc = lmq_plan_add(plan, share, log, offset, metadata, err);
     share->users += rc == 0;
     lmq_share_release(share);
     return rc;
@@ -39,7 +33,8 @@ int lmq_plan_by_proxy(struct libmq_store *store, const char *group,
         if ((rc = lmq_store_topic(store, offsets[i].topic, &topic, err)) != 0)
             break;
         if ((rc = check_offset(topic, &offsets[i], err)) == 0)
-            rc = add(store, group, topic, &offsets[i], plan, err);
+            rc = lmq_plan_add_for(plan, store, group, topic->logs[offsets[i].partition],
+                                  offsets[i].offset, offsets[i].metadata, err);
         lmq_topic_drop(topic);
     }
     return rc;
@@ -53,24 +48,26 @@ void lmq_plan_let_go(const struct lmq_plan *plan)
     }
 }
 
+int lmq_plan_store(struct lmq_plan *plan, struct libmq_store *store, int rc,
+                   struct libmq_error *err)
+{
+    const bool is_sent =
+        rc == 0 && (rc = lmq_plan_check_unpledged(plan, err)) == 0 && plan->count > 0;
+    if (is_sent)
+        rc = lmq_offsets_commit(&store->offsets, plan->commits, plan->count, err);
+    lmq_plan_let_go(plan);
+    /* A commit that is sent frees its own metadata. */
+    plan->count = is_sent ? 0 : plan->count;
+    lmq_plan_free(plan);
+    return rc;
+}
+
 static int try_commit(struct libmq_store *store, const char *group,
                       const struct libmq_offset *offsets, size_t count, struct libmq_error *err)
 {
     struct lmq_plan plan = {0};
-    int rc = lmq_plan_by_proxy(store, group, offsets, count, &plan, err);
-    const bool is_sent =
-        rc == 0 && (rc = lmq_plan_check_unpledged(&plan, err)) == 0 && plan.count > 0;
-    if (is_sent) {
-        pthread_cond_t cond;
-        lmq_cond_init(&cond);
-        rc = lmq_offsets_commit(&store->offsets, plan.commits, plan.count, &cond, err);
-        pthread_cond_destroy(&cond);
-    }
-    lmq_plan_let_go(&plan);
-    /* A commit that is sent frees its own metadata. */
-    plan.count = is_sent ? 0 : plan.count;
-    lmq_plan_free(&plan);
-    return rc;
+    const int rc = lmq_plan_by_proxy(store, group, offsets, count, &plan, err);
+    return lmq_plan_store(&plan, store, rc, err);
 }
 
 int libmq_group_commit(struct libmq_store *store, const char *group,

@@ -8,7 +8,7 @@ static void step_out(struct libmq_consumer *consumer)
 {
     consumer->in_callback = true;
     /* So that a poll from the callback is refused, and does not go on with the run. */
-    atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
+    lmq_handle_flag(&consumer->handle);
     lmq_consumer_leave(consumer, 0);
 }
 

@@ -2,14 +2,8 @@
  * the store has closed, so that no outcome is lost. */
 #include "client/producer.h"
 
-#include "txn/name.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
-
-#define DEFAULT_TIMEOUT_MS 30000
-#define DEFAULT_TRANSACTION_TIMEOUT_MS 60000
-#define MAX_TRANSACTION_TIMEOUT_MS INT64_C(31536000000)
 
 static struct lmq_producer_lane *lane_of(const struct lmq_receipt *receipt)
 {
@@ -186,12 +180,10 @@ int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err
     return lmq_error_copy(err, &producer->failure);
 }
 
-/* For a producer that is about to wait. */
-static void end_burst(struct lmq_handle *handle)
+void lmq_producer_end_burst(struct libmq_producer *producer)
 {
-    struct lmq_list *lanes = &((struct libmq_producer *)handle)->open_lanes;
     for (struct lmq_producer_lane *lane;
-         (lane = LMQ_LIST_POP(lanes, struct lmq_producer_lane, open_link));) {
+         (lane = LMQ_LIST_POP(&producer->open_lanes, struct lmq_producer_lane, open_link));) {
         lane->flushes_bulk = lane->burst_bytes >= LMQ_BULK_BYTES;
         lane->burst_bytes = 0;
         if (lane->lane.log->memory)
@@ -203,7 +195,7 @@ static void end_burst(struct lmq_handle *handle)
 
 int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
 {
-    end_burst(&producer->handle);
+    lmq_producer_end_burst(producer);
     struct lmq_engine *engine = &producer->handle.store->engine;
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
     struct lmq_lane *lane = producer->last_lane ? &producer->last_lane->lane : NULL;
@@ -268,7 +260,7 @@ int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
         return rc;
     struct lmq_engine *engine = &producer->handle.store->engine;
     const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
-    end_burst(&producer->handle);
+    lmq_producer_end_burst(producer);
     producer->wants_each = true;
     while (!producer->receipts.first && producer->unsettled > 0 &&
            lmq_engine_wait(engine, &producer->handle.cond, deadline))
@@ -286,99 +278,8 @@ int libmq_poll_ack(struct libmq_producer *producer, int64_t timeout_ms,
     return rc;
 }
 
-static void on_store_closed(struct lmq_handle *handle)
+void lmq_receipts_free(struct libmq_producer *producer)
 {
-    const struct libmq_producer *producer = (struct libmq_producer *)handle;
-    if (producer->unreported > 0)
-        lmq_store_keep_unheard(handle->store, &producer->failure);
-}
-
-static int read_options(struct libmq_producer_options *ours,
-                        const struct libmq_producer_options *theirs, struct libmq_error *err)
-{
-    const int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_producer_options", err);
-    if (rc == 0 && ours->timeout_ms < LIBMQ_NO_WAIT)
-        return lmq_fail(err, LIBMQ_EINVAL,
-                        "`timeout_ms` can't be %" PRId64
-                        ": use milliseconds, LIBMQ_NO_WAIT or LIBMQ_FOREVER",
-                        ours->timeout_ms);
-    if (ours->timeout_ms == 0 || ours->timeout_ms == LIBMQ_NO_WAIT)
-        ours->timeout_ms = ours->timeout_ms == 0 && !ours->events ? DEFAULT_TIMEOUT_MS : 0;
-    if (rc == 0 && (ours->transaction_timeout_ms < LIBMQ_FOREVER ||
-                    ours->transaction_timeout_ms > MAX_TRANSACTION_TIMEOUT_MS))
-        return lmq_fail(err, LIBMQ_EINVAL,
-                        "`transaction_timeout_ms` can't be %" PRId64
-                        ": use up to a year of milliseconds, or LIBMQ_FOREVER",
-                        ours->transaction_timeout_ms);
-    if (ours->transaction_timeout_ms == 0)
-        ours->transaction_timeout_ms = DEFAULT_TRANSACTION_TIMEOUT_MS;
-    return rc == 0 && ours->name ? lmq_producer_name_check(ours->name, err) : rc;
-}
-
-static void on_vetoed(struct lmq_holder *holder)
-{
-    if (holder->veto)
-        lmq_handle_alert(&LMQ_OWNER(holder, struct libmq_producer, holder)->handle);
-}
-
-static void release(struct libmq_producer *producer)
-{
-    lmq_name_give_up(&producer->handle.store->coordinator, &producer->holder);
-    lmq_events_withdraw(producer->options.events, &producer->room);
-    lmq_events_drop(producer->options.events);
-    lmq_handle_detach(&producer->handle);
-    free(producer->dress.headers);
-    free(producer);
-}
-
-int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_options *options,
-                        struct libmq_producer **producer, struct libmq_error *err)
-{
-    if (!producer)
-        return lmq_fail_null(err, "producer");
-    *producer = NULL;
-    struct libmq_producer_options ours;
-    int rc = read_options(&ours, options, err);
-    if (rc != 0 || (rc = lmq_enter(store, err)) != 0)
-        return rc;
-    if ((rc = lmq_check_writable(store, err)) != 0 ||
-        (rc = lmq_events_check(ours.events, store, err)) != 0)
-        return lmq_leave(store, rc);
-    if (ours.name && store->engine.diskless)
-        return lmq_leave(store, lmq_fail(err, LIBMQ_EINVAL,
-                                         "a store with no directory keeps no producers' names"));
-    struct libmq_producer *made = calloc(1, sizeof *made);
-    if (!made)
-        return lmq_leave(store, lmq_fail_memory(err));
-    made->options = ours;
-    made->options.name = NULL;
-    made->holder = (struct lmq_holder){.id = -1, .vetoed = on_vetoed};
-    made->handle.store_closed = on_store_closed;
-    made->handle.store_closing = end_burst;
-    lmq_events_hold(ours.events);
-    lmq_handle_attach(&made->handle, store);
-    if (ours.name &&
-        (rc = lmq_name_take(&store->coordinator, ours.name, &made->holder, err)) != 0) {
-        lmq_error_prefix(err, "cannot open producer %s", lmq_quote(ours.name).text);
-        release(made);
-        lmq_lock(&store->engine);
-    } else {
-        *producer = made;
-    }
-    return lmq_leave(store, rc);
-}
-
-int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *err)
-{
-    int rc = producer ? lock_producer(producer, LIBMQ_FOREVER, err) : 0;
-    if (!producer || rc != 0)
-        return rc;
-    lmq_producer_end_transaction(producer);
-    if ((rc = lmq_producer_flush(producer, LIBMQ_FOREVER, err)) != 0)
-        lmq_store_keep_unheard(producer->handle.store, &producer->failure);
     while (producer->receipts.first)
         drop_first(producer);
-    lmq_routes_free(producer);
-    release(producer);
-    return rc;
 }

@@ -156,6 +156,8 @@ int lmq_record_check(struct lmq_route *route, const struct libmq_record **record
     struct libmq_record_options options;
     int rc =
         lmq_sized_read(&options, sizeof options, (*record)->options, "libmq_record_options", err);
+    if (options.ttl_ms == LIBMQ_FOREVER)
+        options.ttl_ms = 0;
     if (rc != 0 || (rc = check_fields(route, *record, err)) != 0 ||
         (rc = add_terms(route->producer, record, &options, err)) != 0 ||
         (rc = check_size(route, *record, err)) != 0)

@@ -29,7 +29,7 @@ static bool take_request(struct lmq_post *post, struct libmq_events *events)
     event->token = request->token;
     event->slice = request->slice;
     event->first_offset = info ? info->first_offset : request->offset;
-    event->end_offset = info ? info->next_offset : request->end_offset;
+    event->end_offset = info ? info->end_offset : request->end_offset;
     if ((event->status = request->failure.code) != 0)
         events->error = request->failure;
     return true;
@@ -185,8 +185,8 @@ void lmq_requests_abort(struct libmq_events *events, int status)
 void lmq_requests_end(struct libmq_store *store)
 {
     /* From the start each time, since a queue may close while the lock is released. */
-    for (struct lmq_link *link = store->queues.first; link;)
+    for (struct lmq_link *link = store->event_queues.first; link;)
         link = abort_or_await_one(LMQ_OWNER(link, struct libmq_events, link), LIBMQ_ECLOSED)
-                   ? store->queues.first
+                   ? store->event_queues.first
                    : link->next;
 }

@@ -1,7 +1,12 @@
 /* Changing the commits of a group that has no members. */
-#include "client/store.h"
+#include "client/pledge.h"
 
 #include <stdlib.h>
+
+struct reset {
+    int64_t to;
+    struct libmq_reset_options options;
+};
 
 struct target {
     struct lmq_log *log;
@@ -54,14 +59,14 @@ static int gather_topics(struct libmq_store *store, const char *group, const cha
 }
 
 /* With no `reset`, the commit is to be deleted. */
-static int aim(struct lmq_log *log, const struct libmq_reset_options *reset,
-               struct targets *targets, struct libmq_error *err)
+static int aim(struct lmq_log *log, const struct reset *reset, struct targets *targets,
+               struct libmq_error *err)
 {
     int64_t offset = reset ? reset->to : LIBMQ_OFFSET_NONE;
     int rc = lmq_check_in_reach(log, err);
     if (rc != 0)
         return rc;
-    if (reset && reset->by_time)
+    if (reset && reset->options.by_time)
         rc = lmq_find_time(log, LIBMQ_READ_COMMITTED, reset->to, &offset, err);
     else if (reset && (rc = lmq_follow_log(log, err)) == 0)
         rc = lmq_log_resolve(log, LIBMQ_READ_COMMITTED, &offset, err);
@@ -73,8 +78,8 @@ static int aim(struct lmq_log *log, const struct libmq_reset_options *reset,
     return rc;
 }
 
-static int aim_all(int32_t partition, const struct libmq_reset_options *reset,
-                   struct targets *targets, struct libmq_error *err)
+static int aim_all(int32_t partition, const struct reset *reset, struct targets *targets,
+                   struct libmq_error *err)
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < targets->topics.count; i++) {
@@ -88,52 +93,24 @@ static int aim_all(int32_t partition, const struct libmq_reset_options *reset,
     return rc;
 }
 
-static void release_shares(struct lmq_group *group)
+static int store_targets(struct libmq_store *store, const char *group,
+                         const struct targets *targets, struct libmq_error *err)
 {
-    group->members++;
-    for (size_t i = group->shares.count; i-- > 0;)
-        lmq_share_release(group->shares.rows[i].item);
-    group->members--;
-    lmq_group_release(group);
-}
-
-static int store_targets(struct libmq_store *store, const char *name, const struct targets *targets,
-                         struct libmq_error *err)
-{
-    struct lmq_new_commit *commits = calloc(targets->count + 1, sizeof *commits);
-    struct lmq_group *group = commits ? lmq_group_get(&store->offsets.groups, name) : NULL;
-    size_t count = 0;
-    bool has_room = group;
-    for (size_t i = 0; has_room && i < targets->count; i++) {
-        const struct lmq_log *log = targets->items[i].log;
-        const int64_t offset = targets->items[i].offset;
-        if (!lmq_catalogue_find_id(&store->catalogue, &log->identity.topic))
-            continue;
-        struct lmq_share *share = lmq_share_get(group, &log->identity.topic);
-        if (!(has_room = share && lmq_share_reserve(share, log->identity.partition + 1)))
-            break;
-        share->transient = log->memory;
-        commits[count++] = (struct lmq_new_commit){share, log->identity.partition, offset,
-                                                   offset <= log->synced.end.offset, NULL};
+    struct lmq_plan plan = {0};
+    int rc = check_idle(store, group, err);
+    for (size_t i = 0; rc == 0 && i < targets->count; i++) {
+        const struct target *target = &targets->items[i];
+        if (lmq_catalogue_find_id(&store->catalogue, &target->log->identity.topic))
+            rc = lmq_plan_add_for(&plan, store, group, target->log, target->offset, NULL, err);
     }
-    int rc = has_room ? 0 : lmq_fail_memory(err);
-    if (rc == 0 && count > 0) {
-        pthread_cond_t cond;
-        lmq_cond_init(&cond);
-        rc = lmq_offsets_commit(&store->offsets, commits, count, &cond, err);
-        pthread_cond_destroy(&cond);
-    } else if (group) {
-        release_shares(group);
-    }
-    free(commits);
-    return rc;
+    return lmq_plan_store(&plan, store, rc, err);
 }
 
 static int change_commits(struct libmq_store *store, const char *group, const char *topic,
-                          int32_t partition, const struct libmq_reset_options *reset,
+                          int32_t partition, const struct reset *reset,
                           struct libmq_position **positions, struct libmq_error *err)
 {
-    const bool dry_run = reset && reset->dry_run;
+    const bool dry_run = reset && reset->options.dry_run;
     int rc = lmq_group_name_check(group, err);
     if (rc != 0 || (rc = lmq_enter(store, err)) != 0)
         return rc;
@@ -146,8 +123,10 @@ static int change_commits(struct libmq_store *store, const char *group, const ch
         rc = lmq_list_position(&chain, targets.items[i].log, targets.items[i].offset, NULL)
                  ? 0
                  : lmq_fail_memory(err);
-    if (rc == 0 && !dry_run && (rc = check_idle(store, group, err)) == 0)
-        rc = store_targets(store, group, &targets, err);
+    if (rc == 0 && !dry_run)
+        while ((rc = store_targets(store, group, &targets, err)) == LIBMQ_EFULL &&
+               lmq_journal_make_room(&store->journal))
+            continue;
 
     for (size_t i = 0; i < targets.topics.count; i++)
         lmq_topic_drop(targets.topics.rows[i].item);
@@ -157,15 +136,15 @@ static int change_commits(struct libmq_store *store, const char *group, const ch
 }
 
 int libmq_group_reset(struct libmq_store *store, const char *group, const char *topic,
-                      int32_t partition, const struct libmq_reset_options *options,
+                      int32_t partition, int64_t to, const struct libmq_reset_options *options,
                       struct libmq_position **positions, struct libmq_error *err)
 {
-    struct libmq_reset_options ours;
+    struct reset reset = {.to = to};
     if (positions)
         *positions = NULL;
-    const int rc = options ? lmq_sized_read(&ours, sizeof ours, options, "libmq_reset_options", err)
-                           : lmq_fail_null(err, "options");
-    return rc != 0 ? rc : change_commits(store, group, topic, partition, &ours, positions, err);
+    const int rc =
+        lmq_sized_read(&reset.options, sizeof reset.options, options, "libmq_reset_options", err);
+    return rc != 0 ? rc : change_commits(store, group, topic, partition, &reset, positions, err);
 }
 
 int libmq_group_delete(struct libmq_store *store, const char *group, struct libmq_error *err)

@@ -92,8 +92,7 @@ static void store_rewinds(struct libmq_store *store, const struct rewinds *rewin
     for (size_t i = 0; i < rewinds->count; i++)
         report_rewind(store, &rewinds->commits[i]);
     lmq_lock(&store->engine);
-    const int rc = lmq_offsets_commit(&store->offsets, rewinds->commits, rewinds->count,
-                                      &store->engine.quiet, &failure);
+    const int rc = lmq_offsets_commit(&store->offsets, rewinds->commits, rewinds->count, &failure);
     lmq_unlock(&store->engine);
     for (size_t i = 0; rc != 0 && i < rewinds->count; i++)
         freeze(store, &rewinds->commits[i], rc == LIBMQ_ENOMEM ? ENOMEM : failure.system_error);

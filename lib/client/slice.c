@@ -225,8 +225,8 @@ static int check_not_expired(const struct libmq_slice *slice, struct libmq_error
         err, LIBMQ_EEXPIRED,
         "%s: offsets %" PRId64 "-%" PRId64
         " were deleted, and the slice held them against a cap for too long; it can't be finished",
-        slice->log->directory, slice->info.first_offset, slice->info.next_offset - 1);
-    lmq_error_range(err, slice->info.first_offset, slice->info.next_offset);
+        slice->log->directory, slice->info.first_offset, slice->info.end_offset - 1);
+    lmq_error_range(err, slice->info.first_offset, slice->info.end_offset);
     return lmq_log_blame(slice->log, LIBMQ_EEXPIRED, err);
 }
 

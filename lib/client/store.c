@@ -1,5 +1,7 @@
 #include "client/store.h"
 
+#include "format/terms.h"
+
 #include "log/load.h"
 
 #include <inttypes.h>
@@ -28,6 +30,13 @@ int lmq_check_number(const char *name, int64_t value, int64_t max, struct libmq_
                ? 0
                : lmq_fail(err, LIBMQ_EINVAL, "`%s` can't be %" PRId64 ": it is from 0 to %" PRId64,
                           name, value, max);
+}
+
+int lmq_period_read(const char *name, int64_t *ms, struct libmq_error *err)
+{
+    if (*ms == LIBMQ_FOREVER)
+        *ms = LMQ_MAX_PERIOD_MS;
+    return lmq_check_number(name, *ms, LMQ_MAX_PERIOD_MS, err);
 }
 
 int lmq_check_isolation(enum libmq_isolation isolation, struct libmq_error *err)
@@ -124,7 +133,7 @@ void lmq_handle_detach(struct lmq_handle *handle)
 
 void lmq_handle_alert(struct lmq_handle *handle)
 {
-    atomic_store_explicit(&handle->attention, true, memory_order_relaxed);
+    lmq_handle_flag(handle);
     pthread_cond_signal(&handle->cond);
     if (handle->alerted)
         handle->alerted(handle);
@@ -189,7 +198,7 @@ int lmq_follow_everything(struct libmq_store *store, struct libmq_error *err)
     return rc;
 }
 
-int lmq_partitions_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
+int lmq_partitions_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *context,
                          struct libmq_error *err)
 {
     const struct lmq_table *topics = &store->catalogue.by_name;
@@ -215,6 +224,16 @@ int lmq_store_topic(struct libmq_store *store, const char *name, struct lmq_topi
     }
     rc = lmq_topic_name_check(name, err);
     return rc != 0 ? rc : lmq_fail(err, LIBMQ_ENOTOPIC, "there is no topic \"%s\"", name);
+}
+
+struct lmq_topic **lmq_store_topics(const struct libmq_store *store)
+{
+    const struct lmq_table *table = &store->catalogue.by_name;
+    struct lmq_topic **topics = calloc(table->count + 1, sizeof(struct lmq_topic *));
+    for (size_t i = 0, count = 0; topics && i < table->count; i++)
+        if (lmq_topic_exists(table->rows[i].item))
+            (topics[count++] = table->rows[i].item)->references++;
+    return topics;
 }
 
 int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, int rc,

@@ -27,7 +27,7 @@ struct libmq_store {
 
     /* Under the engine lock. */
     struct lmq_list handles;
-    struct lmq_list queues; /* of events */
+    struct lmq_list event_queues;
     uint32_t references;
     uint32_t calls;
     struct lmq_log_counters of_deleted_topics; /* so that the store's counters never fall */
@@ -57,6 +57,12 @@ static inline bool lmq_handle_is_calm(const struct lmq_handle *handle)
     return *handle->in_parent && !atomic_load_explicit(&handle->attention, memory_order_relaxed);
 }
 
+/* Makes its next call take the lock, and wakes nobody. */
+static inline void lmq_handle_flag(struct lmq_handle *handle)
+{
+    atomic_store_explicit(&handle->attention, true, memory_order_relaxed);
+}
+
 /* These need the engine lock. */
 void lmq_handle_attach(struct lmq_handle *handle, struct libmq_store *store);
 void lmq_handle_alert(struct lmq_handle *handle);
@@ -70,6 +76,10 @@ int lmq_check_process(const struct libmq_store *store, struct libmq_error *err);
 int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err);
 int lmq_check_number(const char *name, int64_t value, int64_t max, struct libmq_error *err);
 int lmq_check_isolation(enum libmq_isolation isolation, struct libmq_error *err);
+
+/* Checks a limit in milliseconds, and turns LIBMQ_FOREVER into the longest. */
+int lmq_period_read(const char *name, int64_t *ms, struct libmq_error *err);
+
 int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err);
 /* Refuses a memory topic's log on a read-only store. */
 int lmq_check_in_reach(const struct lmq_log *log, struct libmq_error *err);
@@ -95,13 +105,16 @@ int lmq_follow_everything(struct libmq_store *store, struct libmq_error *err);
 
 /* Visits every partition that has files, until a visit fails. The topics must not change meanwhile.
  */
-typedef int lmq_log_fn(void *context, struct lmq_log *log, struct libmq_error *err);
-int lmq_partitions_visit(struct libmq_store *store, lmq_log_fn *visit, void *context,
+typedef int lmq_log_visit_fn(void *context, struct lmq_log *log, struct libmq_error *err);
+int lmq_partitions_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *context,
                          struct libmq_error *err);
 
 /* Gives a reference, for lmq_topic_drop(). */
 int lmq_store_topic(struct libmq_store *store, const char *name, struct lmq_topic **topic,
                     struct libmq_error *err);
+
+/* A reference to each topic, and then NULL, for free(). NULL if there is no memory. */
+struct lmq_topic **lmq_store_topics(const struct libmq_store *store);
 
 /* Passes on `rc`, the result of a read, unless the topic is deleted: its files may then have been
  * missing, or another topic's. */

@@ -165,7 +165,7 @@ static int add_topic(struct libmq_consumer *consumer, const char *name, bool ass
     if (rc == 0)
         lmq_topic_reclaim(topic);
     lmq_topic_drop(topic);
-    atomic_store_explicit(&consumer->handle.attention, true, memory_order_relaxed);
+    lmq_handle_flag(&consumer->handle);
     return lmq_consumer_leave(consumer, rc != 0 ? rc : lmq_consumer_assign(consumer, err));
 }
 

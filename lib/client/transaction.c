@@ -23,12 +23,7 @@ static int fail_none(struct libmq_error *err)
 
 static int check_label(const char *label, struct libmq_error *err)
 {
-    if (!label)
-        return lmq_fail_null(err, "label");
-    if (!*label || strnlen(label, LIBMQ_MAX_LABEL + 1) > LIBMQ_MAX_LABEL)
-        return lmq_fail(err, LIBMQ_EINVAL, "%s is not a valid label: it must have 1 to %d bytes",
-                        lmq_quote(label).text, LIBMQ_MAX_LABEL);
-    return 0;
+    return lmq_name_check("label", label, LIBMQ_MAX_LABEL, err);
 }
 
 /* The consumer's share of a call that is already inside the store. */

@@ -1,5 +1,8 @@
 #include "group/group.h"
 
+#include "base/public.h"
+#include "format/partition.h"
+
 #include "base/buffer.h"
 #include "base/error.h"
 #include "format/commit.h"
@@ -8,14 +11,7 @@
 
 int lmq_group_name_check(const char *name, struct libmq_error *err)
 {
-    if (!name)
-        return lmq_fail_null(err, "group");
-    const size_t length = strnlen(name, LIBMQ_MAX_GROUP_NAME + 1);
-    if (length == 0 || length > LIBMQ_MAX_GROUP_NAME)
-        return lmq_fail(err, LIBMQ_EINVAL,
-                        "%s is not a valid group name: it must have 1 to %d bytes",
-                        lmq_quote(name).text, LIBMQ_MAX_GROUP_NAME);
-    return 0;
+    return lmq_name_check("group", name, LIBMQ_MAX_GROUP_NAME, err);
 }
 
 struct lmq_group *lmq_group_get(struct lmq_groups *groups, const char *name)
@@ -78,6 +74,20 @@ void lmq_share_release(struct lmq_share *share)
     free(share->seats);
     free(share);
     lmq_group_release(group);
+}
+
+struct lmq_share *lmq_groups_seat(struct lmq_groups *groups, const char *name,
+                                  const struct lmq_identity *identity)
+{
+    struct lmq_group *group = lmq_group_get(groups, name);
+    struct lmq_share *share = group ? lmq_share_get(group, &identity->topic) : NULL;
+    if (share && lmq_share_reserve(share, identity->partition + 1))
+        return share;
+    if (share)
+        lmq_share_release(share);
+    else if (group)
+        lmq_group_release(group);
+    return NULL;
 }
 
 void lmq_seat_commit(struct lmq_seat *seat, int64_t offset, bool vouches, char *metadata)

@@ -13,6 +13,7 @@
 
 #include <libmq.h>
 
+struct lmq_identity;
 struct lmq_new_commit;
 
 struct lmq_groups {
@@ -95,6 +96,10 @@ struct lmq_share *lmq_share_get(struct lmq_group *group, const struct lmq_id *to
 bool lmq_share_reserve(struct lmq_share *share, int32_t partitions);
 void lmq_group_release(struct lmq_group *group);
 void lmq_share_release(struct lmq_share *share);
+
+/* The first three at once: a share that has a seat for the partition, or NULL and no change. */
+struct lmq_share *lmq_groups_seat(struct lmq_groups *groups, const char *name,
+                                  const struct lmq_identity *identity);
 
 /* Whether the journal has anything for it. */
 bool lmq_share_is_stored(const struct lmq_share *share);

@@ -23,11 +23,11 @@ struct packed {
 
 struct waited_call {
     struct lmq_commit_call call;
-    pthread_cond_t *cond;
+    pthread_cond_t cond;
     bool is_done;
 };
 
-static size_t bytes_of(const struct lmq_share *share, const char *metadata)
+size_t lmq_commit_bytes(const struct lmq_share *share, const char *metadata)
 {
     return COMMIT_BYTES + strlen(share->group->name) + (metadata ? strlen(metadata) : 0);
 }
@@ -83,7 +83,7 @@ static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
             packer->failed || !open_batch(packer) || !add_record(packer, &encoded.record);
     }
     packer->count++;
-    packer->expected_bytes -= bytes_of(share, commit->metadata);
+    packer->expected_bytes -= lmq_commit_bytes(share, commit->metadata);
     return !packer->failed;
 }
 
@@ -108,13 +108,14 @@ void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share)
 {
     if (share->seat_count == 0 || share->seats[0].committing > 0 || share->forgotten ||
         lmq_share_is_stored(share) ||
-        !lmq_log_has_reserved_room(offsets->journal->log, (int64_t)bytes_of(share, NULL)))
+        !lmq_log_has_reserved_room(offsets->journal->log, (int64_t)lmq_commit_bytes(share, NULL)))
         return;
     struct enrolment *enrolment = malloc(sizeof *enrolment);
     if (!enrolment)
         return;
     *enrolment = (struct enrolment){{.log = offsets->journal->log, .settled = on_enrolled}, share};
-    struct packer packer = {.lane = &enrolment->lane, .expected_bytes = bytes_of(share, NULL)};
+    struct packer packer = {.lane = &enrolment->lane,
+                            .expected_bytes = lmq_commit_bytes(share, NULL)};
     if (!pack(&packer, &(struct lmq_new_commit){.share = share, .offset = LMQ_ENROLMENT})) {
         free(enrolment);
         return;
@@ -214,7 +215,8 @@ static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
     for (size_t i = 0; i < call->count; i++) {
         struct lmq_share *share = call->commits[i].share;
         share->users++;
-        packer.expected_bytes += share->transient ? 0 : bytes_of(share, call->commits[i].metadata);
+        packer.expected_bytes +=
+            share->transient ? 0 : lmq_commit_bytes(share, call->commits[i].metadata);
     }
     call->lane = (struct lmq_lane){.log = offsets->journal->log, .settled = on_commit_settled};
     call->needs_disk = packer.expected_bytes > 0;
@@ -254,20 +256,22 @@ static void on_waited_call_done(struct lmq_commit_call *call)
 {
     struct waited_call *waited = (struct waited_call *)call;
     waited->is_done = true;
-    pthread_cond_signal(waited->cond);
+    pthread_cond_signal(&waited->cond);
 }
 
 int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
-                       pthread_cond_t *cond, struct libmq_error *err)
+                       struct libmq_error *err)
 {
     struct waited_call waited = {
-        .call = {.commits = commits, .count = count, .done = on_waited_call_done}, .cond = cond};
+        .call = {.commits = commits, .count = count, .done = on_waited_call_done}};
+    lmq_cond_init(&waited.cond);
     pack_call(offsets, &waited.call);
     end_call(&waited.call);
     if (!waited.is_done)
         lmq_writer_drive(&waited.call.lane);
     while (!waited.is_done)
-        lmq_engine_wait(offsets->journal->log->engine, cond, LMQ_NEVER);
+        lmq_engine_wait(offsets->journal->log->engine, &waited.cond, LMQ_NEVER);
+    pthread_cond_destroy(&waited.cond);
     if (waited.call.needs_disk && waited.call.failure.code != LIBMQ_EFULL) {
         struct lmq_log *log = offsets->journal->log;
         if (deletes(&waited.call) && !lmq_log_has_reserved_room(log, log->settings.segment_bytes))

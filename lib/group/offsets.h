@@ -38,12 +38,15 @@ struct lmq_commit_call {
 /* Whether a record of the journal is a commit that has left the groups, as with its topic. */
 bool lmq_offsets_disown(const struct lmq_offsets *offsets, const struct libmq_message *message);
 
+/* The most that a commit's record takes. */
+size_t lmq_commit_bytes(const struct lmq_share *share, const char *metadata);
+
 /* Starts a call whose commits, count and `done` are set. It may be done before this returns. */
 void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call);
 
 /* The same, but it waits, releasing the engine lock meanwhile. */
 int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
-                       pthread_cond_t *cond, struct libmq_error *err);
+                       struct libmq_error *err);
 
 /* For a commit that reaches the journal by other means: its record, and then its effect. */
 void lmq_new_commit_encode(const struct lmq_new_commit *commit, struct lmq_commit_record *out);

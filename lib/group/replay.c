@@ -13,23 +13,20 @@ int lmq_commit_load(struct lmq_groups *groups, const struct libmq_message *messa
     const int rc = lmq_commit_decode(message, name, &commit);
     if (rc != 0)
         return rc;
-    struct lmq_group *group = lmq_group_get(groups, name);
-    struct lmq_share *share = group ? lmq_share_get(group, &commit.topic) : NULL;
     char *metadata = commit.metadata.size ? calloc(1, commit.metadata.size + 1) : NULL;
+    struct lmq_share *share =
+        metadata || !commit.metadata.size
+            ? lmq_groups_seat(groups, name, &(struct lmq_identity){commit.topic, commit.partition})
+            : NULL;
+    if (!share) {
+        free(metadata);
+        return LIBMQ_ENOMEM;
+    }
     if (metadata)
         memcpy(metadata, commit.metadata.data, commit.metadata.size);
-    if (share && lmq_share_reserve(share, commit.partition + 1) &&
-        (metadata || !commit.metadata.size)) {
-        *loaded = (struct lmq_new_commit){share, commit.partition, commit.offset, commit.vouches,
-                                          metadata};
-        return 0;
-    }
-    free(metadata);
-    if (share)
-        lmq_share_release(share);
-    else if (group)
-        lmq_group_release(group);
-    return LIBMQ_ENOMEM;
+    *loaded =
+        (struct lmq_new_commit){share, commit.partition, commit.offset, commit.vouches, metadata};
+    return 0;
 }
 
 int lmq_offsets_replay(struct lmq_offsets *offsets, const struct libmq_message *message)

@@ -88,20 +88,16 @@ static int remove_file(void *context, const char *name)
     return result == -ENOENT ? 0 : result;
 }
 
-/* Returns LIBMQ_EEXIST if a sound file says that the directory is another's. */
-static int check_ours(struct lmq_io *io, const char *directory, const struct lmq_identity *identity,
-                      struct libmq_error *err)
+int lmq_directory_identify(struct lmq_io *io, const char *directory, struct lmq_manifest *manifest,
+                           struct libmq_error *err)
 {
-    struct lmq_manifest manifest;
     struct lmq_end end;
     uint64_t stamp;
-    int rc = lmq_manifest_read(io, directory, &manifest, &stamp, err);
-    free(manifest.bases);
-    if (rc == 0)
-        return lmq_identity_equal(&manifest.identity, identity) ? 0 : LIBMQ_EEXIST;
+    int rc = lmq_manifest_read(io, directory, manifest, &stamp, err);
+    free(manifest->bases);
     if (rc == LIBMQ_ECORRUPT && (rc = lmq_end_read(io, directory, &end, NULL, err)) == 0)
-        return lmq_identity_equal(&end.identity, identity) ? 0 : LIBMQ_EEXIST;
-    return rc == LIBMQ_ECORRUPT ? 0 : rc;
+        *manifest = (struct lmq_manifest){.identity = end.identity};
+    return rc;
 }
 
 int lmq_partition_remove(struct lmq_io *io, struct lmq_engine *engine, const char *topic,
@@ -116,9 +112,10 @@ int lmq_partition_remove(struct lmq_io *io, struct lmq_engine *engine, const cha
         if (result == -ENOTEMPTY)
             return 0;
     } else {
-        const int rc = check_ours(io, directory.text, identity, err);
-        if (rc != 0)
-            return rc == LIBMQ_EEXIST ? 0 : rc;
+        struct lmq_manifest manifest;
+        const int rc = lmq_directory_identify(io, directory.text, &manifest, err);
+        if (rc == 0 ? !lmq_identity_equal(&manifest.identity, identity) : rc != LIBMQ_ECORRUPT)
+            return rc;
     }
     if (result == 0)
         result = io->list(io, directory.text, remove_file, &visit);

@@ -32,6 +32,11 @@ int lmq_log_create(struct lmq_log *log, int64_t start, struct libmq_error *err);
 int lmq_log_add_segment(struct lmq_log *log, int64_t base, struct libmq_error *err);
 int lmq_log_describe(struct lmq_log *log, struct libmq_error *err);
 
+/* Reads whose it is from its manifest, less the bases, or else from its durable end. Returns
+ * LIBMQ_ECORRUPT if neither says. */
+int lmq_directory_identify(struct lmq_io *io, const char *directory, struct lmq_manifest *manifest,
+                           struct libmq_error *err);
+
 enum lmq_removal {
     LMQ_REMOVE_IF_EMPTY, /* undoing a creation: records there would not be ours */
     LMQ_REMOVE_IF_OURS   /* finishing a deletion */

@@ -76,10 +76,8 @@ static void pass_damage(struct lmq_journal *journal, const struct libmq_error *f
     finding.first_offset = failure->first_offset;
     finding.end_offset = failure->end_offset;
     lmq_report(journal->log->engine, finding,
-               LMQ_JOURNAL_TOPIC
-               "-0: records %" PRId64 "-%" PRId64
-               " can't be read, so groups and queues may get some records again, and "
-               "queues, producers' names and unfinished transactions may be lost",
+               LMQ_JOURNAL_TOPIC "-0: records %" PRId64 "-%" PRId64
+                                 " can't be read, so " LMQ_JOURNAL_LOSS,
                failure->first_offset, failure->end_offset - 1);
     journal->replayed = LMQ_MAX(failure->end_offset, journal->replayed + 1);
 }

@@ -8,6 +8,11 @@
 
 #define LMQ_JOURNAL_TOPIC "__journal"
 
+/* What it means to lose some of its records. */
+#define LMQ_JOURNAL_LOSS                                                                           \
+    "groups and queues may get some records again, and queues, producers' names and unfinished "   \
+    "transactions may be lost"
+
 struct lmq_journal {
     struct lmq_log *log;
     int64_t replayed; /* these three are under the store's `admin` */

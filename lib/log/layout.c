@@ -61,14 +61,6 @@ static int note_file(void *context, const char *name)
     return 0;
 }
 
-/* Also compares files, which start with their base. */
-static int compare_bases(const void *a, const void *b)
-{
-    const int64_t first = *(const int64_t *)a;
-    const int64_t second = *(const int64_t *)b;
-    return (first > second) - (first < second);
-}
-
 static bool is_past_last(const struct lmq_layout *layout, int64_t base)
 {
     return layout->count == 0 || base > layout->bases[layout->count - 1];
@@ -90,14 +82,14 @@ static int adopt_unlisted(const struct lmq_log *log, struct lmq_layout *layout,
     int rc = 0;
     size_t last = 0;
     if (listing->count > 0)
-        qsort(listing->files, listing->count, sizeof *listing->files, compare_bases);
+        qsort(listing->files, listing->count, sizeof *listing->files, lmq_compare_int64);
     for (size_t i = 0; i < listing->count; i++)
         last = listing->files[i].has_records ? i : last;
     for (size_t i = 0; rc == 0 && i < listing->count; i++) {
         const int64_t base = listing->files[i].base;
         if (!is_past_last(layout, base))
             layout->has_leftovers |=
-                !bsearch(&base, layout->bases, layout->count, sizeof base, compare_bases);
+                !bsearch(&base, layout->bases, layout->count, sizeof base, lmq_compare_int64);
         if (!is_past_last(layout, base) || !listing->files[i].has_records)
             continue;
         const struct lmq_path path = lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX);

@@ -65,13 +65,7 @@ struct lmq_board *lmq_board_get(struct lmq_boards *boards, uint64_t id)
 
 int lmq_queue_name_check(const char *name, struct libmq_error *err)
 {
-    if (!name)
-        return lmq_fail_null(err, "queue");
-    if (!*name || strnlen(name, LIBMQ_MAX_QUEUE_NAME + 1) > LIBMQ_MAX_QUEUE_NAME)
-        return lmq_fail(err, LIBMQ_EINVAL,
-                        "%s is not a valid name for a queue: it must have 1 to %d bytes",
-                        lmq_quote(name).text, LIBMQ_MAX_QUEUE_NAME);
-    return 0;
+    return lmq_name_check("queue", name, LIBMQ_MAX_QUEUE_NAME, err);
 }
 
 int lmq_board_find(const struct lmq_boards *boards, const char *name, struct lmq_board **board,

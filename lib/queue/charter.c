@@ -33,12 +33,10 @@ static int read_options(struct request *request, const struct libmq_queue_option
 {
     struct libmq_queue_options *ours = &request->options;
     int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_queue_options", err);
-    if (rc != 0 ||
-        (rc = lmq_check_number("lease_ms", ours->lease_ms, LMQ_MAX_PERIOD_MS, err)) != 0 ||
+    if (rc != 0 || (rc = lmq_period_read("lease_ms", &ours->lease_ms, err)) != 0 ||
         (rc = lmq_check_number("backoff_ms", ours->backoff_ms, LMQ_MAX_PERIOD_MS, err)) != 0 ||
-        (rc = lmq_check_number("max_backoff_ms", ours->max_backoff_ms, LMQ_MAX_PERIOD_MS, err)) !=
-            0 ||
-        (rc = lmq_check_number("dedupe_ms", ours->dedupe_ms, LMQ_MAX_PERIOD_MS, err)) != 0 ||
+        (rc = lmq_period_read("max_backoff_ms", &ours->max_backoff_ms, err)) != 0 ||
+        (rc = lmq_period_read("dedupe_ms", &ours->dedupe_ms, err)) != 0 ||
         (rc = lmq_check_number("dedupe_count", ours->dedupe_count, LIBMQ_MAX_DEDUPE_COUNT, err)) !=
             0 ||
         (ours->max_attempts != LIBMQ_UNLIMITED &&

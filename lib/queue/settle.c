@@ -39,7 +39,7 @@ int libmq_job_extend(struct libmq_worker *worker, const struct libmq_job *job, i
                      struct libmq_error *err)
 {
     struct lmq_lease *lease;
-    int rc = lmq_check_number("lease_ms", lease_ms, LMQ_MAX_PERIOD_MS, err);
+    int rc = lmq_period_read("lease_ms", &lease_ms, err);
     if (rc != 0 || (rc = enter(worker, job, &lease, err)) != 0)
         return rc;
     if ((rc = check_lease(lease, err)) == 0)

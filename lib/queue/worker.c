@@ -77,7 +77,7 @@ static int read_options(struct libmq_worker_options *ours,
 {
     const int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_worker_options", err);
     ours->max_jobs = ours->max_jobs ? ours->max_jobs : DEFAULT_MAX_JOBS;
-    return rc != 0 ? rc : lmq_check_number("lease_ms", ours->lease_ms, LMQ_MAX_PERIOD_MS, err);
+    return rc != 0 ? rc : lmq_period_read("lease_ms", &ours->lease_ms, err);
 }
 
 int libmq_worker_open(struct libmq_store *store, const char *queue,

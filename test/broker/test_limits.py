@@ -198,6 +198,7 @@ class CommandLine(Case):
     def test_mistakes_are_named(self):
         self.assertIn("takes HOST:PORT", self.refusal("--listen", "9092"))
         self.assertIn("whole number", self.refusal("--partitions", "many"))
+        self.assertIn("--max-partitions", self.refusal("--partitions", "3", "--max-partitions", "2"))
         self.assertIn("in use", self.refusal("--listen", self.broker.address, status=1))
 
     def test_a_store_has_one_broker(self):

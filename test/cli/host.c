@@ -23,7 +23,7 @@ static int add_record(struct libmq_store *store, const char *topic, int64_t time
     struct libmq_producer *producer;
     int rc = libmq_producer_open(store, NULL, &producer, err);
     if (rc == 0)
-        rc = libmq_produce_sync(producer, topic, 0, &record, LIBMQ_FOREVER, NULL, err);
+        rc = libmq_produce_wait(producer, topic, 0, &record, LIBMQ_FOREVER, NULL, err);
     libmq_producer_close(producer, NULL);
     return rc;
 }

@@ -46,6 +46,13 @@ class Backup(MaintenanceTest):
             self.fails(1, "new or empty directory", "backup", str(destination))
         self.assertEqual(self.files(), before)
 
+    def test_a_destination_inside_a_store_is_refused(self) -> None:
+        self.create()
+        before = self.files()
+        for parent in (self.store, self.segment(0).parent):
+            self.fails(2, "inside a store", "backup", str(parent / "copy"))
+        self.assertEqual(self.files(), before)
+
     def test_damage_fails_it_and_leaves_no_store(self) -> None:
         self.fill()
         self.spoil(4)

@@ -14,6 +14,14 @@ class Queues(StoreTest):
         output = self.quietly("queues", queue, "--peek", state, *args)
         return [json.loads(line) for line in output.splitlines()]
 
+    def test_the_dry_run_of_a_trim_names_a_queue_that_may_be_in_the_way(self) -> None:
+        self.create()
+        self.quietly("create-queue", "q", TOPIC)
+        self.produce(b"job\n")
+        said = self.mqctl("trim", TOPIC, "--before", "end", "--dry-run").stderr
+        self.assertIn(b'queue "q" has unfinished jobs', said)
+        self.fails(1, "unfinished job", "trim", TOPIC, "--before", "end")
+
     def test_jobs_are_counted_and_peeked_at_beside_a_writer(self) -> None:
         self.create()
         self.quietly("create-queue", "q", TOPIC, "--bind", "a.*", "--bind=", "--lease", "1m30s")

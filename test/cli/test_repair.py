@@ -2,7 +2,7 @@ import os
 import shutil
 
 from harness import TOPIC, lines
-from maintenance import MaintenanceTest
+from maintenance import MaintenanceTest, flip
 
 
 class Repair(MaintenanceTest):
@@ -63,6 +63,13 @@ class Repair(MaintenanceTest):
         self.assert_sound()
         offset = int(self.produce(b"next\n", "--print-acks").split()[1])
         self.assertTrue(offset > 0 and offset % 2**40 == 0, offset)
+
+    def test_it_says_what_damage_to_the_journal_may_cost(self) -> None:
+        self.create()
+        self.quietly("create-queue", "q", TOPIC)
+        flip(self.store / "__journal-0" / f"{0:020}.log", 70)
+        self.assertRegex(self.quietly("verify", status=1), b"journal.*queues.*may be lost")
+        self.assertRegex(self.quietly("repair"), b"journal.*queues.*may be lost")
 
     def test_it_fails_if_damage_remains(self) -> None:
         self.fill()

@@ -60,10 +60,17 @@ class Transactions(StoreTest):
 
     def test_a_trim_stops_at_an_unfinished_one(self):
         self.transact("prepared", 40)
-        self.fails(1, "unfinished transaction starts at offset 12", "trim", TOPIC, "--before", "13")
+        for flags in [], ["--dry-run"]:
+            self.fails(1, "unfinished transaction starts at offset 12", "trim", TOPIC, "--before", "13", *flags)
         self.mqctl("trim", TOPIC, "--before", "end")
         self.mqctl("transactions", "--commit", "p40")
         self.assertEqual(self.consume(), lines([40, 41, 42]))
+
+    def test_an_export_that_would_stop_short_at_an_unfinished_one_is_refused(self):
+        self.transact("prepared", 40)
+        for flag in "--to", "--from":
+            self.fails(1, "unfinished transaction at offset 12", "export", TOPIC, flag, "13")
+        self.assertEqual(self.quietly("export", TOPIC), self.quietly("export", TOPIC, "--to", "12"))
 
     def test_an_export_and_the_segment_itself_both_import_as_what_was_committed(self):
         exported = self.scratch / "exported"

@@ -64,7 +64,7 @@ class Usage(StoreTest):
             ('not "-1"', "trim", TOPIC, "--before", "-1"),
             ("FILE is missing", "import", TOPIC),
             ("--to takes a whole number from 2", "export", TOPIC, "--from", "2", "--to", "1"),
-            ("group name", "groups", ""),
+            ("name for a group", "groups", ""),
             ("DESTINATION is missing", "backup"),
             ('"--dry-run"', "verify", "--dry-run"),
             ('unexpected argument "extra"', "repair", "extra"),

@@ -16,7 +16,7 @@ BACKEND_TEST(an_awaited_record_comes_after_earlier_ones_and_is_synced)
     const struct libmq_ack *ack;
     for (int64_t i = 1; i < 40; i += 2) {
         OK(libmq_produce(producer, "t", 1, TEXT_RECORD("first"), ERR));
-        OK(libmq_produce_sync(producer, "t", 1, TEXT_RECORD("second"),
+        OK(libmq_produce_wait(producer, "t", 1, TEXT_RECORD("second"),
                               i % 4 == 1 ? LIBMQ_FOREVER : INT64_MAX, &ack, ERR));
         REQUIRE(ack->status == 0 && ack->partition == 1 && strcmp(ack->topic, "t") == 0);
         REQUIRE(ack->offset == i && ack->token == (uint64_t)i);
@@ -94,7 +94,7 @@ BACKEND_TEST(a_record_that_timed_out_is_unseen_but_still_on_its_way)
     const struct libmq_ack *ack;
     OK(libmq_flush(producer, 0, ERR));
     rig_stall();
-    FAILS(LIBMQ_ETIMEDOUT, libmq_produce_sync(producer, "t", 0, TEXT_RECORD("x"), 2, &ack, ERR));
+    FAILS(LIBMQ_ETIMEDOUT, libmq_produce_wait(producer, "t", 0, TEXT_RECORD("x"), 2, &ack, ERR));
     ck_assert_ptr_null(ack);
     FAILS(LIBMQ_ETIMEDOUT, libmq_flush(producer, 0, ERR));
     FAILS(LIBMQ_ETIMEDOUT, libmq_poll_ack(producer, 2, &ack, ERR));
@@ -113,7 +113,7 @@ BACKEND_TEST(a_record_that_timed_out_is_unseen_but_still_on_its_way)
 static void *produce_and_wait(void *store)
 {
     struct libmq_producer *producer = open_producer(store);
-    OK(libmq_produce_sync(producer, "t", 0, TEXT_RECORD("x"), INT32_MAX, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", 0, TEXT_RECORD("x"), INT32_MAX, NULL, ERR));
     OK(libmq_producer_close(producer, ERR));
     return NULL;
 }
@@ -207,7 +207,7 @@ TEST(a_failed_record_can_be_sent_again_to_the_topic_that_its_ack_names)
     OK(libmq_topic_create(store, "t", NULL, ERR));
     OK(libmq_poll_ack(producer, 0, &ack, ERR));
     OK(libmq_poll_ack(producer, 0, &ack, ERR));
-    OK(libmq_produce_sync(producer, ack->topic, ack->partition, TEXT_RECORD("y"), LIBMQ_FOREVER,
+    OK(libmq_produce_wait(producer, ack->topic, ack->partition, TEXT_RECORD("y"), LIBMQ_FOREVER,
                           &ack, ERR));
     ck_assert(ack->offset == 0 && strcmp(ack->topic, "t") == 0);
     OK(libmq_producer_close(producer, ERR));

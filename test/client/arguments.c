@@ -42,7 +42,7 @@ TEST(store_and_group_calls_refuse_bad_arguments)
     INVALID(libmq_group_list(store, NULL, err), "`groups`");
     INVALID_OUT(positions, libmq_group_positions(NULL, "g", &positions, err), "`store`");
     INVALID_OUT(positions, libmq_group_positions(store, NULL, &positions, err), "`group`");
-    INVALID_OUT(positions, libmq_group_positions(store, "", &positions, err), "group name");
+    INVALID_OUT(positions, libmq_group_positions(store, "", &positions, err), "name for a group");
     INVALID(libmq_group_positions(store, "g", NULL, err), "`positions`");
     OK(libmq_close(store, ERR));
 }
@@ -111,10 +111,10 @@ TEST(producer_calls_refuse_bad_arguments)
     INVALID(libmq_produce(producer, NULL, 0, &record, err), "`topic`");
     INVALID(libmq_produce(producer, "../t", 0, &record, err), "topic name");
     INVALID(libmq_produce(producer, "t", 0, NULL, err), "`record`");
-    INVALID_OUT(ack, libmq_produce_sync(NULL, "t", 0, &record, 0, &ack, err), "`producer`");
-    INVALID_OUT(ack, libmq_produce_sync(producer, NULL, 0, &record, 0, &ack, err), "`topic`");
-    INVALID_OUT(ack, libmq_produce_sync(producer, "t", 0, NULL, 0, &ack, err), "`record`");
-    INVALID_OUT(ack, libmq_produce_sync(producer, "t", 0, &record, -3, &ack, err), "timeout");
+    INVALID_OUT(ack, libmq_produce_wait(NULL, "t", 0, &record, 0, &ack, err), "`producer`");
+    INVALID_OUT(ack, libmq_produce_wait(producer, NULL, 0, &record, 0, &ack, err), "`topic`");
+    INVALID_OUT(ack, libmq_produce_wait(producer, "t", 0, NULL, 0, &ack, err), "`record`");
+    INVALID_OUT(ack, libmq_produce_wait(producer, "t", 0, &record, -3, &ack, err), "timeout");
     INVALID(libmq_flush(NULL, 0, err), "`producer`");
     INVALID(libmq_flush(producer, INT64_MIN, err), "timeout");
     INVALID_OUT(ack, libmq_poll_ack(NULL, 0, &ack, err), "`producer`");

@@ -35,7 +35,7 @@ static struct lmq_buffer sliced(struct libmq_store *store)
                             ERR));
         REQUIRE(libmq_slice_describe(slice)->remaining == 0);
         stream.size += copied;
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         libmq_slice_close(slice);
     }
     return stream;
@@ -190,7 +190,7 @@ static void produce_soft(struct libmq_store *store, int64_t first, int64_t count
     for (int64_t i = first; i < first + count; i++) {
         const struct libmq_record record = {.value = soft_value(i), .timestamp = 1000 + i};
         if (i == first)
-            OK(libmq_produce_sync(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
+            OK(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
         else
             OK(libmq_produce(producer, "t", 0, &record, ERR));
     }

@@ -24,7 +24,7 @@ MEMORY_TEST(a_key_keeps_its_partition_and_each_record_is_acknowledged)
     struct libmq_producer *producer = producer_with(store, PRODUCER_OPTIONS(.acks = true));
     const struct libmq_record record = {.key = bytes_of("key")};
     const struct libmq_ack *ack;
-    OK(libmq_produce_sync(producer, "t", LIBMQ_ANY_PARTITION, &record, 0, &ack, ERR));
+    OK(libmq_produce_wait(producer, "t", LIBMQ_ANY_PARTITION, &record, 0, &ack, ERR));
     const int32_t home = ack->partition;
     for (int i = 0; i < 5; i++)
         OK(libmq_produce(producer, "t", LIBMQ_ANY_PARTITION, &record, ERR));
@@ -199,7 +199,7 @@ TEST(a_read_only_store_says_that_it_cannot_read_a_memory_topic)
     FAILS(LIBMQ_EREADONLY, libmq_slice_open(reader, "t", 0, 0, 0, NULL, &slice, ERR));
     SAYS("in the memory of the store's writer");
     const struct libmq_reset_options reset = {.size = sizeof reset, .dry_run = true};
-    FAILS(LIBMQ_EREADONLY, libmq_group_reset(reader, "g", "t", 0, &reset, NULL, ERR));
+    FAILS(LIBMQ_EREADONLY, libmq_group_reset(reader, "g", "t", 0, 0, &reset, NULL, ERR));
     OK(libmq_consumer_close(consumer, ERR));
     OK(libmq_close(reader, ERR));
     OK(libmq_close(store, ERR));

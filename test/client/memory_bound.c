@@ -15,7 +15,7 @@ MEMORY_TEST(a_full_topic_keeps_its_bound_and_stalls_no_other)
     ck_assert_int_gt(count * VALUE_BYTES, SMALL_BOUND / 2);
     ck_assert_int_le(metric_sum(store, "topic_memory_bytes"), SMALL_BOUND);
     OK(libmq_topic_create(store, "other", NULL, ERR));
-    OK(libmq_produce_sync(producer, "other", 0, TEXT_RECORD("x"), LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "other", 0, TEXT_RECORD("x"), LIBMQ_FOREVER, NULL, ERR));
     assert_numbered(store, "t", 0, count);
     OK(produce_number(producer, 0, 0));
     OK(libmq_producer_close(producer, ERR));

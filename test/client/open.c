@@ -184,7 +184,7 @@ BACKEND_TEST(stats_count_what_reaches_the_segments)
     struct libmq_store *store = open_with_topic(BACKEND, 1);
     struct libmq_producer *producer = open_producer(store);
     for (int i = 0; i < 3; i++)
-        OK(libmq_produce_sync(producer, "t", 0, TEXT_RECORD("x"), LIBMQ_FOREVER, NULL, ERR));
+        OK(libmq_produce_wait(producer, "t", 0, TEXT_RECORD("x"), LIBMQ_FOREVER, NULL, ERR));
     const struct libmq_stats stats = stats_of(store);
     ck_assert_int_ne(stats.backend, LIBMQ_BACKEND_AUTO);
     ck_assert(BACKEND == LIBMQ_BACKEND_AUTO || stats.backend == BACKEND);

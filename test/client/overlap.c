@@ -14,7 +14,7 @@ static int64_t feed_slice(struct libmq_store *store, int64_t offset, struct libm
     OK(libmq_slice_copy(slice, bytes, sizeof bytes, &size, ERR));
     bytes[7] ^= flip;
     OK(libmq_reader_feed(reader, bytes, size, ERR));
-    offset = libmq_slice_describe(slice)->next_offset;
+    offset = libmq_slice_describe(slice)->end_offset;
     libmq_slice_close(slice);
     return offset;
 }
@@ -28,7 +28,7 @@ LOOP_TEST(a_reader_skips_what_it_has_had_and_still_notices_a_wrong_offset, 2)
     struct libmq_reader *reader;
     const struct libmq_message *message;
     for (const char *key = "abcdedf"; *key; key++)
-        OK(libmq_produce_sync(producer, "t", 0, &(struct libmq_record){{key, 1}, .value = {key, 1}},
+        OK(libmq_produce_wait(producer, "t", 0, &(struct libmq_record){{key, 1}, .value = {key, 1}},
                               LIBMQ_FOREVER, NULL, ERR));
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_reader_open(NULL, &reader, ERR));

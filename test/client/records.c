@@ -83,7 +83,7 @@ static void assert_refused(struct libmq_producer *producer, int code,
 {
     FAILS(code, libmq_produce(producer, "t", 0, record, ERR));
     SAYS(reason);
-    FAILS(code, libmq_produce_sync(producer, "t", 0, record, LIBMQ_FOREVER, NULL, ERR));
+    FAILS(code, libmq_produce_wait(producer, "t", 0, record, LIBMQ_FOREVER, NULL, ERR));
     SAYS(reason);
 }
 
@@ -112,7 +112,7 @@ TEST(a_bad_record_is_refused_and_takes_no_number)
     assert_refused(producer, LIBMQ_ETOOBIG, WITH_HEADER(bytes_of("h"), {"", SIZE_MAX}),
                    "too large");
 
-    OK(libmq_produce_sync(producer, "t", 0, WITH_HEADER(.name = bytes_of("libmq")), LIBMQ_FOREVER,
+    OK(libmq_produce_wait(producer, "t", 0, WITH_HEADER(.name = bytes_of("libmq")), LIBMQ_FOREVER,
                           &ack, ERR));
     ck_assert(ack->token == 0 && ack->offset == 0);
     OK(libmq_producer_close(producer, ERR));
@@ -191,7 +191,7 @@ TEST(a_record_may_have_the_most_headers_and_no_more)
     struct libmq_producer *producer = open_producer(store);
     assert_refused(producer, LIBMQ_ETOOBIG, &record, "65535 headers");
     record.header_count--;
-    OK(libmq_produce_sync(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
     struct libmq_consumer *consumer = open_subscriber(store, NULL, "t");
     ck_assert(message_is(next_message(consumer), &record));
     OK(libmq_consumer_close(consumer, ERR));

@@ -10,7 +10,7 @@
 static int32_t partition_taken(struct libmq_producer *producer, int32_t partition, const char *key)
 {
     const struct libmq_ack *ack;
-    OK(libmq_produce_sync(producer, "t", partition, &(struct libmq_record){.key = bytes_of(key)},
+    OK(libmq_produce_wait(producer, "t", partition, &(struct libmq_record){.key = bytes_of(key)},
                           LIBMQ_FOREVER, &ack, ERR));
     return ack->partition;
 }
@@ -121,7 +121,7 @@ static void *write_mixed(void *argument)
             {number % 3 ? NULL : value, number % 3 ? 0 : 1}, {value, size}, &header, 1, 0, NULL};
         numbered_value(number, value, size);
         if (number % 500 == 499)
-            OK(libmq_produce_sync(producer, "t", LIBMQ_ANY_PARTITION, &record, LIBMQ_FOREVER, NULL,
+            OK(libmq_produce_wait(producer, "t", LIBMQ_ANY_PARTITION, &record, LIBMQ_FOREVER, NULL,
                                   ERR));
         else
             OK(libmq_produce(producer, "t", LIBMQ_ANY_PARTITION, &record, ERR));
@@ -181,7 +181,7 @@ TEST(one_producer_serves_topics_in_turn_and_follows_one_that_is_made_again)
     struct libmq_producer *producer = open_producer(store);
     OK(libmq_topic_create(store, "u", NULL, ERR));
     for (char name[2] = "t"; end_offset(store, "u", 0) < 5; name[0] ^= 't' ^ 'u')
-        OK(libmq_produce_sync(producer, name, 0, TEXT_RECORD("x"), LIBMQ_FOREVER, NULL, ERR));
+        OK(libmq_produce_wait(producer, name, 0, TEXT_RECORD("x"), LIBMQ_FOREVER, NULL, ERR));
     ck_assert_int_eq(end_offset(store, "t", 0), 5);
     OK(libmq_topic_delete(store, "t", ERR));
     FAILS(LIBMQ_ENOTOPIC, libmq_produce(producer, "t", 0, TEXT_RECORD("x"), ERR));

@@ -28,7 +28,7 @@ BACKEND_TEST(segments_roll_by_size_and_are_named_by_their_first_offset)
         OK(libmq_slice_open(store, "t", 0, offset, 0, NULL, &slice, ERR));
         const struct libmq_slice_info *info = libmq_slice_describe(slice);
         REQUIRE(info->bytes <= 10000 && (int64_t)info->bytes == tree_bytes(found.gl_pathv[i]));
-        offset = info->next_offset;
+        offset = info->end_offset;
         libmq_slice_close(slice);
     }
     ck_assert_int_eq(offset, 2000);

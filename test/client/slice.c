@@ -30,7 +30,7 @@ static void require_numbered(struct libmq_slice *slice, int64_t offset)
         REQUIRE(info->remaining == before - copied);
         OK(libmq_reader_feed(reader, buffer, copied, ERR));
     }
-    for (; offset < info->next_offset; offset++) {
+    for (; offset < info->end_offset; offset++) {
         OK(libmq_reader_next(reader, &message, ERR));
         REQUIRE(message->offset == offset && number_of(message->value) == (uint64_t)offset);
     }
@@ -83,7 +83,7 @@ BACKEND_TEST(slices_carry_a_growing_partition_through_a_blocking_socket)
         OK(libmq_slice_open(store, "t", 0, offset, LIBMQ_FOREVER, NULL, &slice, ERR));
         OK(libmq_slice_send(slice, ends[0], ERR));
         REQUIRE(libmq_slice_describe(slice)->first_offset == offset);
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         libmq_slice_close(slice);
     }
     close(ends[0]);
@@ -113,7 +113,7 @@ static void slice_around(uint64_t seed)
         struct libmq_slice *batch = open_slice(store, offset, 1);
         const struct libmq_slice_info *info = libmq_slice_describe(slice);
         const struct libmq_slice_info *least = libmq_slice_describe(batch);
-        REQUIRE(least->first_offset <= offset && offset < least->next_offset);
+        REQUIRE(least->first_offset <= offset && offset < least->end_offset);
         REQUIRE(info->first_offset == least->first_offset && info->remaining == info->bytes);
         REQUIRE(info->bytes == least->bytes ||
                 (info->bytes > least->bytes && info->bytes <= max_bytes));
@@ -135,11 +135,11 @@ TEST(a_slice_holds_one_batch_that_is_larger_than_its_limit)
     struct libmq_store *store = open_with_topic(LIBMQ_BACKEND_AUTO, 1);
     append_numbered(store, "t", 0, 0, 2, 1100000);
     struct libmq_slice *slice = open_slice(store, LIBMQ_OFFSET_START, 0);
-    ck_assert_int_eq(libmq_slice_describe(slice)->next_offset, 1);
+    ck_assert_int_eq(libmq_slice_describe(slice)->end_offset, 1);
     require_numbered(slice, 0);
     libmq_slice_close(slice);
     slice = open_slice(store, 0, INT64_MAX);
-    ck_assert_int_eq(libmq_slice_describe(slice)->next_offset, 2);
+    ck_assert_int_eq(libmq_slice_describe(slice)->end_offset, 2);
     libmq_slice_close(slice);
     OK(libmq_close(store, ERR));
 }
@@ -208,7 +208,7 @@ BACKEND_TEST(a_slice_outlives_its_topic_and_its_store)
     append_numbered(store, "t", 0, 5000, 1000, 100);
     OK(libmq_close(store, ERR));
     store = open_store(BACKEND);
-    ck_assert_int_eq(libmq_slice_describe(slice)->next_offset, 1000);
+    ck_assert_int_eq(libmq_slice_describe(slice)->end_offset, 1000);
     require_numbered(slice, 0);
     libmq_slice_close(slice);
     OK(libmq_close(store, ERR));
@@ -241,7 +241,7 @@ TEST(a_slice_may_be_unlimited_but_not_negative)
     FAILS(LIBMQ_EINVAL,
           libmq_slice_open(store, "t", 0, 0, 0, SLICE_OPTIONS(.max_bytes = -2), &slice, ERR));
     slice = open_slice(store, 0, LIBMQ_UNLIMITED);
-    ck_assert_int_eq(libmq_slice_describe(slice)->next_offset, 3000);
+    ck_assert_int_eq(libmq_slice_describe(slice)->end_offset, 3000);
     libmq_slice_close(slice);
     OK(libmq_close(store, ERR));
 }

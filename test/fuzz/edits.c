@@ -61,7 +61,7 @@ static void make_compacted(struct libmq_store *store)
     for (size_t i = 0; i < LMQ_COUNT(keys); i++) {
         const struct libmq_record record = {.key = bytes_of(keys[i]),
                                             .value = {i == 4 ? NULL : "", 0}};
-        OK(libmq_produce_sync(producer, "c", 0, &record, LIBMQ_FOREVER, NULL, ERR));
+        OK(libmq_produce_wait(producer, "c", 0, &record, LIBMQ_FOREVER, NULL, ERR));
         if (i == 5)
             OK(libmq_clean(store, "c", ERR));
     }

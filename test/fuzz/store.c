@@ -75,7 +75,7 @@ static void slice(struct libmq_store *store, const char *topic,
     if (rc == 0) {
         static uint8_t buffer[64 * LMQ_KIB];
         const struct libmq_slice_info *span = libmq_slice_describe(slice);
-        REQUIRE(span->first_offset <= offset && span->next_offset > offset);
+        REQUIRE(span->first_offset <= offset && span->end_offset > offset);
         for (size_t copied = 1; rc == 0 && copied > 0;)
             rc = libmq_slice_copy(slice, buffer, sizeof buffer, &copied, ERR);
         libmq_slice_close(slice);
@@ -112,7 +112,7 @@ static void append(struct libmq_store *store, const char *topic,
     const struct libmq_record record = {.key = bytes_of("")};
     const struct libmq_ack *ack;
     const int rc =
-        libmq_produce_sync(producer, topic, info->partition, &record, LIBMQ_FOREVER, &ack, ERR);
+        libmq_produce_wait(producer, topic, info->partition, &record, LIBMQ_FOREVER, &ack, ERR);
     /* A seal may claim more bytes than a cap allows. */
     if (info->end_offset < INT64_MAX / 2 && rc != LIBMQ_EFULL)
         OK(rc);

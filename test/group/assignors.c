@@ -254,7 +254,7 @@ TEST(options_that_make_no_sense_are_refused)
     const struct libmq_consumer_options *const refused[] = {
         MEMBER(.assignor = LIBMQ_ASSIGN_RANGE), /* not the group's */
         MEMBER(.assignor = LIBMQ_ASSIGN_HOST + 1), MEMBER(.assignor = LIBMQ_ASSIGN_CALLBACK),
-        MEMBER(.assign = give_to_a_stranger),      MEMBER(.auto_commit_ms = -1),
+        MEMBER(.assign = give_to_a_stranger),      MEMBER(.auto_commit_ms = -2),
         MEMBER(.stall_timeout_ms = INT64_MAX),     MEMBER(.name = name),
         CONSUMER_OPTIONS(.auto_commit_ms = 1),
     };

@@ -115,7 +115,7 @@ static void send_slices(struct libmq_store *store, int64_t end, const char *path
         struct libmq_slice *slice;
         check(libmq_slice_open(store, "t", 0, offset, 0, NULL, &slice, &err));
         check(libmq_slice_send(slice, fd, &err));
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         libmq_slice_close(slice);
     }
     require(close(fd) == 0, path);

@@ -25,7 +25,7 @@ static void check(int rc)
 static void add(struct libmq_producer *producer, const char *value)
 {
     const struct libmq_record record = {.value = {value, strlen(value)}};
-    check(libmq_produce_sync(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, &err));
+    check(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, &err));
 }
 
 static void transact(struct libmq_producer *a, struct libmq_producer *b)
@@ -59,7 +59,7 @@ static void send_all(struct libmq_store *store, bool raw, const char *path)
             printf("%" PRId64 " %" PRId64 "\n", info->aborted[i].producer_id,
                    info->aborted[i].first_offset);
         check(libmq_slice_send(slice, fd, &err));
-        offset = info->next_offset;
+        offset = info->end_offset;
         libmq_slice_close(slice);
     }
     check(rc == LIBMQ_ETIMEDOUT ? 0 : rc);

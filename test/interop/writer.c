@@ -200,7 +200,7 @@ static void save_slices(struct writer *writer, const char *path,
         check(writer, libmq_slice_open(writer->store, "rolled", SLICE_PARTITION, offset, 0,
                                        &options, &slice, &writer->err));
         save(writer, slice, fd);
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         libmq_slice_close(slice);
     }
     require(close(fd) == 0, path);

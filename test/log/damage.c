@@ -59,7 +59,7 @@ static void assert_slices_are_honest(struct libmq_store *store, int64_t first_lo
             libmq_slice_open(store, "t", 0, offset, 0, SLICE_OPTIONS(.verify = true), &slice, ERR));
         const struct libmq_slice_info *info = libmq_slice_describe(slice);
         REQUIRE(is_lost || (info->first_offset == offset - offset % PER_BATCH &&
-                            (offset > first_lost || info->next_offset <= first_lost)));
+                            (offset > first_lost || info->end_offset <= first_lost)));
         libmq_slice_close(slice);
 
         /* Unverified, it may hold the damage, but it never starts or ends at a wrong offset. */
@@ -67,8 +67,8 @@ static void assert_slices_are_honest(struct libmq_store *store, int64_t first_lo
             libmq_slice_open(store, "t", 0, offset, 0, SLICE_OPTIONS(.max_bytes = 1), &slice, ERR);
         info = libmq_slice_describe(slice);
         REQUIRE(rc == 0 || (is_lost && rc == LIBMQ_ECORRUPT));
-        REQUIRE(rc != 0 || (info->next_offset > offset && info->first_offset <= offset &&
-                            info->bytes == (size_t)(info->next_offset - info->first_offset) /
+        REQUIRE(rc != 0 || (info->end_offset > offset && info->first_offset <= offset &&
+                            info->bytes == (size_t)(info->end_offset - info->first_offset) /
                                                PER_BATCH * batch_size()));
         libmq_slice_close(slice);
     }

@@ -41,7 +41,7 @@ static void assert_arrives(int fd, struct libmq_slice_info info)
     ck_assert_int_eq(recv(fd, bytes, info.bytes, MSG_WAITALL), (ssize_t)info.bytes);
     OK(libmq_reader_open(NULL, &reader, ERR));
     OK(libmq_reader_feed(reader, bytes, info.bytes, ERR));
-    for (int64_t offset = info.first_offset; offset < info.next_offset; offset++) {
+    for (int64_t offset = info.first_offset; offset < info.end_offset; offset++) {
         const struct libmq_message *message;
         OK(libmq_reader_next(reader, &message, ERR));
         REQUIRE(number_of(message->value) == (uint64_t)offset);

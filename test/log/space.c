@@ -255,9 +255,7 @@ static const char *long_name(int number)
 
 static int commit_as(struct libmq_store *store, int group)
 {
-    return libmq_group_reset(
-        store, long_name(group), "t", 0,
-        &(struct libmq_reset_options){.size = sizeof(struct libmq_reset_options)}, NULL, ERR);
+    return libmq_group_reset(store, long_name(group), "t", 0, 0, NULL, NULL, ERR);
 }
 
 TEST(deleting_groups_makes_room_in_a_store_that_commits_have_filled)
@@ -359,7 +357,7 @@ LOOP_TEST(stalled_slices_count_against_the_cap_until_they_expire, 2)
     size_t count = 0;
     size_t copied;
     const int64_t end = fill(store, "t");
-    for (int64_t at = 0; at < end; at = libmq_slice_describe(slices[count++])->next_offset)
+    for (int64_t at = 0; at < end; at = libmq_slice_describe(slices[count++])->end_offset)
         OK(libmq_slice_open(store, "t", 0, at, 0, NULL, &slices[count], ERR));
     OK(_i ? libmq_topic_delete(store, "t", ERR) : libmq_trim(store, "t", 0, end, ERR));
     const int64_t began = sim.now;

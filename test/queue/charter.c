@@ -79,7 +79,7 @@ RESTART_TEST(it_starts_at_the_earliest_record_or_the_end_and_follows_new_partiti
     OK(libmq_queue_create(store, "early", "t", NULL, ERR));
     OK(libmq_queue_create(store, "late", "t", QUEUE_OPTIONS(.start_at_end = true), ERR));
     OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 2), ERR));
-    OK(libmq_produce_sync(producer, "t", 1, TEXT_RECORD("new"), LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", 1, TEXT_RECORD("new"), LIBMQ_FOREVER, NULL, ERR));
     ck_assert_str_eq(work_off("q"), "old new");
     restart(_i);
     ck_assert_str_eq(work_off("early"), "old new");

@@ -20,6 +20,19 @@ TEST(after_a_power_cut_only_the_job_that_was_not_acked_returns)
     shop_close();
 }
 
+LOOP_TEST(a_lease_can_last_for_as_long_as_its_worker, 2)
+{
+    shop_open(NULL, _i == 0 ? QUEUE_OPTIONS(.lease_ms = LIBMQ_FOREVER) : NULL);
+    put(producer, "t", "a");
+    const struct libmq_job *job = claim_word("a");
+    if (_i == 1)
+        OK(libmq_job_extend(worker, job, LIBMQ_FOREVER, ERR));
+    sim_run(store, INT64_C(400) * 86400000);
+    COUNTS(0, 1, 0, 0);
+    OK(libmq_job_ack(worker, job, ERR));
+    shop_close();
+}
+
 LOOP_TEST(an_ack_that_waits_survives_a_power_cut, 10)
 {
     shop_open(TOPIC_OPTIONS(.durability = _i % 2 ? LIBMQ_BUFFERED : LIBMQ_DURABLE), NULL);
@@ -85,7 +98,7 @@ TEST(a_job_has_all_of_its_record_but_the_headers_that_steer_it)
         RECORD_OPTIONS(.routing_key = "r.s", .id = "one", .priority = 3, .ttl_ms = DAY_MS)};
     const struct libmq_job *job;
     shop_open(TOPIC_OPTIONS(.partitions = 2), NULL);
-    OK(libmq_produce_sync(producer, "t", 1, &record, LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", 1, &record, LIBMQ_FOREVER, NULL, ERR));
     OK(libmq_claim(worker, 0, &job, ERR));
     OK(libmq_close(store, ERR));
     const struct libmq_message *message = job->message;

@@ -42,7 +42,7 @@ RESTART_TEST(unmatched_records_are_counted_refused_or_caught)
     RESTART();
     ck_assert_int_eq(queue_info(store, "b").unmatched, 1);
     OK(libmq_queue_create(store, "rest", "t", QUEUE_OPTIONS(.catch_all = true), ERR));
-    OK(libmq_produce_sync(producer, "t", 0, &stray, LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", 0, &stray, LIBMQ_FOREVER, NULL, ERR));
     RESTART();
     ck_assert_str_eq(work_off("rest"), "c stray");
     OK(libmq_queue_delete(store, "q", ERR));

@@ -53,7 +53,7 @@ void send_with(const char *word, const struct libmq_record_options *options)
         .key = {sign ? word : NULL, sign ? (size_t)(sign - word) : 0},
         .value = bytes_of(word),
         .options = options};
-    OK(libmq_produce_sync(producer, "t", LIBMQ_ANY_PARTITION, &record, LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", LIBMQ_ANY_PARTITION, &record, LIBMQ_FOREVER, NULL, ERR));
 }
 
 static const char *add_word(struct libmq_bytes word)

@@ -62,7 +62,7 @@ static void live(struct libmq_store *store, const struct libmq_consumer_options 
     RETRY(libmq_group_positions(store, "g", &list, ERR));
     REQUIRE(list->offset == RECORDS && strcmp(list->metadata, "note") == 0);
     libmq_free(list);
-    RETRY(libmq_group_reset(store, "g", NULL, LIBMQ_ALL_PARTITIONS, RESET(.to = 1), &list, ERR));
+    RETRY(libmq_group_reset(store, "g", NULL, LIBMQ_ALL_PARTITIONS, 1, NULL, &list, ERR));
     libmq_free(list);
     RETRY(libmq_group_delete(store, "g", ERR));
     FAILS(LIBMQ_ENOGROUP, libmq_group_describe(store, "g", &state, ERR));

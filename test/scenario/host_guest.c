@@ -139,7 +139,7 @@ static int append_large(struct libmq_producer *producer, uint64_t number, bool a
     const struct libmq_record record = {.value = {value, sizeof value}};
     numbered_value(number, value, sizeof value);
     if (awaited)
-        return libmq_produce_sync(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR);
+        return libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR);
     OK(libmq_produce(producer, "t", 0, &record, ERR));
     return libmq_flush(producer, INT32_MAX, ERR);
 }

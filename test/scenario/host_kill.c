@@ -89,7 +89,7 @@ static void *write_for_ever(void *argument)
         const struct libmq_ack *ack;
         numbered_value((uint64_t)number, value, record.value.size);
         if (window == 0) {
-            OK(libmq_produce_sync(producer, "t", 0, &record, LIBMQ_FOREVER, &ack, ERR));
+            OK(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, &ack, ERR));
         } else {
             OK(libmq_produce(producer, "t", writer->partition, &record, ERR));
             if (number - *acknowledged < window)

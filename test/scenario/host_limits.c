@@ -70,7 +70,7 @@ static int append_and_commit(struct run *run)
     const struct libmq_record record = {.value = {value, sizeof value}};
     const struct libmq_message *message;
     numbered_value((uint64_t)run->acknowledged, value, sizeof value);
-    int rc = libmq_produce_sync(run->producer, "t", 0, &record, INT32_MAX, NULL, ERR);
+    int rc = libmq_produce_wait(run->producer, "t", 0, &record, INT32_MAX, NULL, ERR);
     run->acknowledged += rc == 0;
     if (rc == 0 && (rc = libmq_poll(run->consumer, 0, &message, ERR)) == 0)
         rc = libmq_commit(run->consumer, ERR);

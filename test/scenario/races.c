@@ -31,7 +31,7 @@ static void *produce(void *producer)
         const uint64_t choice = random_below(&random, 100);
         numbered_value(choice, value, record.value.size);
         if (choice < 3)
-            rc = libmq_produce_sync(producer, any_topic(&random), -1, &record, (int64_t)choice - 1,
+            rc = libmq_produce_wait(producer, any_topic(&random), -1, &record, (int64_t)choice - 1,
                                     &ack, ERR);
         else if (choice < 4)
             rc = libmq_flush(producer, LIBMQ_FOREVER, ERR);

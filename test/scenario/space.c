@@ -410,7 +410,7 @@ static void stall_senders(struct libmq_store *store, int channel)
     for (size_t i = 0; i < LMQ_COUNT(senders); i++) {
         static uint8_t value[200 * VALUE_BYTES];
         numbered_value(i, value, sizeof value);
-        OK(libmq_produce_sync(producer, "t", 0,
+        OK(libmq_produce_wait(producer, "t", 0,
                               &(struct libmq_record){.value = {value, sizeof value}}, LIBMQ_FOREVER,
                               NULL, ERR));
         start_sender(&senders[i], store, (enum channel)channel, (int64_t)i);

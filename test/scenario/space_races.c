@@ -155,11 +155,11 @@ static int check_sent(const struct racer *racer, const struct libmq_slice_info *
     for (; (rc = libmq_reader_next(reader, &message, ERR)) == 0; next = message->offset + 1) {
         check_message(message);
         REQUIRE(compacts() || message->offset == next || next < 0);
-        REQUIRE(message->offset >= info->first_offset && message->offset < info->next_offset);
+        REQUIRE(message->offset >= info->first_offset && message->offset < info->end_offset);
     }
     FAILS(LIBMQ_EAGAIN, rc);
     REQUIRE(libmq_reader_pending(reader) == 0);
-    REQUIRE(compacts() || next == info->next_offset);
+    REQUIRE(compacts() || next == info->end_offset);
     libmq_reader_close(reader);
     return 0;
 }

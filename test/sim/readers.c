@@ -147,12 +147,9 @@ void workload_reset(struct workload *w)
             workload_leave(w, &w->members[i]);
     const int64_t offset = pick_offset(w, topic->name, partition, true);
     const bool deletes = below(w, 3) == 0;
-    const int rc =
-        deletes ? libmq_group_delete(w->store, w->model->groups[group], ERR)
-                : libmq_group_reset(w->store, w->model->groups[group], topic->name, partition,
-                                    &(struct libmq_reset_options){
-                                        .size = sizeof(struct libmq_reset_options), .to = offset},
-                                    NULL, ERR);
+    const int rc = deletes ? libmq_group_delete(w->store, w->model->groups[group], ERR)
+                           : libmq_group_reset(w->store, w->model->groups[group], topic->name,
+                                               partition, offset, NULL, NULL, ERR);
     if (rc == LIBMQ_ENOGROUP)
         return;
     workload_succeeded(w, rc);
@@ -241,7 +238,7 @@ void workload_slice(struct workload *w)
     /* It must give the bytes that it pinned, whatever becomes of their file. */
     if (below(w, 4) == 0)
         workload_succeeded(w, libmq_clean(w->store, topic->name, ERR));
-    const int64_t end = libmq_slice_describe(slice)->next_offset;
+    const int64_t end = libmq_slice_describe(slice)->end_offset;
     const int64_t next = read_slice(w, slice, topic, partition, offset);
     if (next >= 0 &&
         (end <= offset || next > end || (next < end && topic->policy != MODEL_COMPACTS)))

@@ -149,8 +149,8 @@ static void take_slice(struct reading *r, const struct libmq_slice_info *info, c
             take(r, &message);
     }
     lmq_decoder_free(&decoder);
-    REQUIRE(batch.end_offset == info->next_offset && info->next_offset > r->first);
-    end_reading(r, info->next_offset);
+    REQUIRE(batch.end_offset == info->end_offset && info->end_offset > r->first);
+    end_reading(r, info->end_offset);
 }
 
 static int read_slice(struct reading *r, struct libmq_store *store)

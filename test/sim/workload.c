@@ -71,7 +71,7 @@ static void produce_one(struct workload *w, const struct workload_producer *prod
     const struct libmq_ack *ack = NULL;
     const int64_t timeout_ms = below(w, 3) ? LIBMQ_FOREVER : 1;
     const int rc =
-        waits ? libmq_produce_sync(producer->handle, topic->name, partition, &contents.record,
+        waits ? libmq_produce_wait(producer->handle, topic->name, partition, &contents.record,
                                    timeout_ms, &ack, ERR)
               : libmq_produce(producer->handle, topic->name, partition, &contents.record, ERR);
     if (ack)

@@ -91,7 +91,7 @@ static void send_log(struct libmq_store *store, int socket, bool copy)
             copy_slice(slice, socket);
         else
             check(libmq_slice_send(slice, socket, &err), &err);
-        offset = libmq_slice_describe(slice)->next_offset;
+        offset = libmq_slice_describe(slice)->end_offset;
         libmq_slice_close(slice);
     }
 }

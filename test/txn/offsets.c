@@ -124,7 +124,7 @@ TEST(one_whose_consumer_was_closed_cannot_commit)
 TEST(a_partition_passes_on_when_the_transaction_that_read_it_ends)
 {
     start(TOPIC_OPTIONS(.partitions = 2));
-    OK(libmq_produce_sync(producer, "t", 1, TEXT_RECORD("d"), LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", 1, TEXT_RECORD("d"), LIBMQ_FOREVER, NULL, ERR));
     begin_and_copy(4);
     struct libmq_consumer *second = open_subscriber(store, "g", "t");
     ck_assert_str_eq(poll_words(consumer), "");
@@ -156,12 +156,11 @@ TEST(a_member_that_has_passed_only_markers_has_nothing_to_commit_before_a_handov
 
 LOOP_TEST(nobody_reads_a_partition_whose_offset_a_prepared_one_holds, 2)
 {
-    const struct libmq_reset_options reset = {.size = sizeof reset, .to = LIBMQ_OFFSET_END};
     start(NULL);
     begin_and_copy(2);
     OK(libmq_transaction_prepare(producer, "l", ERR));
     lose_power();
-    FAILS(LIBMQ_EBUSY, libmq_group_reset(store, "g", "t", 0, &reset, NULL, ERR));
+    FAILS(LIBMQ_EBUSY, libmq_group_reset(store, "g", "t", 0, LIBMQ_OFFSET_END, NULL, NULL, ERR));
     FAILS(LIBMQ_EBUSY, libmq_group_delete(store, "g", ERR));
     open_handles();
     ck_assert_str_eq(poll_words(consumer), "");

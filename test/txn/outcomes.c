@@ -222,7 +222,7 @@ TEST(a_prepared_one_commits_on_a_full_disk)
     OK(libmq_transaction_prepare(producer, "l", ERR));
     struct libmq_producer *filler = open_producer(store);
     sim.disk.capacity = sim.disk.used + 100000;
-    for (uint64_t i = 0; libmq_produce_sync(filler, "u", 0, TEXT_RECORD("filling"), LIBMQ_FOREVER,
+    for (uint64_t i = 0; libmq_produce_wait(filler, "u", 0, TEXT_RECORD("filling"), LIBMQ_FOREVER,
                                             NULL, NULL) == 0;)
         REQUIRE(i++ < 100000);
     libmq_producer_close(filler, NULL);

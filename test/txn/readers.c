@@ -148,7 +148,7 @@ TEST(a_commit_behind_an_open_transaction_adds_no_lag)
 static void stamp(struct libmq_producer *producer, const char *text, int64_t timestamp)
 {
     const struct libmq_record record = {.value = bytes_of(text), .timestamp = timestamp};
-    OK(libmq_produce_sync(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
 }
 
 TEST(seeks_by_time_and_to_the_end_find_only_what_is_committed)

@@ -77,7 +77,7 @@ const char *read_words(struct libmq_store *store, const char *topic, enum libmq_
 int64_t feed_slice(struct libmq_reader *reader, struct libmq_slice *slice)
 {
     const struct libmq_slice_info *info = libmq_slice_describe(slice);
-    const int64_t next = info->next_offset;
+    const int64_t next = info->end_offset;
     while (info->remaining > 0) {
         uint8_t bytes[4096];
         size_t size;
