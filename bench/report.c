@@ -26,7 +26,7 @@ void report_conditions(const struct options *options, const char *scratch)
     must(sched_getaffinity(0, sizeof cpus, &cpus), "sched_getaffinity");
     print_backend(scratch);
     printf("%u rounds, under %s. The scheduler places the threads, on %d CPUs,\n"
-           "but pubsub, pingpong and latency bind their two to the first two of those.\n",
+           "but sendfile, pubsub, pingpong and latency bind their two to the first two.\n",
            options->rounds, options->directory, CPU_COUNT(&cpus));
     if (options->quick)
         puts("These runs are too short for their figures to be quoted.");

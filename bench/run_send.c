@@ -7,6 +7,7 @@
 
 #include <libmq.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -31,6 +32,9 @@ static void connect_loopback(int *sending, int *receiving)
     must(listen(listener, 1), "listen");
     must(getsockname(listener, (struct sockaddr *)&address, &size), "getsockname");
     *sending = (int)must(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
+    /* Every kernel has it. BBR paces loopback with timers, and then sets the rate in some rounds.
+     */
+    must(setsockopt(*sending, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno"), "setsockopt");
     must(connect(*sending, (struct sockaddr *)&address, size), "connect");
     *receiving = (int)must(accept4(listener, NULL, NULL, SOCK_CLOEXEC), "accept");
     close(listener);
@@ -50,6 +54,7 @@ static void decode(struct receiver *self, const void *bytes, size_t size)
 static void *receive(void *argument)
 {
     struct receiver *self = argument;
+    keep_to_cpu(SIDE_FAR);
     unsigned char *bytes = allocate(RECEIVE_BYTES, 1);
     size_t got;
     while ((got = (size_t)must(recv(self->socket, bytes, RECEIVE_BYTES, 0), "recv")) > 0) {
@@ -63,21 +68,36 @@ static void *receive(void *argument)
     return NULL;
 }
 
+struct sender {
+    const struct subject *subject;
+    void *store;
+    int socket;
+    double started;
+};
+
+static void *transmit(void *argument)
+{
+    struct sender *self = argument;
+    keep_to_cpu(SIDE_NEAR);
+    self->started = seconds_on(CLOCK_MONOTONIC);
+    self->subject->send(self->store, self->socket);
+    close(self->socket);
+    return NULL;
+}
+
 static struct sample transfer(const struct trial *trial, void *store, struct receiver *receiver)
 {
-    int sending;
-    connect_loopback(&sending, &receiver->socket);
+    struct sender sender = {.subject = trial->subject, .store = store};
+    connect_loopback(&sender.socket, &receiver->socket);
     /* The sender's share is all but the receiver's, so that a subject's own threads count. */
     const double cpu_before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     const pthread_t thread = start_thread(receive, receiver);
-    const double started = seconds_on(CLOCK_MONOTONIC);
-    trial->subject->send(store, sending);
-    close(sending);
+    pthread_join(start_thread(transmit, &sender), NULL);
     pthread_join(thread, NULL);
     const double cpu_seconds = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
     close(receiver->socket);
     return (struct sample){
-        .seconds = receiver->finished - started,
+        .seconds = receiver->finished - sender.started,
         .cpu_seconds = cpu_seconds - receiver->cpu_seconds,
         .records = trial->work.records,
         .bytes = receiver->bytes,
