@@ -30,7 +30,9 @@ static void enter(struct contest *contest, const char *name, const struct subjec
     struct trial *trial = &entrant->trial;
     entrant->result = result;
     *trial = (struct trial){subject, *work, path_of("%s/%s", contest->scratch, name)};
-    trial->work.records = options_records(contest->options, work);
+    /* A baseline keeps its proportion. */
+    const double share = (double)work->records / (double)contest->results.scenario->work->records;
+    trial->work.records = (uint64_t)((double)(contest->results.records - 1) * share) + 1;
     records_make(&trial->work);
     must(mkdir(trial->directory.text, 0700), trial->directory.text);
     if (contest->results.scenario->prepare)

@@ -1,4 +1,4 @@
-/* One thread reads a log, and compares every byte of every record. */
+/* One thread takes the records of a log, and compares every byte of every record. */
 #include "run.h"
 
 static void read_checked(const struct trial *trial, void *store)

@@ -110,6 +110,7 @@ static void read_all(void *handle, struct tally *tally)
     const size_t capacity = READ_BYTES / size * size;
     unsigned char *bytes = allocate(capacity, 1);
     for (unsigned i = 0; i < store->work->partitions; i++) {
+        posix_fadvise(store->files[i], 0, 0, POSIX_FADV_SEQUENTIAL);
         off_t position = 0;
         long got;
         while ((got = must(pread(store->files[i], bytes, capacity, position), "pread")) > 0) {

@@ -67,9 +67,10 @@ static void answer(struct libmq_producer *producer, struct libmq_worker *worker,
                    const struct libmq_job *job)
 {
     const struct libmq_bytes word = job->message->value;
-    char text[256];
-    const struct libmq_record reply = {
-        .key = job->id, .value = {text, word.size < sizeof text ? word.size : sizeof text}};
+    char *text = malloc(word.size + 1);
+    if (!text)
+        abort();
+    const struct libmq_record reply = {.key = job->id, .value = {text, word.size}};
     struct libmq_error err;
     for (size_t i = 0; i < reply.value.size; i++)
         text[i] = (char)toupper(((const unsigned char *)word.data)[i]);
@@ -77,6 +78,7 @@ static void answer(struct libmq_producer *producer, struct libmq_worker *worker,
     check(libmq_produce(producer, "replies", LIBMQ_ANY_PARTITION, &reply, &err), &err);
     check(libmq_transaction_add_job(producer, worker, job, &err), &err);
     check(libmq_transaction_commit(producer, &err), &err);
+    free(text);
 }
 
 struct server {

@@ -32,7 +32,11 @@ static int transform(struct libmq_producer *producer, const struct libmq_message
         abort();
     for (size_t i = 0; i < input->value.size; i++)
         capitals[i] = (unsigned char)toupper(text[i]);
-    const struct libmq_record output = {.key = input->key, .value = {capitals, input->value.size}};
+    const struct libmq_record output = {
+        .key = input->key,
+        .value = {text ? capitals : NULL, input->value.size}, /* an absent one stays so */
+        .headers = input->headers,
+        .header_count = input->header_count};
     const int rc = libmq_produce(producer, "output", LIBMQ_ANY_PARTITION, &output, &err);
     free(capitals);
     return rc;

@@ -332,6 +332,7 @@ int libmq_topic_delete(struct libmq_store *store, const char *topic, struct libm
 struct libmq_setting {
     const char *name;
     const char *value; /* as libmq_topic_options_set() takes it */
+    bool is_default;
 };
 
 struct libmq_topic_info {
@@ -409,7 +410,8 @@ struct libmq_header {
 
 struct libmq_record_options {
     size_t size;
-    uint64_t token; /* unless 0, comes back in the ack in place of the record's number */
+    uint64_t token;       /* unless 0, comes back in the ack in place of the record's number */
+    bool keeps_timestamp; /* as a copy must: 0 is not now, and -1 is Kafka's none */
 
     /* The rest is for queues, and is stored in headers. */
     const char *routing_key; /* what bindings are matched against: the record's key */
@@ -427,7 +429,7 @@ struct libmq_record {
     struct libmq_bytes value;
     const struct libmq_header *headers;
     size_t header_count;
-    int64_t timestamp; /* 0 means now; never negative */
+    int64_t timestamp; /* 0 means now */
     const struct libmq_record_options *options;
 };
 
@@ -1072,7 +1074,7 @@ int libmq_events_next(struct libmq_events *events, const struct libmq_event **ev
 /* Each of these two ends in just one event, and never waits for the disk. `request` may be NULL; it
  * is valid until that event is taken. */
 
-/* Asks to hear when the partition has a record at `offset`. */
+/* Asks to hear when the partition's stable offset is past `offset`. */
 int libmq_request_readable(struct libmq_events *events, const char *topic, int32_t partition,
                            int64_t offset, uint64_t token, struct libmq_request **request,
                            struct libmq_error *err);

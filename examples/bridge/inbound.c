@@ -32,10 +32,8 @@ static void forget_round(const struct inbound *inbound)
 
 /* With the cluster's count and Kafka's partitioner, a key has the same partition on both sides. */
 static int make_partition(const struct inbound *inbound, const char *topic, int32_t partition,
-                          bool is_new, struct libmq_error *err)
+                          int32_t count, bool is_new, struct libmq_error *err)
 {
-    rd_kafka_resp_err_t ignored;
-    const int32_t count = forwarder_count_partitions(inbound->forwarder, topic, &ignored);
     const struct libmq_topic_options options = {
         .size = sizeof options,
         .partitions = count > partition ? count : partition + 1,
@@ -49,10 +47,15 @@ static int append(const struct inbound *inbound, const rd_kafka_message_t *messa
                   const struct libmq_record *record, struct libmq_error *err)
 {
     const char *topic = rd_kafka_topic_name(message->rkt);
+    rd_kafka_resp_err_t ignored;
+    int32_t count = 0;
     for (bool has_told = false;;) {
         int rc = libmq_produce(inbound->producer, topic, message->partition, record, err);
         if (rc == LIBMQ_ENOTOPIC || rc == LIBMQ_ENOPARTITION) {
-            rc = make_partition(inbound, topic, message->partition, rc == LIBMQ_ENOTOPIC, err);
+            count =
+                count > 0 ? count : forwarder_count_partitions(inbound->forwarder, topic, &ignored);
+            rc = make_partition(inbound, topic, message->partition, count, rc == LIBMQ_ENOTOPIC,
+                                err);
             if (rc == 0 || rc == LIBMQ_EEXIST)
                 continue;
         }
@@ -83,9 +86,11 @@ static bool take_headers(const rd_kafka_headers_t *theirs, struct libmq_header *
 static bool keep(const struct inbound *inbound, const rd_kafka_message_t *message)
 {
     const int64_t timestamp = rd_kafka_message_timestamp(message, NULL);
+    const struct libmq_record_options options = {.size = sizeof options, .keeps_timestamp = true};
     struct libmq_record record = {.key = {message->key, message->key_len},
                                   .value = {message->payload, message->len},
-                                  .timestamp = timestamp > 0 ? timestamp : 0};
+                                  .timestamp = timestamp >= 0 ? timestamp : -1,
+                                  .options = &options};
     struct libmq_error err = {.message = "its headers can't be read"};
     rd_kafka_headers_t *theirs = NULL;
     struct libmq_header *headers = NULL;

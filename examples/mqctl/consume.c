@@ -91,12 +91,6 @@ static enum status read_request(const struct arguments *arguments, struct reques
     return status;
 }
 
-/* Such as one whose directory is gone. Polling it would fail for ever, and starve the others. */
-static bool is_lost(const struct libmq_partition_info *partition)
-{
-    return partition->problem && partition->segments == 0;
-}
-
 /* An offset that has gone is a loss like any other, however long ago it went. */
 static int seek_origin(struct reading *reading, struct libmq_store *store,
                        const struct libmq_partition_info *partition, struct libmq_error *err)
@@ -128,10 +122,10 @@ static enum status take_partitions(struct reading *reading, struct libmq_store *
     const struct request *request = &reading->request;
     size_t sound = 0;
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
-        if (is_lost(each))
+        if (partition_is_lost(each))
             report("cannot read %s", each->problem);
-        reading->missed_records |= is_lost(each);
-        sound += !is_lost(each);
+        reading->missed_records |= partition_is_lost(each);
+        sound += !partition_is_lost(each);
     }
     if (sound == 0)
         return STATUS_FAILED;
@@ -142,7 +136,7 @@ static enum status take_partitions(struct reading *reading, struct libmq_store *
     struct libmq_error err;
     int rc = subscribes ? libmq_subscribe(reading->consumer, request->topic, &err) : 0;
     for (const struct libmq_partition_info *each = partitions; each && rc == 0; each = each->next) {
-        if (is_lost(each))
+        if (partition_is_lost(each))
             continue;
         if (!subscribes)
             rc = libmq_assign(reading->consumer, request->topic, each->partition, &err);
@@ -195,7 +189,9 @@ static enum status begin(struct reading *reading, struct libmq_store *store)
             reading->ends[each->partition] = FINISHED;
     }
     if (status == STATUS_OK && reading->request.group)
-        status = ledger_open(reading->consumer, positions, &reading->output, &reading->ledger);
+        status = ledger_open(reading->consumer, positions,
+                             reading->request.origin.kind != ORIGIN_DEFAULT, &reading->output,
+                             &reading->ledger);
     libmq_free(positions);
     return status;
 }
@@ -214,6 +210,8 @@ static void reach(struct reading *reading, int32_t partition, int64_t offset)
 static enum status pass_newer(struct reading *reading, const struct libmq_message *message)
 {
     reach(reading, message->partition, message->offset);
+    ledger_advance(reading->ledger, message->partition, message->offset);
+    ledger_hold(reading->ledger, message->partition);
     reading->is_done = reading->unfinished == 0;
     struct libmq_error err;
     return check(libmq_seek(reading->consumer, reading->request.topic, message->partition,
@@ -256,8 +254,10 @@ static enum status pass_damage(struct reading *reading, const struct libmq_error
 static enum status pass_loss(struct reading *reading, const struct libmq_error *loss)
 {
     /* They came after the start, and would not have been printed. */
-    if (reading->ends && loss->first_offset >= reading->ends[loss->partition])
+    if (reading->ends && loss->first_offset >= reading->ends[loss->partition]) {
+        ledger_hold(reading->ledger, loss->partition);
         return STATUS_OK;
+    }
     output_flush(&reading->output);
     report("%s", loss->message);
     reading->missed_records = true;

@@ -7,15 +7,14 @@
 #include <stdio.h>
 
 /* One that does not apply is left out, unless someone has set it and so expects an effect. */
-static void add_setting(struct table *table, const struct libmq_setting *setting,
-                        struct relevance relevance)
+static void add_setting(struct table *table, const struct libmq_setting *setting, const char *needs)
 {
-    if (relevance.needs && relevance.is_default)
+    if (needs && setting->is_default)
         return;
     table_text(table, setting->name);
-    if (relevance.needs) {
+    if (needs) {
         char text[160];
-        snprintf(text, sizeof text, "%s (no effect without %s)", setting->value, relevance.needs);
+        snprintf(text, sizeof text, "%s (no effect without %s)", setting->value, needs);
         table_text(table, text);
     } else {
         table_text(table, setting->value);
@@ -29,7 +28,7 @@ static enum status print_settings(const struct libmq_topic_info *topic, bool sto
     table_number(&table, topic->options->partitions);
     for (size_t i = 0; i < topic->setting_count; i++)
         add_setting(&table, &topic->settings[i],
-                    relevance_of(&topic->settings[i], topic->options, store_is_capped));
+                    setting_needs(&topic->settings[i], topic->options, store_is_capped));
     return table_finish(&table, STATUS_OK);
 }
 

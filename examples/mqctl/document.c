@@ -38,6 +38,11 @@ json_t *document_path(const char *path)
     return document_bytes((struct libmq_bytes){path, strlen(path)});
 }
 
+json_t *document_name(const char *name)
+{
+    return *name ? document_path(name) : json_null();
+}
+
 json_t *document_message(const char *message)
 {
     char *text = escape_copy(message, ESCAPE_CONTROLS);

@@ -12,6 +12,9 @@ json_t *document_bytes(struct libmq_bytes bytes);
 
 json_t *document_path(const char *path);
 
+/* The same, but null if it is empty. */
+json_t *document_name(const char *name);
+
 /* Always a string, escaped as on standard error. */
 json_t *document_message(const char *message);
 

@@ -61,6 +61,8 @@ static enum status fit_range(struct shipment *shipment, const struct libmq_parti
     if (held->next)
         return MISUSE("a file holds one partition, and topic \"%s\" has several; give --partition",
                       shipment->topic);
+    if (partition_is_lost(held))
+        return FAIL("%s", held->problem);
     shipment->partition = held->partition;
     struct range *asked = &shipment->asked;
     if (asked->first == LIBMQ_OFFSET_START)

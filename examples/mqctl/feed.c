@@ -1,7 +1,6 @@
 /* A record's token is one less than the number of its line. */
 #include "feed.h"
 
-#include "batch.h"
 #include "lines.h"
 #include "moment.h"
 #include "stop.h"
@@ -86,24 +85,13 @@ enum status feed_idle(struct feed *feed)
 
 static int offer(struct feed *feed, const struct parcel *parcel, struct libmq_error *err)
 {
-    const struct libmq_record_options options = {.size = sizeof options, .token = parcel->line - 1};
+    const struct libmq_record_options options = {
+        .size = sizeof options, .token = parcel->line - 1, .keeps_timestamp = parcel->is_undated};
     struct libmq_record record = parcel->record;
-    /* Until a line is skipped that is the record's own number, and leaving it out is faster. */
-    if (options.token != feed->accepted)
+    /* Until a line is skipped the token is the record's own number, and no options are faster. */
+    if (options.token != feed->accepted || options.keeps_timestamp)
         record.options = &options;
-    if (!parcel->is_undated)
-        return libmq_produce(feed->producer, feed->topic, parcel->partition, &record, err);
-
-    size_t size;
-    void *batch = batch_of_one(&record, &size);
-    if (!batch) {
-        *err = (struct libmq_error){.code = LIBMQ_ENOMEM, .message = "out of memory"};
-        return err->code;
-    }
-    const int rc = libmq_produce_batch(feed->producer, feed->topic, parcel->partition, batch, size,
-                                       options.token, err);
-    free(batch);
-    return rc;
+    return libmq_produce(feed->producer, feed->topic, parcel->partition, &record, err);
 }
 
 /* Call it with every outcome taken. Then neither memory nor acks can be what is full: a cap is. */

@@ -26,7 +26,7 @@ struct feed {
 
 struct parcel {
     struct libmq_record record;
-    bool is_undated; /* its timestamp of 0 or -1 is to be kept, which needs a numbered partition */
+    bool is_undated; /* its timestamp of 0 or -1 is to be kept */
     int32_t partition;
     uint64_t line;
 };

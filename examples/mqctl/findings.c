@@ -45,20 +45,15 @@ static const char *name_of(enum libmq_finding_kind kind)
     return "other";
 }
 
-static json_t *name_or_null(const char *name)
-{
-    return *name ? document_path(name) : json_null();
-}
-
 static json_t *describe(const struct libmq_finding *finding)
 {
     /* clang-format off */
     return json_pack("{s:s, s:b, s:o, s:o, s:o, s:o, s:I, s:o, s:o, s:o}",
                      "kind", name_of(finding->kind),
                      "damage", finding->damage,
-                     "topic", name_or_null(finding->topic),
+                     "topic", document_name(finding->topic),
                      "partition", document_number(finding->partition),
-                     "file", name_or_null(finding->file),
+                     "file", document_name(finding->file),
                      "position", document_number(finding->position),
                      "bytes", (json_int_t)finding->bytes,
                      "first_offset", document_number(finding->first_offset),

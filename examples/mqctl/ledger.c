@@ -50,15 +50,16 @@ static struct ledger *new_ledger(const struct libmq_position *positions, struct 
 }
 
 enum status ledger_open(struct libmq_consumer *consumer, const struct libmq_position *positions,
-                        struct output *output, struct ledger **ledger)
+                        bool were_sought, struct output *output, struct ledger **ledger)
 {
     struct ledger *made = *ledger = new_ledger(positions, output);
     if (!made)
         return FAIL("out of memory");
     made->consumer = consumer;
     for (const struct libmq_position *each = positions; each; each = each->next)
-        made->accounts[each->partition] =
-            (struct account){.offset = each->offset, .reached = each->offset};
+        made->accounts[each->partition] = (struct account){
+            .offset = *each->metadata && !were_sought ? LIBMQ_OFFSET_NONE : each->offset,
+            .reached = each->offset};
     return STATUS_OK;
 }
 

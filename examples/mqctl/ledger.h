@@ -1,7 +1,7 @@
 /* What a group may commit: the records whose last byte has left through standard output.
  *
  * The consumer that reads is ahead of that, by a buffer or by damage that it has passed. So the
- * ledger chooses the offsets, and the consumer's own positions are never committed.
+ * ledger chooses the offsets.
  * A NULL ledger stands for no group, and every call on it does nothing. */
 #ifndef MQCTL_LEDGER_H
 #define MQCTL_LEDGER_H
@@ -10,9 +10,10 @@
 
 struct ledger;
 
-/* `positions` are where reading starts, in order of partition. */
+/* `positions` are where reading starts, in order of partition. Unless they `were_sought`, one that
+ * has metadata is a commit already, and is left as it is. */
 enum status ledger_open(struct libmq_consumer *consumer, const struct libmq_position *positions,
-                        struct output *output, struct ledger **ledger);
+                        bool were_sought, struct output *output, struct ledger **ledger);
 
 void ledger_close(struct ledger *ledger);
 

@@ -84,7 +84,7 @@ static enum status dispatch(int argc, char **argv)
     return MISUSE("unknown %s \"%s\"; see mqctl --help", *name == '-' ? "option" : "command", name);
 }
 
-/* A closed standard descriptor would be reused for a file of the store, and get our output. Its
+/* A closed standard descriptor would be reused for a file that we open, and get our output. Its
  * stand-in is open the wrong way round, so that using it still fails. */
 static enum status reserve_standard_descriptors(void)
 {

@@ -175,13 +175,22 @@ static bool parse_age(const char *at, int64_t *age_ms)
     return true;
 }
 
-/* As milliseconds these would be in January or April 1970, and select everything. */
+/* As milliseconds these would be in the 1970s, or after 2286, and so select everything or nothing.
+ */
 static enum status refuse_lookalike(const char *digits)
 {
     struct civil civil;
     if (strlen(digits) == 10)
         return MISUSE("the time \"%s\" looks like seconds since 1970; give milliseconds: %s000",
                       digits, digits);
+    if (strlen(digits) >= 14)
+        return MISUSE("the time \"%s\" has too many digits for milliseconds since 1970; write a "
+                      "date as YYYY-MM-DDTHH:MM:SS",
+                      digits);
+    if (strlen(digits) == 12 && strncmp(digits, "20", 2) == 0)
+        return MISUSE(
+            "the time \"%s\" could be a date or milliseconds; write a date as YYYY-MM-DDTHH:MM",
+            digits);
     if (parse_civil(digits, &civil))
         return MISUSE("the time \"%s\" could be a date or milliseconds; write a date as YYYY-MM-DD",
                       digits);

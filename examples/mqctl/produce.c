@@ -103,17 +103,11 @@ static enum status send_entry(struct intake *intake, const struct entry *entry)
     struct parcel parcel = {entry->record, entry->is_undated, intake->partition, intake->line};
     if (parcel.partition == LIBMQ_ANY_PARTITION && !intake->repartitions)
         parcel.partition = entry->partition;
-    if (parcel.partition == LIBMQ_ANY_PARTITION && partitions == 1)
-        parcel.partition = 0;
 
     if (parcel.partition >= partitions)
         return FAIL("stopped at line %" PRIu64 ": topic \"%s\" has no partition %" PRId32
                     "; add partitions with mqctl alter, or let it choose with --repartition",
                     parcel.line, intake->topic->name, parcel.partition);
-    if (parcel.partition == LIBMQ_ANY_PARTITION && parcel.is_undated)
-        return FAIL("stopped at line %" PRIu64 ": a timestamp of %" PRId64 " can be kept only in a "
-                    "named partition; name one, or leave the timestamp out to get the present time",
-                    parcel.line, parcel.record.timestamp);
     return send_parcel(intake, &parcel);
 }
 

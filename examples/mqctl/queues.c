@@ -93,11 +93,6 @@ static enum status describe(struct libmq_store *store, const char *name)
     return table_finish(&table, status);
 }
 
-static json_t *describe_text(const char *text)
-{
-    return document_bytes((struct libmq_bytes){*text ? text : NULL, strlen(text)});
-}
-
 /* clang-format off */
 static json_t *describe_job(const struct libmq_job *job)
 {
@@ -108,8 +103,8 @@ static json_t *describe_job(const struct libmq_job *job)
                      "routing_key", document_bytes(job->routing_key),
                      "id", document_bytes(job->id),
                      "due", document_number(job->due ? job->due : -1),
-                     "cause", describe_text(job->cause),
-                     "reason", describe_text(job->reason),
+                     "cause", document_name(job->cause),
+                     "reason", document_name(job->reason),
                      "record", document_record(job->message));
 }
 /* clang-format on */

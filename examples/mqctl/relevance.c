@@ -14,15 +14,14 @@ enum condition {
 /* A setting that is not listed always applies. */
 static const struct rule {
     const char *name;
-    const char *default_value;
     enum condition condition;
 } rules[] = {
-    {"segment.bytes", "256MiB", ON_DISK},       {"segment.ms", "7d", ON_DISK},
-    {"sync.interval.ms", "1s", BUFFERED},       {"when.full", "block", BOUNDED},
-    {"memory.bytes", "16MiB", IN_MEMORY},       {"max.bytes", "unlimited", ON_DISK},
-    {"retention.ms", "unlimited", DELETING},    {"retention.bytes", "unlimited", DELETING},
-    {"retention.committed", "false", DELETING}, {"cleanup.policy", "delete", ON_DISK},
-    {"delete.retention.ms", "1d", COMPACTED},   {"compression.type", "none", ON_DISK},
+    {"segment.bytes", ON_DISK},         {"segment.ms", ON_DISK},
+    {"sync.interval.ms", BUFFERED},     {"when.full", BOUNDED},
+    {"memory.bytes", IN_MEMORY},        {"max.bytes", ON_DISK},
+    {"retention.ms", DELETING},         {"retention.bytes", DELETING},
+    {"retention.committed", DELETING},  {"cleanup.policy", ON_DISK},
+    {"delete.retention.ms", COMPACTED}, {"compression.type", ON_DISK},
 };
 
 static const char *find_lack(enum condition condition, const struct libmq_topic_options *options,
@@ -47,12 +46,11 @@ static const char *find_lack(enum condition condition, const struct libmq_topic_
     return NULL;
 }
 
-struct relevance relevance_of(const struct libmq_setting *setting,
-                              const struct libmq_topic_options *options, bool store_is_capped)
+const char *setting_needs(const struct libmq_setting *setting,
+                          const struct libmq_topic_options *options, bool store_is_capped)
 {
     for (const struct rule *rule = rules; rule < rules + sizeof rules / sizeof *rules; rule++)
         if (strcmp(rule->name, setting->name) == 0)
-            return (struct relevance){find_lack(rule->condition, options, store_is_capped),
-                                      strcmp(rule->default_value, setting->value) == 0};
-    return (struct relevance){0};
+            return find_lack(rule->condition, options, store_is_capped);
+    return NULL;
 }

@@ -4,12 +4,8 @@
 
 #include <libmq.h>
 
-struct relevance {
-    const char *needs; /* what it lacks to have one, or NULL */
-    bool is_default;   /* known only if it lacks something */
-};
-
-struct relevance relevance_of(const struct libmq_setting *setting,
-                              const struct libmq_topic_options *options, bool store_is_capped);
+/* What the setting lacks to have one, or NULL. */
+const char *setting_needs(const struct libmq_setting *setting,
+                          const struct libmq_topic_options *options, bool store_is_capped);
 
 #endif

@@ -41,11 +41,6 @@ static enum status print_exposition(const struct libmq_metric *metrics)
     return exposition_print(metrics);
 }
 
-static json_t *describe_label(const char *text)
-{
-    return document_bytes((struct libmq_bytes){*text ? text : NULL, strlen(text)});
-}
-
 /* clang-format off */
 static json_t *describe_metric(const struct libmq_metric *metric)
 {
@@ -53,9 +48,9 @@ static json_t *describe_metric(const struct libmq_metric *metric)
                      "name", metric->name,
                      "kind", metric->kind == LIBMQ_COUNTER ? "counter" : "gauge",
                      "help", metric->help,
-                     "group", describe_label(metric->group),
-                     "queue", describe_label(metric->queue),
-                     "topic", describe_label(metric->topic),
+                     "group", document_name(metric->group),
+                     "queue", document_name(metric->queue),
+                     "topic", document_name(metric->topic),
                      "partition", document_number(metric->partition),
                      "value", (json_int_t)metric->value);
 }

@@ -17,6 +17,12 @@ int store_try_open(const char *path, enum libmq_open_mode mode, struct libmq_sto
 /* Refuses a memory topic, whose records and commits no other process can reach. */
 enum status store_require_on_disk(struct libmq_store *store, const char *topic);
 
+/* Such as one whose directory is gone. It seems empty, and every read of it fails. */
+static inline bool partition_is_lost(const struct libmq_partition_info *partition)
+{
+    return partition->problem && partition->segments == 0;
+}
+
 /* Says what to do about LIBMQ_ELOCKED. */
 void store_explain_lock(void);
 

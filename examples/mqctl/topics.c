@@ -13,15 +13,17 @@ static enum status add_topic(struct table *table, struct libmq_store *store,
     if (rc == LIBMQ_ENOTOPIC)
         return STATUS_OK;
 
+    /* Only the host knows what a memory topic holds. */
+    bool is_seen = topic->options->durability != LIBMQ_MEMORY;
     int64_t records = 0;
     uint64_t bytes = 0;
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
         records += each->records;
         bytes += each->bytes;
+        is_seen = is_seen && !partition_is_lost(each);
     }
     libmq_free(partitions);
-    /* Only the host knows what a memory topic holds. */
-    const bool is_seen = topic->options->durability != LIBMQ_MEMORY;
+
     table_text(table, topic->name);
     table_number(table, topic->options->partitions);
     table_number(table, is_seen ? records : -1);

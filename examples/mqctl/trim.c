@@ -56,6 +56,8 @@ static enum status read_request(const struct arguments *arguments, struct reques
 static enum status find_start(struct libmq_store *store, const struct request *request,
                               const struct libmq_partition_info *partition, int64_t *offset)
 {
+    if (partition_is_lost(partition))
+        return FAIL("%s", partition->problem);
     struct libmq_error err;
     if (request->by_time)
         return check(libmq_offset_at_time(store, request->topic, partition->partition,

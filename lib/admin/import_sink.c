@@ -1,4 +1,4 @@
-/* Records go in as ready-made batches, since only those keep a timestamp of 0 or -1. */
+/* Records go in as ready-made batches, since only those can keep the codec that they came with. */
 #include "admin/import.h"
 
 #include "client/producer.h"

@@ -1,4 +1,4 @@
-/* Filling a struct libmq_error. Each call accepts a NULL `err` and returns the code, so that a
+/* Filling a struct libmq_error. Each call accepts a NULL `err`. Macros give the code, so a
  * failure is one statement: `return lmq_fail(err, LIBMQ_EINVAL, "...")`. */
 #ifndef LMQ_BASE_ERROR_H
 #define LMQ_BASE_ERROR_H

@@ -120,6 +120,10 @@ static int await_room(struct lmq_producer_lane *lane, size_t capacity, int64_t t
         return rc;
     if (log->memory)
         trim_open_batches(lane->route->topic, size);
+    if (log->gatherer &&
+        (!lmq_budget_fits(log->budget, size) || lmq_log_room(log, claim) != LMQ_ROOM_NOW))
+        lmq_writer_end_gathering(log);
+
     bool is_capped;
     /* Each wait releases the lock, and so may cost the other kind of room. */
     do {
@@ -168,7 +172,7 @@ static int reserve(struct lmq_producer_lane *lane, size_t capacity, uint64_t tok
                                      .topic = route->topic,
                                      .partition = lane->lane.log->identity.partition};
     if (!lmq_append_start(&(*receipt)->append, &lane->lane, capacity,
-                          timestamp ? timestamp : io->date(io))) {
+                          timestamp == LMQ_NOW ? io->date(io) : timestamp)) {
         free(*receipt);
         return lmq_fail_memory(err);
     }

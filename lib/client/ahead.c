@@ -27,9 +27,17 @@ static struct lmq_stream *find(const struct lmq_list *list, const struct lmq_log
     return NULL;
 }
 
+static size_t depth_of(const struct lmq_ahead *ahead)
+{
+    bool is_deep = ahead->is_fast;
+    LMQ_LIST_EACH (fetch, &ahead->fetched, struct lmq_fetch, stream.link)
+        is_deep = is_deep && fetch->run.size <= LMQ_SCAN_WINDOW;
+    return is_deep ? LMQ_AHEAD_RUNS : LMQ_AHEAD_FEW_RUNS;
+}
+
 static struct lmq_fetch *free_fetch(struct lmq_ahead *ahead)
 {
-    for (size_t i = 0; i < (ahead->is_fast ? LMQ_AHEAD_RUNS : LMQ_AHEAD_FEW_RUNS); i++)
+    for (size_t i = 0, depth = depth_of(ahead); i < depth; i++)
         if (!ahead->fetches[i].stream.topic)
             return &ahead->fetches[i];
     return NULL;
@@ -134,6 +142,8 @@ int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_
         *run = fetch->run;
         *place = fetch->stream.place;
         fetch->window = spent;
+        if (spent.capacity > 2 * LMQ_SCAN_WINDOW)
+            lmq_buffer_free(&fetch->window);
         release(&fetch->stream);
     } else {
         lmq_ahead_forget(ahead, log);

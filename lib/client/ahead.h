@@ -10,8 +10,8 @@
 
 #define LMQ_AHEAD_STREAMS 16
 
-/* A fast consumer gets all the runs, and any other a few. With two, a fast one and the chore thread
- * take turns to sleep, and the scheduler then leaves them on one core. */
+/* A fast consumer of small records gets all the runs, and any other a few. With two, a fast one and
+ * the chore thread take turns to sleep, and the scheduler then leaves them on one core. */
 #define LMQ_AHEAD_RUNS 8
 #define LMQ_AHEAD_FEW_RUNS 2
 

@@ -8,12 +8,11 @@
 
 /* A record that has been checked and routed. */
 struct parcel {
-    const struct libmq_record *record;
+    struct lmq_wrapped wrapped;
     struct lmq_route *route;
     int32_t partition;
     bool sticky;
     size_t fields_size;
-    uint64_t token;
 };
 
 static int fail_partition(const struct lmq_route *route, int32_t partition, struct libmq_error *err)
@@ -33,15 +32,18 @@ INLINE int wrap(struct libmq_producer *producer, const char *topic, int32_t part
         (rc = lmq_route_find(producer, topic, &route, err)) != 0)
         return rc;
 
-    *parcel = (struct parcel){record, route, partition, false, 0, producer->accepted};
+    *parcel = (struct parcel){
+        .wrapped = {record, producer->accepted, record->timestamp ? record->timestamp : LMQ_NOW},
+        .route = route,
+        .partition = partition};
     const bool is_plain =
         lmq_bytes_are_sound(record->key, route->max_message_bytes) &&
         lmq_bytes_are_sound(record->value, route->max_message_bytes - record->key.size) &&
         record->timestamp >= 0 && record->header_count == 0 && !record->options &&
         (!route->needs_key || record->key.data);
-    if (!is_plain && (rc = lmq_record_check(route, &parcel->record, &parcel->token, err)) != 0)
+    if (!is_plain && (rc = lmq_record_check(route, &parcel->wrapped, err)) != 0)
         return rc;
-    parcel->fields_size = lmq_record_fields_size(parcel->record);
+    parcel->fields_size = lmq_record_fields_size(parcel->wrapped.record);
 
     if (partition != LIBMQ_ANY_PARTITION)
         return partition >= 0 && partition < route->partitions
@@ -106,8 +108,8 @@ INLINE bool add_to_open_batch(struct libmq_producer *producer, const struct parc
     struct lmq_producer_lane *lane = parcel->route->stops[parcel->partition].lane;
     if (!lane)
         return false;
-    int64_t timestamp = parcel->record->timestamp;
-    if (timestamp == 0) {
+    int64_t timestamp = parcel->wrapped.timestamp;
+    if (timestamp == LMQ_NOW) {
         struct lmq_io *io = producer->handle.store->engine.io;
         timestamp = io->date(io);
     }
@@ -121,8 +123,8 @@ INLINE bool add_to_open_batch(struct libmq_producer *producer, const struct parc
         __builtin_prefetch(batch->data + batch->size + PREFETCH_BYTES, 1);
     }
     const bool added =
-        note_token((struct lmq_receipt *)append, parcel->token) &&
-        lmq_builder_add(&append->batch, parcel->record, parcel->fields_size, timestamp);
+        note_token((struct lmq_receipt *)append, parcel->wrapped.token) &&
+        lmq_builder_add(&append->batch, parcel->wrapped.record, parcel->fields_size, timestamp);
     if (!added || !lmq_lane_return(&lane->lane, append))
         hand_over(lane, append, !added);
     return added;
@@ -161,7 +163,7 @@ static int start_batch(struct libmq_producer *producer, struct parcel *parcel, b
         lmq_list_push(&producer->open_lanes, &lane->open_link);
 
     struct lmq_receipt *receipt;
-    const int rc = lmq_receipt_new(lane, capacity, parcel->token, parcel->record->timestamp,
+    const int rc = lmq_receipt_new(lane, capacity, parcel->wrapped.token, parcel->wrapped.timestamp,
                                    timeout_ms, &receipt, err);
     if (rc != 0)
         return rc;
@@ -169,7 +171,7 @@ static int start_batch(struct libmq_producer *producer, struct parcel *parcel, b
     struct lmq_builder *batch = &receipt->append.batch;
     if (is_large)
         lmq_unlock(log->engine);
-    lmq_builder_add(batch, parcel->record, parcel->fields_size, batch->base_timestamp);
+    lmq_builder_add(batch, parcel->wrapped.record, parcel->fields_size, batch->base_timestamp);
     if (is_large || is_alone)
         lmq_builder_finish(batch);
     if (is_large) {

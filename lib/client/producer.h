@@ -120,10 +120,19 @@ static inline bool lmq_bytes_are_sound(struct libmq_bytes bytes, size_t limit)
     return bytes.size <= (bytes.data ? limit : 0);
 }
 
-/* The whole check, for a record that is unusual or wrong. Its options may change the token, and put
+/* In place of a timestamp. */
+#define LMQ_NOW INT64_MIN
+
+/* A record as it is to be stored. */
+struct lmq_wrapped {
+    const struct libmq_record *record;
+    uint64_t token;
+    int64_t timestamp;
+};
+
+/* The whole check, for a record that is unusual or wrong. Its options may change the rest, and put
  * the producer's `dressed` in its place. */
-int lmq_record_check(struct lmq_route *route, const struct libmq_record **record, uint64_t *token,
-                     struct libmq_error *err);
+int lmq_record_check(struct lmq_route *route, struct lmq_wrapped *wrapped, struct libmq_error *err);
 
 /* ---- route.c ---- */
 

@@ -25,13 +25,13 @@ static int fail_headers(struct libmq_error *err)
 }
 
 static int check_fields(const struct lmq_route *route, const struct libmq_record *record,
-                        struct libmq_error *err)
+                        int64_t least_timestamp, struct libmq_error *err)
 {
     const bool has_sound_key = lmq_bytes_are_sound(record->key, SIZE_MAX);
     if (!has_sound_key || !lmq_bytes_are_sound(record->value, SIZE_MAX))
         return lmq_fail(err, LIBMQ_EINVAL, "the record's %s has a size but no data",
                         has_sound_key ? "value" : "key");
-    if (record->timestamp < 0)
+    if (record->timestamp < least_timestamp)
         return lmq_fail(err, LIBMQ_EINVAL, "a timestamp can't be %" PRId64 ": it counts from 1970",
                         record->timestamp);
     if (record->header_count > LIBMQ_MAX_HEADERS)
@@ -150,19 +150,22 @@ static int check_routable(const struct lmq_route *route, const struct libmq_reco
                     route->topic->entry.name, lmq_quote(key).text);
 }
 
-int lmq_record_check(struct lmq_route *route, const struct libmq_record **record, uint64_t *token,
-                     struct libmq_error *err)
+int lmq_record_check(struct lmq_route *route, struct lmq_wrapped *wrapped, struct libmq_error *err)
 {
+    const struct libmq_record **record = &wrapped->record;
     struct libmq_record_options options;
     int rc =
         lmq_sized_read(&options, sizeof options, (*record)->options, "libmq_record_options", err);
     if (options.ttl_ms == LIBMQ_FOREVER)
         options.ttl_ms = 0;
-    if (rc != 0 || (rc = check_fields(route, *record, err)) != 0 ||
+    if (rc != 0 ||
+        (rc = check_fields(route, *record, options.keeps_timestamp ? -1 : 0, err)) != 0 ||
         (rc = add_terms(route->producer, record, &options, err)) != 0 ||
         (rc = check_size(route, *record, err)) != 0)
         return rc;
     if (options.token)
-        *token = options.token;
+        wrapped->token = options.token;
+    if (options.keeps_timestamp)
+        wrapped->timestamp = (*record)->timestamp;
     return options.mandatory ? check_routable(route, *record, err) : 0;
 }

@@ -85,7 +85,9 @@ static void list_topic(struct lmq_chain *chain, const struct lmq_topic *topic)
     item->id = topic->id_text;
     for (enum lmq_setting_id i = 0; i < LMQ_SETTING_COUNT; i++) {
         item->values[i] = lmq_setting_text(i, topic->entry.settings[i]);
-        item->settings[i] = (struct libmq_setting){lmq_setting_name(i), item->values[i].text};
+        item->settings[i] =
+            (struct libmq_setting){lmq_setting_name(i), item->values[i].text,
+                                   topic->entry.settings[i] == lmq_setting_default(i)};
     }
     item->info = (struct libmq_topic_info){
         .name = lmq_chain_text(chain, topic->entry.name),

@@ -122,7 +122,7 @@ static enum lmq_decoded expand_batch(struct lmq_decoder *decoder)
         decoder->plain_at = decoder->plain.data;
         return LMQ_DECODED_MESSAGE;
     case LIBMQ_EUNSUPPORTED:
-        return LMQ_DECODED_COMPRESSED;
+        return LMQ_DECODED_NO_CODEC;
     case LIBMQ_ENOMEM:
         return LMQ_DECODED_NO_MEMORY;
     case LIBMQ_ETOOBIG:
@@ -268,7 +268,7 @@ int lmq_decoder_fail(const struct lmq_decoder *decoder, enum lmq_decoded result,
     const int64_t end = LMQ_MAX(first, decoder->batch.end_offset);
     const enum lmq_codec codec = lmq_batch_codec(&decoder->batch);
     int rc;
-    if (result == LMQ_DECODED_COMPRESSED)
+    if (result == LMQ_DECODED_NO_CODEC)
         rc = lmq_fail(err, LIBMQ_EUNSUPPORTED,
                       "offsets %" PRId64 "-%" PRId64
                       " are compressed with %s, which this build lacks",

@@ -13,8 +13,8 @@ enum lmq_decoded {
     LMQ_DECODED_END,
     LMQ_DECODED_CROWDED, /* call lmq_decoder_forget(), which ends earlier messages, and retry */
     LMQ_DECODED_MALFORMED,
-    LMQ_DECODED_COMPRESSED, /* with a codec that this build lacks */
-    LMQ_DECODED_TOO_BIG,    /* it expands past `max_batch_bytes` */
+    LMQ_DECODED_NO_CODEC, /* with a codec that this build lacks */
+    LMQ_DECODED_TOO_BIG,  /* it expands past `max_batch_bytes` */
     LMQ_DECODED_NO_MEMORY
 };
 

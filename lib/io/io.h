@@ -91,15 +91,15 @@ struct lmq_request {
 };
 
 /* Requests finish in any order. One thread opens, uses and closes a queue; any may wake it. */
-struct lmq_queue {
+struct lmq_io_queue {
     enum libmq_backend backend;
     /* Never blocks or fails. The request starts by the next wait. */
-    void (*submit)(struct lmq_queue *queue, struct lmq_request *request);
+    void (*submit)(struct lmq_io_queue *queue, struct lmq_request *request);
     /* Returns, with any finished requests in `done`, once there is one, or a wake, or `deadline`.
      */
-    void (*wait)(struct lmq_queue *queue, int64_t deadline, struct lmq_list *done);
-    void (*wake)(struct lmq_queue *queue);
-    void (*close)(struct lmq_queue *queue);
+    void (*wait)(struct lmq_io_queue *queue, int64_t deadline, struct lmq_list *done);
+    void (*wake)(struct lmq_io_queue *queue);
+    void (*close)(struct lmq_io_queue *queue);
 };
 
 /* Return 0 to go on, or a negative errno to stop with. */
@@ -146,7 +146,7 @@ struct lmq_io {
     int (*list)(struct lmq_io *io, const char *path, lmq_visit_fn *visit, void *context);
 
     /* `backend` is not LIBMQ_BACKEND_AUTO. */
-    int (*open_queue)(struct lmq_io *io, enum libmq_backend backend, struct lmq_queue **queue);
+    int (*open_queue)(struct lmq_io *io, enum libmq_backend backend, struct lmq_io_queue **queue);
 
     int64_t (*now)(struct lmq_io *io);    /* monotonic nanoseconds */
     int64_t (*date)(struct lmq_io *io);   /* milliseconds since 1970, not negative */
@@ -169,9 +169,19 @@ void lmq_bell_ring(int bell);
 void lmq_bell_hush(int bell);
 void lmq_bell_close(int bell);
 
-int lmq_uring_open(struct lmq_queue **queue);
+/* Carries a request out on this thread. */
+static inline void lmq_request_perform(struct lmq_io *io, struct lmq_request *request)
+{
+    request->result = request->pieces ? io->write(io, request->fd, request->pieces,
+                                                  request->piece_count, request->position)
+                                      : io->sync(io, request->fd, LMQ_SYNC_RECORDS);
+    if (request->writes_back)
+        io->write_back(io, request->fd, request->position);
+}
+
+int lmq_uring_open(struct lmq_io *io, struct lmq_io_queue **queue);
 
 /* A queue whose worker threads call io->write and io->sync. */
-int lmq_plain_open(struct lmq_io *io, struct lmq_queue **queue);
+int lmq_plain_open(struct lmq_io *io, struct lmq_io_queue **queue);
 
 #endif

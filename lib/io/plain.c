@@ -9,7 +9,7 @@
 #define MAX_WORKERS 8
 
 struct plain {
-    struct lmq_queue queue;
+    struct lmq_io_queue queue;
     struct lmq_io *io;
     pthread_mutex_t lock;
     pthread_cond_t work;
@@ -35,10 +35,7 @@ static void *work(void *argument)
             continue;
         }
         pthread_mutex_unlock(&plain->lock);
-        r->result = r->pieces ? io->write(io, r->fd, r->pieces, r->piece_count, r->position)
-                              : io->sync(io, r->fd, LMQ_SYNC_RECORDS);
-        if (r->writes_back)
-            io->write_back(io, r->fd, r->position);
+        lmq_request_perform(io, r);
         pthread_mutex_lock(&plain->lock);
         plain->unfinished--;
         lmq_list_push(&plain->finished, &r->link);
@@ -57,7 +54,7 @@ static int add_worker(struct plain *plain)
     return -number;
 }
 
-static void plain_submit(struct lmq_queue *queue, struct lmq_request *request)
+static void plain_submit(struct lmq_io_queue *queue, struct lmq_request *request)
 {
     struct plain *plain = (struct plain *)queue;
     pthread_mutex_lock(&plain->lock);
@@ -69,7 +66,7 @@ static void plain_submit(struct lmq_queue *queue, struct lmq_request *request)
     pthread_cond_signal(&plain->work);
 }
 
-static void plain_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_list *done)
+static void plain_wait(struct lmq_io_queue *queue, int64_t deadline, struct lmq_list *done)
 {
     struct plain *plain = (struct plain *)queue;
     pthread_mutex_lock(&plain->lock);
@@ -81,7 +78,7 @@ static void plain_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_lis
     pthread_mutex_unlock(&plain->lock);
 }
 
-static void plain_wake(struct lmq_queue *queue)
+static void plain_wake(struct lmq_io_queue *queue)
 {
     struct plain *plain = (struct plain *)queue;
     pthread_mutex_lock(&plain->lock);
@@ -90,7 +87,7 @@ static void plain_wake(struct lmq_queue *queue)
     pthread_mutex_unlock(&plain->lock);
 }
 
-static void plain_close(struct lmq_queue *queue)
+static void plain_close(struct lmq_io_queue *queue)
 {
     struct plain *plain = (struct plain *)queue;
     pthread_mutex_lock(&plain->lock);
@@ -105,13 +102,13 @@ static void plain_close(struct lmq_queue *queue)
     free(plain);
 }
 
-int lmq_plain_open(struct lmq_io *io, struct lmq_queue **queue)
+int lmq_plain_open(struct lmq_io *io, struct lmq_io_queue **queue)
 {
     struct plain *plain = calloc(1, sizeof *plain);
     if (!plain)
         return -ENOMEM;
-    plain->queue =
-        (struct lmq_queue){LIBMQ_BACKEND_PLAIN, plain_submit, plain_wait, plain_wake, plain_close};
+    plain->queue = (struct lmq_io_queue){LIBMQ_BACKEND_PLAIN, plain_submit, plain_wait, plain_wake,
+                                         plain_close};
     plain->io = io;
     pthread_mutex_init(&plain->lock, NULL);
     lmq_cond_init(&plain->work);

@@ -332,9 +332,10 @@ static int posix_list(struct lmq_io *io, const char *path, lmq_visit_fn *visit, 
     return rc;
 }
 
-static int posix_open_queue(struct lmq_io *io, enum libmq_backend backend, struct lmq_queue **queue)
+static int posix_open_queue(struct lmq_io *io, enum libmq_backend backend,
+                            struct lmq_io_queue **queue)
 {
-    return backend == LIBMQ_BACKEND_URING ? lmq_uring_open(queue) : lmq_plain_open(io, queue);
+    return backend == LIBMQ_BACKEND_URING ? lmq_uring_open(io, queue) : lmq_plain_open(io, queue);
 }
 
 static int64_t posix_now(struct lmq_io *io)

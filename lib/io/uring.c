@@ -14,14 +14,15 @@
 #define RING_ENTRIES 128
 
 struct uring {
-    struct lmq_queue queue;
+    struct lmq_io_queue queue;
+    struct lmq_io *io;
     struct io_uring ring;
     struct lmq_list backlog; /* not yet in the ring */
     int bell;                /* an eventfd, for wakes */
     bool listening;          /* the ring has a poll of the bell */
 };
 
-static void uring_submit(struct lmq_queue *queue, struct lmq_request *request)
+static void uring_submit(struct lmq_io_queue *queue, struct lmq_request *request)
 {
     lmq_list_push(&((struct uring *)queue)->backlog, &request->link);
 }
@@ -74,13 +75,7 @@ static void reap(struct uring *uring, struct lmq_list *done)
             uring->listening = false;
         } else if (cqe->res == -EINTR || cqe->res == -EAGAIN || cqe->res == -ECANCELED) {
             /* It never ran, as when the kernel could not start a worker for it. */
-            if (request->pieces)
-                request->result =
-                    pwritev(request->fd, request->pieces, request->piece_count, request->position);
-            else
-                request->result = fdatasync(request->fd);
-            if (request->result < 0)
-                request->result = -errno;
+            lmq_request_perform(uring->io, request);
             lmq_list_push(done, &request->link);
         } else {
             request->result = cqe->res;
@@ -90,7 +85,7 @@ static void reap(struct uring *uring, struct lmq_list *done)
     }
 }
 
-static void uring_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_list *done)
+static void uring_wait(struct lmq_io_queue *queue, int64_t deadline, struct lmq_list *done)
 {
     struct uring *uring = (struct uring *)queue;
     fill_ring(uring);
@@ -114,12 +109,12 @@ static void uring_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_lis
     reap(uring, done);
 }
 
-static void uring_wake(struct lmq_queue *queue)
+static void uring_wake(struct lmq_io_queue *queue)
 {
     lmq_bell_ring(((struct uring *)queue)->bell);
 }
 
-static void uring_close(struct lmq_queue *queue)
+static void uring_close(struct lmq_io_queue *queue)
 {
     struct uring *uring = (struct uring *)queue;
     io_uring_queue_exit(&uring->ring);
@@ -148,13 +143,14 @@ static int prepare(struct uring *uring)
     return rc < 0 ? rc : 0;
 }
 
-int lmq_uring_open(struct lmq_queue **queue)
+int lmq_uring_open(struct lmq_io *io, struct lmq_io_queue **queue)
 {
     struct uring *uring = calloc(1, sizeof *uring);
     if (!uring)
         return -ENOMEM;
-    uring->queue =
-        (struct lmq_queue){LIBMQ_BACKEND_URING, uring_submit, uring_wait, uring_wake, uring_close};
+    uring->queue = (struct lmq_io_queue){LIBMQ_BACKEND_URING, uring_submit, uring_wait, uring_wake,
+                                         uring_close};
+    uring->io = io;
     uring->bell = -1;
     int rc = io_uring_queue_init(RING_ENTRIES, &uring->ring, 0);
     if (rc != 0)

@@ -106,7 +106,7 @@ void lmq_writer_hurry(struct lmq_lane *lane);
 
 /* For a lane that is likely to add a bulk and then wait for it. A sync of its first few records
  * would only be in the way of the one that covers them all, so an idle log puts that off: for 2 ms
- * at most, and only until the second of these, or until another lane adds a batch. */
+ * at most, and only until the second of these, or until anything has to wait for it. */
 void lmq_writer_gather(const struct lmq_lane *lane);
 void lmq_writer_end_gathering(struct lmq_log *log);
 

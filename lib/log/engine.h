@@ -58,7 +58,7 @@ struct lmq_engine {
     uint64_t syncs;
     uint32_t running_syncs;
 
-    struct lmq_queue *queue;
+    struct lmq_io_queue *queue;
     enum libmq_backend backend;
     char backend_reason[160];
     int start_result; /* positive until the I/O thread has opened the queue */

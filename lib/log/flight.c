@@ -231,17 +231,14 @@ void lmq_flight_write(struct lmq_log *log, bool by_caller)
     pad(log);
     write->writes_back = log->settings.durable && flight->overlapped;
     /* A kernel worker is often put behind a busy producer, and then starts only when that waits. */
-    const bool is_urgent = log->gatherer && engine->flights == 1;
+    const bool is_urgent = log->gatherer && engine->flights == 1 && size <= MAX_WRITE_BYTES;
     if (!by_caller && !is_small && !is_urgent) {
         write->done = on_written;
         engine->queue->submit(engine->queue, write);
         return;
     }
     (by_caller ? lmq_unlock : lmq_unlock_quietly)(engine);
-    write->result = engine->io->write(engine->io, write->fd, write->pieces, write->piece_count,
-                                      write->position);
-    if (write->writes_back)
-        engine->io->write_back(engine->io, write->fd, write->position);
+    lmq_request_perform(engine->io, write);
     lmq_lock(engine);
     finish_write(flight);
 }
@@ -264,7 +261,7 @@ void lmq_flight_sync(struct lmq_log *log, bool by_caller)
     }
     lmq_writer_kick(log);
     lmq_unlock(engine);
-    flight->sync.result = engine->io->sync(engine->io, flight->sync.fd, LMQ_SYNC_RECORDS);
+    lmq_request_perform(engine->io, &flight->sync);
     lmq_lock(engine);
     finish_sync(flight);
 }

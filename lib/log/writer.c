@@ -81,7 +81,7 @@ static enum move next_move(const struct lmq_log *log)
     const int64_t written = lmq_log_last(log)->summary.end.position;
     const int64_t dirty = written - log->synced.end.position;
     const bool landing = must_land(log);
-    if (log->gatherer && !landing && !log->sync_due && !log->engine->closing)
+    if (log->gatherer && !landing && !flight->gives_way && !log->sync_due && !log->engine->closing)
         return !flight->writing && log->queued_bytes >= LMQ_BULK_BYTES ? next_write(log)
                                                                        : MOVE_NONE;
 
@@ -327,8 +327,14 @@ static void make(struct lmq_log *log, enum move move, bool by_caller)
 static void pump(struct lmq_job *job)
 {
     struct lmq_log *log = LMQ_OWNER(job, struct lmq_log, pump);
-    for (enum move move; (move = next_move(log)) != MOVE_NONE;)
+    for (enum move move; (move = next_move(log)) != MOVE_NONE;) {
         make(log, move, false);
+        /* The write may have been made here, and a busy producer has the next one ready by now. */
+        if (move == MOVE_WRITE && log->gatherer) {
+            lmq_writer_kick(log);
+            break;
+        }
+    }
 }
 
 void lmq_writer_drive(struct lmq_lane *lane)

@@ -109,6 +109,11 @@ const char *lmq_setting_name(enum lmq_setting_id id)
     return settings[id].name;
 }
 
+int64_t lmq_setting_default(enum lmq_setting_id id)
+{
+    return settings[id].fallback;
+}
+
 struct lmq_setting_text lmq_setting_text(enum lmq_setting_id id, int64_t value)
 {
     return text_of(&settings[id], value);

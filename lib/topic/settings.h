@@ -33,6 +33,7 @@ struct lmq_setting_text {
 };
 
 const char *lmq_setting_name(enum lmq_setting_id id);
+int64_t lmq_setting_default(enum lmq_setting_id id);
 struct lmq_setting_text lmq_setting_text(enum lmq_setting_id id, int64_t value);
 
 /* ---- policy.c ---- */

@@ -4,8 +4,9 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
 
-from harness import TOPIC, StoreTest, lines
+from harness import MQCTL, TOPIC, StoreTest, lines, rows
 
 GROUP = ("--group", "g")
 MANY = 200_000  # far more than a pipe holds
@@ -19,6 +20,26 @@ class Commits(StoreTest):
         self.assertEqual([len(run) for run in runs], [40, 40, 20, 0])
         self.assertEqual(sorted(int(value) for run in runs for value in run), [*range(100)])
         self.assertEqual(len(self.consume("--group", "other").split()), 100)
+
+    def test_a_record_that_comes_while_it_prints_is_left_for_the_next_run(self) -> None:
+        self.create()
+        self.produce(lines(range(MANY)))
+        self.quietly("create", "jobs")
+        self.quietly("create-queue", "q", "jobs", "--dead-letters", TOPIC)
+        self.quietly("produce", "jobs", "--ttl", "1s", data=b"late\n")
+        argv = [MQCTL, "consume", self.store, TOPIC, *GROUP]
+        with subprocess.Popen(argv, stdout=subprocess.PIPE) as reader:
+            self.wait_until(lambda: self.consume("--from", "-1") == b"late\n")
+            printed = reader.communicate()[0]
+        self.assertTrue(printed + self.consume(*GROUP) == lines([*range(MANY), "late"]))
+
+    def test_a_commit_that_it_does_not_move_keeps_its_metadata(self) -> None:
+        self.create()
+        self.produce(lines("abc"))
+        self.host("commit", 3)
+        before = rows(self.quietly("groups"))
+        self.assertEqual(self.consume("--group", "noted"), b"")
+        self.assertEqual(rows(self.quietly("groups")), before)
 
     def test_from_moves_the_group(self) -> None:
         self.create()

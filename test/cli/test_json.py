@@ -112,9 +112,9 @@ class Partitions(JsonTest):
             self.assertEqual({partition for partition, _ in acks}, expected)
 
     def test_a_timestamp_of_zero_is_never_taken_for_now(self) -> None:
-        data = jsonl({"value": "v", "timestamp": 0})
-        self.fails(1, "only in a named partition", "produce", TOPIC, "--json", data=data)
-        self.assertEqual(self.consume(), b"")
+        stamps = [0, -1, 2**63 - 1, -1, 0]
+        self.produce(jsonl(*({"key": "k", "value": "v", "timestamp": stamp} for stamp in stamps)), "--json")
+        self.assertEqual([record["timestamp"] for record in self.records()], stamps)
 
 
 class Files(JsonTest):

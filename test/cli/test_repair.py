@@ -71,6 +71,13 @@ class Repair(MaintenanceTest):
         self.assertRegex(self.quietly("verify", status=1), b"journal.*queues.*may be lost")
         self.assertRegex(self.quietly("repair"), b"journal.*queues.*may be lost")
 
+    def test_a_lost_partition_does_not_pass_for_an_empty_one(self) -> None:
+        self.fill()
+        shutil.rmtree(self.segment(0).parent)
+        self.fails(1, "directory is missing", "export", TOPIC)
+        self.fails(1, "directory is missing", "trim", TOPIC, "--before", "end", "--dry-run")
+        self.assertEqual(self.mqctl("topics").stdout.split()[-2:], [b"-", b"-"])
+
     def test_it_fails_if_damage_remains(self) -> None:
         self.fill()
         shutil.copytree(self.segment(0).parent, self.store / "copied-0")

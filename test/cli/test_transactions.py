@@ -92,6 +92,15 @@ class Transactions(StoreTest):
         self.fails(1, 'there is no producer "p20"', "producers", "--forget", "p20")
 
 
+class Transform(StoreTest):
+    def test_a_tombstone_stays_one(self):
+        for topic in "input", "output":
+            self.quietly("create", topic)
+        self.quietly("produce", "input", "--json", data=b'{"key": "k", "value": null}')
+        self.run_program(BUILD / "examples/transform", self.store)
+        self.assertIsNone(json.loads(self.quietly("consume", "output", "--json"))["value"])
+
+
 class Killed(StoreTest):
     def kill_again_and_again(self, times, *argv):
         """Most kills come while it works, and the others as it starts and recovers."""

@@ -26,6 +26,27 @@ static void round_trip(uint64_t seed)
     OK(libmq_close(store, ERR));
 }
 
+TEST(a_copy_keeps_a_timestamp_that_would_mean_now_or_none)
+{
+    static const int64_t stamps[] = {-1, 0, 7, 0};
+    struct libmq_store *store = open_store(LIBMQ_BACKEND_AUTO);
+    OK(libmq_topic_create(store, "t", NULL, ERR));
+    struct libmq_producer *producer = open_producer(store);
+    struct libmq_record record = {.timestamp = -2,
+                                  .options = RECORD_OPTIONS(.keeps_timestamp = true)};
+    FAILS(LIBMQ_EINVAL, libmq_produce(producer, "t", 0, &record, ERR));
+    for (size_t i = 0; i < 4; i++) {
+        record.timestamp = stamps[i];
+        OK(libmq_produce(producer, "t", 0, &record, ERR));
+    }
+    OK(libmq_producer_close(producer, ERR));
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "t");
+    for (size_t i = 0; i < 4; i++)
+        ck_assert_int_eq(next_message(consumer)->timestamp, stamps[i]);
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_close(store, ERR));
+}
+
 TEST(absent_and_empty_fields_headers_and_timestamps_come_back)
 {
     for_each_seed(4, round_trip);

@@ -135,7 +135,7 @@ static enum lmq_decoded decode(const uint8_t *bytes, size_t size, int *count)
     }
     REQUIRE(lmq_decoder_next(&decoder, &message) == result);
     if (result != LMQ_DECODED_END)
-        FAILS(result == LMQ_DECODED_COMPRESSED ? LIBMQ_EUNSUPPORTED : LIBMQ_ECORRUPT,
+        FAILS(result == LMQ_DECODED_NO_CODEC ? LIBMQ_EUNSUPPORTED : LIBMQ_ECORRUPT,
               lmq_decoder_fail(&decoder, result, ERR));
     lmq_decoder_free(&decoder);
     free(data);
@@ -225,7 +225,7 @@ TEST(a_wrong_count_or_offset_is_noticed_early_in_a_long_batch_too)
 TEST(a_batch_with_an_unknown_codec_is_refused)
 {
     int count;
-    ck_assert_int_eq(decode_with(AT_ATTRIBUTES + 1, 5, &count), LMQ_DECODED_COMPRESSED);
+    ck_assert_int_eq(decode_with(AT_ATTRIBUTES + 1, 5, &count), LMQ_DECODED_NO_CODEC);
     SAYS("an unknown codec");
     ck_assert(test_error.first_offset == 0 && test_error.end_offset == 2);
 }

@@ -14,7 +14,7 @@ enum {
 
 struct bench {
     struct lmq_io *io;
-    struct lmq_queue *queue;
+    struct lmq_io_queue *queue;
     int fd;
 };
 
@@ -39,7 +39,7 @@ static void tear_down(const struct bench *bench)
     bench->io->destroy(bench->io);
 }
 
-static void run(struct lmq_queue *queue, struct lmq_request *requests, size_t count)
+static void run(struct lmq_io_queue *queue, struct lmq_request *requests, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         queue->submit(queue, &requests[i]);
@@ -94,7 +94,7 @@ BACKEND_TEST(a_failed_request_gives_its_errno)
 
 static void *wake(void *argument)
 {
-    struct lmq_queue *queue = argument;
+    struct lmq_io_queue *queue = argument;
     queue->wake(queue);
     return NULL;
 }
@@ -102,7 +102,7 @@ static void *wake(void *argument)
 BACKEND_TEST(a_wait_ends_at_its_deadline_or_at_a_wake_from_before_or_during_it)
 {
     const struct bench bench = set_up(BACKEND);
-    struct lmq_queue *queue = bench.queue;
+    struct lmq_io_queue *queue = bench.queue;
     struct lmq_list done = {0};
     queue->wait(queue, 0, &done);
     queue->wait(queue, bench.io->now(bench.io) + LMQ_NS_PER_MS, &done);

@@ -128,6 +128,35 @@ LOOP_TEST(a_sync_is_put_off_only_briefly_and_for_nobody_else, 4)
     scene_end(&sim, store);
 }
 
+LOOP_TEST(a_sync_is_not_put_off_at_the_cost_of_memory_or_a_descriptor, 2)
+{
+    sim_init(&sim, 1);
+    struct libmq_store *store;
+    OK(sim_open(&sim,
+                _i == 0 ? STORE_OPTIONS(.memory_bytes = 256 << 10)
+                        : STORE_OPTIONS(.max_open_files = 4),
+                &store, ERR));
+    OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.partitions = 3), ERR));
+    struct libmq_producer *producer = open_producer(store);
+    for (uint64_t i = 0; i < 2000; i++)
+        OK(produce(producer, (int32_t)(i / 1000), i, 1000));
+    OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+    sim_run(store, 10);
+
+    const int64_t began = sim.now;
+    const uint64_t written = stats_of(store).bytes_written;
+    for (uint64_t i = 0; i < (_i == 0 ? 300 : 3) && stats_of(store).bytes_written == written; i++) {
+        OK(produce(producer, _i == 0 ? 0 : (int32_t)i, i, 1000));
+        sim_step(store);
+    }
+    for (int i = 0; i < 5 && stats_of(store).bytes_written == written; i++)
+        sim_step(store);
+    ck_assert_uint_gt(stats_of(store).bytes_written, written);
+    ck_assert_int_lt(sim.now - began, 2000000);
+    OK(libmq_producer_close(producer, ERR));
+    scene_end(&sim, store);
+}
+
 static void fail_one_sync(uint64_t seed)
 {
     struct libmq_store *store = scene_start(&sim, seed, TOPIC_OPTIONS(.partitions = 2));

@@ -336,7 +336,8 @@ static int sim_list(struct lmq_io *io, const char *path, lmq_visit_fn *visit, vo
     return rc;
 }
 
-static int sim_open_queue(struct lmq_io *io, enum libmq_backend backend, struct lmq_queue **queue)
+static int sim_open_queue(struct lmq_io *io, enum libmq_backend backend,
+                          struct lmq_io_queue **queue)
 {
     (void)backend;
     *queue = &process_of(io)->queue;

@@ -14,7 +14,7 @@ struct sim_pending {
 
 struct sim_process {
     struct lmq_io io;
-    struct lmq_queue queue;
+    struct lmq_io_queue queue;
     struct lmq_link link;
     struct sim *sim;
     bool writes;

@@ -4,12 +4,12 @@
 #include "sim/process.h"
 #include "support/test.h"
 
-static struct sim_process *process_of(struct lmq_queue *queue)
+static struct sim_process *process_of(struct lmq_io_queue *queue)
 {
     return LMQ_OWNER(queue, struct sim_process, queue);
 }
 
-static void queue_submit(struct lmq_queue *queue, struct lmq_request *request)
+static void queue_submit(struct lmq_io_queue *queue, struct lmq_request *request)
 {
     struct sim_process *process = process_of(queue);
     REQUIRE(process->pending_count < SIM_MAX_REQUESTS);
@@ -41,7 +41,7 @@ static bool can_finish(const struct sim_process *process, size_t index)
            !(sim->stalled || (sim->syncs_stalled && !process->pending[index].request->pieces));
 }
 
-static void queue_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_list *done)
+static void queue_wait(struct lmq_io_queue *queue, int64_t deadline, struct lmq_list *done)
 {
     struct sim_process *process = process_of(queue);
     struct sim *sim = process->sim;
@@ -64,20 +64,20 @@ static void queue_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_lis
     sim->now = deadline;
 }
 
-static void queue_wake(struct lmq_queue *queue)
+static void queue_wake(struct lmq_io_queue *queue)
 {
     (void)queue;
 }
 
-static void queue_close(struct lmq_queue *queue)
+static void queue_close(struct lmq_io_queue *queue)
 {
     REQUIRE(process_of(queue)->pending_count == 0);
 }
 
 void sim_queue_init(struct sim_process *process)
 {
-    process->queue =
-        (struct lmq_queue){LIBMQ_BACKEND_PLAIN, queue_submit, queue_wait, queue_wake, queue_close};
+    process->queue = (struct lmq_io_queue){LIBMQ_BACKEND_PLAIN, queue_submit, queue_wait,
+                                           queue_wake, queue_close};
 }
 
 void sim_queue_abandon(struct sim_process *process)

@@ -4,7 +4,7 @@
 #include "support/host.h"
 
 static struct lmq_io real_io;
-static struct lmq_queue real_queue;
+static struct lmq_io_queue real_queue;
 static atomic_bool stalled;
 static _Atomic int64_t date_shift_ms;
 
@@ -14,14 +14,14 @@ static int rigged_sync(struct lmq_io *io, int fd, enum lmq_sync_site site)
     return real_io.sync(io, fd, site);
 }
 
-static void rigged_wait(struct lmq_queue *queue, int64_t deadline, struct lmq_list *done)
+static void rigged_wait(struct lmq_io_queue *queue, int64_t deadline, struct lmq_list *done)
 {
     real_queue.wait(queue, deadline, done);
     AWAIT(!stalled);
 }
 
 static int rigged_open_queue(struct lmq_io *io, enum libmq_backend backend,
-                             struct lmq_queue **queue)
+                             struct lmq_io_queue **queue)
 {
     const int rc = real_io.open_queue(io, backend, queue);
     if (rc == 0) {
