@@ -9,6 +9,9 @@
 #define GATHER_NS 20000
 #define BUSY_RECORDS 32
 
+/* A few microseconds. */
+#define PAUSES_BEFORE_YIELD 150
+
 /* Says once of each deleted topic that it is gone, and stops reading it. */
 static int report_deletion(struct libmq_consumer *consumer, struct libmq_error *err)
 {
@@ -154,20 +157,27 @@ static int start_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
     return 0;
 }
 
+static bool is_nudged(const struct libmq_consumer *consumer)
+{
+    return atomic_load_explicit(&consumer->nudged, memory_order_relaxed);
+}
+
 /* Returns whether something happened meanwhile. */
 static bool spin(struct libmq_consumer *consumer, int64_t deadline)
 {
     struct lmq_engine *engine = &consumer->handle.store->engine;
     if (consumer->options.spin_us == 0 || engine->stepped || deadline == 0)
         return false;
-    const int64_t until = engine->io->now(engine->io) + consumer->options.spin_us * 1000;
     atomic_store_explicit(&consumer->nudged, false, memory_order_relaxed);
     lmq_unlock(engine);
-    while (!atomic_load_explicit(&consumer->nudged, memory_order_relaxed) &&
-           engine->io->now(engine->io) < LMQ_MIN(until, deadline))
+    const int64_t until = engine->io->now(engine->io) + consumer->options.spin_us * 1000;
+    /* A yield is a system call, which an answer that comes at once should not have to wait out. */
+    for (int i = 0; i < PAUSES_BEFORE_YIELD && !is_nudged(consumer); i++)
+        lmq_spin_pause();
+    while (!is_nudged(consumer) && engine->io->now(engine->io) < LMQ_MIN(until, deadline))
         lmq_spin_yield();
     lmq_lock(engine);
-    return atomic_load_explicit(&consumer->nudged, memory_order_relaxed);
+    return is_nudged(consumer);
 }
 
 /* A reader that has caught up with a busy producer in memory would take its records a few at a

@@ -29,6 +29,9 @@ struct lmq_engine {
     bool read_only;
     bool diskless;
     bool stepped;
+    enum libmq_backend backend;
+    char
+        backend_reason[160]; /* it also keeps those, which each record reads, off the lock's line */
 
     pthread_mutex_t lock;
     _Atomic uint32_t gong;    /* counts the wakes of vigils */
@@ -59,8 +62,6 @@ struct lmq_engine {
     uint32_t running_syncs;
 
     struct lmq_io_queue *queue;
-    enum libmq_backend backend;
-    char backend_reason[160];
     int start_result; /* positive until the I/O thread has opened the queue */
     struct lmq_list jobs;
     struct lmq_list timers; /* by due time, as are chores */
