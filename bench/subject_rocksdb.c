@@ -46,6 +46,7 @@ static rocksdb_options_t *make_options(const struct workload *work)
     rocksdb_options_set_memtable_vector_rep(options);
     rocksdb_options_set_allow_concurrent_memtable_write(options, 0);
     rocksdb_options_set_allow_mmap_reads(options, 1);
+    rocksdb_options_set_wal_bytes_per_sync(options, 256 * KIB);
 
     rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();
     rocksdb_block_based_options_set_block_size(table, BLOCK_BYTES);
