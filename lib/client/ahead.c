@@ -126,7 +126,7 @@ int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_
                    struct lmq_run *run, struct libmq_error *err)
 {
     struct lmq_fetch *fetch;
-    const int64_t now = ahead->engine->io->now(ahead->engine->io);
+    const int64_t now = lmq_engine_ticks(ahead->engine);
     ahead->is_fast = now - ahead->asked_at < FAST_RUN_NS;
     ahead->asked_at = now;
     ahead->awaited = true;

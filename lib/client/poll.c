@@ -113,7 +113,7 @@ static int read_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor, 
         const bool is_busy =
             consumer->block->end_offset - consumer->block->base_offset >= BUSY_RECORDS &&
             !log->engine->stepped;
-        consumer->gather_until = is_busy ? log->engine->io->now(log->engine->io) + GATHER_NS : 0;
+        consumer->gather_until = is_busy ? lmq_engine_ticks(log->engine) + GATHER_NS : 0;
         return 0;
     }
     lmq_consumer_lend(consumer, cursor->topic, NULL);
@@ -170,11 +170,11 @@ static bool spin(struct libmq_consumer *consumer, int64_t deadline)
         return false;
     atomic_store_explicit(&consumer->nudged, false, memory_order_relaxed);
     lmq_unlock(engine);
-    const int64_t until = engine->io->now(engine->io) + consumer->options.spin_us * 1000;
+    const int64_t until = lmq_engine_ticks(engine) + consumer->options.spin_us * 1000;
     /* A yield is a system call, which an answer that comes at once should not have to wait out. */
     for (int i = 0; i < PAUSES_BEFORE_YIELD && !is_nudged(consumer); i++)
         lmq_spin_pause();
-    while (!is_nudged(consumer) && engine->io->now(engine->io) < LMQ_MIN(until, deadline))
+    while (!is_nudged(consumer) && lmq_engine_ticks(engine) < LMQ_MIN(until, deadline))
         lmq_spin_yield();
     lmq_lock(engine);
     return is_nudged(consumer);
@@ -193,7 +193,7 @@ static bool let_gather(struct libmq_consumer *consumer, int64_t deadline)
     const int64_t until = LMQ_MIN(consumer->gather_until, deadline);
     consumer->gather_until = 0;
     lmq_unlock(engine);
-    while (engine->io->now(engine->io) < until)
+    while (lmq_engine_ticks(engine) < until)
         lmq_spin_pause();
     lmq_lock(engine);
     return true;
@@ -209,7 +209,7 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
     consumer->handed = NULL;
     consumer->handed_is_committed = false;
     while (rc == 0 && (rc = attend(consumer, err)) == 0) {
-        if (consumer->expired && store->engine.io->now(store->engine.io) >= deadline) {
+        if (consumer->expired && lmq_engine_ticks(&store->engine) >= deadline) {
             /* Else a callback that always stalls would keep this poll from ever returning. */
             rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "the consumer stalled in its callback");
         } else if (needs_attending(consumer)) {

@@ -1,7 +1,6 @@
 #include "client/store.h"
 
 #include "format/terms.h"
-
 #include "log/load.h"
 
 #include <inttypes.h>

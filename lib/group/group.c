@@ -1,11 +1,10 @@
 #include "group/group.h"
 
-#include "base/public.h"
-#include "format/partition.h"
-
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/public.h"
 #include "format/commit.h"
+#include "format/partition.h"
 
 #include <stdlib.h>
 

@@ -14,10 +14,10 @@ int lmq_commit_load(struct lmq_groups *groups, const struct libmq_message *messa
     if (rc != 0)
         return rc;
     char *metadata = commit.metadata.size ? calloc(1, commit.metadata.size + 1) : NULL;
+    if (commit.metadata.size && !metadata)
+        return LIBMQ_ENOMEM;
     struct lmq_share *share =
-        metadata || !commit.metadata.size
-            ? lmq_groups_seat(groups, name, &(struct lmq_identity){commit.topic, commit.partition})
-            : NULL;
+        lmq_groups_seat(groups, name, &(struct lmq_identity){commit.topic, commit.partition});
     if (!share) {
         free(metadata);
         return LIBMQ_ENOMEM;

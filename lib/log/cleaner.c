@@ -8,11 +8,6 @@
 /* A consumer that commits every record must not cost a manifest for each. */
 #define AFTER_COMMIT_MS 1000
 
-static int64_t now_of(const struct lmq_engine *engine)
-{
-    return engine->io->now(engine->io);
-}
-
 static void post_sweep(struct lmq_engine *engine)
 {
     struct lmq_cleaner *cleaner = &engine->cleaner;
@@ -26,7 +21,7 @@ static void set_alarm(struct lmq_engine *engine, int64_t due)
     if (alarm->link.list && alarm->due <= due + ALARM_GAP_MS * LMQ_NS_PER_MS)
         return;
     lmq_list_remove(&alarm->link);
-    const int64_t delay_ms = (due - now_of(engine)) / LMQ_NS_PER_MS + 1;
+    const int64_t delay_ms = (due - lmq_engine_ticks(engine)) / LMQ_NS_PER_MS + 1;
     lmq_engine_post_chore(engine, alarm, LMQ_MAX(delay_ms, ALARM_GAP_MS));
 }
 
@@ -36,7 +31,7 @@ void lmq_cleaner_call(struct lmq_log *log, int64_t delay_ms)
     struct lmq_cleaner *cleaner = &engine->cleaner;
     if (!log->tended.list || !cleaner->running || log->look.list == &cleaner->due)
         return;
-    const int64_t now = now_of(engine);
+    const int64_t now = lmq_engine_ticks(engine);
     const int64_t wanted = lmq_engine_deadline(engine, LMQ_MAX(delay_ms, 0));
     const int64_t at = LMQ_MAX(wanted, log->resting_until);
     if (at == LMQ_NEVER || (log->look.list && log->look_at <= at))
@@ -62,7 +57,7 @@ static void ring(struct lmq_job *job)
 {
     struct lmq_engine *engine = LMQ_OWNER(job, struct lmq_engine, cleaner.alarm);
     struct lmq_cleaner *cleaner = &engine->cleaner;
-    const int64_t now = now_of(engine);
+    const int64_t now = lmq_engine_ticks(engine);
     int64_t first = LMQ_NEVER;
     for (struct lmq_link *link = cleaner->timed.first, *next; link; link = next) {
         const int64_t at = LMQ_OWNER(link, struct lmq_log, look)->look_at;
@@ -123,7 +118,7 @@ static bool has_droppable(const struct lmq_log *log)
     return log->settings.when_full == LIBMQ_FULL_DROP_OLDEST && !log->problem &&
            (log->segment_count > 1 || log->segments[0]->summary.end.position > 0) &&
            log->segments[0]->summary.end.offset <= lmq_log_removable_end(log) &&
-           log->resting_until <= now_of(log->engine);
+           log->resting_until <= lmq_engine_ticks(log->engine);
 }
 
 int64_t lmq_cleaner_droppable(const struct lmq_engine *engine, const struct lmq_space *space)

@@ -150,7 +150,7 @@ void lmq_log_keep_up(struct lmq_log *log)
     const struct dirt dirt = measure(log);
     const int64_t allowed = lmq_log_is_pressed(log) ? 0 : dirt.clean_bytes;
     if (dirt.bytes > allowed + log->settings.segment_bytes &&
-        log->resting_until <= engine->io->now(engine->io) && lmq_log_compact(log, 0, &failure) != 0)
+        log->resting_until <= lmq_engine_ticks(engine) && lmq_log_compact(log, 0, &failure) != 0)
         lmq_cleaner_back_off(log, &failure);
 }
 

@@ -99,12 +99,12 @@ int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms)
         return 0;
     if (timeout_ms < 0 || timeout_ms > INT64_MAX / 2 / LMQ_NS_PER_MS)
         return LMQ_NEVER;
-    return engine->io->now(engine->io) + timeout_ms * LMQ_NS_PER_MS;
+    return lmq_engine_ticks(engine) + timeout_ms * LMQ_NS_PER_MS;
 }
 
 static bool has_passed(const struct lmq_engine *engine, int64_t deadline)
 {
-    return deadline != LMQ_NEVER && engine->io->now(engine->io) >= deadline;
+    return deadline != LMQ_NEVER && lmq_engine_ticks(engine) >= deadline;
 }
 
 static int64_t first_due(const struct lmq_list *list)
@@ -325,7 +325,7 @@ static bool insert_by_due(struct lmq_engine *engine, struct lmq_list *list, stru
 {
     if (job->link.list)
         return false;
-    job->due = engine->io->now(engine->io) + delay_ms * LMQ_NS_PER_MS;
+    job->due = lmq_engine_ticks(engine) + delay_ms * LMQ_NS_PER_MS;
     struct lmq_link *before = job->due < first_due(list) ? NULL : list->last;
     while (before && LMQ_OWNER(before, struct lmq_job, link)->due > job->due)
         before = before->previous;

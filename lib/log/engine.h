@@ -30,8 +30,8 @@ struct lmq_engine {
     bool diskless;
     bool stepped;
     enum libmq_backend backend;
-    char
-        backend_reason[160]; /* it also keeps those, which each record reads, off the lock's line */
+    /* It also keeps the fields above, which each record reads, off the lock's cache line. */
+    char backend_reason[160];
 
     pthread_mutex_t lock;
     _Atomic uint32_t gong;    /* counts the wakes of vigils */
@@ -120,6 +120,12 @@ struct lmq_vigil {
  */
 void lmq_vigil_keep(struct lmq_engine *engine, struct lmq_vigil *vigil, uint64_t turn);
 void lmq_vigil_end(struct lmq_engine *engine, struct lmq_vigil *vigil);
+
+/* The monotonic clock, in nanoseconds. Needs no lock. */
+static inline int64_t lmq_engine_ticks(const struct lmq_engine *engine)
+{
+    return engine->io->now(engine->io);
+}
 
 /* The deadline `timeout_ms` from now; LMQ_NEVER for LIBMQ_FOREVER. Needs no lock. */
 int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms);

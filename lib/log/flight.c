@@ -142,7 +142,7 @@ static void finish_sync(struct lmq_flight *flight)
     log->engine->running_syncs--;
     log->counters.syncs++;
     lmq_histogram_add(&log->counters.sync_us,
-                      (log->engine->io->now(log->engine->io) - flight->sync_began) / 1000);
+                      (lmq_engine_ticks(log->engine) - flight->sync_began) / 1000);
     log->engine->overlap_bytes -= flight->overlap_bytes;
     flight->overlap_bytes = 0;
     if (flight->sync.result < 0) {
@@ -250,7 +250,7 @@ void lmq_flight_sync(struct lmq_log *log, bool by_caller)
     flight->covered = flight->segment->summary;
     flight->syncing = true;
     engine->running_syncs++;
-    flight->sync_began = engine->io->now(engine->io);
+    flight->sync_began = lmq_engine_ticks(engine);
     flight->sync_turn = false;
     log->sync_due = false;
     lmq_list_remove(&log->sync_timer.link);

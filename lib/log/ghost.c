@@ -10,7 +10,7 @@
 
 static int64_t age_ms(const struct lmq_engine *engine, const struct lmq_segment *ghost)
 {
-    return (engine->io->now(engine->io) - ghost->deleted_at) / LMQ_NS_PER_MS;
+    return (lmq_engine_ticks(engine) - ghost->deleted_at) / LMQ_NS_PER_MS;
 }
 
 static void let_go(struct lmq_engine *engine, struct lmq_segment *ghost, bool expires)
@@ -70,7 +70,7 @@ void lmq_ghost_add(struct lmq_engine *engine, struct lmq_space *topic, struct lm
     const bool is_capped = engine->space.cap > 0 || (topic && topic->cap > 0);
     segment->space = topic;
     segment->cost = cost;
-    segment->deleted_at = engine->io->now(engine->io);
+    segment->deleted_at = lmq_engine_ticks(engine);
     if (!is_capped || !engine->cleaner.running || !lmq_segment_is_shared(segment)) {
         let_go(engine, segment, false);
         return;

@@ -12,8 +12,8 @@ struct lmq_key_slot {
 
 struct lmq_keymap {
     struct lmq_key_slot *slots;
-    uint64_t
-        *filter; /* a few bits for each key. Unlike the slots, it stays in the processor's cache */
+    /* A few bits for each key. Unlike the slots, it stays in the processor's cache. */
+    uint64_t *filter;
     size_t capacity; /* a multiple of 8 */
     size_t count;
     uint64_t seed;

@@ -8,8 +8,7 @@
 struct lmq_step lmq_step_begin(struct lmq_engine *engine)
 {
     lmq_lock(engine);
-    const struct lmq_step step = {engine->io->now(engine->io), engine->syncs,
-                                  engine->bytes_written};
+    const struct lmq_step step = {lmq_engine_ticks(engine), engine->syncs, engine->bytes_written};
     lmq_unlock(engine);
     return step;
 }
@@ -23,14 +22,14 @@ static bool may_rest(const struct lmq_engine *engine, const struct lmq_space *to
 void lmq_step_end(struct lmq_engine *engine, struct lmq_space *const *topic, struct lmq_step step,
                   int64_t bytes)
 {
-    struct lmq_io *io = engine->io;
-    const int64_t ended = io->now(io);
+    const int64_t ended = lmq_engine_ticks(engine);
     const int64_t until =
         ended + LMQ_MIN((ended - step.began) * REST_PER_STEP, MAX_REST_MS * LMQ_NS_PER_MS);
     lmq_lock(engine);
     const bool met_a_sync = engine->syncs > step.syncs || engine->running_syncs > 0;
     while (met_a_sync && may_rest(engine, *topic) &&
-           engine->bytes_written - step.bytes_written < (uint64_t)bytes && io->now(io) < until)
+           engine->bytes_written - step.bytes_written < (uint64_t)bytes &&
+           lmq_engine_ticks(engine) < until)
         lmq_engine_wait(engine, &engine->quiet,
                         LMQ_MIN(until, lmq_engine_deadline(engine, NAP_MS)));
     lmq_unlock(engine);

@@ -162,8 +162,7 @@ static inline int64_t lmq_board_now(const struct lmq_board *board)
 /* The same by the monotonic clock, for deadlines. */
 static inline int64_t lmq_board_ticks(const struct lmq_board *board)
 {
-    struct lmq_io *io = lmq_board_engine(board)->io;
-    return io->now(io);
+    return lmq_engine_ticks(lmq_board_engine(board));
 }
 
 static inline struct lmq_queue_key

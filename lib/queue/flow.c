@@ -235,11 +235,10 @@ lmq_ticket lmq_board_take(struct lmq_board *board, bool may_be_suspect)
 
 void lmq_board_advance(struct lmq_board *board)
 {
-    struct lmq_io *io = lmq_board_engine(board)->io;
     struct lmq_tasks *tasks = &board->tasks;
     for (struct lmq_lease *lease;
          (lease = LMQ_LIST_FIRST(&board->leases, struct lmq_lease, timed)) &&
-         lease->deadline <= io->now(io);)
+         lease->deadline <= lmq_board_ticks(board);)
         lmq_task_fail(board, lmq_lease_end(lease), LMQ_DIED_TIMED_OUT, 0, NULL);
     const int64_t now = tasks->heap_size > 0 ? lmq_board_now(board) : 0;
     while (lmq_heap_due(tasks) < now) {
