@@ -277,9 +277,10 @@ enum libmq_compression {
     LIBMQ_COMPRESSION_ZSTD
 };
 
+/* Neither is 1, so that a plain `true` is refused and can't be mistaken for either. */
 enum libmq_switch {
-    LIBMQ_OFF = 1,
-    LIBMQ_ON
+    LIBMQ_ON = 2,
+    LIBMQ_OFF = 3
 };
 
 /* Each comment gives the setting's text name and its default. In other options, too, a default

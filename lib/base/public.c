@@ -11,9 +11,10 @@
 static int size_of(const void *theirs, const char *what, size_t *size, struct libmq_error *err)
 {
     memcpy(size, theirs, sizeof *size);
-    if (*size < sizeof *size || *size > MAX_SIZED_BYTES || *size % sizeof(uint32_t) != 0)
-        return lmq_fail(err, LIBMQ_EINVAL, "`size` is %zu; set it to sizeof(struct %s)", *size,
-                        what);
+    /* A size with room for no field would have every option ignored. */
+    if (*size <= sizeof *size || *size > MAX_SIZED_BYTES || *size % sizeof(uint32_t) != 0)
+        return lmq_fail(err, LIBMQ_EINVAL, "`size` is %zu%s; set it to sizeof(struct %s)", *size,
+                        *size == sizeof(void *) ? ", the size of a pointer" : "", what);
     return 0;
 }
 

@@ -12,6 +12,9 @@
     .offset = offsetof(struct libmq_topic_options, name),                                          \
     .width = sizeof((struct libmq_topic_options *)0)->name
 
+/* The catalogue stores a switch that is off as 1, which callers may not pass. */
+#define STORED_OFF 1
+
 struct setting {
     const char *name;
     size_t offset;
@@ -22,6 +25,7 @@ struct setting {
     enum lmq_dimension dimension;
     bool may_be_unlimited;
     const char *words[6]; /* for values from 1 on, where it is a choice */
+    bool is_switch;       /* its field is an enum libmq_switch */
 };
 
 static const struct setting settings[LMQ_SETTING_COUNT] = {
@@ -48,7 +52,7 @@ static const struct setting settings[LMQ_SETTING_COUNT] = {
     [LMQ_SETTING_RETENTION_BYTES] = {"retention.bytes", FIELD(retention_bytes), 1, LMQ_MAX_CAP,
                                      LIBMQ_UNLIMITED, LMQ_BYTES, true},
     [LMQ_SETTING_RETENTION_COMMITTED] = {"retention.committed", FIELD(retention_committed), 1, 2,
-                                         LIBMQ_OFF, .words = {"false", "true"}},
+                                         STORED_OFF, .words = {"false", "true"}, .is_switch = true},
     [LMQ_SETTING_CLEANUP] = {"cleanup.policy", FIELD(cleanup), 1, 3, LIBMQ_CLEANUP_DELETE,
                              .words = {"delete", "compact", "compact,delete"}},
     [LMQ_SETTING_DELETE_RETENTION_MS] = {"delete.retention.ms", FIELD(delete_retention_ms), 1,
@@ -67,7 +71,7 @@ static const struct {
     {"uncompressed", "none"}, {"producer", "none"},
 };
 
-static int64_t get(const struct libmq_topic_options *options, const struct setting *setting)
+static int64_t field_of(const struct libmq_topic_options *options, const struct setting *setting)
 {
     const char *field = (const char *)options + setting->offset;
     int32_t narrow;
@@ -76,8 +80,17 @@ static int64_t get(const struct libmq_topic_options *options, const struct setti
     return setting->width == sizeof wide ? wide : narrow;
 }
 
+/* These two deal in values as the catalogue stores them. */
+static int64_t get(const struct libmq_topic_options *options, const struct setting *setting)
+{
+    const int64_t value = field_of(options, setting);
+    return setting->is_switch && value == LIBMQ_OFF ? STORED_OFF : value;
+}
+
 static void set(struct libmq_topic_options *options, const struct setting *setting, int64_t value)
 {
+    if (setting->is_switch && value == STORED_OFF)
+        value = LIBMQ_OFF;
     const int32_t narrow = (int32_t)value;
     memcpy((char *)options + setting->offset,
            setting->width == sizeof value ? (const void *)&value : (const void *)&narrow,
@@ -205,6 +218,11 @@ int lmq_options_read(struct libmq_topic_options *ours, const struct libmq_topic_
                         "a topic can't have %" PRId32 " partitions: it has from 1 to %d",
                         ours->partitions, LIBMQ_MAX_PARTITIONS);
     for (size_t i = 0; i < LMQ_SETTING_COUNT; i++) {
+        if (settings[i].is_switch && field_of(ours, &settings[i]) == true)
+            return lmq_fail(err, LIBMQ_EINVAL,
+                            "%s can't be 1 or `true`: set it to LIBMQ_ON or LIBMQ_OFF. A program "
+                            "that does, and was built against libmq 0.1, must be built again",
+                            settings[i].name);
         const int64_t value = get(ours, &settings[i]);
         if (value != 0 && !in_range(&settings[i], value))
             return fail_range(&settings[i], text_of(&settings[i], value).text, err);

@@ -40,9 +40,9 @@ TEST(a_newer_struct_is_taken_unless_it_uses_a_new_field)
     SAYS("struct thing");
 }
 
-TEST(a_size_that_was_never_set_is_refused)
+TEST(a_size_that_is_unset_or_that_of_a_pointer_is_refused)
 {
-    static const size_t sizes[] = {0, 1, sizeof(size_t) + 1, 4096, SIZE_MAX};
+    static const size_t sizes[] = {0, 1, sizeof(void *), sizeof(size_t) + 1, 4096, SIZE_MAX};
     for (size_t i = 0; i < LMQ_COUNT(sizes); i++) {
         struct current ours = {0};
         struct current theirs = {.size = sizes[i]};

@@ -55,7 +55,7 @@ TEST(limits_and_policies_are_shown_in_one_form_whichever_was_given)
         {LMQ_SETTING_RETENTION_MS, "retention.ms", "forever", "unlimited", LIBMQ_UNLIMITED},
         {LMQ_SETTING_RETENTION_BYTES, "retention.bytes", "2 GiB", "2GiB", INT64_C(2) << 30},
         {LMQ_SETTING_RETENTION_COMMITTED, "retention.committed", "true", "true", LIBMQ_ON},
-        {LMQ_SETTING_RETENTION_COMMITTED, "retention.committed", "false", "false", LIBMQ_OFF},
+        {LMQ_SETTING_RETENTION_COMMITTED, "retention.committed", "false", "false", 1},
         {LMQ_SETTING_CLEANUP, "cleanup.policy", "compact", "compact", LIBMQ_CLEANUP_COMPACT},
         {LMQ_SETTING_CLEANUP, "cleanup.policy", "delete,compact", "compact,delete",
          LIBMQ_CLEANUP_COMPACT_DELETE},
@@ -73,6 +73,25 @@ TEST(limits_and_policies_are_shown_in_one_form_whichever_was_given)
         lmq_settings_apply(&entry, &options);
         REQUIRE(entry.settings[id] == cases[i / 2].value);
         ck_assert_str_eq(lmq_setting_text(id, entry.settings[id]).text, cases[i / 2].shown);
+    }
+}
+
+TEST(a_switch_is_on_or_off_by_name_and_refuses_true)
+{
+    struct libmq_topic_options options = {.size = sizeof options, .retention_committed = true};
+    FAILS(LIBMQ_EINVAL, libmq_topic_check("t", &options, ERR));
+    SAYS("retention.committed can't be 1 or `true`: set it to LIBMQ_ON or LIBMQ_OFF");
+
+    struct lmq_entry entry = {0};
+    for (int on = 0; on < 3; on++) {
+        OK(libmq_topic_options_set(&options, "retention.committed", on % 2 ? "true" : "false",
+                                   ERR));
+        ck_assert_int_eq(options.retention_committed, on % 2 ? LIBMQ_ON : LIBMQ_OFF);
+        OK(libmq_topic_check("t", &options, ERR));
+        lmq_settings_apply(&entry, &options);
+        OK(lmq_settings_match(&entry, &options, ERR));
+        ck_assert_int_eq(lmq_settings_as_options(&entry).retention_committed,
+                         options.retention_committed);
     }
 }
 
