@@ -15,6 +15,7 @@ $(CRASH_PROGRAMS) $(FILLER): $(BUILD)/test/kernel-%: $(call objects,test/kernel/
 .PHONY: check-kernel
 
 # Nothing on tmpfs outlives a crash. test.mk, which names the suites, is read after this file.
-check-kernel: $(CRASH_PROGRAMS) $(FILLER) $(BUILD)/test/suites ## as root: crashes, ROUNDS (3) times, and full disks on real file systems
+check-kernel: $(CRASH_PROGRAMS) $(FILLER) $(MQCTL) $(BUILD)/test/suites ## as root: crashes, ROUNDS (3) times, full disks and other users, on real file systems
+	@bash test/kernel/files.sh $(MQCTL) $(BUILD)/test/suites
 	@bash test/kernel/check.sh $(CRASH_PROGRAMS) $(or $(ROUNDS),3) $(filter-out tmpfs,$(FILE_SYSTEMS))
 	@bash test/kernel/space.sh $(FILLER) $(BUILD)/test/suites $(FILE_SYSTEMS)

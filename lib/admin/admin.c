@@ -26,7 +26,7 @@ void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes)
     meter->done += (uint64_t)bytes;
     meter->total = LMQ_MAX(meter->total, meter->done);
     if (meter->options.meter)
-        meter->options.meter(meter->options.context, meter->done, meter->total);
+        LMQ_UNCANCELLED(meter->options.meter(meter->options.context, meter->done, meter->total));
 }
 
 int lmq_logs_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *context,

@@ -311,6 +311,8 @@ static int examine(struct lmq_io *io, bool stepped, const char *path,
         .size = sizeof store_options,
         .mode = exam.task == REPAIR ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY,
     };
+    /* The page cache may hold a sound copy of bytes that the disk has damaged. */
+    io->reads_disk = true;
     const struct lmq_opening opening = {io, stepped, lmq_catalogue_salvage};
     if ((rc = lmq_store_open(&opening, path, &store_options, &exam.store, err)) != 0)
         return rc;

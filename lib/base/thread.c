@@ -22,6 +22,11 @@ int lmq_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
     return number;
 }
 
+void lmq_thread_join(pthread_t thread)
+{
+    LMQ_UNCANCELLED(pthread_join(thread, NULL));
+}
+
 void lmq_cond_init(pthread_cond_t *cond)
 {
     pthread_condattr_t attributes;
@@ -32,6 +37,11 @@ void lmq_cond_init(pthread_cond_t *cond)
 }
 
 void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline)
+{
+    LMQ_UNCANCELLED(lmq_cond_wait_cancellable(cond, mutex, deadline));
+}
+
+void lmq_cond_wait_cancellable(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline)
 {
     if (deadline == LMQ_NEVER) {
         pthread_cond_wait(cond, mutex);

@@ -11,11 +11,25 @@
 #define LMQ_NS_PER_MS INT64_C(1000000)
 #define LMQ_NS_PER_S INT64_C(1000000000)
 
+/* Evaluates expressions that are, or may call, cancellation points. A host's pthread_cancel() must
+ * not end a thread there, since the thread may hold a lock or be halfway through a change. */
+#define LMQ_UNCANCELLED(...)                                                                       \
+    do {                                                                                           \
+        int cancel_state;                                                                          \
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);                             \
+        __VA_ARGS__;                                                                               \
+        pthread_setcancelstate(cancel_state, NULL);                                                \
+    } while (0)
+
 /* Starts a thread with every signal blocked, so that it takes none of the host's. Returns errno. */
 int lmq_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+void lmq_thread_join(pthread_t thread);
 
 void lmq_cond_init(pthread_cond_t *cond);
+
+/* Only the second is a cancellation point. A thread that is cancelled in it has the mutex. */
 void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
+void lmq_cond_wait_cancellable(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
 
 /* Sleeps, unless `*word` is no longer `seen`, until a wake for one of `bits`, or for no reason. */
 void lmq_futex_wait(const _Atomic uint32_t *word, uint32_t seen, uint32_t bits);

@@ -236,6 +236,7 @@ static void leave_everything(struct libmq_consumer *consumer)
     consumer->in_call = true;
     if (consumer->pledge)
         consumer->pledge->consumer = NULL;
+    lmq_consumer_drop_pattern(consumer);
     while (subscriptions->count > 0)
         lmq_subscription_drop(subscriptions->rows[subscriptions->count - 1].item);
     for (struct lmq_cursor *cursor;
@@ -271,8 +272,6 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
         rc = lmq_error_copy(err, &consumer->auto_commit_failure);
     lmq_handle_detach(&consumer->handle);
 
-    if (consumer->has_pattern)
-        regfree(&consumer->pattern);
     lmq_table_free(&consumer->subscriptions);
     lmq_decoder_free(&consumer->decoder);
     lmq_buffer_free(&consumer->window);

@@ -29,9 +29,10 @@ struct lmq_cursor {
     struct lmq_topic *topic; /* a reference, once it is on the consumer's `lost` list */
     struct lmq_log *log;
     int64_t offset;
-    int64_t delivered;     /* from here up to `offset` there was no message */
-    int64_t resume_offset; /* where another member would go on */
-    size_t pledged;        /* its number, from 1, in the plan of the consumer's pledge; or 0 */
+    int64_t delivered;      /* from here up to `offset` there was no message */
+    int64_t resume_offset;  /* where another member would go on */
+    uint64_t aborts_before; /* the store's count of aborts when it moved on from there, or seeked */
+    size_t pledged;         /* its number, from 1, in the plan of the consumer's pledge; or 0 */
     uint32_t tenure;
     bool paused;
     bool told;    /* the host has heard that it was assigned, and not yet that it is revoked */
@@ -51,6 +52,13 @@ struct lmq_subscription {
     struct lmq_cursor **cursors; /* by partition; NULL where not held */
     size_t cursor_capacity;
     int32_t partitions;
+};
+
+/* Where a consumer starts in a partition that has no commit. */
+enum lmq_start {
+    LMQ_START_EARLIEST,
+    LMQ_START_END,
+    LMQ_START_ZERO /* the partition came after the subscription, so what it has lost is reported */
 };
 
 /* What the end of a transaction asks of its consumer. */
@@ -77,6 +85,7 @@ struct libmq_consumer {
     struct lmq_table subscriptions;
     regex_t pattern;
     bool has_pattern;
+    struct lmq_link pattern_link; /* on the store's list, while it has one */
     struct lmq_buffer bindings;
     struct lmq_list ready;
     struct lmq_list lost; /* cursors that went before the host could be told */
@@ -134,10 +143,10 @@ void lmq_consumer_lend(struct libmq_consumer *consumer, struct lmq_topic *topic,
 
 int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *err);
 
-/* Makes the cursors match what is held. `at_end` applies to partitions that are new to it. */
-bool lmq_subscription_update(struct lmq_subscription *subscription, bool at_end);
+/* Makes the cursors match what is held. `start` applies to partitions that are new to it. */
+bool lmq_subscription_update(struct lmq_subscription *subscription, enum lmq_start start);
 bool lmq_subscription_make_room(struct lmq_subscription *subscription);
-bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, bool at_end);
+bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, enum lmq_start start);
 void lmq_cursor_drop(struct lmq_subscription *subscription, int32_t partition);
 
 static inline bool lmq_subscription_is_shared(const struct lmq_subscription *subscription)
@@ -170,7 +179,7 @@ struct lmq_seat *lmq_cursor_owned_seat(const struct lmq_cursor *cursor);
 
 /* The first keeps the partition from passing to another member. The second lets it pass, unless
  * the cursor has moved since the last commit. */
-void lmq_cursor_claim(const struct lmq_cursor *cursor);
+void lmq_cursor_claim(struct lmq_cursor *cursor);
 void lmq_cursor_relax(const struct lmq_cursor *cursor);
 
 /* Puts the cursor last in line to be read. */
@@ -193,7 +202,18 @@ int lmq_subscription_find(const struct libmq_consumer *consumer, const char *top
 void lmq_subscription_drop(struct lmq_subscription *subscription);
 
 /* Subscribes to the topics that the pattern matches, and are new. */
-bool lmq_consumer_match(struct libmq_consumer *consumer, bool at_end);
+bool lmq_consumer_match(struct libmq_consumer *consumer, enum lmq_start start);
+
+/* A consumer learns of a new topic in its next call. These say whether one whose pattern matches
+ * the topic has yet to, and so may need all its records: any such consumer, or a member of a group.
+ */
+bool lmq_topic_awaits_subscriber(const struct libmq_store *store, const struct lmq_topic *topic);
+bool lmq_topic_awaits_group(const struct libmq_store *store, const struct lmq_topic *topic);
+
+/* Has every topic let go of what it has kept for a consumer that will no longer subscribe. */
+void lmq_topics_reclaim(const struct libmq_store *store);
+
+void lmq_consumer_drop_pattern(struct libmq_consumer *consumer);
 
 /* ---- rebalance.c: these step out of the store for callbacks ---- */
 

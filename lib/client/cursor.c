@@ -17,9 +17,11 @@ struct lmq_seat *lmq_cursor_owned_seat(const struct lmq_cursor *cursor)
                : NULL;
 }
 
-void lmq_cursor_claim(const struct lmq_cursor *cursor)
+void lmq_cursor_claim(struct lmq_cursor *cursor)
 {
     struct lmq_seat *seat = lmq_cursor_owned_seat(cursor);
+    if (lmq_cursor_rests_at(cursor, cursor->resume_offset))
+        cursor->aborts_before = cursor->subscription->consumer->handle.store->aborts;
     if (seat)
         seat->busy = true;
 }
@@ -77,9 +79,11 @@ static void reclaim(const struct lmq_topic *topic, int32_t partition)
         const int64_t hold = hold_of(subscription, partition);
         passed = LMQ_MIN(passed, hold);
     }
+    struct lmq_log *log = topic->logs[partition];
     /* With no subscriber, records wait for one. */
-    if (passed != INT64_MAX)
-        lmq_memory_release(topic->logs[partition], passed);
+    if (passed != INT64_MAX &&
+        !lmq_topic_awaits_subscriber(LMQ_OWNER(log->engine, struct libmq_store, engine), topic))
+        lmq_memory_release(log, passed);
 }
 
 void lmq_topic_reclaim(const struct lmq_topic *topic)
@@ -154,13 +158,15 @@ void lmq_cursor_drop(struct lmq_subscription *subscription, int32_t partition)
 }
 
 static int64_t initial_offset(const struct lmq_subscription *subscription, int32_t partition,
-                              bool at_end)
+                              enum lmq_start start)
 {
     const struct lmq_log *log = subscription->topic->logs[partition];
-    return at_end ? lmq_log_end(log, subscription->consumer->options.isolation) : log->start;
+    if (start == LMQ_START_END)
+        return lmq_log_end(log, subscription->consumer->options.isolation);
+    return start == LMQ_START_ZERO ? 0 : log->start;
 }
 
-bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, bool at_end)
+bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, enum lmq_start start)
 {
     struct lmq_cursor *cursor = subscription->cursors[partition];
     if (cursor || !(cursor = malloc(sizeof *cursor)))
@@ -176,7 +182,7 @@ bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, bo
     else
         cursor->offset = seat && !subscription->assigned
                              ? seat->initial
-                             : initial_offset(subscription, partition, at_end);
+                             : initial_offset(subscription, partition, start);
     cursor->tenure = seat ? seat->tenure : 0;
     /* A commit that outlived buffered records is moved back only by the next writer. */
     if (log->engine->read_only)
@@ -201,27 +207,29 @@ bool lmq_subscription_make_room(struct lmq_subscription *subscription)
     return true;
 }
 
-static bool follow_seats(struct lmq_subscription *subscription, bool at_end)
+static bool follow_seats(struct lmq_subscription *subscription, enum lmq_start start)
 {
     struct lmq_share *share = subscription->share;
     /* A partition that the group's other subscribers have yet to notice came after they began. */
-    at_end = at_end && share->subscribers.first == share->subscribers.last;
+    if (share->subscribers.first != share->subscribers.last)
+        start = LMQ_START_ZERO;
     for (int32_t i = 0; share->subscribers.first && i < subscription->partitions; i++)
         if (share->seats[i].initial == LIBMQ_OFFSET_NONE)
-            share->seats[i].initial = initial_offset(subscription, i, at_end);
+            share->seats[i].initial = initial_offset(subscription, i, start);
+    share->group->has_unstored_starts |= start == LMQ_START_END;
     if (share->seat_count > share->balanced_count)
         lmq_share_balance(share);
     for (int32_t i = 0; i < subscription->partitions; i++) {
         if (subscription->cursors[i] && !lmq_cursor_owned_seat(subscription->cursors[i]))
             lmq_cursor_drop(subscription, i);
         if (share->seats[i].owner == &subscription->subscriber &&
-            !lmq_cursor_add(subscription, i, false))
+            !lmq_cursor_add(subscription, i, start))
             return false;
     }
     return true;
 }
 
-bool lmq_subscription_update(struct lmq_subscription *subscription, bool at_end)
+bool lmq_subscription_update(struct lmq_subscription *subscription, enum lmq_start start)
 {
     if (subscription->topic->deleted) {
         for (int32_t i = 0; i < subscription->partitions; i++)
@@ -231,9 +239,9 @@ bool lmq_subscription_update(struct lmq_subscription *subscription, bool at_end)
     if (!lmq_subscription_make_room(subscription))
         return false;
     if (lmq_subscription_is_shared(subscription))
-        return follow_seats(subscription, at_end);
+        return follow_seats(subscription, start);
     for (int32_t i = 0; !subscription->assigned && i < subscription->partitions; i++)
-        if (!lmq_cursor_add(subscription, i, at_end))
+        if (!lmq_cursor_add(subscription, i, start))
             return false;
     return true;
 }
@@ -248,8 +256,9 @@ int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *er
         consumer->has_news = true;
         bool has_room = true;
         for (size_t i = 0; has_room && i < consumer->subscriptions.count; i++)
-            has_room = lmq_subscription_update(consumer->subscriptions.rows[i].item, false);
-        if (!has_room || (topics_changed && !lmq_consumer_match(consumer, false))) {
+            has_room =
+                lmq_subscription_update(consumer->subscriptions.rows[i].item, LMQ_START_ZERO);
+        if (!has_room || (topics_changed && !lmq_consumer_match(consumer, LMQ_START_ZERO))) {
             consumer->handle.topics_changed = true;
             lmq_handle_alert(&consumer->handle);
             return lmq_fail_memory(err);

@@ -153,6 +153,7 @@ int libmq_events_close(struct libmq_events *events, struct libmq_error *err)
     struct libmq_store *store = events->store;
     lmq_lock(&store->engine);
     lmq_requests_abort(events, LIBMQ_ECANCELED);
+    events->closed = true;
     for (const struct libmq_event *event; (event = take(events));) {
         lmq_slice_free(event->slice);
         if (event->error && (event->kind == LIBMQ_EVENT_ACK || event->kind == LIBMQ_EVENT_COMMIT)) {
@@ -160,7 +161,6 @@ int libmq_events_close(struct libmq_events *events, struct libmq_error *err)
             lmq_store_keep_unheard(store, event->error);
         }
     }
-    events->closed = true;
     lmq_events_name(events, NULL, -1);
     lmq_list_remove(&events->link);
     lmq_bell_close(events->bell);

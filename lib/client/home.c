@@ -7,8 +7,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-#define LOCK_NAME "libmq.lock"
-
 struct contents {
     bool has_catalogue;
     bool has_offsets;
@@ -23,7 +21,7 @@ static int note_entry(void *context, const char *name)
         contents->has_offsets = true;
     else if (strcmp(name, LMQ_CATALOGUE_NAME) == 0)
         contents->has_catalogue = true;
-    else if (strcmp(name, LOCK_NAME) == 0)
+    else if (strcmp(name, LMQ_LOCK_NAME) == 0)
         contents->has_lock = true;
     else if (strcmp(name, "lost+found") != 0 &&
              strcmp(name, LMQ_CATALOGUE_NAME LMQ_DRAFT_SUFFIX) != 0)
@@ -75,9 +73,9 @@ static int attach(struct lmq_io *io, const char *path, bool may_create, struct l
 static int lock(struct lmq_io *io, struct libmq_error *err)
 {
     long holder = 0;
-    const int result = io->lock(io, LOCK_NAME, &holder);
-    if (result != -EWOULDBLOCK)
-        return lmq_io_check(result, "lock", LOCK_NAME, err);
+    const int result = io->lock(io, LMQ_LOCK_NAME, &holder);
+    if (result != -EBUSY)
+        return lmq_io_check(result, "lock", LMQ_LOCK_NAME, err);
     char who[32] = "another process";
     if (holder > 0)
         snprintf(who, sizeof who, "process %ld", holder);
@@ -106,11 +104,11 @@ int lmq_home_found(struct lmq_io *io, struct libmq_error *err)
     if (result != 0 && result != -EACCES)
         return lmq_io_check(result, "sync", "its parent directory", err);
 
-    const int fd = io->open(io, LOCK_NAME, LMQ_OPEN_READ);
+    const int fd = io->open(io, LMQ_LOCK_NAME, LMQ_OPEN_READ);
     result = fd < 0 ? fd : io->sync(io, fd, LMQ_SYNC_LOCK);
     if (fd >= 0)
         io->close(io, fd);
-    int rc = lmq_io_check(result, "sync", LOCK_NAME, err);
+    int rc = lmq_io_check(result, "sync", LMQ_LOCK_NAME, err);
     if (rc == 0)
         rc = lmq_partition_remove(io, NULL, LMQ_JOURNAL_TOPIC, &(struct lmq_identity){0},
                                   LMQ_REMOVE_IF_EMPTY, err);

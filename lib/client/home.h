@@ -5,6 +5,8 @@
 
 #include "io/io.h"
 
+#define LMQ_LOCK_NAME "libmq.lock"
+
 /* Attaches to the directory, and unless read-only takes its lock. One that is no store, and may not
  * become one, is refused untouched. With `salvaging`, a store need not have its catalogue. */
 int lmq_home_enter(struct lmq_io *io, const char *path, enum libmq_open_mode mode, bool salvaging,

@@ -53,6 +53,7 @@ static int read_options(struct lmq_io *io, struct libmq_store_options *ours,
     const uint64_t fair_share = LMQ_MAX(io->descriptor_limit(io) / 4, MIN_OPEN_FILES);
     if (!ours->max_open_files)
         ours->max_open_files = (uint32_t)LMQ_MIN(DEFAULT_OPEN_FILES, fair_share);
+    ours->max_open_files = (uint32_t)LMQ_MIN(ours->max_open_files, 2 * fair_share);
     if (!ours->memory_bytes)
         ours->memory_bytes = DEFAULT_MEMORY_BYTES;
     if (!ours->slice_timeout_ms)
@@ -68,6 +69,8 @@ static int open_journal(struct libmq_store *store, bool is_new, struct libmq_err
     lmq_offsets_end_replay(&store->offsets);
     if (rc == 0)
         lmq_outcomes_attach(store);
+    if (rc == 0 && !lmq_log_readable(store->journal.log))
+        lmq_log_note_damage(store->journal.log, &(struct libmq_error){0});
     lmq_unlock(&store->engine);
     return rc;
 }
@@ -107,8 +110,10 @@ static int load(struct libmq_store *store, const struct lmq_opening *opening, ui
     lmq_commits_vouch(store);
     lmq_outcomes_vouch(store);
     rc = lmq_catalogue_load_logs(catalogue, err);
-    if (rc == 0)
+    if (rc == 0) {
+        lmq_store_count_downtime(store);
         rc = lmq_catalogue_recover(catalogue, err);
+    }
     if (rc == 0 && !engine->read_only)
         rc = lmq_commits_rewind(store, err);
     const bool new_cap = engine->space.cap != catalogue->max_bytes;
@@ -309,7 +314,9 @@ int libmq_close(struct libmq_store *store, struct libmq_error *err)
     lmq_events_farewell(store);
     lmq_notices_deliver(engine);
     lmq_budget_release_spares(&engine->budget);
-    if (rc == 0 && store->unheard.code != 0)
+    if (rc == 0 && store->unheard_records > 0)
+        rc = lmq_fail_lost_records(err, store->unheard_records, &store->unheard);
+    else if (rc == 0 && store->unheard.code != 0)
         rc = lmq_error_copy(err, &store->unheard);
     lmq_store_drop(store);
     return rc;

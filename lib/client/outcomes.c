@@ -33,8 +33,9 @@ static bool is_obsolete(void *owner, const struct libmq_message *message)
 {
     struct libmq_store *store = owner;
     lmq_lock(&store->engine);
-    const bool is_gone = lmq_is_of_queue(message) ? lmq_queues_disown(store, message)
-                                                  : lmq_offsets_disown(&store->offsets, message);
+    const bool is_gone = !store->engine.journal_is_damaged &&
+                         (lmq_is_of_queue(message) ? lmq_queues_disown(store, message)
+                                                   : lmq_offsets_disown(&store->offsets, message));
     lmq_unlock(&store->engine);
     return is_gone;
 }
@@ -113,10 +114,8 @@ static int bind_part(struct libmq_store *store, struct lmq_transaction *transact
         return 0;
     struct lmq_log *log = topic->logs[part->identity.partition];
     const struct lmq_source *source = lmq_source_find(log->ledger, transaction->record.producer_id);
-    /* If it starts elsewhere, it is the producer's next. */
-    const bool is_open = source && source->open_records > 0 && !source->is_enlisted &&
-                         source->open.first >= part->range.first &&
-                         source->open.first < part->range.end;
+    const bool is_open =
+        source && source->open_records > 0 && !source->is_enlisted && lmq_part_covers(part, source);
     if (is_open)
         report(log, source,
                transaction->commits ? "was committed, and is now finished"
@@ -177,7 +176,14 @@ static int adopt_orphans(void *context, struct lmq_log *log, struct libmq_error 
                                    : lmq_fail_memory(err);
         if (rc != 0)
             return rc;
-        report(log, source, "was left open, and is aborted");
+        /* The lost records may have said that it was committed or prepared. */
+        if (store->engine.journal_is_damaged)
+            transaction->stage = LMQ_IN_DOUBT;
+        report(
+            log, source,
+            store->engine.journal_is_damaged
+                ? "is in doubt, since the journal is damaged, and holds readers back until a repair"
+                : "was left open, and is aborted");
     }
     return 0;
 }
@@ -213,7 +219,7 @@ static int purge_forgotten(struct libmq_store *store, struct libmq_error *err)
         ids.items[i] = ((const struct lmq_name *)names->rows[i].item)->id;
     qsort(ids.items, ids.count, sizeof *ids.items, lmq_compare_int64);
     /* With a journal that can't be read, the names are not known to be gone. */
-    if (!store->journal.log->problem)
+    if (!store->journal.log->problem && !store->engine.journal_is_damaged)
         lmq_partitions_visit(store, purge_log, &ids, NULL);
     free(ids.items);
     return 0;

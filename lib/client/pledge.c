@@ -90,6 +90,31 @@ int lmq_pledge_check(const struct libmq_consumer *consumer, const struct libmq_s
     return check_topics(consumer, err);
 }
 
+int lmq_consumer_check_abort(struct libmq_consumer *consumer, uint64_t last_abort,
+                             struct libmq_error *err)
+{
+    struct lmq_walk walk = {0};
+    if (last_abort == 0 || consumer->verdict_due == LMQ_REWIND)
+        return 0;
+    lmq_consumer_note_offset(consumer);
+    if (consumer->verdict_due)
+        lmq_consumer_follow_verdict(consumer);
+    for (const struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
+        if (cursor->aborts_before >= last_abort ||
+            lmq_cursor_rests_at(cursor, cursor->resume_offset))
+            continue;
+        tell(consumer, LMQ_REWIND);
+        return lmq_log_blame(
+            cursor->log,
+            lmq_fail(err, LIBMQ_EABORTED,
+                     "%s: the consumer was not in the producer's aborted transaction, and a commit "
+                     "would skip what it polled before that; it is rewound, so poll again",
+                     cursor->log->directory),
+            err);
+    }
+    return 0;
+}
+
 struct lmq_pledge *lmq_pledge_new(struct libmq_store *store, struct lmq_transaction *transaction,
                                   struct libmq_consumer *consumer)
 {

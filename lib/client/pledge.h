@@ -21,6 +21,12 @@ struct lmq_pledge {
 int lmq_pledge_check(const struct libmq_consumer *consumer, const struct libmq_store *store,
                      struct libmq_error *err);
 
+/* For a consumer that is about to join a transaction. If it has uncommitted messages from before
+ * the producer's last abort, their output may have been in the aborted transaction. It is then
+ * rewound, and this returns LIBMQ_EABORTED. */
+int lmq_consumer_check_abort(struct libmq_consumer *consumer, uint64_t last_abort,
+                             struct libmq_error *err);
+
 /* Makes it a participant. `consumer` may be NULL. Returns NULL if there is no memory. */
 struct lmq_pledge *lmq_pledge_new(struct libmq_store *store, struct lmq_transaction *transaction,
                                   struct libmq_consumer *consumer);

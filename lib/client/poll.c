@@ -199,6 +199,15 @@ static bool let_gather(struct libmq_consumer *consumer, int64_t deadline)
     return true;
 }
 
+/* The consumer is left as after a poll that timed out. */
+static void on_cancelled(void *context)
+{
+    struct libmq_consumer *consumer = context;
+    lmq_handle_flag(&consumer->handle);
+    consumer->owes_poll = consumer->ready.first || needs_attending(consumer);
+    lmq_consumer_leave(consumer, 0);
+}
+
 static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
                         struct libmq_error *err)
 {
@@ -228,7 +237,8 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
             lmq_consumer_lend(consumer, consumer->named, NULL);
             has_looked = !store->engine.read_only;
             if (!spin(consumer, deadline) &&
-                !lmq_store_wait(store, &consumer->handle.cond, deadline))
+                !lmq_store_wait_cancellable(store, &consumer->handle.cond, deadline, on_cancelled,
+                                            consumer))
                 rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "no record arrived in time");
         }
     }

@@ -88,6 +88,7 @@ static int seek(struct libmq_consumer *consumer, const char *topic, int32_t part
         if (cursor == consumer->handed)
             consumer->handed = NULL;
         lmq_cursor_move(cursor, moves.items[i].offset);
+        cursor->aborts_before = consumer->handle.store->aborts;
         lmq_consumer_plan_commit(consumer);
     }
     return relax_and_leave(consumer, &moves, rc);

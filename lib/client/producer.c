@@ -15,11 +15,18 @@ static void on_store_closing(struct lmq_handle *handle)
     lmq_producer_end_burst((struct libmq_producer *)handle);
 }
 
+/* Few programs check what a producer's close returns, so the store's close says it too. */
+static void keep_losses(const struct libmq_producer *producer)
+{
+    const int64_t lost = lmq_producer_lost_records(producer);
+    producer->handle.store->unheard_records += lost;
+    if (lost > 0)
+        lmq_store_keep_unheard(producer->handle.store, &producer->loss);
+}
+
 static void on_store_closed(struct lmq_handle *handle)
 {
-    const struct libmq_producer *producer = (struct libmq_producer *)handle;
-    if (producer->unreported > 0)
-        lmq_store_keep_unheard(handle->store, &producer->failure);
+    keep_losses((const struct libmq_producer *)handle);
 }
 
 static int read_options(struct libmq_producer_options *ours,
@@ -104,8 +111,9 @@ int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *er
         return rc;
     lmq_lock(&producer->handle.store->engine);
     lmq_producer_end_transaction(producer);
-    if ((rc = lmq_producer_flush(producer, LIBMQ_FOREVER, err)) != 0)
-        lmq_store_keep_unheard(producer->handle.store, &producer->failure);
+    lmq_producer_await(producer, LMQ_NEVER);
+    keep_losses(producer);
+    rc = lmq_producer_flush(producer, LIBMQ_FOREVER, err);
     lmq_receipts_free(producer);
     lmq_routes_free(producer);
     release(producer);

@@ -66,8 +66,9 @@ struct lmq_receipt {
     size_t token_capacity;
     int status;
     int32_t taken;
-    bool reported;       /* a call has returned its failure */
-    bool is_one_request; /* a ready-made batch, with one token */
+    bool reported;             /* a call has returned its failure */
+    bool is_one_request;       /* a ready-made batch, with one token */
+    struct lmq_link loss_link; /* on the producer's `losses` */
 
     /* Once it has gone to a queue of events, where it may outlast the producer. */
     struct lmq_post post;
@@ -101,16 +102,21 @@ struct libmq_producer {
     struct lmq_vigil vigil;
 
     bool refusing; /* there is a failure that the caller has not heard of */
-    size_t unreported;
+
+    /* The next flush fails if there are records in either of these. */
+    struct lmq_list losses;  /* failed receipts whose acks have not all been taken */
+    int64_t dropped_records; /* of those that were freed with acks left */
     struct lmq_list failed_lanes;
     struct lmq_list open_lanes;
 
     struct lmq_holder holder;
     uint64_t transactions;     /* begun */
+    uint64_t last_abort;       /* the store's count of aborts, with its own latest; or 0 */
     struct lmq_pledge *pledge; /* of the holder's transaction, or NULL */
 
     struct lmq_post room;
-    struct libmq_error failure;
+    struct libmq_error failure; /* why it is refusing */
+    struct libmq_error loss;    /* why the next flush fails */
 };
 
 /* ---- record.c ---- */
@@ -169,6 +175,14 @@ void lmq_producer_end_burst(struct libmq_producer *producer);
 /* Returns the failure of earlier records, and lets the producer accept new ones. */
 int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err);
 
+/* How many records were accepted since the last flush and have failed, less those whose acks were
+ * taken. */
+int64_t lmq_producer_lost_records(const struct libmq_producer *producer);
+
+/* Waits for every accepted record, and makes the producer accept new ones. */
+void lmq_producer_await(struct libmq_producer *producer, int64_t deadline);
+
+/* That, and then it returns the losses and forgets them. */
 int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms,
                        struct libmq_error *err);
 

@@ -26,7 +26,8 @@ static int tell(struct libmq_consumer *consumer, enum libmq_rebalance change,
     if (!chain->first)
         return 0;
     step_out(consumer);
-    consumer->options.rebalance(consumer->options.context, consumer, change, chain->first);
+    LMQ_UNCANCELLED(
+        consumer->options.rebalance(consumer->options.context, consumer, change, chain->first));
     libmq_free(chain->first);
     return step_in(consumer, err);
 }
@@ -122,7 +123,7 @@ int lmq_consumer_assign(struct libmq_consumer *consumer, struct libmq_error *err
             break;
         group->awaits_callback = false;
         step_out(consumer);
-        consumer->options.assign(consumer->options.context, state);
+        LMQ_UNCANCELLED(consumer->options.assign(consumer->options.context, state));
         if ((rc = step_in(consumer, err)) == 0)
             rc = lmq_group_place(store, group, generation, state->placements, err);
         libmq_free(state);
@@ -145,6 +146,8 @@ void lmq_consumer_expire(struct libmq_consumer *consumer)
             lmq_share_leave(subscription->share, &subscription->subscriber);
         lmq_topic_reclaim(subscription->topic);
     }
+    if (consumer->has_pattern && consumer->handle.topics_changed)
+        lmq_topics_reclaim(consumer->handle.store);
     consumer->member.changed(&consumer->member);
     lmq_notice(engine, LIBMQ_LOG_WARNING,
                "member %s of group %s has stalled, and has lost its partitions",

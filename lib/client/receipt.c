@@ -10,11 +10,31 @@ static struct lmq_producer_lane *lane_of(const struct lmq_receipt *receipt)
     return (struct lmq_producer_lane *)receipt->append.lane;
 }
 
+static int32_t untaken(const struct lmq_receipt *receipt)
+{
+    return receipt->append.batch.count - receipt->taken;
+}
+
+/* For acks that the host will never take. */
+static void drop_acks(struct lmq_receipt *receipt)
+{
+    if (receipt->loss_link.list)
+        LMQ_OWNER(receipt->loss_link.list, struct libmq_producer, losses)->dropped_records +=
+            untaken(receipt);
+    lmq_list_remove(&receipt->loss_link);
+}
+
+static void destroy_receipt(struct lmq_receipt *receipt)
+{
+    drop_acks(receipt);
+    free(receipt->tokens);
+    free(receipt);
+}
+
 static void free_receipt(struct lmq_receipt *receipt)
 {
     lane_of(receipt)->route->receipts--;
-    free(receipt->tokens);
-    free(receipt);
+    destroy_receipt(receipt);
 }
 
 static struct lmq_receipt *first_receipt(const struct libmq_producer *producer)
@@ -27,7 +47,6 @@ static void drop_first(struct libmq_producer *producer)
     struct lmq_receipt *receipt =
         LMQ_LIST_POP(&producer->receipts, struct lmq_receipt, append.link);
     producer->receipt_bytes -= receipt->append.overhead;
-    producer->unreported -= receipt->status != 0 && !receipt->reported;
     free_receipt(receipt);
 }
 
@@ -54,8 +73,7 @@ static void discard_post(struct lmq_post *post, struct libmq_events *events)
     struct lmq_receipt *receipt = LMQ_OWNER(post, struct lmq_receipt, post);
     events->ack_bytes -= receipt->append.overhead;
     lmq_topic_drop(receipt->topic);
-    free(receipt->tokens);
-    free(receipt);
+    destroy_receipt(receipt);
 }
 
 static bool take_post(struct lmq_post *post, struct libmq_events *events)
@@ -63,6 +81,8 @@ static bool take_post(struct lmq_post *post, struct libmq_events *events)
     struct lmq_receipt *receipt = LMQ_OWNER(post, struct lmq_receipt, post);
     struct libmq_event *event = &events->event;
     struct libmq_ack ack;
+    if (events->closed)
+        drop_acks(receipt);
     const bool is_last = next_ack(&ack, receipt);
     lmq_events_name(events, receipt->topic, ack.partition);
     event->context = receipt->context;
@@ -98,12 +118,16 @@ static bool has_events(const struct libmq_producer *producer)
     return producer->options.events && !producer->options.events->closed;
 }
 
-static void note_failure(struct libmq_producer *producer, struct lmq_producer_lane *lane,
+static void note_failure(struct libmq_producer *producer, struct lmq_receipt *receipt,
                          const struct libmq_error *failure)
 {
-    if ((producer->unreported == 0 && !producer->refusing) || failure->code == LIBMQ_EUNKNOWN)
+    struct lmq_producer_lane *lane = lane_of(receipt);
+    const bool is_unknown = failure->code == LIBMQ_EUNKNOWN;
+    if (!producer->refusing || is_unknown)
         producer->failure = *failure;
-    producer->unreported += !has_events(producer);
+    if ((!producer->losses.first && producer->dropped_records == 0) || is_unknown)
+        producer->loss = *failure;
+    lmq_list_push(&producer->losses, &receipt->loss_link);
     if (!lane->failed_link.list)
         lmq_list_push(&producer->failed_lanes, &lane->failed_link);
     producer->refusing = true;
@@ -141,7 +165,7 @@ void lmq_receipt_settled(struct lmq_append *append, const struct libmq_error *fa
         /* It was the lane's last record, and the waiting call returns its failure. */
         lane->lane.failed = lane->failed_link.list != NULL;
     } else if (failure) {
-        note_failure(producer, lane, failure);
+        note_failure(producer, receipt, failure);
     }
     if (!is_awaited && has_events(producer)) {
         post_receipt(producer, receipt);
@@ -168,16 +192,29 @@ static void stop_refusing(struct libmq_producer *producer)
     producer->refusing = false;
 }
 
+static void mark_reported(const struct libmq_producer *producer)
+{
+    for (struct lmq_link *link = producer->receipts.last; link; link = link->previous) {
+        struct lmq_receipt *receipt = LMQ_OWNER(link, struct lmq_receipt, append.link);
+        if (receipt->reported)
+            break;
+        receipt->reported = true;
+    }
+}
+
 int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err)
 {
     stop_refusing(producer);
-    for (struct lmq_link *link = producer->receipts.last; producer->unreported > 0;
-         link = link->previous) {
-        struct lmq_receipt *receipt = LMQ_OWNER(link, struct lmq_receipt, append.link);
-        producer->unreported -= receipt->status != 0 && !receipt->reported;
-        receipt->reported = true;
-    }
+    mark_reported(producer);
     return lmq_error_copy(err, &producer->failure);
+}
+
+int64_t lmq_producer_lost_records(const struct libmq_producer *producer)
+{
+    int64_t records = producer->dropped_records;
+    LMQ_LIST_EACH (receipt, &producer->losses, struct lmq_receipt, loss_link)
+        records += untaken(receipt);
+    return records;
 }
 
 void lmq_producer_end_burst(struct libmq_producer *producer)
@@ -193,11 +230,10 @@ void lmq_producer_end_burst(struct libmq_producer *producer)
     }
 }
 
-int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
+void lmq_producer_await(struct libmq_producer *producer, int64_t deadline)
 {
     lmq_producer_end_burst(producer);
     struct lmq_engine *engine = &producer->handle.store->engine;
-    const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
     struct lmq_lane *lane = producer->last_lane ? &producer->last_lane->lane : NULL;
     /* Several partitions are better synced side by side, by the I/O thread. */
     if (deadline == LMQ_NEVER && lane && lane->unsettled > 0 &&
@@ -205,8 +241,20 @@ int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms, stru
         lmq_writer_drive(lane);
     while (producer->unsettled > 0 && lmq_engine_wait(engine, &producer->handle.cond, deadline))
         continue;
-    if (producer->unreported > 0)
-        return lmq_producer_report(producer, err);
+    stop_refusing(producer);
+}
+
+int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err)
+{
+    lmq_producer_await(producer, lmq_engine_deadline(&producer->handle.store->engine, timeout_ms));
+    const int64_t lost = lmq_producer_lost_records(producer);
+    while (producer->losses.first)
+        lmq_list_pop(&producer->losses);
+    producer->dropped_records = 0;
+    if (lost > 0) {
+        mark_reported(producer);
+        return lmq_fail_lost_records(err, lost, &producer->loss);
+    }
     if (producer->unsettled == 0)
         return 0;
     return lmq_fail(err, LIBMQ_ETIMEDOUT,
@@ -231,10 +279,6 @@ int libmq_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libm
     if (rc != 0)
         return rc;
     rc = lmq_producer_flush(producer, timeout_ms, err);
-    /* With events, a failure is counted as heard once it is posted; but a flush must not hide it.
-     */
-    if (rc == 0 && producer->refusing)
-        rc = lmq_producer_report(producer, err);
     lmq_unlock(&producer->handle.store->engine);
     return rc;
 }

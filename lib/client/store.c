@@ -66,6 +66,18 @@ int lmq_fail_closed(struct libmq_error *err)
     return lmq_fail(err, LIBMQ_ECLOSED, "the store is closed");
 }
 
+int lmq_fail_lost_records(struct libmq_error *err, int64_t records, const struct libmq_error *cause)
+{
+    const bool is_unknown = cause->code == LIBMQ_EUNKNOWN;
+    lmq_error_copy(err, cause);
+    lmq_error_prefix(err, "%" PRId64 " accepted %s %s", records,
+                     records == 1 ? "record" : "records",
+                     is_unknown     ? "may be lost"
+                     : records == 1 ? "was lost"
+                                    : "were lost");
+    return cause->code;
+}
+
 int lmq_enter(struct libmq_store *store, struct libmq_error *err)
 {
     const int rc = store ? lmq_check_process(store, err) : lmq_fail_null(err, "store");
@@ -180,7 +192,9 @@ int lmq_follow_log(struct lmq_log *log, struct libmq_error *err)
     lmq_unlock(log->engine);
     const int rc = lmq_log_follow(log, err);
     lmq_lock(log->engine);
-    return rc;
+    if (rc != 0 || lmq_log_end(log, LIBMQ_READ_COMMITTED) == log->visible.offset)
+        return rc;
+    return lmq_follow_abandoned(LMQ_OWNER(log->engine, struct libmq_store, engine), log, err);
 }
 
 int lmq_follow_everything(struct libmq_store *store, struct libmq_error *err)
@@ -248,10 +262,17 @@ int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, 
 
 bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline)
 {
+    return lmq_store_wait_cancellable(store, cond, deadline, NULL, NULL);
+}
+
+bool lmq_store_wait_cancellable(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline,
+                                lmq_cancelled_fn *cancelled, void *context)
+{
     struct lmq_engine *engine = &store->engine;
     const int64_t look =
         engine->read_only ? lmq_engine_deadline(engine, LMQ_FOLLOW_INTERVAL_MS) : LMQ_NEVER;
-    return lmq_engine_wait(engine, cond, LMQ_MIN(deadline, look)) || look < deadline;
+    return lmq_engine_wait_cancellable(engine, cond, LMQ_MIN(deadline, look), cancelled, context) ||
+           look < deadline;
 }
 
 int libmq_recovery(struct libmq_store *store, struct libmq_finding **findings,

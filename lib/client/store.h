@@ -30,11 +30,14 @@ struct libmq_store {
     struct lmq_list event_queues;
     uint32_t references;
     uint32_t calls;
+    uint64_t aborts; /* of transactions, as their producers have heard of them */
+    struct lmq_list pattern_consumers;
     struct lmq_log_counters of_deleted_topics; /* so that the store's counters never fall */
     int64_t removed_from_deleted_topics[LMQ_CAUSES];
     struct lmq_job clock_keeper;
     bool is_inspected;          /* a call has built the queues of a read-only store */
     struct libmq_error unheard; /* a failure that only a close has returned; else `code` is 0 */
+    int64_t unheard_records;    /* that producers lost, and no flush has reported */
 };
 
 /* What producers and consumers have in common. */
@@ -84,6 +87,9 @@ int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err)
 /* Refuses a memory topic's log on a read-only store. */
 int lmq_check_in_reach(const struct lmq_log *log, struct libmq_error *err);
 int lmq_fail_closed(struct libmq_error *err);
+/* Returns `cause`, with the number of accepted records that have failed. */
+int lmq_fail_lost_records(struct libmq_error *err, int64_t records,
+                          const struct libmq_error *cause);
 
 /* On success takes the engine lock, and holds off the close until lmq_leave(), which returns `rc`.
  */
@@ -121,8 +127,11 @@ struct lmq_topic **lmq_store_topics(const struct libmq_store *store);
 int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, int rc,
                       struct libmq_error *err);
 
-/* Sleeps as lmq_engine_wait(), but on a read-only store only until it is time to look again. */
+/* Sleeps as lmq_engine_wait_cancellable(), but on a read-only store only until it is time to look
+ * again. */
 bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline);
+bool lmq_store_wait_cancellable(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline,
+                                lmq_cancelled_fn *cancelled, void *context);
 
 /* ---- open.c ---- */
 
@@ -136,6 +145,19 @@ struct lmq_opening {
 int lmq_store_open(const struct lmq_opening *opening, const char *path,
                    const struct libmq_store_options *options, struct libmq_store **store,
                    struct libmq_error *err);
+
+/* ---- downtime.c ---- */
+
+/* Moves the clock on by as much of the time since the last close as can be believed. Called without
+ * the lock, once the logs are loaded. */
+void lmq_store_count_downtime(struct libmq_store *store);
+
+/* ---- unfinished.c ---- */
+
+/* For a read-only log that has an open transaction. If no writer is running, it gives each such
+ * transaction the outcome that the next writer will, so that later records are not hidden. It
+ * releases the lock meanwhile. */
+int lmq_follow_abandoned(struct libmq_store *store, struct lmq_log *log, struct libmq_error *err);
 
 /* ---- topics.c ---- */
 

@@ -74,11 +74,23 @@ static struct lmq_subscription *new_subscription(struct libmq_consumer *consumer
     return subscription;
 }
 
+/* A group that has committed has been here before. What has no commit came while it was stopped,
+ * and must not be skipped. `share` narrows that to one topic, unless it is NULL. */
+static enum lmq_start first_start(const struct libmq_consumer *consumer,
+                                  const struct lmq_share *share)
+{
+    const struct lmq_group *group = consumer->member.group;
+    const bool has_committed =
+        share ? lmq_share_has_commit(share) : group && lmq_group_has_commit(group);
+    return consumer->options.start_at_end && !has_committed ? LMQ_START_END : LMQ_START_EARLIEST;
+}
+
 static bool assign_partitions(struct lmq_subscription *subscription, int32_t partition)
 {
+    const enum lmq_start start = first_start(subscription->consumer, subscription->share);
     const bool all = partition == LIBMQ_ALL_PARTITIONS;
     for (int32_t i = all ? 0 : partition; i < (all ? subscription->partitions : partition + 1); i++)
-        if (!lmq_cursor_add(subscription, i, subscription->consumer->options.start_at_end))
+        if (!lmq_cursor_add(subscription, i, start))
             return false;
     return true;
 }
@@ -108,7 +120,8 @@ static int take_topic(struct libmq_consumer *consumer, struct lmq_topic *topic, 
     if (is_new && !(subscription = new_subscription(consumer, topic, assigned)))
         return lmq_fail_memory(err);
     subscription->by_pattern = false;
-    if (lmq_subscription_update(subscription, is_new && consumer->options.start_at_end) &&
+    if (lmq_subscription_update(subscription, is_new ? first_start(consumer, subscription->share)
+                                                     : LMQ_START_ZERO) &&
         (!assigned || assign_partitions(subscription, partition)))
         return 0;
     if (is_new)
@@ -191,7 +204,7 @@ static bool matches(const struct libmq_consumer *consumer, const struct lmq_topi
            !(lmq_entry_is_in_memory(&topic->entry) && consumer->handle.store->engine.read_only);
 }
 
-bool lmq_consumer_match(struct libmq_consumer *consumer, bool at_end)
+bool lmq_consumer_match(struct libmq_consumer *consumer, enum lmq_start start)
 {
     const struct lmq_table *topics = &consumer->handle.store->catalogue.by_name;
     for (size_t i = 0; consumer->has_pattern && i < topics->count; i++) {
@@ -204,10 +217,65 @@ bool lmq_consumer_match(struct libmq_consumer *consumer, bool at_end)
         struct lmq_subscription *subscription = new_subscription(consumer, topic, false);
         if (subscription)
             subscription->by_pattern = true;
-        if (!subscription || !lmq_subscription_update(subscription, at_end))
+        if (!subscription || !lmq_subscription_update(subscription, start))
             return false;
     }
     return true;
+}
+
+/* A group's members count as one, and a member that has stalled holds nothing back. */
+static bool is_yet_to_subscribe(const struct libmq_consumer *consumer,
+                                const struct lmq_topic *topic)
+{
+    if (!consumer->handle.topics_changed || consumer->expired)
+        return false;
+    const struct lmq_group *group = consumer->member.group;
+    const struct lmq_share *share =
+        group ? lmq_table_find(&group->shares, topic->id_text.text) : NULL;
+    const struct lmq_subscription *known =
+        lmq_table_find(&consumer->subscriptions, topic->entry.name);
+    return !(share && share->subscribers.first) && !(known && known->topic == topic) &&
+           matches(consumer, topic);
+}
+
+static bool awaits(const struct libmq_store *store, const struct lmq_topic *topic, bool groups_only)
+{
+    LMQ_LIST_EACH (consumer, &store->pattern_consumers, struct libmq_consumer, pattern_link)
+        if ((consumer->member.group || !groups_only) && is_yet_to_subscribe(consumer, topic))
+            return true;
+    return false;
+}
+
+bool lmq_topic_awaits_subscriber(const struct libmq_store *store, const struct lmq_topic *topic)
+{
+    return awaits(store, topic, false);
+}
+
+bool lmq_topic_awaits_group(const struct libmq_store *store, const struct lmq_topic *topic)
+{
+    return awaits(store, topic, true);
+}
+
+void lmq_topics_reclaim(const struct libmq_store *store)
+{
+    const struct lmq_table *topics = &store->catalogue.by_name;
+    for (size_t i = 0; !store->engine.closing && i < topics->count; i++) {
+        const struct lmq_topic *topic = topics->rows[i].item;
+        for (int32_t k = 0; lmq_topic_exists(topic) && k < topic->entry.partitions; k++)
+            lmq_cleaner_note_commit(topic->logs[k]);
+        lmq_topic_reclaim(topic);
+    }
+}
+
+void lmq_consumer_drop_pattern(struct libmq_consumer *consumer)
+{
+    if (!consumer->has_pattern)
+        return;
+    consumer->has_pattern = false;
+    regfree(&consumer->pattern);
+    lmq_list_remove(&consumer->pattern_link);
+    if (consumer->handle.topics_changed)
+        lmq_topics_reclaim(consumer->handle.store);
 }
 
 int lmq_subscription_find(const struct libmq_consumer *consumer, const char *topic,
@@ -294,10 +362,11 @@ int libmq_subscribe_pattern(struct libmq_consumer *consumer, const char *pattern
             regfree(&compiled);
         return rc;
     }
-    if (consumer->has_pattern)
-        regfree(&consumer->pattern);
+    lmq_consumer_drop_pattern(consumer);
     consumer->pattern = compiled;
     consumer->has_pattern = pattern;
+    if (pattern)
+        lmq_list_push(&consumer->handle.store->pattern_consumers, &consumer->pattern_link);
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
         struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
         subscription->unwanted =
@@ -305,7 +374,7 @@ int libmq_subscribe_pattern(struct libmq_consumer *consumer, const char *pattern
     }
     lmq_consumer_rejoin(consumer);
     if ((rc = follow_matches(consumer, err)) == 0 &&
-        !lmq_consumer_match(consumer, consumer->options.start_at_end))
+        !lmq_consumer_match(consumer, first_start(consumer, NULL)))
         rc = lmq_fail_memory(err);
     const int dropped = drop_unwanted(consumer, rc == 0 ? err : NULL);
     if (rc == 0 && (rc = dropped) == 0)

@@ -16,7 +16,7 @@ static int sync_topic(const struct lmq_topic *topic, int64_t deadline, struct li
         struct lmq_log *log = topic->logs[i];
         if (log->synced.end.offset < ends[i] &&
             (rc = lmq_writer_sync_by(log, ends[i], deadline, err)) != 0 &&
-            log->problem == LMQ_PROBLEM_SYNC_FAILED)
+            lmq_log_has_lost_writes(log))
             rc = lmq_log_fail_unsynced(log, err);
     }
     free(ends);

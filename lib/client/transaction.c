@@ -36,6 +36,9 @@ static int step_into(struct libmq_consumer *consumer, struct libmq_error *err)
 
 static void let_go(struct libmq_producer *producer)
 {
+    const struct lmq_transaction *transaction = producer->holder.transaction;
+    if (lmq_transaction_is_decided(transaction) && !transaction->commits)
+        producer->last_abort = ++store_of(producer)->aborts;
     producer->pledge = NULL;
     lmq_holder_let_go(&producer->holder);
 }
@@ -45,8 +48,6 @@ static void let_go(struct libmq_producer *producer)
 static void let_go_of_aborted(struct libmq_producer *producer)
 {
     lmq_producer_flush(producer, LIBMQ_FOREVER, NULL);
-    if (producer->refusing)
-        lmq_producer_report(producer, NULL);
     if (producer->pledge)
         lmq_pledge_rewind(producer->pledge);
     let_go(producer);
@@ -103,7 +104,7 @@ static int check_can_begin(struct libmq_producer *producer, struct libmq_error *
                  : lmq_producer_flush(producer, LIBMQ_FOREVER, err);
     if (rc == 0 && producer->holder.veto == LIBMQ_EFENCED)
         rc = lmq_holder_fail(&producer->holder, err);
-    return rc == 0 && producer->refusing ? lmq_producer_report(producer, err) : rc;
+    return rc;
 }
 
 static int begin(struct libmq_producer *producer, struct libmq_consumer *consumer,
@@ -115,9 +116,10 @@ static int begin(struct libmq_producer *producer, struct libmq_consumer *consume
         rc = lmq_fail(err, LIBMQ_EBUSY,
                       "the producer's transaction %s is prepared; resolve that first",
                       lmq_quote(producer->holder.transaction->record.label).text);
-    if (rc != 0 || (consumer && (rc = lmq_pledge_check(consumer, store, err)) != 0) ||
-        (rc = lmq_transaction_begin(&store->coordinator, &producer->holder,
-                                    producer->options.transaction_timeout_ms, err)) != 0)
+    if (rc == 0 && consumer && (rc = lmq_pledge_check(consumer, store, err)) == 0)
+        rc = lmq_consumer_check_abort(consumer, producer->last_abort, err);
+    if (rc != 0 || (rc = lmq_transaction_begin(&store->coordinator, &producer->holder,
+                                               producer->options.transaction_timeout_ms, err)) != 0)
         return rc;
     producer->transactions++;
     if (!consumer ||
@@ -161,9 +163,12 @@ static int bind(struct libmq_producer *producer, struct libmq_consumer *consumer
         return rc;
     if (!(producer->pledge = lmq_pledge_new(store, transaction, consumer)))
         return lmq_fail_memory(err);
+    struct libmq_error cause;
     if (lmq_transaction_is_decided(transaction))
         producer->pledge->participant.finish(&producer->pledge->participant, false);
-    return verdict;
+    else if (lmq_consumer_check_abort(consumer, producer->last_abort, &cause) != 0)
+        lmq_transaction_abort(transaction, &cause);
+    return lmq_producer_check_open(producer, err);
 }
 
 int libmq_transaction_add_offsets(struct libmq_producer *producer, struct libmq_consumer *consumer,

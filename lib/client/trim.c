@@ -17,6 +17,8 @@ static int resolve(struct lmq_log *log, int64_t *offset, struct libmq_error *err
                                 : lmq_log_resolve(log, LIBMQ_READ_COMMITTED, offset, err);
     if (rc != 0 || *offset <= lmq_log_cleanable_end(log))
         return rc;
+    if (lmq_log_has_unknown_holds(log))
+        return lmq_log_fail_unknown_holds(log, err);
     if (*offset > lmq_log_removable_end(log))
         lmq_error_set(err, LIBMQ_EBUSY,
                       "%s: an unfinished transaction starts at offset %" PRId64

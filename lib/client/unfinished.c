@@ -1,6 +1,9 @@
-/* libmq_transaction_list(). A read-only store knows an open transaction only by its records. */
+/* Unfinished transactions: listing them, and what a read-only store makes of those whose writer has
+ * died. Such a store knows an open transaction only by its records. */
 #include "client/store.h"
 
+#include "client/home.h"
+#include "log/load.h"
 #include "txn/name.h"
 
 struct listing {
@@ -39,21 +42,64 @@ static enum libmq_transaction_state state_of(const struct lmq_transaction *trans
     return transaction->was_prepared ? LIBMQ_TRANSACTION_PREPARED : LIBMQ_TRANSACTION_OPEN;
 }
 
-static bool covers(const struct lmq_transaction_record *record, const struct lmq_log *log,
-                   const struct lmq_source *source)
+/* The journal's record of the transaction that the source has open, or NULL. */
+static const struct lmq_transaction *find_stored(const struct lmq_coordinator *coordinator,
+                                                 const struct lmq_log *log,
+                                                 const struct lmq_source *source)
 {
-    for (size_t i = 0; record->producer_id == source->id && i < record->part_count; i++)
-        if (lmq_identity_equal(&record->parts[i].identity, &log->identity))
-            return source->open.first < record->parts[i].range.end;
-    return false;
+    LMQ_LIST_EACH (stored, &coordinator->transactions, struct lmq_transaction, link) {
+        const struct lmq_transaction_record *record = &stored->record;
+        for (size_t i = 0; record->producer_id == source->id && i < record->part_count; i++)
+            if (lmq_identity_equal(&record->parts[i].identity, &log->identity) &&
+                lmq_part_covers(&record->parts[i], source))
+                return stored;
+    }
+    return NULL;
+}
+
+/* Decides, as the next writer will, each open transaction that began before `end`. */
+static int decide_abandoned(const struct libmq_store *store, struct lmq_log *log, int64_t end,
+                            struct libmq_error *err)
+{
+    for (struct lmq_link *link = log->ledger ? log->ledger->open.first : NULL, *next; link;
+         link = next) {
+        struct lmq_source *source = LMQ_OWNER(link, struct lmq_source, open_link);
+        const struct lmq_transaction *stored = find_stored(&store->coordinator, log, source);
+        next = link->next;
+        if (source->open.first >= end ||
+            (stored ? !stored->commits : store->engine.journal_is_damaged))
+            continue;
+        if (!lmq_source_reserve(source))
+            return lmq_fail_memory(err);
+        lmq_source_conclude(log->ledger, source, stored != NULL);
+    }
+    lmq_log_wake_watches(log);
+    return 0;
+}
+
+int lmq_follow_abandoned(struct libmq_store *store, struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_engine *engine = &store->engine;
+    const int64_t end = log->visible.offset;
+    lmq_unlock(engine);
+    const bool has_writer = engine->io->is_locked(engine->io, LMQ_LOCK_NAME);
+    lmq_lock(engine);
+    if (has_writer)
+        return 0;
+    /* Whoever wrote the records before `end` is gone, so the journal has all that it decided. */
+    int rc = lmq_follow_journal(store, err);
+    /* A new writer may have deleted an outcome since, but only after it wrote the marker. */
+    lmq_unlock(engine);
+    rc = rc != 0 ? rc : lmq_log_follow(log, err);
+    lmq_lock(engine);
+    return rc != 0 ? rc : decide_abandoned(store, log, end, err);
 }
 
 static void add_open(struct listing *listing, const struct lmq_log *log,
                      const struct lmq_source *source)
 {
-    LMQ_LIST_EACH (stored, &listing->coordinator->transactions, struct lmq_transaction, link)
-        if (covers(&stored->record, log, source))
-            return;
+    if (find_stored(listing->coordinator, log, source))
+        return;
     for (struct libmq_transaction_info *info = listing->chain.first; info; info = info->next) {
         if (info->producer_id == source->id && info->state == LIBMQ_TRANSACTION_OPEN) {
             info->partitions++;

@@ -1,5 +1,5 @@
 /* The cleaner as the store sees it: its start and end, and its view of groups and of the clock. */
-#include "client/store.h"
+#include "client/consumer.h"
 
 #include "log/retention.h"
 
@@ -15,6 +15,8 @@ static int64_t least_commit(const struct lmq_log *log)
     /* An enrolment may have failed. */
     if (topic)
         lmq_upkeep_enrol(store, topic);
+    if (topic && lmq_topic_awaits_group(store, topic))
+        return 0;
     const int64_t least = lmq_groups_least_commit(&store->offsets.groups, &log->identity.topic,
                                                   log->identity.partition);
     /* With no group, it is up to the queues, if there are any. */
@@ -45,15 +47,15 @@ static void on_committed(struct lmq_offsets *offsets, const struct lmq_share *sh
         lmq_cleaner_note_commit(topic->logs[partition]);
 }
 
-static bool clock_has_stepped(const struct libmq_store *store)
+static bool clock_is_outdated(const struct libmq_store *store)
 {
-    return lmq_clock_has_stepped(&store->engine.clock, store->catalogue.clock);
+    return lmq_clock_is_outdated(&store->engine.clock, store->catalogue.clock);
 }
 
 static void keep_clock(struct lmq_job *job)
 {
     struct libmq_store *store = LMQ_OWNER(job, struct libmq_store, clock_keeper);
-    if (!clock_has_stepped(store))
+    if (!clock_is_outdated(store))
         return;
     lmq_unlock(&store->engine);
     /* Whoever has the lock may be waiting for a chore, and saves the clock with its change. */
@@ -66,7 +68,7 @@ static void keep_clock(struct lmq_job *job)
 
 static void check_clock(struct lmq_engine *engine)
 {
-    if (engine->cleaner.running && clock_has_stepped(store_of(engine)))
+    if (engine->cleaner.running && clock_is_outdated(store_of(engine)))
         lmq_engine_post_chore(engine, &store_of(engine)->clock_keeper, 0);
 }
 

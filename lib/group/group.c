@@ -64,6 +64,22 @@ bool lmq_share_is_stored(const struct lmq_share *share)
     return false;
 }
 
+bool lmq_share_has_commit(const struct lmq_share *share)
+{
+    for (size_t i = 0; !share->transient && i < share->seat_count; i++)
+        if (share->seats[i].committed != LIBMQ_OFFSET_NONE)
+            return true;
+    return false;
+}
+
+bool lmq_group_has_commit(const struct lmq_group *group)
+{
+    for (size_t i = 0; i < group->shares.count; i++)
+        if (lmq_share_has_commit(group->shares.rows[i].item))
+            return true;
+    return false;
+}
+
 void lmq_share_release(struct lmq_share *share)
 {
     if (share->users > 0 || lmq_share_is_stored(share))

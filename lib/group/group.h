@@ -30,7 +30,8 @@ struct lmq_group {
     enum libmq_assignor assignor;
     uint64_t generation;
     bool awaits_callback;
-    bool is_unplaced; /* the callback or the host has yet to answer this generation */
+    bool is_unplaced;         /* the callback or the host has yet to answer this generation */
+    bool has_unstored_starts; /* it has started at the end of partitions, and not committed since */
     int64_t rebalances;
     int64_t commits;
     char name[];
@@ -103,6 +104,9 @@ struct lmq_share *lmq_groups_seat(struct lmq_groups *groups, const char *name,
 
 /* Whether the journal has anything for it. */
 bool lmq_share_is_stored(const struct lmq_share *share);
+
+bool lmq_share_has_commit(const struct lmq_share *share);
+bool lmq_group_has_commit(const struct lmq_group *group);
 
 /* `metadata` becomes the seat's. */
 void lmq_seat_commit(struct lmq_seat *seat, int64_t offset, bool vouches, char *metadata);

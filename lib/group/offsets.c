@@ -136,6 +136,39 @@ bool lmq_offsets_disown(const struct lmq_offsets *offsets, const struct libmq_me
     return !group || !lmq_table_find(&group->shares, lmq_id_text(&commit.topic).text);
 }
 
+static void on_starts_stored(struct lmq_commit_call *call)
+{
+    free(call->commits);
+    free(call);
+}
+
+static bool lacks_start(const struct lmq_share *share, const struct lmq_seat *seat)
+{
+    return !share->transient && !share->forgotten && seat->initial > 0 &&
+           seat->committed == LIBMQ_OFFSET_NONE && seat->committing == 0;
+}
+
+/* Once a group has a commit, it reads any partition without one from the earliest record. So the
+ * ends at which it started are committed with its first. If that fails, it only reads more. */
+static void store_starts(struct lmq_offsets *offsets, struct lmq_group *group)
+{
+    struct lmq_commit_call *call = calloc(1, sizeof *call);
+    size_t capacity = 0;
+    group->has_unstored_starts = false;
+    if (!call)
+        return;
+    for (size_t i = 0; i < group->shares.count; i++) {
+        struct lmq_share *share = group->shares.rows[i].item;
+        for (size_t k = 0; k < share->seat_count; k++)
+            if (lacks_start(share, &share->seats[k]) &&
+                lmq_grow(&call->commits, &capacity, call->count + 1, sizeof *call->commits))
+                call->commits[call->count++] = (struct lmq_new_commit){
+                    .share = share, .partition = (int32_t)k, .offset = share->seats[k].initial};
+    }
+    call->done = on_starts_stored;
+    lmq_offsets_begin(offsets, call);
+}
+
 void lmq_offsets_apply(struct lmq_offsets *offsets, struct lmq_new_commit *commit)
 {
     if (commit->share->forgotten)
@@ -145,6 +178,8 @@ void lmq_offsets_apply(struct lmq_offsets *offsets, struct lmq_new_commit *commi
     commit->metadata = NULL;
     commit->share->group->commits++;
     offsets->committed(offsets, commit->share, commit->partition);
+    if (commit->share->group->has_unstored_starts && !commit->share->transient)
+        store_starts(offsets, commit->share->group);
 }
 
 static void end_call(struct lmq_commit_call *call)

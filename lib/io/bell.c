@@ -1,8 +1,7 @@
 #include "io/io.h"
+#include "io/posix.h"
 
-#include <errno.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 int lmq_bell_open(void)
 {
@@ -12,16 +11,16 @@ int lmq_bell_open(void)
 
 void lmq_bell_ring(int bell)
 {
-    eventfd_write(bell, 1);
+    LMQ_UNCANCELLED(eventfd_write(bell, 1));
 }
 
 void lmq_bell_hush(int bell)
 {
     eventfd_t rings;
-    eventfd_read(bell, &rings);
+    LMQ_UNCANCELLED(eventfd_read(bell, &rings));
 }
 
 void lmq_bell_close(int bell)
 {
-    close(bell);
+    lmq_close(bell);
 }

@@ -108,12 +108,20 @@ typedef int lmq_visit_fn(void *context, const char *name);
 struct lmq_io {
     uint32_t file_mode;  /* of new files; directories are searchable where that is readable */
     int64_t folio_bytes; /* the largest unit of the page cache */
+    bool reads_disk;     /* a file is dropped from the page cache each time that it is opened */
 
     /* Finds the store's directory; `create` makes it, but not its parents. */
     int (*attach)(struct lmq_io *io, const char *path, bool create);
-    /* Takes the writer's lock, or gives -EWOULDBLOCK and the holder's process id, 0 if unknown. */
+    /* Takes the writer's lock, or gives -EBUSY and the holder's process id, 0 if unknown. */
     int (*lock)(struct lmq_io *io, const char *path, long *holder);
-    /* Lets go of both. Open descriptors go on working. */
+    /* Whether a writer may have that lock. */
+    bool (*is_locked)(struct lmq_io *io, const char *path);
+    /* Whether another directory now stands where the store's was found. */
+    bool (*is_replaced)(struct lmq_io *io);
+    /* Whether `path` is gone, has fewer than `size` bytes, or is not the file that `fd` has open.
+     * `fd` may be -1. */
+    bool (*is_displaced)(struct lmq_io *io, int fd, const char *path, int64_t size);
+    /* Lets go of the directory and the lock. Open descriptors go on working. */
     void (*detach)(struct lmq_io *io);
     void (*destroy)(struct lmq_io *io);
 

@@ -95,7 +95,7 @@ static void plain_close(struct lmq_io_queue *queue)
     pthread_cond_broadcast(&plain->work);
     pthread_mutex_unlock(&plain->lock);
     for (size_t i = 0; i < plain->worker_count; i++)
-        pthread_join(plain->workers[i], NULL);
+        lmq_thread_join(plain->workers[i]);
     pthread_cond_destroy(&plain->work);
     pthread_cond_destroy(&plain->news);
     pthread_mutex_destroy(&plain->lock);

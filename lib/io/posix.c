@@ -1,5 +1,6 @@
 /* The io interface on Linux system calls. */
-#include "base/thread.h"
+#include "io/posix.h"
+
 #include "io/io.h"
 #include "io/signals.h"
 
@@ -10,8 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -26,25 +25,20 @@
 struct posix {
     struct lmq_io io;
     int root;   /* so that the host may chdir */
-    void *lock; /* the mapping that keeps the lock */
+    char *path; /* where that was found, with no links in it; or NULL */
+    struct lmq_store_lock *lock;
+    bool is_guest;     /* the store is another user's, */
+    struct stat model; /* and new files must be like this one */
 };
-
-/* Repeats a call that a signal interrupts, and gives its result or a negative errno. */
-#define SYSTEM(result, call)                                                                       \
-    do {                                                                                           \
-        (result) = (call);                                                                         \
-        if ((result) < 0)                                                                          \
-            (result) = -errno;                                                                     \
-    } while ((result) == -EINTR)
 
 static int root_of(const struct lmq_io *io)
 {
     return ((const struct posix *)io)->root;
 }
 
-static mode_t directory_mode(const struct lmq_io *io)
+void lmq_close(int fd)
 {
-    return io->file_mode | (io->file_mode & 0444) >> 2;
+    LMQ_UNCANCELLED(close(fd));
 }
 
 int lmq_above_standard_streams(int fd)
@@ -52,29 +46,30 @@ int lmq_above_standard_streams(int fd)
     if (fd < 0 || fd > STDERR_FILENO)
         return fd;
     int moved;
-    SYSTEM(moved, fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-    close(fd);
+    LMQ_SYSTEM(moved, fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+    lmq_close(fd);
     return moved;
 }
 
-static int open_at(int directory, const char *path, int flags, mode_t mode)
+int lmq_open_at(int directory, const char *path, int flags, mode_t mode)
 {
     int fd;
-    SYSTEM(fd, openat(directory, path, flags | O_CLOEXEC | O_NOCTTY, mode));
+    LMQ_SYSTEM(fd, openat(directory, path, flags | O_CLOEXEC | O_NOCTTY, mode));
     return lmq_above_standard_streams(fd);
 }
 
 static int posix_attach(struct lmq_io *io, const char *path, bool create)
 {
-    int root = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
+    int root = lmq_open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
     if (root == -ENOENT && create) {
-        SYSTEM(root, mkdir(path, directory_mode(io)));
+        LMQ_SYSTEM(root, mkdir(path, lmq_directory_mode(io->file_mode)));
         if (root == 0 || root == -EEXIST)
-            root = open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
+            root = lmq_open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, 0);
     }
     if (root < 0)
         return root;
     ((struct posix *)io)->root = root;
+    ((struct posix *)io)->path = realpath(path, NULL);
     return 0;
 }
 
@@ -87,7 +82,7 @@ static int64_t posix_read(struct lmq_io *io, int fd, void *data, size_t size, in
         posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     while (done < size) {
         ssize_t got;
-        SYSTEM(got, pread(fd, (char *)data + done, size - done, position + (int64_t)done));
+        LMQ_SYSTEM(got, pread(fd, (char *)data + done, size - done, position + (int64_t)done));
         if (got < 0)
             return got;
         if (got == 0)
@@ -104,7 +99,7 @@ static int64_t posix_write(struct lmq_io *io, int fd, const struct iovec *pieces
     struct lmq_signal_guard guard;
     ssize_t written;
     lmq_signals_hold(&guard);
-    SYSTEM(written, pwritev(fd, pieces, count, position));
+    LMQ_SYSTEM(written, pwritev(fd, pieces, count, position));
     lmq_signals_release(&guard, written == -EFBIG);
     return written;
 }
@@ -113,48 +108,101 @@ static int64_t posix_write(struct lmq_io *io, int fd, const struct iovec *pieces
 static void posix_write_back(struct lmq_io *io, int fd, int64_t position)
 {
     (void)io;
-    sync_file_range(fd, position, 0, SYNC_FILE_RANGE_WRITE);
+    LMQ_UNCANCELLED(sync_file_range(fd, position, 0, SYNC_FILE_RANGE_WRITE));
 }
 
-/* A descriptor would pass the lock on to forked children, who could keep it after our death. A
- * mapping holds the lock just as well, and can be withheld from them. */
-static int keep_lock(struct posix *posix, int fd)
+static int posix_open(struct lmq_io *io, const char *path, enum lmq_open_how how)
 {
-    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
-    if (mapping == MAP_FAILED)
-        return -errno;
-    posix->lock = mapping;
-    return madvise(mapping, 1, MADV_DONTFORK) == 0 ? 0 : -errno;
+    const struct posix *posix = (const struct posix *)io;
+    const int flags = how == LMQ_OPEN_READ      ? O_RDONLY
+                      : how == LMQ_OPEN_REPLACE ? O_RDWR | O_TRUNC
+                                                : O_RDWR;
+    const bool creates = how == LMQ_OPEN_CREATE || how == LMQ_OPEN_REPLACE;
+    const int fd =
+        creates && posix->is_guest
+            ? lmq_create_like(&posix->model, posix->root, path, flags, io->file_mode)
+            : lmq_open_at(posix->root, path, flags | (creates ? O_CREAT : 0), io->file_mode);
+    if (fd >= 0 && io->reads_disk)
+        posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    return fd;
+}
+
+static void find_owner(struct posix *posix, const char *path)
+{
+    posix->is_guest =
+        fstatat(posix->root, path, &posix->model, 0) == 0 && posix->model.st_uid != geteuid();
+}
+
+/* The lock file is never replaced, so it shows whose store this is. When root makes that file, it
+ * goes to the owner of the directory. */
+static int open_lock_file(struct posix *posix, const char *path)
+{
+    if (geteuid() == 0)
+        find_owner(posix, ".");
+    const int fd = posix_open(&posix->io, path, LMQ_OPEN_CREATE);
+    find_owner(posix, path);
+    return fd;
 }
 
 static int posix_lock(struct lmq_io *io, const char *path, long *holder)
 {
+    struct posix *posix = (struct posix *)io;
     char text[HOLDER_DIGITS + 2] = {0};
-    const int fd = open_at(root_of(io), path, O_RDWR | O_CREAT, io->file_mode);
+    const int fd = open_lock_file(posix, path);
     if (fd < 0)
         return fd;
-    int rc;
-    SYSTEM(rc, flock(fd, LOCK_EX | LOCK_NB));
-    if (rc == -EWOULDBLOCK) {
+    const int rc = lmq_store_lock_take(posix->root, path, &posix->lock);
+    if (rc == -EBUSY) {
         posix_read(io, fd, text, HOLDER_DIGITS, 0);
         *holder = strtol(text, NULL, 10);
-    } else if (rc == 0 && (rc = keep_lock((struct posix *)io, fd)) == 0) {
+    } else if (rc == 0) {
         /* Only for the message above, so a full disk may refuse it. */
         snprintf(text, sizeof text, "%*d\n", HOLDER_DIGITS, (int)getpid());
         posix_write(io, fd, &(struct iovec){text, HOLDER_DIGITS + 1}, 1, 0);
     }
-    close(fd);
+    lmq_close(fd);
     return rc;
+}
+
+static bool posix_is_locked(struct lmq_io *io, const char *path)
+{
+    return lmq_store_lock_is_held(root_of(io), path);
+}
+
+static bool is_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static bool posix_is_replaced(struct lmq_io *io)
+{
+    const struct posix *posix = (const struct posix *)io;
+    struct stat ours;
+    struct stat named;
+    return posix->path && stat(posix->path, &named) == 0 && fstat(posix->root, &ours) == 0 &&
+           !is_same_file(&ours, &named);
+}
+
+static bool posix_is_displaced(struct lmq_io *io, int fd, const char *path, int64_t size)
+{
+    struct stat ours;
+    struct stat named;
+    if (fstatat(root_of(io), path, &named, 0) != 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ESTALE;
+    return named.st_size < size ||
+           (fd >= 0 && fstat(fd, &ours) == 0 && !is_same_file(&ours, &named));
 }
 
 static void posix_detach(struct lmq_io *io)
 {
     struct posix *posix = (struct posix *)io;
     if (posix->lock)
-        munmap(posix->lock, 1);
+        lmq_store_lock_release(posix->lock);
     if (posix->root >= 0)
-        close(posix->root);
+        lmq_close(posix->root);
+    free(posix->path);
     posix->lock = NULL;
+    posix->path = NULL;
     posix->root = -1;
 }
 
@@ -164,21 +212,10 @@ static void posix_destroy(struct lmq_io *io)
     free(io);
 }
 
-static int posix_open(struct lmq_io *io, const char *path, enum lmq_open_how how)
-{
-    static const int flags[] = {
-        [LMQ_OPEN_READ] = O_RDONLY,
-        [LMQ_OPEN_UPDATE] = O_RDWR,
-        [LMQ_OPEN_CREATE] = O_RDWR | O_CREAT,
-        [LMQ_OPEN_REPLACE] = O_RDWR | O_CREAT | O_TRUNC,
-    };
-    return open_at(root_of(io), path, flags[how], io->file_mode);
-}
-
 static void posix_close(struct lmq_io *io, int fd)
 {
     (void)io;
-    close(fd);
+    lmq_close(fd);
 }
 
 static int posix_truncate(struct lmq_io *io, int fd, int64_t size)
@@ -187,7 +224,7 @@ static int posix_truncate(struct lmq_io *io, int fd, int64_t size)
     struct lmq_signal_guard guard;
     int rc;
     lmq_signals_hold(&guard);
-    SYSTEM(rc, ftruncate(fd, size));
+    LMQ_SYSTEM(rc, ftruncate(fd, size));
     lmq_signals_release(&guard, rc == -EFBIG);
     return rc;
 }
@@ -198,8 +235,9 @@ static int posix_allocate(struct lmq_io *io, int fd, int64_t size)
     struct lmq_signal_guard guard;
     int number;
     lmq_signals_hold(&guard);
-    while ((number = posix_fallocate(fd, 0, size)) == EINTR)
-        continue;
+    do
+        LMQ_UNCANCELLED(number = posix_fallocate(fd, 0, size));
+    while (number == EINTR);
     lmq_signals_release(&guard, number == EFBIG);
     return -number;
 }
@@ -230,7 +268,7 @@ static int posix_sync(struct lmq_io *io, int fd, enum lmq_sync_site site)
     (void)io;
     (void)site;
     int rc;
-    SYSTEM(rc, fdatasync(fd));
+    LMQ_SYSTEM(rc, fdatasync(fd));
     return rc;
 }
 
@@ -241,7 +279,7 @@ static int64_t posix_send(struct lmq_io *io, int to, int fd, size_t size, int64_
     off_t offset = position;
     ssize_t sent;
     lmq_signals_hold(&guard);
-    SYSTEM(sent, sendfile(to, fd, &offset, size));
+    LMQ_SYSTEM(sent, sendfile(to, fd, &offset, size));
     lmq_signals_release(&guard, sent != (ssize_t)size && sent != -EAGAIN);
     return sent;
 }
@@ -252,7 +290,7 @@ static int64_t posix_send_bytes(struct lmq_io *io, int to, const void *data, siz
     struct lmq_signal_guard guard;
     ssize_t sent;
     lmq_signals_hold(&guard);
-    SYSTEM(sent, write(to, data, size));
+    LMQ_SYSTEM(sent, write(to, data, size));
     lmq_signals_release(&guard, sent != (ssize_t)size && sent != -EAGAIN);
     return sent;
 }
@@ -261,7 +299,7 @@ static int64_t posix_size(struct lmq_io *io, const char *path)
 {
     struct stat status;
     int rc;
-    SYSTEM(rc, fstatat(root_of(io), path, &status, 0));
+    LMQ_SYSTEM(rc, fstatat(root_of(io), path, &status, 0));
     /* A pipe has no size, and to open it would wait for its writer. */
     return rc < 0 ? rc : S_ISFIFO(status.st_mode) ? -ESPIPE : status.st_size;
 }
@@ -269,52 +307,56 @@ static int64_t posix_size(struct lmq_io *io, const char *path)
 static int posix_rename(struct lmq_io *io, const char *from, const char *to)
 {
     int rc;
-    SYSTEM(rc, renameat(root_of(io), from, root_of(io), to));
+    LMQ_SYSTEM(rc, renameat(root_of(io), from, root_of(io), to));
     return rc;
 }
 
 static int posix_remove(struct lmq_io *io, const char *path)
 {
     int rc;
-    SYSTEM(rc, unlinkat(root_of(io), path, 0));
+    LMQ_SYSTEM(rc, unlinkat(root_of(io), path, 0));
     return rc;
 }
 
 static int posix_make_directory(struct lmq_io *io, const char *path)
 {
+    const struct posix *posix = (const struct posix *)io;
+    const mode_t mode = lmq_directory_mode(io->file_mode);
+    if (posix->is_guest)
+        return lmq_mkdir_like(&posix->model, posix->root, path, mode);
     int rc;
-    SYSTEM(rc, mkdirat(root_of(io), path, directory_mode(io)));
+    LMQ_SYSTEM(rc, mkdirat(posix->root, path, mode));
     return rc;
 }
 
 static int posix_remove_directory(struct lmq_io *io, const char *path)
 {
     int rc;
-    SYSTEM(rc, unlinkat(root_of(io), path, AT_REMOVEDIR));
+    LMQ_SYSTEM(rc, unlinkat(root_of(io), path, AT_REMOVEDIR));
     return rc;
 }
 
 static int posix_sync_directory(struct lmq_io *io, const char *path, enum lmq_sync_site site)
 {
     (void)site;
-    const int fd = open_at(root_of(io), path, O_RDONLY | O_DIRECTORY, 0);
+    const int fd = lmq_open_at(root_of(io), path, O_RDONLY | O_DIRECTORY, 0);
     if (fd < 0)
         return fd;
     int rc;
-    SYSTEM(rc, fsync(fd));
-    close(fd);
+    LMQ_SYSTEM(rc, fsync(fd));
+    lmq_close(fd);
     return rc;
 }
 
 static int posix_list(struct lmq_io *io, const char *path, lmq_visit_fn *visit, void *context)
 {
-    const int fd = open_at(root_of(io), path, O_RDONLY | O_DIRECTORY, 0);
+    const int fd = lmq_open_at(root_of(io), path, O_RDONLY | O_DIRECTORY, 0);
     if (fd < 0)
         return fd;
     DIR *directory = fdopendir(fd);
     if (!directory) {
         const int number = errno;
-        close(fd);
+        lmq_close(fd);
         return -number;
     }
     int rc = 0;
@@ -388,15 +430,17 @@ static int64_t posix_disk_size(struct lmq_io *io)
 
 struct lmq_io *lmq_posix_new(void)
 {
-    struct posix *posix = malloc(sizeof *posix);
+    struct posix *posix = calloc(1, sizeof *posix);
     if (!posix)
         return NULL;
     posix->root = AT_FDCWD;
-    posix->lock = NULL;
     posix->io = (struct lmq_io){
         .folio_bytes = sysconf(_SC_PAGESIZE) * sysconf(_SC_PAGESIZE) / 8,
         .attach = posix_attach,
         .lock = posix_lock,
+        .is_locked = posix_is_locked,
+        .is_replaced = posix_is_replaced,
+        .is_displaced = posix_is_displaced,
         .detach = posix_detach,
         .destroy = posix_destroy,
         .open = posix_open,

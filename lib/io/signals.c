@@ -1,7 +1,7 @@
 #include "io/signals.h"
 
-#include <errno.h>
-#include <pthread.h>
+#include "io/posix.h"
+
 #include <time.h>
 
 void lmq_signals_hold(struct lmq_signal_guard *guard)
@@ -25,7 +25,8 @@ void lmq_signals_hold(struct lmq_signal_guard *guard)
 void lmq_signals_release(const struct lmq_signal_guard *guard, bool raised)
 {
     const struct timespec no_wait = {0};
-    while (raised && sigtimedwait(&guard->swallows, NULL, &no_wait) < 0 && errno == EINTR)
-        continue;
+    int swallowed;
+    if (raised)
+        LMQ_SYSTEM(swallowed, sigtimedwait(&guard->swallows, NULL, &no_wait));
     pthread_sigmask(SIG_SETMASK, &guard->mask, NULL);
 }

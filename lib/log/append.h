@@ -130,6 +130,11 @@ static inline int lmq_writer_sync(struct lmq_log *log, int64_t offset, struct li
 /* Sets the log's problem, and fails whatever is not yet acknowledged. */
 void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number);
 
+/* Halts the log if the next open would not find its last segment. Writes and syncs to a file that
+ * has been removed succeed, so nothing else would show it. `fd` is the segment's descriptor, or -1.
+ * Releases the lock meanwhile. */
+void lmq_writer_check_place(struct lmq_log *log, int fd);
+
 /* Waits until every append of a closing engine is settled and every log is synced. */
 void lmq_writers_drain(struct lmq_engine *engine);
 

@@ -146,10 +146,11 @@ void lmq_cleaner_press(struct lmq_engine *engine, const struct lmq_space *space)
 
 /* The log with the oldest first segment. Unless a batch is waiting, or a finished segment would go
  * in its place, one that is still being written is spared. */
-static struct lmq_log *victim_under(const struct lmq_engine *engine, const struct lmq_space *space)
+static struct lmq_log *victim_under(const struct lmq_engine *engine, const struct lmq_space *space,
+                                    bool is_awaited)
 {
     struct lmq_log *oldest = NULL;
-    bool is_worth_it = lmq_space_is_blocked(space);
+    bool is_worth_it = is_awaited;
     LMQ_LIST_EACH (log, &engine->cleaner.tended, struct lmq_log, tended) {
         if (!is_under(log, space) || !has_droppable(log))
             continue;
@@ -163,16 +164,29 @@ static struct lmq_log *victim_under(const struct lmq_engine *engine, const struc
 
 static struct lmq_log *victim_for(const struct lmq_engine *engine, struct lmq_space *space)
 {
-    struct lmq_log *victim = lmq_space_is_pressed(space) ? victim_under(engine, space) : NULL;
+    struct lmq_log *victim = lmq_space_is_pressed(space)
+                                 ? victim_under(engine, space, lmq_space_is_blocked(space))
+                                 : NULL;
     /* A batch that was refused, and does not wait, must not go on costing others their records. */
     if (!victim && (!engine->space_waiters.first || !lmq_space_is_blocked(space)))
         space->wanted = 0;
     return victim;
 }
 
+bool lmq_cleaner_free_disk(struct lmq_engine *engine)
+{
+    struct lmq_cleaner *cleaner = &engine->cleaner;
+    const bool has_victim = victim_under(engine, &engine->space, true);
+    if (!cleaner->running || (!has_victim && !lmq_ghosts_are_leaving(engine)))
+        return false;
+    cleaner->disk_is_full = cleaner->may_be_full = true;
+    return lmq_engine_run_chore(engine, &cleaner->sweep);
+}
+
 static void drop_oldest(struct lmq_engine *engine)
 {
-    struct lmq_log *victim = NULL;
+    struct lmq_log *victim =
+        engine->cleaner.disk_is_full ? victim_under(engine, &engine->space, true) : NULL;
     const struct lmq_space *tried = NULL;
     engine->cleaner.may_be_full = false;
     if (lmq_ghosts_are_leaving(engine))
@@ -223,8 +237,11 @@ static void sweep(struct lmq_job *job)
         look_at(LMQ_LIST_POP(&cleaner->due, struct lmq_log, look));
     /* What retention frees need not be dropped. */
     if (cleaner->may_be_full && cleaner->running &&
-        (!cleaner->due.first || engine->space_waiters.first))
+        (!cleaner->due.first || engine->space_waiters.first || cleaner->disk_is_full)) {
         drop_oldest(engine);
+        /* A write that still finds no room asks again. */
+        cleaner->disk_is_full = false;
+    }
     post_sweep(engine);
 }
 

@@ -42,6 +42,7 @@ struct lmq_cleaner {
     struct lmq_job alarm;
     struct lmq_job reaper;
     bool may_be_full;
+    bool disk_is_full; /* a write waits for one segment to be dropped */
     int64_t slice_timeout_ms;
     /* The second is for internal logs, which must not wait for a large topic. */
     struct lmq_compactor compactors[2];
@@ -80,6 +81,10 @@ void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure
  * stopped a batch, and asks every policy under it for what it can free. */
 void lmq_cleaner_relieve(struct lmq_engine *engine);
 void lmq_cleaner_press(struct lmq_engine *engine, const struct lmq_space *space);
+
+/* For a write that has found the disk full: has the oldest segment dropped that may be. Returns
+ * whether there is one, so that the write is worth trying again. */
+bool lmq_cleaner_free_disk(struct lmq_engine *engine);
 
 /* How much room in this account can be had by dropping. */
 int64_t lmq_cleaner_droppable(const struct lmq_engine *engine, const struct lmq_space *space);

@@ -15,13 +15,21 @@ void lmq_clock_start(struct lmq_clock *clock, struct lmq_io *io, struct lmq_read
     const int64_t earlier = date + LMQ_MIN(last.skew_ms, 0);
     const int64_t later = date + LMQ_MAX(last.skew_ms, 0);
     const int64_t now = later - last.ms < last.ms - earlier ? later : earlier;
-    *clock = (struct lmq_clock){io, LMQ_MAX(now, last.ms) - io->uptime(io)};
+    *clock = (struct lmq_clock){io, last.ms - io->uptime(io), LMQ_MAX(now - last.ms, 0)};
+    if (last.ms == 0 || clock->downtime_ms <= LMQ_PLAUSIBLE_DOWNTIME_MS)
+        lmq_clock_advance(clock, clock->downtime_ms);
+}
+
+void lmq_clock_advance(struct lmq_clock *clock, int64_t ms)
+{
+    clock->origin_ms += ms;
+    clock->downtime_ms = LMQ_MAX(clock->downtime_ms - ms, 0);
 }
 
 void lmq_clock_witness(struct lmq_clock *clock, int64_t ms)
 {
     const int64_t ahead = LMQ_MIN(ms, LMQ_MAX_CLOCK_MS / 2) - lmq_clock_now(clock);
-    clock->origin_ms += LMQ_MAX(ahead, 0);
+    lmq_clock_advance(clock, LMQ_MAX(ahead, 0));
 }
 
 struct lmq_reading lmq_clock_read(const struct lmq_clock *clock)
@@ -31,7 +39,8 @@ struct lmq_reading lmq_clock_read(const struct lmq_clock *clock)
     return (struct lmq_reading){now, llabs(skew_ms) < LEAST_STEP_MS ? 0 : skew_ms};
 }
 
-bool lmq_clock_has_stepped(const struct lmq_clock *clock, struct lmq_reading since)
+bool lmq_clock_is_outdated(const struct lmq_clock *clock, struct lmq_reading last)
 {
-    return llabs(lmq_clock_read(clock).skew_ms - since.skew_ms) >= LEAST_STEP_MS;
+    const struct lmq_reading now = lmq_clock_read(clock);
+    return llabs(now.skew_ms - last.skew_ms) >= LEAST_STEP_MS || now.ms - last.ms >= LMQ_DAY_MS;
 }

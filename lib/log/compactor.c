@@ -33,7 +33,7 @@ static struct dirt measure(const struct lmq_log *log)
 
 static bool has_ripe_tombstones(struct lmq_log *log)
 {
-    return log->upkeep.tombstones_end > 0 &&
+    return log->upkeep.tombstones_end > 0 && lmq_log_may_purge(log) &&
            lmq_cleaner_has_passed(log, log->upkeep.tombstones_ms, log->settings.grace_ms);
 }
 
@@ -58,7 +58,8 @@ void lmq_compactor_consider(struct lmq_log *log)
     struct lmq_compactor *compactor = compactor_of(log);
     const struct dirt dirt = measure(log);
     const struct lmq_summary *last = &lmq_log_last(log)->summary;
-    if (log->dirty.list || compactor->log == log || log->is_unreadable)
+    if (log->dirty.list || compactor->log == log || log->is_unreadable ||
+        lmq_log_has_unknown_holds(log))
         return;
     if (!log->unborn && is_worth_a_pass(log, &dirt)) {
         lmq_list_push(&compactor->queue, &log->dirty);
@@ -106,8 +107,8 @@ static void run(struct lmq_job *job)
         post(compactor, rc == 1 ? 0 : CONTESTED_DELAY_MS);
         return;
     }
-    /* Trying again would only find the same bytes. */
-    log->is_unreadable = rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED;
+    /* Trying again would only find the same bytes. An internal log's next pass steps over them. */
+    log->is_unreadable = (rc == LIBMQ_ECORRUPT && !log->is_internal) || rc == LIBMQ_EUNSUPPORTED;
     if (rc != 0)
         lmq_cleaner_back_off(log, &failure);
     end_pass(compactor);

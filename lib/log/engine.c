@@ -11,6 +11,8 @@
 struct sleeper {
     struct lmq_link link;
     pthread_cond_t *cond;
+    lmq_cancelled_fn *cancelled; /* or NULL */
+    void *context;
 };
 
 void lmq_engine_init(struct lmq_engine *engine, struct lmq_io *io,
@@ -82,14 +84,19 @@ void lmq_vigil_end(struct lmq_engine *engine, struct lmq_vigil *vigil)
         engine->due_bits |= atomic_exchange(&vigil->bit, 0);
 }
 
-/* It releases the lock without lmq_unlock(). */
-static void sleep_on(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline)
+/* For a thread that is about to release the lock in a wait, and so without lmq_unlock(). */
+static void wake_vigils(struct lmq_engine *engine)
 {
     if (engine->due_bits) {
         engine->gong++;
         lmq_futex_wake(&engine->gong, engine->due_bits);
         engine->due_bits = 0;
     }
+}
+
+static void sleep_on(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline)
+{
+    wake_vigils(engine);
     lmq_cond_wait(cond, &engine->lock, deadline);
 }
 
@@ -250,7 +257,7 @@ static int start_io_thread(struct lmq_engine *engine, struct libmq_error *err)
         return lmq_fail_system(err, number, "cannot start a thread");
     engine->has_io_thread = true;
     while (engine->start_result > 0)
-        pthread_cond_wait(&engine->quiet, &engine->lock);
+        lmq_cond_wait(&engine->quiet, &engine->lock, LMQ_NEVER);
     return 0;
 }
 
@@ -282,14 +289,35 @@ void lmq_engine_stop(struct lmq_engine *engine)
     pthread_cond_broadcast(&engine->chore_bell);
     lmq_unlock(engine);
     if (engine->has_io_thread)
-        pthread_join(engine->io_thread, NULL);
+        lmq_thread_join(engine->io_thread);
     else if (engine->queue)
         engine->queue->close(engine->queue);
     for (uint32_t i = 0; i < engine->chore_thread_count; i++)
-        pthread_join(engine->chore_threads[i], NULL);
+        lmq_thread_join(engine->chore_threads[i]);
 }
 
 bool lmq_engine_wait(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline)
+{
+    return lmq_engine_wait_cancellable(engine, cond, deadline, NULL, NULL);
+}
+
+static void on_cancelled(void *argument)
+{
+    struct sleeper *sleeper = argument;
+    lmq_list_remove(&sleeper->link);
+    sleeper->cancelled(sleeper->context);
+}
+
+static void sleep_cancellable(struct lmq_engine *engine, struct sleeper *sleeper, int64_t deadline)
+{
+    wake_vigils(engine);
+    pthread_cleanup_push(on_cancelled, sleeper);
+    lmq_cond_wait_cancellable(sleeper->cond, &engine->lock, deadline);
+    pthread_cleanup_pop(0);
+}
+
+bool lmq_engine_wait_cancellable(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline,
+                                 lmq_cancelled_fn *cancelled, void *context)
 {
     if (has_passed(engine, deadline))
         return false;
@@ -297,9 +325,12 @@ bool lmq_engine_wait(struct lmq_engine *engine, pthread_cond_t *cond, int64_t de
         lmq_engine_step(engine, deadline);
         return true;
     }
-    struct sleeper sleeper = {.cond = cond};
+    struct sleeper sleeper = {.cond = cond, .cancelled = cancelled, .context = context};
     lmq_list_push(&engine->sleepers, &sleeper.link);
-    sleep_on(engine, cond, deadline);
+    if (cancelled)
+        sleep_cancellable(engine, &sleeper, deadline);
+    else
+        sleep_on(engine, cond, deadline);
     lmq_list_remove(&sleeper.link);
     return true;
 }

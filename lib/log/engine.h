@@ -37,6 +37,7 @@ struct lmq_engine {
     _Atomic uint32_t gong;    /* counts the wakes of vigils */
     uint32_t due_bits;        /* of the vigils to wake, once the lock is free */
     bool closing;             /* no new work is accepted */
+    bool journal_is_damaged;  /* so queues, groups and transactions may be missing */
     pthread_cond_t quiet;     /* something that others wait out has ended */
     struct lmq_list sleepers; /* in lmq_engine_wait() */
     struct lmq_budget budget;
@@ -132,6 +133,12 @@ int64_t lmq_engine_deadline(const struct lmq_engine *engine, int64_t timeout_ms)
 
 /* Sleeps on `cond`, and may wake for no reason. False, without sleeping, past the deadline. */
 bool lmq_engine_wait(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline);
+
+/* The same, but pthread_cancel() can end the thread here, unless `cancelled` is NULL. That function
+ * is then called with the lock, and must finish the public call and release the lock. */
+typedef void lmq_cancelled_fn(void *context);
+bool lmq_engine_wait_cancellable(struct lmq_engine *engine, pthread_cond_t *cond, int64_t deadline,
+                                 lmq_cancelled_fn *cancelled, void *context);
 
 /* Sets `closing` and wakes every waiter to see it. */
 void lmq_engine_begin_closing(struct lmq_engine *engine);

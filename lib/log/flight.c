@@ -17,8 +17,16 @@
 #define PAD_AFTER_WRITES 64
 #define PAD_PIECE_BYTES 4096
 
-void lmq_log_reject_aloud(struct lmq_log *log, const struct libmq_error *cause)
+#define PLACE_CHECK_MS 1000
+#define ROOM_RETRY_MS 5
+
+void lmq_log_retry_or_reject(struct lmq_log *log, const struct libmq_error *cause)
 {
+    if (cause->code == LIBMQ_ENOSPC && lmq_cleaner_free_disk(log->engine)) {
+        lmq_writer_end_gathering(log);
+        lmq_engine_post_later(log->engine, &log->room_timer, ROOM_RETRY_MS);
+        return;
+    }
     lmq_notice(log->engine, LIBMQ_LOG_ERROR, "records for %s were not written: %s", log->directory,
                cause->message);
     lmq_log_reject(log, cause);
@@ -85,7 +93,7 @@ static void fail_write(struct lmq_log *log, int number)
     log->needs_reserve = cause.code == LIBMQ_ENOSPC && lmq_may_draw(log, lmq_first_queued(log)) &&
                          log->engine->reserve.size > 0;
     if (!log->needs_reserve)
-        lmq_log_reject_aloud(log, &cause);
+        lmq_log_retry_or_reject(log, &cause);
 }
 
 /* Whether padding already holds all that the first queued batch lacks. It would then be read as
@@ -213,11 +221,26 @@ static void pad(struct lmq_log *log)
         flight->pieces[flight->write.piece_count++] = lmq_piece(zeros, sizeof zeros);
 }
 
+static void check_place(struct lmq_log *log)
+{
+    const int64_t now = lmq_engine_ticks(log->engine);
+    if (now < log->next_place_check)
+        return;
+    log->next_place_check = now + PLACE_CHECK_MS * LMQ_NS_PER_MS;
+    /* No other write may start, nor the flight end, while the lock is released. */
+    log->flight->writing = true;
+    lmq_writer_check_place(log, log->flight->write.fd);
+    log->flight->writing = false;
+}
+
 void lmq_flight_write(struct lmq_log *log, bool by_caller)
 {
     struct lmq_engine *engine = log->engine;
     struct lmq_flight *flight = log->flight;
     struct lmq_request *write = &flight->write;
+    check_place(log);
+    if (log->problem)
+        return;
     const int64_t size = gather(log);
     if (size == 0) {
         fail_write(log, EOVERFLOW);

@@ -50,7 +50,8 @@ static inline bool lmq_must_wait_for_reserve(const struct lmq_log *log,
 void lmq_flight_write(struct lmq_log *log, bool by_caller);
 void lmq_flight_sync(struct lmq_log *log, bool by_caller);
 
-/* lmq_log_reject(), with a notice. */
-void lmq_log_reject_aloud(struct lmq_log *log, const struct libmq_error *cause);
+/* For queued batches that could not be written. If the disk is full and another segment can be
+ * dropped, they are tried again shortly. Else they are rejected, with a notice. */
+void lmq_log_retry_or_reject(struct lmq_log *log, const struct libmq_error *cause);
 
 #endif

@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define UNKNOWN_HOLDS                                                                              \
+    "the journal is damaged, and may have lost queues or groups, so no record is removed; create " \
+    "any that are missing again, and then repair the store"
+#define DISPLACED "its files, or the store's directory, were removed or replaced"
+
 static void run_checkpoint(struct lmq_job *job)
 {
     struct lmq_log *log = LMQ_OWNER(job, struct lmq_log, checkpoint);
@@ -73,6 +78,7 @@ void lmq_log_retire(struct lmq_log *log)
     lmq_list_remove(&log->pump.link);
     lmq_list_remove(&log->sync_timer.link);
     lmq_list_remove(&log->gather_timer.link);
+    lmq_list_remove(&log->room_timer.link);
     lmq_engine_cancel_chore(engine, &log->checkpoint);
     lmq_log_wake_watches(log);
     lmq_memory_clear(log);
@@ -100,10 +106,14 @@ void lmq_log_retire(struct lmq_log *log)
 int lmq_log_close(struct lmq_log *log, struct libmq_error *err)
 {
     int rc = 0;
+    lmq_lock(log->engine);
+    if (log->counters.writes > 0 && !log->problem)
+        lmq_writer_check_place(log, -1);
+    lmq_unlock(log->engine);
     if (!log->engine->read_only)
         lmq_log_checkpoint(log, true);
     lmq_lock(log->engine);
-    if (log->problem == LMQ_PROBLEM_SYNC_FAILED)
+    if (lmq_log_has_lost_writes(log))
         rc = lmq_log_fail_unsynced(log, err);
     lmq_unlock(log->engine);
     lmq_log_retire(log);
@@ -158,6 +168,9 @@ int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err)
         rc = lmq_fail(err, LIBMQ_EIO,
                       "%s takes no records until the store is reopened, since a sync failed (%s)",
                       name, cause);
+    else if (log->problem == LMQ_PROBLEM_DISPLACED)
+        rc = lmq_fail(err, LIBMQ_EIO,
+                      "%s takes no records until the store is reopened, since " DISPLACED, name);
     else if (log->problem == LMQ_PROBLEM_UNRECOVERED)
         rc = lmq_fail(err, LIBMQ_EIO,
                       "%s: recovery could not finish (%s); mend that and reopen the store", name,
@@ -181,10 +194,17 @@ int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err)
 
 int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err)
 {
-    lmq_error_set(err, LIBMQ_EUNKNOWN,
-                  "%s: a sync failed (%s), so its last records may or may not be stored; it takes "
-                  "no more until the store is reopened",
-                  log->directory, strerror(log->problem_number));
+    if (log->problem == LMQ_PROBLEM_DISPLACED)
+        lmq_error_set(err, LIBMQ_EUNKNOWN,
+                      "%s: " DISPLACED
+                      ", so its records may be lost; it takes no more until the store is reopened",
+                      log->directory);
+    else
+        lmq_error_set(
+            err, LIBMQ_EUNKNOWN,
+            "%s: a sync failed (%s), so its last records may or may not be stored; it takes "
+            "no more until the store is reopened",
+            log->directory, strerror(log->problem_number));
     if (err)
         err->system_error = log->problem_number;
     return lmq_log_blame(log, LIBMQ_EUNKNOWN, err);
@@ -253,7 +273,23 @@ struct lmq_hold *lmq_log_first_hold(const struct lmq_log *log)
 
 int64_t lmq_log_cleanable_end(const struct lmq_log *log)
 {
+    if (lmq_log_has_unknown_holds(log))
+        return log->start;
     const struct lmq_hold *hold = lmq_log_first_hold(log);
     const int64_t end = lmq_log_removable_end(log);
     return hold ? LMQ_MIN(end, LMQ_MAX(hold->offset, log->start)) : end;
+}
+
+int lmq_log_fail_unknown_holds(const struct lmq_log *log, struct libmq_error *err)
+{
+    return lmq_log_blame(log, lmq_fail(err, LIBMQ_ECORRUPT, "%s: " UNKNOWN_HOLDS, log->directory),
+                         err);
+}
+
+void lmq_log_note_damage(struct lmq_log *log, const struct libmq_error *failure)
+{
+    if (!log->engine->journal_is_damaged && !log->engine->read_only)
+        lmq_notice(log->engine, LIBMQ_LOG_ERROR, UNKNOWN_HOLDS);
+    log->engine->journal_is_damaged = true;
+    log->damaged_end = LMQ_MAX(log->damaged_end, failure->end_offset);
 }

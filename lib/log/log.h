@@ -32,6 +32,7 @@ struct lmq_log_settings {
 enum lmq_problem {
     LMQ_PROBLEM_NONE,
     LMQ_PROBLEM_SYNC_FAILED,
+    LMQ_PROBLEM_DISPLACED,   /* its files were removed or replaced while it was open */
     LMQ_PROBLEM_UNRECOVERED, /* there was no room to make the tail safe */
     LMQ_PROBLEM_MISSING,     /* with these three it can't be read either */
     LMQ_PROBLEM_FOREIGN,
@@ -130,15 +131,16 @@ struct lmq_log {
     struct lmq_list queue;    /* appends to be written */
     struct lmq_list unsynced; /* appends that are written and wait for a sync */
     int64_t queued_bytes;
-    int64_t padded_to;     /* the last segment's file holds zeros from its batches up to here */
-    uint32_t small_writes; /* in a row */
-    bool junk;             /* a failed write may have left bytes after the last whole batch */
-    bool sync_due;         /* the sync interval has passed */
-    bool prepared;         /* its files are ready for appends; only the writer touches this */
-    bool roll_due;         /* the cleaner wants the last segment finished */
-    bool needs_reserve;    /* a write that may draw on it found the disk full */
-    int roll_failure;      /* the errno of the last roll that was due */
-    uint32_t awaited;      /* calls that wait on `quiet` for a sync or a roll */
+    int64_t padded_to;        /* the last segment's file holds zeros from its batches up to here */
+    uint32_t small_writes;    /* in a row */
+    bool junk;                /* a failed write may have left bytes after the last whole batch */
+    bool sync_due;            /* the sync interval has passed */
+    bool prepared;            /* its files are ready for appends; only the writer touches this */
+    bool roll_due;            /* the cleaner wants the last segment finished */
+    bool needs_reserve;       /* a write that may draw on it found the disk full */
+    int64_t next_place_check; /* a write from then on first checks that the file is in place */
+    int roll_failure;         /* the errno of the last roll that was due */
+    uint32_t awaited;         /* calls that wait on `quiet` for a sync or a roll */
     const struct lmq_lane *gatherer; /* whose burst the next sync waits for, or NULL */
     struct lmq_flight *flight;
     struct lmq_link berth; /* on the engine's `flying` or `starved` */
@@ -146,6 +148,7 @@ struct lmq_log {
     struct lmq_job preparation;
     struct lmq_job sync_timer;
     struct lmq_job gather_timer;
+    struct lmq_job room_timer; /* while it is set, writes wait for room on the disk */
     struct lmq_job checkpoint;
 
     int64_t cost; /* in the accounts of space, with these two */
@@ -160,9 +163,10 @@ struct lmq_log {
     int64_t resting_until; /* after a failure */
     uint32_t passes;
     bool is_claimed;
-    bool is_contested;  /* another wants the claim */
-    bool is_unreadable; /* to compaction */
-    bool is_condemned;  /* its topic's deletion is durable */
+    bool is_contested;   /* another wants the claim */
+    bool is_unreadable;  /* to compaction */
+    int64_t damaged_end; /* in an internal log, the end of the last damage that was read; or 0 */
+    bool is_condemned;   /* its topic's deletion is durable */
 };
 
 /* A log with no segments, to be made or loaded. Neither needs the lock. */
@@ -175,7 +179,7 @@ void lmq_log_free(struct lmq_log *log);
 void lmq_log_retire(struct lmq_log *log);
 
 /* Saves the durable end and the index of a log that has no I/O left, and then retires it. Returns
- * LIBMQ_EUNKNOWN if a sync had failed. Called without the lock. */
+ * LIBMQ_EUNKNOWN if it has lost writes. Called without the lock. */
 int lmq_log_close(struct lmq_log *log, struct libmq_error *err);
 
 /* Records that are accepted from now on get these settings. */
@@ -206,13 +210,30 @@ struct lmq_hold *lmq_log_first_hold(const struct lmq_log *log);
 /* Records before this are needed by no transaction and no hold. It may be INT64_MAX. */
 int64_t lmq_log_cleanable_end(const struct lmq_log *log);
 
+/* Whether any record may be needed by a queue or group that a damaged journal has lost. Nothing is
+ * then removed until a repair, but by dropping the oldest. The second describes that. */
+static inline bool lmq_log_has_unknown_holds(const struct lmq_log *log)
+{
+    return log->engine->journal_is_damaged && !log->is_internal && !log->memory;
+}
+
+int lmq_log_fail_unknown_holds(const struct lmq_log *log, struct libmq_error *err);
+
+/* Notes that an internal log can't be read in the range that `failure` gives. */
+void lmq_log_note_damage(struct lmq_log *log, const struct libmq_error *failure);
+
 /* How many records it holds. */
 int64_t lmq_log_records(const struct lmq_log *log);
 
 /* Describes `problem`, and returns the code for a call that it stops. */
 int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err);
 
-/* Describes what a failed sync means for the records that it should have covered. */
+/* Whether records that it has written may not be stored. The second describes that. */
+static inline bool lmq_log_has_lost_writes(const struct lmq_log *log)
+{
+    return log->problem == LMQ_PROBLEM_SYNC_FAILED || log->problem == LMQ_PROBLEM_DISPLACED;
+}
+
 int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err);
 
 /* Returns 0 if `offset` is from the start to the visible end, else LIBMQ_ERANGE or the problem. */

@@ -42,6 +42,16 @@ struct lmq_pass {
     int64_t dropped;
 };
 
+/* The segments of an internal log stay as they are up to its last damage, for a repair to find. The
+ * later ones are still compacted, so that commits don't fill the disk meanwhile. */
+static int64_t first_rewritable(const struct lmq_log *log)
+{
+    if (log->damaged_end <= log->start)
+        return log->start;
+    const size_t next = lmq_log_segment_at(log, log->damaged_end - 1) + 1;
+    return next < log->segment_count ? log->segments[next]->summary.base : log->visible.offset;
+}
+
 static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_log *log = pass->log;
@@ -51,7 +61,8 @@ static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
     pass->offset = LMQ_MAX(log->start, upkeep->compacted_end);
     const size_t first_spared = lmq_log_segment_at(log, lmq_log_cleanable_end(log));
     pass->map_end = LMQ_MAX(log->segments[first_spared]->summary.base, upkeep->compacted_end);
-    if (lmq_clock_now(&engine->clock) - upkeep->tombstones_ms >= log->settings.grace_ms)
+    if (lmq_log_may_purge(log) &&
+        lmq_clock_now(&engine->clock) - upkeep->tombstones_ms >= log->settings.grace_ms)
         pass->purge_end = upkeep->tombstones_end;
     const int rc =
         lmq_io_check(engine->io->random(engine->io, &seed, sizeof seed), "make", "a seed", err);
@@ -216,14 +227,9 @@ static int read_on(struct lmq_pass *pass, run_fn *take, struct libmq_error *err)
     if (rc == 0)
         rc = take(pass, &run, &failure);
     lmq_lock(log->engine);
-    /* An internal log's damage was reported at the open, and must not make it grow for good. */
-    if (rc == LIBMQ_ECORRUPT && log->is_internal) {
-        if (pass->stage == PROBING)
-            pass->stage = OPENING;
-        else
-            pass->offset = LMQ_MAX(failure.end_offset, pass->offset + 1);
-        return 0;
-    }
+    /* The next pass will start after it. */
+    if (rc == LIBMQ_ECORRUPT && log->is_internal)
+        lmq_log_note_damage(log, &failure);
     const bool was_overtaken = rc == LIBMQ_ERANGE && pass->offset < log->start;
     return rc == 0 || was_overtaken ? 0 : lmq_error_copy(err, &failure);
 }
@@ -371,10 +377,10 @@ int lmq_pass_step(struct lmq_pass *pass, struct libmq_error *err)
         return lmq_fail(err, LIBMQ_ECLOSED, "the store is closed");
     if (pass->kind == LMQ_PASS_KEYS && !log->settings.compacts)
         return 0;
-    pass->offset = LMQ_MAX(pass->offset, log->start);
+    pass->offset = LMQ_MAX(pass->offset, first_rewritable(log));
     if (pass->stage == MAPPING && pass->offset >= pass->map_end) {
         pass->stage = PROBING;
-        pass->offset = log->start;
+        pass->offset = first_rewritable(log);
     }
     int rc = 0;
     switch (pass->stage) {

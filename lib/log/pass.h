@@ -33,4 +33,10 @@ void lmq_pass_end(struct lmq_pass *pass);
 /* All three. */
 int lmq_pass_run(struct lmq_log *log, enum lmq_pass_kind kind, struct libmq_error *err);
 
+/* A tombstone must stay while older records of its key may, as they do in a damaged journal. */
+static inline bool lmq_log_may_purge(const struct lmq_log *log)
+{
+    return log->damaged_end == 0 && !lmq_log_has_unknown_holds(log);
+}
+
 #endif

@@ -64,6 +64,11 @@ int lmq_log_read(struct lmq_log *log, enum libmq_isolation isolation, int64_t of
             rc = read_run(&view, isolation, offset, place, run, err);
         again = rc == LIBMQ_EAGAIN || lmq_view_was_emptied(&view, rc);
     }
+    if (rc == LIBMQ_ECORRUPT && log->is_internal) {
+        lmq_lock(log->engine);
+        lmq_log_note_damage(log, err);
+        lmq_unlock(log->engine);
+    }
     return rc;
 }
 

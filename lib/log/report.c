@@ -69,7 +69,7 @@ void lmq_notices_deliver(struct lmq_engine *engine)
     for (struct notice *notice; (notice = LMQ_LIST_POP(&reports->notices, struct notice, link));) {
         reports->notice_count--;
         lmq_unlock(engine);
-        reports->log(reports->log_context, notice->level, notice->message);
+        LMQ_UNCANCELLED(reports->log(reports->log_context, notice->level, notice->message));
         free(notice);
         lmq_lock(engine);
     }

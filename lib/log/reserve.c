@@ -3,9 +3,42 @@
 #include "log/engine.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 /* Small, since another program that is filling the disk takes what we leave of each. */
 #define PIECE_BYTES (64 * LMQ_KIB)
+
+/* Enough for a trim to start a new segment while the journal is compacted. */
+#define SPARE_INODES 8
+
+static struct lmq_path spare_path(int number)
+{
+    struct lmq_path path;
+    snprintf(path.text, sizeof path.text, LMQ_RESERVE_NAME ".%d", number);
+    return path;
+}
+
+static int make_spares(struct lmq_io *io)
+{
+    for (int i = 1; i <= SPARE_INODES; i++) {
+        const struct lmq_path path = spare_path(i);
+        if (io->size(io, path.text) >= 0)
+            continue;
+        const int fd = io->open(io, path.text, LMQ_OPEN_CREATE);
+        if (fd < 0)
+            return fd;
+        io->close(io, fd);
+    }
+    return 0;
+}
+
+static bool remove_spare(struct lmq_io *io)
+{
+    for (int i = SPARE_INODES; i >= 1; i--)
+        if (io->remove(io, spare_path(i).text) == 0)
+            return true;
+    return false;
+}
 
 static void set_size(struct lmq_engine *engine, int64_t size, bool is_short)
 {
@@ -66,7 +99,8 @@ int lmq_reserve_refill(struct lmq_engine *engine, struct libmq_error *err)
 {
     struct lmq_reserve *reserve = &engine->reserve;
     pthread_mutex_lock(&reserve->lock);
-    const int result = grow(engine);
+    const int grown = grow(engine);
+    const int result = grown != 0 || reserve->goal == 0 ? grown : make_spares(engine->io);
     const bool is_short = lacks_space(result);
     set_size(engine, reserve->size, is_short);
     pthread_mutex_unlock(&reserve->lock);
@@ -81,15 +115,15 @@ bool lmq_reserve_draw(struct lmq_engine *engine, int rc)
         return false;
     pthread_mutex_lock(&reserve->lock);
     const int64_t rest = LMQ_MAX(reserve->size - PIECE_BYTES, 0);
-    const bool has_some = reserve->size > 0;
     /* Producers must have stopped by the time that there is room. */
-    if (has_some)
-        set_size(engine, reserve->size, true);
-    const bool freed = has_some && resize(engine, rest) == 0;
-    if (freed)
+    set_size(engine, reserve->size, true);
+    const bool freed_blocks = reserve->size > 0 && resize(engine, rest) == 0;
+    if (freed_blocks)
         set_size(engine, rest, true);
+    /* ENOSPC does not say which of the two has run out. */
+    const bool freed_inode = remove_spare(engine->io);
     pthread_mutex_unlock(&reserve->lock);
-    return freed;
+    return freed_blocks || freed_inode;
 }
 
 int lmq_reserve_put(struct lmq_engine *engine, lmq_put_fn *put, const char *path,

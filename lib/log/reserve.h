@@ -1,6 +1,7 @@
-/* A file that holds some of the disk back. When the disk is full, it gives way a piece at a time to
- * the small writes that get a store out of that: commits, manifests and the catalogue. Records are
- * written only while it is whole. These are called without the engine lock. */
+/* Files that hold some of the disk back: one has blocks, and a few empty ones have inodes. When the
+ * disk is full, the reserve gives way a piece at a time to the small writes that get a store out of
+ * that: commits, manifests and the catalogue. Records are written only while it is whole. These are
+ * called without the engine lock. */
 #ifndef LMQ_LOG_RESERVE_H
 #define LMQ_LOG_RESERVE_H
 

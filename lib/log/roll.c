@@ -157,7 +157,8 @@ void lmq_log_checkpoint(struct lmq_log *log, bool closing)
     pthread_mutex_lock(&log->files);
     lmq_lock(engine);
     const struct lmq_summary synced = log->synced;
-    const bool usable = lmq_log_readable(log) && log->segment_count > 0 && !log->unborn;
+    const bool usable = lmq_log_readable(log) && log->problem != LMQ_PROBLEM_DISPLACED &&
+                        log->segment_count > 0 && !log->unborn;
     const bool has_excess = closing && (log->junk || log->padded_to > 0) && !log->problem;
     lmq_unlock(engine);
 

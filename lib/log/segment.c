@@ -181,6 +181,23 @@ int lmq_segment_pin(struct lmq_segment *segment, const char *directory)
     return pin_and_unlock(segment, opened);
 }
 
+int lmq_segment_pin_to_read(struct lmq_segment *segment, const char *directory)
+{
+    struct lmq_cache *cache = segment->cache;
+    const int fd = lmq_segment_pin(segment, directory);
+    pthread_mutex_lock(&cache->lock);
+    const bool is_extra = fd >= 0 && segment->pins == 1 && cache->open > cache->limit;
+    pthread_mutex_unlock(&cache->lock);
+    if (!is_extra)
+        return fd;
+    /* The kernel gives out the lowest free number, so every descriptor below `fd` is in use. */
+    const uint64_t limit = cache->io->descriptor_limit(cache->io);
+    if ((uint64_t)fd < limit - LMQ_MIN(cache->limit, limit / 4))
+        return fd;
+    lmq_segment_unpin(segment);
+    return -EMFILE;
+}
+
 void lmq_segment_unpin(struct lmq_segment *segment)
 {
     struct lmq_cache *cache = segment->cache;

@@ -88,6 +88,10 @@ void lmq_segment_retire(struct lmq_segment *segment);
 int lmq_segment_pin(struct lmq_segment *segment, const char *directory);
 void lmq_segment_unpin(struct lmq_segment *segment);
 
+/* The same for a reader. Past the cache's limit, it gives -EMFILE rather than take one of the last
+ * descriptors of the process, which appends need. */
+int lmq_segment_pin_to_read(struct lmq_segment *segment, const char *directory);
+
 /* The segment's index, with the cache lock held until lmq_segment_index_done(). */
 struct lmq_index *lmq_segment_index(struct lmq_segment *segment);
 void lmq_segment_index_done(struct lmq_segment *segment);

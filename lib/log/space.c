@@ -11,8 +11,9 @@
 #define ROLL_BYTES (4 * BLOCK_BYTES + NAMES_BYTES)
 /* A roll by age may follow every write, and a write that leaves batches behind takes 128. */
 #define AGE_ROLL_BYTES (ROLL_BYTES / 128)
-/* Its directory, its lock, and the last blocks of the catalogue and of its draft. */
-#define STORE_BYTES (4 * BLOCK_BYTES)
+/* Its directory, its lock, its last downtime, and the last blocks of the catalogue and its draft.
+ */
+#define STORE_BYTES (5 * BLOCK_BYTES)
 /* In an internal log's segments: what it may grow by until it is compacted, with one for that. */
 #define RESERVE_SEGMENTS 4
 #define COMMIT_SEGMENTS 6

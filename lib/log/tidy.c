@@ -107,6 +107,8 @@ int lmq_log_trim(struct lmq_log *log, int64_t offset, struct libmq_error *err)
 int lmq_log_clean(struct lmq_log *log, struct libmq_error *err)
 {
     const int64_t end = log->visible.offset;
+    if (log->tended.list && lmq_log_has_unknown_holds(log))
+        return lmq_log_fail_unknown_holds(log, err);
     int rc = log->problem ? lmq_log_fail(log, err) : lmq_writer_sync(log, end, err);
     if (rc == 0)
         rc = retain(log, true, err);

@@ -49,8 +49,9 @@ int lmq_view_fail(const struct lmq_view *view, int result, struct libmq_error *e
 {
     const struct lmq_path path =
         lmq_segment_path(view->log->directory, view->summary.base, LMQ_SEGMENT_SUFFIX);
-    return lmq_log_blame(view->log, lmq_fail_system(err, -result, "cannot read %s", path.text),
-                         err);
+    const char *hint = result == -EMFILE ? " until slices or other files are closed" : "";
+    return lmq_log_blame(view->log,
+                         lmq_fail_system(err, -result, "cannot read %s%s", path.text, hint), err);
 }
 
 int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,
@@ -64,7 +65,7 @@ int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,
         const struct lmq_mark first = lmq_first_mark(view->summary.base);
         const struct lmq_mark end = view->summary.end;
         const int fd =
-            offset < end.offset ? lmq_segment_pin(view->segment, log->directory) : -ENOENT;
+            offset < end.offset ? lmq_segment_pin_to_read(view->segment, log->directory) : -ENOENT;
         if (fd >= 0) {
             lmq_scan_start(&view->scan, log->engine->io, fd, window, first, end);
             return 0;

@@ -70,7 +70,8 @@ static enum move next_write(const struct lmq_log *log)
 static enum move next_move(const struct lmq_log *log)
 {
     const struct lmq_flight *flight = log->flight;
-    const bool pending = log->queue.first || log->lanes.first || log->roll_due;
+    const bool pending =
+        ((log->queue.first || log->lanes.first) && !log->room_timer.link.list) || log->roll_due;
     if (!flight)
         return pending && !log->memory && !log->berth.list ? MOVE_BOARD : MOVE_NONE;
     if (flight->preparing)
@@ -215,7 +216,7 @@ void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number)
     log->problem_number = number;
     lmq_space_wake(log->engine);
     pthread_cond_broadcast(&log->engine->quiet);
-    if (problem == LMQ_PROBLEM_SYNC_FAILED) {
+    if (lmq_log_has_lost_writes(log)) {
         struct libmq_error failure;
         lmq_log_fail_unsynced(log, &failure);
         lmq_notice(log->engine, LIBMQ_LOG_ERROR, "%s", failure.message);
@@ -227,6 +228,19 @@ void lmq_writer_halt(struct lmq_log *log, enum lmq_problem problem, int number)
         lmq_list_remove(&log->berth);
         abandon(log);
     }
+}
+
+void lmq_writer_check_place(struct lmq_log *log, int fd)
+{
+    struct lmq_io *io = log->engine->io;
+    const struct lmq_summary last = lmq_log_last(log)->summary;
+    lmq_unlock(log->engine);
+    const struct lmq_path path = lmq_segment_path(log->directory, last.base, LMQ_SEGMENT_SUFFIX);
+    const bool is_displaced =
+        io->is_replaced(io) || io->is_displaced(io, fd, path.text, last.end.position);
+    lmq_lock(log->engine);
+    if (is_displaced)
+        lmq_writer_halt(log, LMQ_PROBLEM_DISPLACED, ESTALE);
 }
 
 static void prepare(struct lmq_log *log)
@@ -253,7 +267,7 @@ static void prepare(struct lmq_log *log)
     if (was_due)
         end_roll(log, rc == 0 ? NULL : &cause);
     if ((rc != 0 || refilled != 0) && !log->problem && log->queue.first)
-        lmq_log_reject_aloud(log, &cause);
+        lmq_log_retry_or_reject(log, &cause);
 }
 
 /* Batches that were collected come uncompressed, since that is done under the lock. */
@@ -443,8 +457,14 @@ static void on_sync_timer(struct lmq_job *job)
     lmq_writer_kick(log);
 }
 
+static void on_room_timer(struct lmq_job *job)
+{
+    lmq_writer_kick(LMQ_OWNER(job, struct lmq_log, room_timer));
+}
+
 void lmq_writer_init(struct lmq_log *log)
 {
+    log->room_timer.run = on_room_timer;
     log->pump.run = pump;
     log->preparation.run = run_preparation;
     log->sync_timer.run = on_sync_timer;

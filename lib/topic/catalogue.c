@@ -3,6 +3,7 @@
 #include "log/files.h"
 #include "log/load.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 struct lmq_topic *lmq_catalogue_find(const struct lmq_catalogue *catalogue, const char *name)
@@ -96,6 +97,9 @@ int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_cata
     catalogue->max_bytes = file->max_bytes;
     catalogue->clock = file->clock;
     lmq_clock_start(&catalogue->engine->clock, catalogue->engine->io, file->clock);
+    /* A reader removes nothing, so it can take the calendar at its word. */
+    if (catalogue->engine->read_only)
+        lmq_clock_advance(&catalogue->engine->clock, catalogue->engine->clock.downtime_ms);
     lmq_space_open(catalogue->engine,
                    catalogue->new_max_bytes ? catalogue->new_max_bytes : file->max_bytes);
     for (size_t i = 0; rc == 0 && i < file->count; i++) {
@@ -259,6 +263,10 @@ int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
         return lmq_fail_system(
             err, catalogue->sync_failure,
             "topics can't change until the store is reopened, since a sync failed");
+    if (io->is_replaced(io))
+        return lmq_fail_system(
+            err, ESTALE,
+            "another directory has taken the place of the store's, so reopen the store");
     struct lmq_buffer bytes = {0};
     catalogue->revision++;
     const struct lmq_reading clock = lmq_clock_read(&catalogue->engine->clock);

@@ -119,6 +119,14 @@ static inline bool lmq_transaction_is_decided(const struct lmq_transaction *tran
     return transaction->stage >= LMQ_MARKING;
 }
 
+/* Whether a stored part is the transaction that its producer has open in that partition. One that
+ * starts elsewhere is the producer's next. */
+static inline bool lmq_part_covers(const struct lmq_stored_part *part,
+                                   const struct lmq_source *source)
+{
+    return source->open.first >= part->range.first && source->open.first < part->range.end;
+}
+
 /* Describes the holder's veto, and returns it. */
 int lmq_holder_fail(const struct lmq_holder *holder, struct libmq_error *err);
 

@@ -46,6 +46,18 @@ TEST(a_change_to_any_byte_of_any_file_is_found_and_placed)
     sim_free(&sim);
 }
 
+/* In a segment or in a manifest; by a verify or by a repair. */
+LOOP_TEST(damage_on_the_disk_is_found_though_the_page_cache_is_sound, 4)
+{
+    const char *path = _i % 2 ? "t-0/manifest" : SEGMENT(0);
+    stage_store(&sim, 1);
+    sim_find(sim_find(sim.disk.root, "store"), path)->stored.data[30] ^= 1;
+    const struct tally tally = _i / 2 ? run_repair(&sim, false) : run_verify(&sim, "store");
+    ck_assert(tally.rc == 0 && tally.findings == 1);
+    ck_assert_str_eq(tally.file, path);
+    sim_free(&sim);
+}
+
 TEST(bytes_added_to_a_file_are_found)
 {
     const char *const paths[] = {"libmq.catalogue", "t-0/manifest", "t-0/end",

@@ -67,7 +67,8 @@ TEST(reading_ahead_finds_a_file_that_was_cut_short)
     OK(libmq_request_slice(events, "t", 0, 0, SLICE_OPTIONS(.read_ahead = true), 0, NULL, ERR));
     const struct libmq_event *event = await_event(events);
     REQUIRE(event->status == LIBMQ_ECORRUPT && !event->slice);
-    end();
+    OK(libmq_events_close(events, ERR));
+    FAILS(LIBMQ_EUNKNOWN, libmq_close(store, ERR));
 }
 
 DURABILITY_TEST(a_cancel_ends_only_a_request_that_still_waits)

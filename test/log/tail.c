@@ -112,7 +112,7 @@ TEST(a_torn_tail_is_cut_on_a_full_disk)
 TEST(a_tail_that_there_is_no_room_to_rewrite_is_left_for_the_next_open)
 {
     stage(3, 16);
-    file_delete(&sim, "libmq.reserve");
+    use_up_reserve(&sim);
     sim.trap = (struct sim_trap){SIM_FAIL, SIM_WRITE, .number = ENOSPC};
     struct libmq_store *store = scene_open(&sim);
     ck_assert_uint_eq(count_findings(store, LIBMQ_FOUND_UNAVAILABLE), 1);

@@ -5,11 +5,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -252,20 +249,6 @@ TEST(a_peer_that_hangs_up_is_an_error_and_the_hosts_signals_stay_as_they_were)
     ck_assert_uint_eq(libmq_slice_describe(slice)->remaining, remaining);
     libmq_slice_close(slice);
     OK(libmq_close(store, ERR));
-}
-
-/* As a container's profile does. It binds this test's process and no other. */
-static void refuse_system_call(uint32_t call, uint32_t number)
-{
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | number),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    const struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
-    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
-    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
 LOOP_TEST(the_plain_back_end_takes_over_where_a_sandbox_refuses_io_uring, 3)

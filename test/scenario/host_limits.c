@@ -152,6 +152,34 @@ BACKEND_TEST(a_store_goes_on_once_the_host_gives_descriptors_back)
     check_and_retire(&run, 0);
 }
 
+BACKEND_TEST(open_slices_leave_the_descriptors_that_appends_need)
+{
+    enum {
+        LIMIT = 64
+    };
+    struct libmq_slice *slices[LIMIT + 1];
+    const rlim_t before = set_limit(RLIMIT_NOFILE, LIMIT);
+    struct libmq_store *store = open_store(BACKEND);
+    OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.segment_bytes = 1024), ERR));
+    append_numbered(store, "t", 0, 0, LIMIT + 1, 600);
+    int64_t count = 0;
+    while (libmq_slice_open(store, "t", 0, count, 0, NULL, &slices[count], ERR) == 0)
+        count++;
+    ck_assert_int_eq(test_error.system_error, EMFILE);
+    SAYS("until slices or other files are closed");
+    ck_assert_int_gt(count, LIMIT / 2);
+
+    OK(libmq_topic_create(store, "u", TOPIC_OPTIONS(.partitions = 3), ERR));
+    append_numbered(store, "u", 2, 0, 3, 8);
+    append_numbered(store, "t", 0, LIMIT + 1, 3, 600);
+    OK(libmq_group_commit(store, "g", &(struct libmq_offset){.topic = "t"}, 1, ERR));
+    while (count > 0)
+        libmq_slice_close(slices[--count]);
+    assert_numbered(store, "t", 0, LIMIT + 4);
+    OK(libmq_close(store, ERR));
+    set_limit(RLIMIT_NOFILE, before);
+}
+
 BACKEND_TEST(a_thread_that_cannot_start_fails_the_open_or_is_done_without)
 {
     const size_t descriptors = count_descriptors();
@@ -162,7 +190,8 @@ BACKEND_TEST(a_thread_that_cannot_start_fails_the_open_or_is_done_without)
         shortage_arm(SHORTAGE_OF_THREADS, successes);
         const int rc = live(&run, BACKEND, EAGAIN);
         failed = shortage_disarm(SHORTAGE_OF_THREADS);
-        REQUIRE(rc == 0 ? successes > 0 : failed && !run.store && !tree_has("store"));
+        REQUIRE(rc == 0 ? successes > 0
+                        : failed && !run.store && !tree_has("store/libmq.catalogue"));
         REQUIRE(count_descriptors() == descriptors);
         AWAIT(count_library_threads() == 0);
         check_and_retire(&run, successes);

@@ -157,7 +157,9 @@ static bool audit_partition(struct model *model, struct model_topic *topic, int3
                             struct libmq_store *store)
 {
     struct model_partition *partition = &topic->partitions[index];
-    struct contents contents = {.info = partition_of(store, topic->name, index)};
+    struct contents contents = {.info = any_partition_of(store, topic->name, index)};
+    if (contents.info.problem)
+        return model_violate(model, "%s-%d is unavailable", topic->name, index);
     const int64_t end = contents.info.end_offset;
     if (!audit_bounds(model, topic, index, &contents.info))
         return false;

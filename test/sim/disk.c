@@ -144,10 +144,19 @@ struct sim_node *sim_find(struct sim_node *from, const char *path)
     return !directory || strcmp(name, ".") == 0 ? directory : look_up(&directory->names, name);
 }
 
+size_t sim_disk_inodes(const struct sim_disk *disk)
+{
+    size_t count = 0;
+    for (const struct sim_node *node = disk->nodes; node; node = node->next)
+        count += node->reachable || node->is_orphan;
+    return count;
+}
+
 struct sim_node *sim_make(struct sim_disk *disk, struct sim_node *directory, const char *name,
                           bool is_directory)
 {
-    if (disk->capacity && disk->used + SIM_SECTOR > disk->capacity)
+    if ((disk->capacity && disk->used + SIM_SECTOR > disk->capacity) ||
+        (disk->max_inodes && sim_disk_inodes(disk) >= disk->max_inodes))
         return NULL;
     struct sim_node *node = new_node(disk, is_directory);
     record(directory, NULL, name, node);

@@ -71,6 +71,7 @@ struct sim_disk {
     size_t used;     /* bytes, in whole sectors, with one more for each file */
     size_t capacity; /* 0 for no limit */
     size_t most_used;
+    size_t max_inodes; /* 0 for no limit */
 };
 
 /* What a sync that begins now will cover. */
@@ -82,6 +83,9 @@ struct sim_cover {
 void sim_disk_init(struct sim_disk *disk, uint64_t seed);
 void sim_disk_free(struct sim_disk *disk);
 void sim_disk_cut_power(struct sim_disk *disk);
+
+/* The files and directories that have a name or a descriptor. */
+size_t sim_disk_inodes(const struct sim_disk *disk);
 
 /* Makes everything durable, as a long quiet time would. */
 void sim_disk_settle(struct sim_disk *disk);
@@ -99,6 +103,7 @@ void sim_file_truncate(struct sim_disk *disk, struct sim_node *file, size_t size
 struct sim_cover sim_file_cover(const struct sim_disk *disk, const struct sim_node *file);
 void sim_file_sync(struct sim_node *file, struct sim_cover cover);
 void sim_file_fail_sync(struct sim_disk *disk, struct sim_node *file);
+void sim_file_drop_cache(struct sim_node *file);
 void sim_file_cut_power(struct sim_disk *disk, struct sim_node *file);
 size_t sim_file_space(size_t size);
 

@@ -119,6 +119,14 @@ void sim_file_fail_sync(struct sim_disk *disk, struct sim_node *file)
     file->write_count = 0;
 }
 
+/* A file with unsynced changes keeps all its pages. */
+void sim_file_drop_cache(struct sim_node *file)
+{
+    if (file->write_count == 0 && file->stored.size == file->seen.size && file->seen.size > 0 &&
+        file->smallest_size == file->seen.size)
+        memcpy(file->seen.data, file->stored.data, file->seen.size);
+}
+
 enum fate {
     FATE_DROPPED,
     FATE_LANDED,

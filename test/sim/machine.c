@@ -23,7 +23,7 @@ void sim_heal(struct sim *sim)
     sim->trap = sim->second_trap = (struct sim_trap){0};
     sim->failure_odds = sim->short_write_odds = 0;
     sim->stalled = sim->syncs_stalled = false;
-    sim->disk.capacity = 0;
+    sim->disk.capacity = sim->disk.max_inodes = 0;
     LMQ_LIST_EACH (process, &sim->processes, struct sim_process, link)
         process->next_write_fails = 0;
 }

@@ -40,6 +40,7 @@ static int sim_attach(struct lmq_io *io, const char *path, bool create)
     if (rc != 0)
         return rc;
     struct sim_node *top = process->sim->disk.root;
+    *stpncpy(process->path, path, sizeof process->path - 1) = '\0';
     if ((process->root = sim_find(top, path)))
         return 0;
     if (!create)
@@ -65,6 +66,8 @@ static int sim_open_file(struct lmq_io *io, const char *path, enum lmq_open_how 
         return -EISDIR;
     if (how == LMQ_OPEN_REPLACE)
         sim_file_truncate(disk_to_change(io), file, 0);
+    if (io->reads_disk)
+        sim_file_drop_cache(file);
 
     int fd = 0;
     while (fd < SIM_MAX_DESCRIPTORS && process->files[fd])
@@ -92,19 +95,44 @@ static void sim_close(struct lmq_io *io, int fd)
     process->sim->descriptors--;
 }
 
+static bool sim_is_locked(struct lmq_io *io, const char *path)
+{
+    struct sim_process *process = process_of(io);
+    (void)path;
+    if (!process->writes && admit(io, SIM_READ) != 0)
+        return true;
+    LMQ_LIST_EACH (other, &process->sim->processes, struct sim_process, link)
+        if (other->has_lock && !other->dead && other->root == process->root)
+            return true;
+    return false;
+}
+
 static int sim_lock(struct lmq_io *io, const char *path, long *holder)
 {
-    struct sim *sim = process_of(io)->sim;
     const int fd = sim_open_file(io, path, LMQ_OPEN_CREATE);
     if (fd < 0)
         return fd;
     sim_close(io, fd);
     *holder = 1;
-    LMQ_LIST_EACH (other, &sim->processes, struct sim_process, link)
-        if (other->has_lock && !other->dead && other->root == process_of(io)->root)
-            return -EWOULDBLOCK;
+    if (sim_is_locked(io, path))
+        return -EBUSY;
     process_of(io)->has_lock = true;
     return 0;
+}
+
+static bool sim_is_replaced(struct lmq_io *io)
+{
+    const struct sim_process *process = process_of(io);
+    const struct sim_node *named = sim_find(process->sim->disk.root, process->path);
+    return !process->dead && named && named != process->root;
+}
+
+static bool sim_is_displaced(struct lmq_io *io, int fd, const char *path, int64_t size)
+{
+    if (process_of(io)->dead)
+        return false;
+    const struct sim_node *named = sim_find(process_of(io)->root, path);
+    return !named || named->seen.size < (size_t)size || (fd >= 0 && named != file_of(io, fd));
 }
 
 static void sim_detach(struct lmq_io *io)
@@ -384,6 +412,9 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .folio_bytes = INT64_C(32) * SIM_SECTOR,
         .attach = sim_attach,
         .lock = sim_lock,
+        .is_locked = sim_is_locked,
+        .is_replaced = sim_is_replaced,
+        .is_displaced = sim_is_displaced,
         .detach = sim_detach,
         .destroy = sim_destroy,
         .open = sim_open_file,

@@ -22,6 +22,7 @@ struct sim_process {
     bool has_lock;
     int next_write_fails; /* with this errno */
     struct sim_node *root;
+    char path[256]; /* of that */
     struct sim_node *files[SIM_MAX_DESCRIPTORS];
     struct sim_pending pending[SIM_MAX_REQUESTS];
     size_t pending_count;

@@ -140,6 +140,14 @@ void file_delete(struct sim *sim, const char *path)
     sim_directory_sync(directory);
 }
 
+void use_up_reserve(struct sim *sim)
+{
+    const struct sim_names *names = &store_of(sim)->names;
+    for (size_t i = names->count; i-- > 0;)
+        if (strstr(names->items[i].name, "libmq.reserve"))
+            file_delete(sim, names->items[i].name);
+}
+
 struct sim_bytes file_save(struct sim *sim, const char *path)
 {
     const struct sim_bytes *bytes = file_bytes(sim, path);

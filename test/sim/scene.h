@@ -38,6 +38,7 @@ void file_patch(struct sim *sim, const char *path, size_t position, const void *
 void file_flip(struct sim *sim, const char *path, size_t bit);
 void file_cut(struct sim *sim, const char *path, size_t size);
 void file_delete(struct sim *sim, const char *path);
+void use_up_reserve(struct sim *sim);
 
 /* A copy, for the caller to free. */
 struct sim_bytes file_save(struct sim *sim, const char *path);

@@ -3,6 +3,8 @@
 #include "client/store.h"
 
 #include <glob.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -79,6 +81,19 @@ rlim_t set_limit(unsigned resource, rlim_t limit)
     REQUIRE(getrlimit(resource, &before) == 0);
     REQUIRE(setrlimit(resource, &(struct rlimit){limit, before.rlim_max}) == 0);
     return before.rlim_cur;
+}
+
+void refuse_system_call(uint32_t call, uint32_t number)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | number),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    const struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
+    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
+    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
 size_t count_descriptors(void)

@@ -35,6 +35,9 @@ void *shared_memory(size_t size);
 /* Sets the soft limit, and returns what it was. */
 rlim_t set_limit(unsigned resource, rlim_t limit);
 
+/* As a container's profile does. It binds this test's process and no other. */
+void refuse_system_call(uint32_t call, uint32_t number);
+
 size_t count_descriptors(void);
 
 /* Of the threads that the library has named. */

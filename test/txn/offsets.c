@@ -246,3 +246,47 @@ TEST(a_host_commits_for_groups_whoever_holds_their_partitions)
     ck_assert(commit_of(store, "g", 0).offset == 2 && commit_of(store, "h", 0).offset == 1);
     scene_end(&sim, store);
 }
+
+/* Kafka's order: poll, begin, produce, and add the offsets last. */
+static int copy_one_and_join_last(bool aborts)
+{
+    const struct libmq_record record = {.value = next_message(consumer)->value};
+    OK(libmq_transaction_begin(producer, NULL, ERR));
+    OK(libmq_produce(producer, "u", 0, &record, ERR));
+    if (aborts)
+        return libmq_transaction_abort(producer, ERR);
+    const int joined = libmq_transaction_add_offsets(producer, consumer, NULL, 0, ERR);
+    FAILS(joined, libmq_transaction_commit(producer, ERR));
+    return joined;
+}
+
+/* The consumer then joins at the end of the next transaction, or at its begin. */
+LOOP_TEST(a_consumer_that_missed_an_abort_is_rewound_before_it_can_commit_past_it, 2)
+{
+    start(NULL);
+    OK(copy_one_and_join_last(false));
+    OK(copy_one_and_join_last(true));
+    FAILS(LIBMQ_EABORTED,
+          _i ? libmq_transaction_begin(producer, consumer, ERR) : copy_one_and_join_last(false));
+    SAYS("it is rewound");
+    OK(copy_one_and_join_last(false));
+    OK(copy_one_and_join_last(false));
+    HOLDS(store, "u", "a b c");
+    finish();
+}
+
+/* The host seeks back by itself, or had polled nothing before the abort. */
+LOOP_TEST(an_abort_that_can_have_skipped_nothing_does_not_stop_a_consumer, 2)
+{
+    start(NULL);
+    if (_i) {
+        abort_words(producer, "");
+    } else {
+        OK(copy_one_and_join_last(true));
+        OK(libmq_seek(consumer, "t", 0, 0, ERR));
+    }
+    for (int i = 0; i < 3; i++)
+        OK(copy_one_and_join_last(false));
+    HOLDS(store, "u", "a b c");
+    finish();
+}

@@ -1,0 +1,47 @@
+/* What the files that implement the io interface on Linux share. Results are as in io.h. */
+#ifndef LMQ_IO_POSIX_H
+#define LMQ_IO_POSIX_H
+
+#include "base/thread.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+/* Repeats a call that a signal interrupts, and gives its result or a negative errno. */
+#define LMQ_SYSTEM(result, call)                                                                   \
+    do                                                                                             \
+        LMQ_UNCANCELLED((result) = (call), (result) = (result) < 0 ? -errno : (result));           \
+    while ((result) == -EINTR)
+
+/* openat(2) and close(2). The descriptor is closed on exec, and is not a standard stream's. */
+int lmq_open_at(int directory, const char *path, int flags, mode_t mode);
+void lmq_close(int fd);
+
+/* ---- lock.c ---- */
+
+struct lmq_store_lock;
+
+/* Locks the directory `root`, and the file `name` in it, which must exist. Gives -EBUSY if
+ * another writer has either. */
+int lmq_store_lock_take(int root, const char *name, struct lmq_store_lock **lock);
+void lmq_store_lock_release(struct lmq_store_lock *lock);
+
+/* Whether a writer has either lock. If that can't be found out, the answer is yes. */
+bool lmq_store_lock_is_held(int root, const char *name);
+
+/* ---- owner.c ---- */
+
+/* Like lmq_open_at() with O_CREAT, and like mkdirat(2). A new file or directory gets the owner and
+ * group of `model`, as far as this process may give them, and enough of its permissions for that
+ * owner to use it. An existing file stays as it is. */
+int lmq_create_like(const struct stat *model, int directory, const char *path, int flags,
+                    mode_t mode);
+int lmq_mkdir_like(const struct stat *model, int directory, const char *path, mode_t mode);
+
+/* The mode of a directory whose files have `mode`: it is searchable where they are readable. */
+static inline mode_t lmq_directory_mode(mode_t mode)
+{
+    return mode | (mode & 0444) >> 2;
+}
+
+#endif
