@@ -216,6 +216,7 @@ struct libmq_stats {
     uint64_t syncs;
     uint64_t disk_bytes; /* as the cap counts them */
     int64_t max_bytes;   /* the cap, or LIBMQ_UNLIMITED */
+    char id[40];         /* 32 hex digits, drawn when the store was made */
 };
 
 int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats,

@@ -296,7 +296,7 @@ int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats, stru
     if (rc != 0)
         return rc;
     struct lmq_engine *engine = &store->engine;
-    const struct libmq_stats ours = {
+    struct libmq_stats ours = {
         .backend = engine->backend,
         .backend_reason = engine->backend_reason,
         .open_files = lmq_cache_open_count(&engine->cache),
@@ -307,5 +307,7 @@ int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats, stru
         .disk_bytes = (uint64_t)lmq_space_used(&engine->space),
         .max_bytes = engine->space.cap ? engine->space.cap : LIBMQ_UNLIMITED,
     };
+    const struct lmq_id_text id = lmq_id_text(&store->catalogue.store);
+    memcpy(ours.id, id.text, sizeof id.text);
     return lmq_leave(store, lmq_sized_write(stats, &ours, sizeof ours, "libmq_stats", err));
 }
