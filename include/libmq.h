@@ -971,6 +971,7 @@ struct libmq_slice_options {
     int64_t max_bytes; /* 1 MiB; a slice holds one batch even if that is larger */
     enum libmq_isolation isolation;
     bool raw; /* keep markers and aborted batches, as a Kafka broker does, and list the latter */
+    int64_t reverify_ms; /* with `verify`, rely on an earlier slice's check for this long: never */
 };
 
 struct libmq_aborted {

@@ -5,6 +5,7 @@
 
 #include "io/file.h"
 #include "log/index.h"
+#include "log/verified.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -44,6 +45,7 @@ struct lmq_segment {
     uint32_t references;
     bool retired; /* its name may already stand for another file */
     struct lmq_index index;
+    struct lmq_verified verified;
 
     /* In a read-only store: the manifest that it was loaded from. Neither changes. */
     uint64_t manifest_stamp;
