@@ -1,12 +1,15 @@
 /* Slices. One holds its file open, so it outlasts the deletion of its topic and the store's close.
  */
 #include "client/events.h"
+#include "log/scan.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define DEFAULT_MAX_BYTES LMQ_MIB
+/* Over a century, and still safe to count in nanoseconds. */
+#define MAX_REVERIFY_MS (INT64_MAX / 2 / LMQ_NS_PER_MS)
 
 struct libmq_slice {
     struct libmq_store *store;
@@ -65,7 +68,7 @@ static int fail_short(const struct libmq_slice *slice, int64_t position, struct 
 }
 
 /* Reading is the one way to know that the bytes have arrived in the page cache. */
-static int read_ahead(const struct libmq_slice *slice, struct libmq_error *err)
+static int read_ahead(const struct libmq_slice *slice, int64_t end, struct libmq_error *err)
 {
     struct lmq_io *io = slice->store->engine.io;
     const struct lmq_span *span = &slice->span;
@@ -74,12 +77,57 @@ static int read_ahead(const struct libmq_slice *slice, struct libmq_error *err)
         return lmq_fail_memory(err);
     int64_t at = span->from.position;
     int64_t got = 1;
-    for (; got > 0 && at < span->to.position; at += got)
-        got = io->read(io, span->fd, scratch,
-                       (size_t)LMQ_MIN(LMQ_BLOCK_BYTES, span->to.position - at), at);
+    for (; got > 0 && at < end; at += got)
+        got = io->read(io, span->fd, scratch, (size_t)LMQ_MIN(LMQ_BLOCK_BYTES, end - at), at);
     free(scratch);
     return got == 0 ? fail_short(slice, at, err)
                     : lmq_io_check(got, "read", slice->log->directory, err);
+}
+
+/* Whether intact batches lead from `from` exactly to the end of the span. */
+static bool is_intact_from(const struct libmq_slice *slice, struct lmq_mark from)
+{
+    const struct lmq_span *span = &slice->span;
+    struct lmq_buffer window = {0};
+    struct lmq_scan scan;
+    lmq_scan_start(&scan, slice->store->engine.io, span->fd, &window, from, span->to);
+    while (lmq_scan_next(&scan) == 1)
+        continue;
+    lmq_buffer_free(&window);
+    return scan.at.position == span->to.position && scan.at.offset == span->to.offset;
+}
+
+/* Finds a span by its headers, and verifies the part that no slice has verified lately. If that
+ * part is not intact, it searches again in the slow way, which ends the span before the damage. */
+static int find_and_verify_rest(struct libmq_slice *slice, struct lmq_log *log, int64_t offset,
+                                const struct libmq_slice_options *options, struct libmq_error *err)
+{
+    const int64_t now_ns = log->engine->io->now(log->engine->io);
+    const int64_t oldest_ns = now_ns - options->reverify_ms * LMQ_NS_PER_MS;
+    struct lmq_span *span = &slice->span;
+    struct libmq_slice_options unverified = *options;
+    unverified.verify = false;
+    const int rc = lmq_log_span(log, offset, &unverified, span, err);
+    if (rc != 0)
+        return rc;
+
+    struct lmq_segment *segment = span->segment;
+    pthread_mutex_lock(&segment->cache->lock);
+    const struct lmq_mark known = lmq_verified_end(&segment->verified, span->from, oldest_ns);
+    pthread_mutex_unlock(&segment->cache->lock);
+    if (known.position < span->to.position) {
+        if (!is_intact_from(slice, known)) {
+            lmq_span_release(span);
+            span->segment = NULL;
+            return lmq_log_span(log, offset, options, span, err);
+        }
+        pthread_mutex_lock(&segment->cache->lock);
+        lmq_verified_add(&segment->verified,
+                         (struct lmq_verified_range){known.position, span->to, now_ns}, oldest_ns);
+        pthread_mutex_unlock(&segment->cache->lock);
+    }
+    return options->read_ahead ? read_ahead(slice, LMQ_MIN(known.position, span->to.position), err)
+                               : 0;
 }
 
 static int find_bytes(struct libmq_slice *slice, struct lmq_log *log, int64_t offset,
@@ -92,9 +140,11 @@ static int find_bytes(struct libmq_slice *slice, struct lmq_log *log, int64_t of
         return 0;
     }
     lmq_unlock(log->engine);
-    int rc = lmq_log_span(log, offset, options, &slice->span, err);
+    int rc = options->verify && options->reverify_ms > 0
+                 ? find_and_verify_rest(slice, log, offset, options, err)
+                 : lmq_log_span(log, offset, options, &slice->span, err);
     if (rc == 0 && options->read_ahead && !options->verify)
-        rc = read_ahead(slice, err);
+        rc = read_ahead(slice, slice->span.to.position, err);
     lmq_lock(log->engine);
     return rc;
 }
@@ -164,6 +214,10 @@ int lmq_slice_options_read(struct libmq_slice_options *ours,
     const int rc = lmq_sized_read(ours, sizeof *ours, theirs, "libmq_slice_options", err);
     if (rc == 0 && ours->max_bytes < LIBMQ_UNLIMITED)
         return lmq_fail(err, LIBMQ_EINVAL, "`max_bytes` can't be %" PRId64, ours->max_bytes);
+    if (rc == 0 && ours->reverify_ms < LIBMQ_FOREVER)
+        return lmq_fail(err, LIBMQ_EINVAL, "`reverify_ms` can't be %" PRId64, ours->reverify_ms);
+    if (ours->reverify_ms == LIBMQ_FOREVER || ours->reverify_ms > MAX_REVERIFY_MS)
+        ours->reverify_ms = MAX_REVERIFY_MS;
     if (ours->max_bytes == LIBMQ_UNLIMITED || ours->max_bytes > LMQ_MAX_POSITION)
         ours->max_bytes = LMQ_MAX_POSITION;
     ours->max_bytes = ours->max_bytes ? ours->max_bytes : DEFAULT_MAX_BYTES;

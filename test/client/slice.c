@@ -1,3 +1,6 @@
+#include "base/thread.h"
+#include "format/batch.h"
+#include "sim/scene.h"
 #include "support/host.h"
 #include "support/query.h"
 #include "support/sample.h"
@@ -108,8 +111,9 @@ static void slice_around(uint64_t seed)
         const uint64_t max_bytes = 1 + random_below(&random, i % 3 ? 20000 : 300000);
         struct libmq_slice *slice;
         OK(libmq_slice_open(store, "t", 0, offset, 0,
-                            SLICE_OPTIONS(.max_bytes = (int64_t)max_bytes, .verify = i % 2), &slice,
-                            ERR));
+                            SLICE_OPTIONS(.max_bytes = (int64_t)max_bytes, .verify = i % 2,
+                                          .reverify_ms = i % 4 == 1 ? LIBMQ_FOREVER : 0),
+                            &slice, ERR));
         struct libmq_slice *batch = open_slice(store, offset, 1);
         const struct libmq_slice_info *info = libmq_slice_describe(slice);
         const struct libmq_slice_info *least = libmq_slice_describe(batch);
@@ -244,4 +248,112 @@ TEST(a_slice_may_be_unlimited_but_not_negative)
     ck_assert_int_eq(libmq_slice_describe(slice)->end_offset, 3000);
     libmq_slice_close(slice);
     OK(libmq_close(store, ERR));
+}
+
+/* ---- Verifying once. Each batch here holds one record, and all have the same size. ---- */
+
+#define REVERIFY_MS 60000
+
+static struct sim sim;
+
+/* The end of a verified slice of at most `max_bytes`, or else the error. */
+static int64_t verified_end(struct libmq_store *store, int64_t offset, size_t max_bytes)
+{
+    struct libmq_slice *slice;
+    const int rc = libmq_slice_open(store, "t", 0, offset, 0,
+                                    SLICE_OPTIONS(.verify = true, .reverify_ms = REVERIFY_MS,
+                                                  .read_ahead = true, .raw = true,
+                                                  .max_bytes = (int64_t)max_bytes),
+                                    &slice, ERR);
+    const int64_t end = rc != 0 ? rc : libmq_slice_describe(slice)->end_offset;
+    libmq_slice_close(slice);
+    return end;
+}
+
+static size_t batch_bytes(void)
+{
+    return (size_t)lmq_batch_claimed_size(file_bytes(&sim, SEGMENT(0))->data);
+}
+
+static void damage_batch(size_t index)
+{
+    file_flip(&sim, SEGMENT(0), 8 * ((index + 1) * batch_bytes() - 4));
+}
+
+TEST(verifying_once_ends_a_slice_before_damage_every_time)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    append_batches(store, 10, 1, 16);
+    damage_batch(6);
+    ck_assert_int_eq(verified_end(store, 0, 3 * batch_bytes()), 3);
+    for (int i = 0; i < 2; i++) {
+        ck_assert_int_eq(verified_end(store, 7, 0), 10);
+        ck_assert_int_eq(verified_end(store, 0, 0), 6);
+        ck_assert_int_eq(verified_end(store, 6, 0), LIBMQ_ECORRUPT);
+        REQUIRE(test_error.first_offset == 6 && test_error.end_offset == 7);
+    }
+    scene_end(&sim, store);
+}
+
+/* Damage that goes unseen is the proof that a batch was not checked again. */
+TEST(a_batch_is_verified_once_until_reverify_ms_has_passed)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct libmq_slice *slice;
+    append_batches(store, 10, 1, 16);
+    ck_assert_int_eq(verified_end(store, 0, 0), 10);
+    damage_batch(2);
+    sim.now += (REVERIFY_MS / 2) * LMQ_NS_PER_MS;
+    append_batches(store, 10, 1, 16);
+    ck_assert_int_eq(verified_end(store, 1, 0), 20);
+    FAILS(LIBMQ_ECORRUPT,
+          libmq_slice_open(store, "t", 0, 2, 0, SLICE_OPTIONS(.verify = true), &slice, ERR));
+    FAILS(LIBMQ_EINVAL,
+          libmq_slice_open(store, "t", 0, 0, 0, SLICE_OPTIONS(.reverify_ms = -2), &slice, ERR));
+    sim.now += (REVERIFY_MS / 2 + 1) * LMQ_NS_PER_MS;
+    ck_assert_int_eq(verified_end(store, 1, 0), 2);
+    scene_end(&sim, store);
+}
+
+TEST(what_lies_between_verified_ranges_is_still_checked)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    append_batches(store, 40, 1, 16);
+    for (size_t i = 1; i < 40; i += 2)
+        damage_batch(i);
+    for (int64_t i = 0; i < 40; i++) {
+        const int64_t offset = i * 14 % 40;
+        ck_assert_int_eq(verified_end(store, offset, 1), offset + 1);
+        ck_assert_int_eq(verified_end(store, offset, 0), offset + 1);
+    }
+    scene_end(&sim, store);
+}
+
+TEST(a_topic_that_is_made_again_is_verified_again)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    append_batches(store, 10, 1, 16);
+    ck_assert_int_eq(verified_end(store, 0, 0), 10);
+    OK(libmq_topic_delete(store, "t", ERR));
+    OK(libmq_topic_create(store, "t", NULL, ERR));
+    append_batches(store, 10, 1, 16);
+    damage_batch(4);
+    ck_assert_int_eq(verified_end(store, 0, 0), 4);
+    scene_end(&sim, store);
+}
+
+TEST(what_compaction_has_rewritten_is_verified_again)
+{
+    struct libmq_store *store =
+        scene_start(&sim, 1, TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT));
+    struct libmq_producer *producer = open_producer(store);
+    const struct libmq_record record = {.key = bytes_of("key"), .value = bytes_of("value")};
+    for (int i = 0; i < 10; i++)
+        OK(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
+    OK(libmq_producer_close(producer, ERR));
+    ck_assert_int_eq(verified_end(store, 0, 0), 10);
+    OK(libmq_clean(store, "t", ERR));
+    file_flip(&sim, SEGMENT(0), 8 * (file_bytes(&sim, SEGMENT(0))->size - 4));
+    ck_assert_int_eq(verified_end(store, 9, 0), LIBMQ_ECORRUPT);
+    scene_end(&sim, store);
 }
