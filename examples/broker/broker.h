@@ -52,6 +52,7 @@ struct broker {
     int errands[2]; /* a pipe of requests whose errands are done */
     bool is_stopping;
     struct timer listen_again;
+    int64_t next_read_report; /* the earliest time to report another failed read */
 
     TAILQ_HEAD(timers, timer) timers; /* by due time */
     LIST_HEAD(, connection) connections;

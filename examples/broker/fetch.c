@@ -9,6 +9,11 @@
 #define MAX_RESPONSE_BYTES (1 << 30)
 /* How often one that waits for `min_bytes` looks again. */
 #define LOOK_AGAIN_MS 20
+/* Most clients do not check CRCs, so the broker does, once for all the readers of a batch. A disk
+ * can spoil a batch at any time, so that check does not count for ever. */
+#define REVERIFY_MS 60000
+/* A client repeats a failed fetch several times a second. */
+#define REPORT_AGAIN_MS 10000
 
 static void take_position(struct request *request, struct part *part)
 {
@@ -113,12 +118,23 @@ static void conclude(struct request *request)
     timer_set(request->broker, &request->timer, MIN(left_ms, LOOK_AGAIN_MS));
 }
 
+/* The client gets only a code, so the offsets and the file are told to the operator. */
+static void report_unreadable(struct broker *broker, const struct libmq_error *err)
+{
+    if (now_ms() < broker->next_read_report)
+        return;
+    broker->next_read_report = now_ms() + REPORT_AGAIN_MS;
+    report("%s", err->message);
+}
+
 void fetch_on_slice(struct part *part, const struct libmq_event *event)
 {
     struct request *request = part->request;
     part->search = NULL;
     part->slice = event->slice;
     part->code = event->status == LIBMQ_ECANCELED ? KAFKA_NONE : code_of(event->status);
+    if (event->status == LIBMQ_ECORRUPT || event->status == LIBMQ_EIO)
+        report_unreadable(request->broker, event->error);
     end_searches(request);
     if (--request->pending == 0)
         conclude(request);
@@ -128,6 +144,8 @@ static void search(struct request *request, struct part *part)
 {
     const struct libmq_slice_options options = {
         .size = sizeof options,
+        .verify = true,
+        .reverify_ms = REVERIFY_MS,
         .read_ahead = true,
         .max_bytes = MAX(MIN(part->max_bytes, request->fetch.max_bytes), 1),
         .isolation = request->fetch.isolation,

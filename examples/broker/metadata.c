@@ -60,6 +60,14 @@ static void put_all_topics(struct request *request)
     libmq_free(topics);
 }
 
+/* It is the store's id, so that a client can tell two brokers apart at any address. */
+static void put_cluster_id(struct request *request)
+{
+    struct libmq_stats stats = {.size = sizeof stats};
+    request->out.failed |= libmq_store_stats(request->broker->store, &stats, NULL) != 0;
+    put_string(&request->out, stats.id);
+}
+
 static void put_metadata(struct request *request)
 {
     struct output *out = &request->out;
@@ -69,7 +77,7 @@ static void put_metadata(struct request *request)
     if (request->version >= 1)
         put_string(out, NULL); /* its rack */
     if (request->version >= 2)
-        put_string(out, "libmq"); /* the cluster's id */
+        put_cluster_id(request);
     if (request->version >= 1)
         put_i32(out, NODE_ID); /* the controller */
     if (request->wants_all)

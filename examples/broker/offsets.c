@@ -104,20 +104,32 @@ static void put_start(struct request *request, struct part *part)
     put_code(request, part);
 }
 
+/* As in Kafka, the topic's cleanup.policy must include "delete". A topic that is only compacted is
+ * a table, and would lose the keys that have no later record. */
+static enum kafka_code delete_records(struct libmq_store *store, const struct part *part)
+{
+    struct libmq_topic_info *topic;
+    int rc = libmq_topic_describe(store, part->topic, &topic, NULL);
+    const bool is_table = rc == 0 && topic->options->cleanup == LIBMQ_CLEANUP_COMPACT;
+    libmq_free(topic);
+    if (is_table)
+        return KAFKA_POLICY_VIOLATION;
+    if (part->offset < LATEST)
+        return KAFKA_OFFSET_OUT_OF_RANGE;
+    if (rc == 0)
+        rc = libmq_trim(store, part->topic, part->partition,
+                        part->offset == LATEST ? LIBMQ_OFFSET_END : part->offset, NULL);
+    return rc == LIBMQ_EBUSY ? KAFKA_POLICY_VIOLATION : code_of(rc);
+}
+
 void handle_delete_records(struct request *request)
 {
     parts_take(request, take_count(&request->in), take_offset);
     for (size_t i = 0; i < request->part_count && !request->in.failed; i++) {
         struct part *part = &request->parts[i];
         struct libmq_partition_info info;
-        if (!part_describe(part, &info))
-            continue;
-        const int rc =
-            part->offset < LATEST
-                ? LIBMQ_ERANGE
-                : libmq_trim(request->broker->store, part->topic, part->partition,
-                             part->offset == LATEST ? LIBMQ_OFFSET_END : part->offset, NULL);
-        part->code = rc == LIBMQ_EBUSY ? KAFKA_POLICY_VIOLATION : code_of(rc);
+        if (part_describe(part, &info))
+            part->code = delete_records(request->broker->store, part);
     }
     put_throttle(request, 0);
     parts_put(request, put_start);

@@ -140,6 +140,12 @@ class Case(unittest.TestCase):
     def mqctl_json(self, *arguments, **options):
         return [json.loads(line) for line in self.mqctl(*arguments, "--json", **options).splitlines()]
 
+    def damage(self, topic, old, new):
+        """Changes bytes in place, in the first segment of the broker's partition 0."""
+        with (self.broker.store / f"{topic}-0" / f"{0:020}.log").open("r+b") as segment:
+            segment.seek(segment.read(1 << 20).index(old))
+            segment.write(new)
+
     def connect(self):
         client = socket.create_connection(("127.0.0.1", self.broker.port), PATIENCE_S)
         self.addCleanup(client.close)

@@ -3,7 +3,7 @@
 import struct
 
 import kafka
-from confluent_kafka import KafkaException, admin
+from confluent_kafka import KafkaError, KafkaException, admin
 
 from harness import Case, frame, receive, text
 
@@ -67,9 +67,33 @@ class Admin(Case):
         client.delete_topics(["t"])
         self.assertEqual(client.list_topics(), [])
 
-    def test_deleted_records_are_gone_for_readers(self):
-        self.send("t", range(10))
+    def delete_records(self, topic, offset):
+        """The partition's new start, and Kafka's error code."""
         client = self.connect()
-        client.sendall(frame(21, 1, b"\0\0\0\1" + text("t") + struct.pack(">iiqi", 1, 0, 7, 1000)))
-        self.assertEqual(struct.unpack(">qh", receive(client)[-10:]), (7, 0))
-        self.assertEqual(self.values("t"), ["7", "8", "9"])
+        client.sendall(frame(21, 1, b"\0\0\0\1" + text(topic) + struct.pack(">iiqi", 1, 0, offset, 1000)))
+        return struct.unpack(">qh", receive(client)[-10:])
+
+    def test_deleted_records_are_gone_for_readers(self):
+        for topic, policy in (("plain", "delete"), ("both", "compact,delete")):
+            self.create(topic, cleanup_policy=policy)
+            self.send(topic, range(10))
+            self.assertEqual(self.delete_records(topic, 7), (7, 0))
+            self.assertEqual(self.values(topic), ["7", "8", "9"])
+
+    def test_no_records_are_deleted_from_a_topic_that_is_only_compacted(self):
+        self.create("t", cleanup_policy="compact")
+        self.send("t", range(3))
+        for offset in (2, -1):
+            self.assertEqual(self.delete_records("t", offset), (-1, KafkaError.POLICY_VIOLATION))
+        self.assertEqual(self.values("t"), ["0", "1", "2"])
+
+    def test_the_cluster_id_belongs_to_the_store(self):
+        def restart_on(store):
+            self.broker.stop()
+            self.broker.store, self.broker.port = self.folder / store, 0
+            self.broker.start()
+            return self.admin().list_topics().cluster_id
+
+        first = restart_on("one")
+        self.assertNotEqual(restart_on("two"), first)
+        self.assertEqual(restart_on("one"), first)

@@ -152,6 +152,27 @@ class Records(Case):
         producer.flush(PATIENCE_S)
         self.assertEqual(errors[0].code(), KafkaError.MSG_SIZE_TOO_LARGE)
 
+    def test_a_reader_gets_what_precedes_damage_and_then_an_error(self):
+        for topic, settings in (("plain", {}), ("aborted", {"transactional_id": "payer"})):
+            with self.subTest(topic):
+                producer = self.producer(**settings)
+                if settings:
+                    producer.init_transactions()
+                    producer.begin_transaction()
+                    producer.produce(topic, "never")
+                    producer.flush(PATIENCE_S)
+                    producer.abort_transaction()
+                for value in ("before", "pay 100", "after"):
+                    self.send(topic, [value])
+                self.damage(topic, b"pay 100", b"pay 900")
+                consumer = self.consumer()
+                consumer.assign([TopicPartition(topic, 0, 0)])
+                sound, failure = (until(lambda: consumer.consume(1, 0.1))[0] for _ in range(2))
+                self.assertEqual(sound.value(), b"before")
+                self.assertEqual(failure.error().code(), KafkaError.INVALID_MSG)
+                self.assertEqual(self.values(topic, "-o", str(sound.offset() + 2)), ["after"])
+        self.assertIn("plain-0: offsets 1-1 are damaged", self.broker.log.read_text())
+
     def test_every_durability_and_every_acks(self):
         for durability, acks in itertools.product(("durable", "buffered", "memory"), (0, 1, -1)):
             with self.subTest(durability=durability, acks=acks):
