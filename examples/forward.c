@@ -20,6 +20,8 @@
 static const char uplink[] = "++---+--------------++-+";
 
 static struct libmq_error err;
+/* Dropping metrics is this agent's policy. Losing an alarm, as to a trim, is a failure. */
+static bool has_lost_alarms;
 
 static void check(int rc)
 {
@@ -84,11 +86,16 @@ static int64_t forward(struct libmq_consumer *consumer)
     for (int rc; (rc = libmq_poll(consumer, 0, &message, &err)) != LIBMQ_ETIMEDOUT;) {
         if (rc == LIBMQ_ELOST) {
             printf("  lost %" PRId64 " %s\n", err.end_offset - err.first_offset, err.topic);
+            has_lost_alarms |= strcmp(err.topic, "alarms") == 0;
             continue;
         }
         check(rc);
         transmit(message);
         sent++;
+    }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fputs("forward: cannot write to standard output, so nothing more is committed\n", stderr);
+        exit(EXIT_FAILURE);
     }
     check(libmq_commit(consumer, &err));
     return sent;
@@ -139,5 +146,7 @@ int main(int argc, char **argv)
     check(libmq_consumer_close(alarms, &err));
     check(libmq_consumer_close(metrics, &err));
     check(libmq_close(store, &err));
-    return EXIT_SUCCESS;
+    if (has_lost_alarms)
+        fputs("forward: some alarms were deleted before they were sent\n", stderr);
+    return has_lost_alarms ? EXIT_FAILURE : EXIT_SUCCESS;
 }

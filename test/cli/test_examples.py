@@ -89,3 +89,14 @@ class Forward(StoreTest):
         self.assertEqual(produced, held + removed)
         self.assertTrue(lost <= dropped <= removed, (lost, dropped, removed))
         self.quietly("verify")
+
+    def test_the_agent_commits_no_alarm_that_it_could_not_send_and_fails_if_one_is_lost(self) -> None:
+        agent = BUILD / "examples/forward"
+        done = self.run_program("sh", "-c", '"$0" "$1" > /dev/full', agent, self.store, status=1)
+        self.assertIn(b"cannot write", done.stderr)
+        self.assertEqual(self.quietly("consume", "alarms"), b"overheated at 00:00\n")
+        self.quietly("reset", "uplink", "alarms", "--to", "0")
+        self.quietly("trim", "alarms", "--before", "1")
+        done = self.run_program(agent, self.store, status=1)
+        self.assertIn(b"lost 1 alarms", done.stdout)
+        self.assertIn(b"overheated at 23:00", done.stdout)
