@@ -1,66 +1,63 @@
 #include "parts.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define METADATA_MS 2000
-
-bool forwarder_say(const struct forwarder *forwarder, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void log_line(const struct forwarder *forwarder,
+                                                           const char *format, va_list arguments)
 {
     char line[2048];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
     hide_secrets(forwarder, line);
     if (forwarder->options.log)
         forwarder->options.log(forwarder->options.context, line);
+}
+
+void forwarder_say(const struct forwarder *forwarder, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    log_line(forwarder, format, arguments);
+    va_end(arguments);
+}
+
+bool forwarder_fail(struct forwarder *forwarder, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    log_line(forwarder, format, arguments);
+    va_end(arguments);
+    forwarder->has_failed = true;
     return false;
+}
+
+void forwarder_note_loss(struct forwarder *forwarder, const char *topic, int32_t partition,
+                         int64_t first_offset, int64_t end_offset)
+{
+    forwarder_fail(forwarder,
+                   "%s-%" PRId32 ": offsets %" PRId64 "-%" PRId64
+                   " were deleted before they were forwarded; going on after them",
+                   topic, partition, first_offset, end_offset - 1);
 }
 
 static void on_log(const rd_kafka_t *kafka, int level, const char *facility, const char *message)
 {
     (void)level;
-    /* librdkafka warns of that setting of ours at every start. */
-    if (strcmp(facility, "CONFWARN") != 0 || !strstr(message, "enable.gapless.guarantee"))
+    /* librdkafka warns of these two settings of ours at every start. */
+    if (strcmp(facility, "CONFWARN") != 0 ||
+        (!strstr(message, "enable.gapless.guarantee") && !strstr(message, "isolation.level")))
         forwarder_say(rd_kafka_opaque(kafka), "%s", message);
 }
 
-int32_t forwarder_count_partitions(const struct forwarder *forwarder, const char *topic,
-                                   rd_kafka_resp_err_t *error)
+static bool configure(struct forwarder *forwarder)
 {
-    const struct rd_kafka_metadata *metadata;
-    rd_kafka_topic_t *handle = rd_kafka_topic_new(forwarder->kafka, topic, NULL);
-    int32_t count = 0;
-    *error = handle ? rd_kafka_metadata(forwarder->kafka, false, handle, &metadata, METADATA_MS)
-                    : rd_kafka_last_error();
-    if (handle && !*error) {
-        *error = metadata->topic_cnt == 1 ? metadata->topics->err : RD_KAFKA_RESP_ERR__BAD_MSG;
-        count = *error ? 0 : metadata->topics->partition_cnt;
-        rd_kafka_metadata_destroy(metadata);
-    }
-    if (handle)
-        rd_kafka_topic_destroy(handle);
-    return count;
-}
-
-static bool connect_to_kafka(struct forwarder *forwarder)
-{
-    const bool is_inbound = forwarder->options.is_inbound;
-    rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    char why[512];
+    rd_kafka_conf_t *conf = forwarder->conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, forwarder);
     rd_kafka_conf_set_log_cb(conf, on_log);
-    if (!is_inbound)
-        rd_kafka_conf_set_dr_msg_cb(conf, outbound_on_delivery);
-    if (settings_apply(forwarder, conf) &&
-        !(forwarder->kafka = rd_kafka_new(is_inbound ? RD_KAFKA_CONSUMER : RD_KAFKA_PRODUCER, conf,
-                                          why, sizeof why)))
-        forwarder_say(forwarder, "librdkafka refuses its settings: %s", why);
-    if (!forwarder->kafka)
-        rd_kafka_conf_destroy(conf);
-    return forwarder->kafka;
+    (forwarder->options.is_inbound ? inbound_set_callbacks : outbound_set_callbacks)(conf);
+    return settings_apply(forwarder, conf);
 }
 
 struct forwarder *forwarder_open(const struct forwarder_options *options)
@@ -75,8 +72,8 @@ struct forwarder *forwarder_open(const struct forwarder_options *options)
     forwarder->options = *options;
     for (size_t i = 0; is_well && i < options->topic_count; i++)
         if (libmq_topic_check(options->topics[i], NULL, &err) != 0)
-            is_well = forwarder_say(forwarder, "%s", err.message);
-    if (is_well && connect_to_kafka(forwarder))
+            is_well = forwarder_fail(forwarder, "%s", err.message);
+    if (is_well && configure(forwarder) && cluster_try_settings(forwarder))
         return forwarder;
     forwarder_close(forwarder);
     return NULL;
@@ -84,7 +81,11 @@ struct forwarder *forwarder_open(const struct forwarder_options *options)
 
 bool forwarder_run(struct forwarder *forwarder, struct libmq_store *store)
 {
-    return (forwarder->options.is_inbound ? inbound_run : outbound_run)(forwarder, store);
+    if (cluster_connect(forwarder))
+        (forwarder->options.is_inbound ? inbound_run : outbound_run)(forwarder, store);
+    if (forwarder->options.stops_at_end && !forwarder->has_caught_up && !forwarder->has_failed)
+        forwarder_fail(forwarder, "it was stopped before it had caught up");
+    return !forwarder->has_failed;
 }
 
 void forwarder_stop(struct forwarder *forwarder)
@@ -94,9 +95,12 @@ void forwarder_stop(struct forwarder *forwarder)
 
 void forwarder_close(struct forwarder *forwarder)
 {
-    if (forwarder && forwarder->kafka)
+    if (!forwarder)
+        return;
+    if (forwarder->kafka)
         rd_kafka_destroy_flags(forwarder->kafka, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
-    if (forwarder)
-        free(forwarder->secrets);
+    if (forwarder->conf)
+        rd_kafka_conf_destroy(forwarder->conf);
+    free(forwarder->secrets);
     free(forwarder);
 }

@@ -23,13 +23,15 @@ struct forwarder_options {
     size_t topic_count;
     forwarder_log_fn *log;
     void *context;
+    bool resumes; /* from the group's commits, even if the destination lacks earlier records */
 };
 
 /* Gives NULL, having logged why. It does not wait for the cluster. */
 struct forwarder *forwarder_open(const struct forwarder_options *options);
 
 /* Runs, through any outage, until it is stopped or meets a record that the other side refuses.
- * Returns false, having logged why, in that case. Call it once. */
+ * Returns false, having logged why, if it left out any record: one that was refused, one that was
+ * deleted too soon, or with `stops_at_end` one that a stop kept it from. Call it once. */
 bool forwarder_run(struct forwarder *forwarder, struct libmq_store *store);
 
 /* Any thread may call this, and so may a signal handler. */

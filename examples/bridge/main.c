@@ -14,6 +14,8 @@ static const char help[] =
     "  --config FILE   librdkafka's settings, as for TLS and SASL: NAME=VALUE on each line\n"
     "  --group NAME    under which the side that is read keeps its place: mqbridge\n"
     "  --once          stop when it has caught up\n"
+    "  --resume        go on from the group's place, even if the destination lacks earlier "
+    "records\n"
     "  --help, --version\n\n"
     "Exit status: 0, 1 for a failure, 2 for wrong usage. The manual is mqbridge(1).\n";
 
@@ -41,10 +43,15 @@ static _Noreturn void misuse(const char *message)
 static const char *parse_command(struct forwarder_options *options, int argc, char **argv)
 {
     static const struct option flags[] = {
-        {"to", required_argument, NULL, 't'},     {"from", required_argument, NULL, 'f'},
-        {"config", required_argument, NULL, 'c'}, {"group", required_argument, NULL, 'g'},
-        {"once", no_argument, NULL, 'o'},         {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},      {0},
+        {"to", required_argument, NULL, 't'},
+        {"from", required_argument, NULL, 'f'},
+        {"config", required_argument, NULL, 'c'},
+        {"group", required_argument, NULL, 'g'},
+        {"once", no_argument, NULL, 'o'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {"resume", no_argument, NULL, 'r'},
+        {0},
     };
     int directions = 0;
     for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
@@ -63,6 +70,9 @@ static const char *parse_command(struct forwarder_options *options, int argc, ch
             break;
         case 'o':
             options->stops_at_end = true;
+            break;
+        case 'r':
+            options->resumes = true;
             break;
         case 'h':
             fputs(help, stdout);

@@ -27,6 +27,8 @@ static const struct setting of_outbound[] = {
     {"enable.gapless.guarantee", "true", true},
     {"message.timeout.ms", "0", true},
     {"delivery.report.only.error", "false", true},
+    /* A producer asks for end offsets too, and another's open transaction must not lower them. */
+    {"isolation.level", "read_uncommitted", false},
     {0},
 };
 
@@ -35,8 +37,10 @@ static const struct setting of_inbound[] = {
     {"session.timeout.ms", "10000", false},
     {"auto.offset.reset", "smallest", true},
     {"isolation.level", "read_committed", true},
+    {"check.crcs", "true", true},
+    /* The forwarder makes its own commits, and only takes their interval from here. */
     {"auto.commit.interval.ms", "1000", false},
-    {"enable.auto.commit", "true", true},
+    {"enable.auto.commit", "false", false},
     {"enable.auto.offset.store", "false", true},
     {"enable.partition.eof", "true", true},
     {0},
@@ -92,11 +96,10 @@ static char *trim(char *text)
     return text;
 }
 
-static bool fail_at(const struct forwarder *forwarder, size_t line, const char *name,
-                    const char *why)
+static bool fail_at(struct forwarder *forwarder, size_t line, const char *name, const char *why)
 {
-    return forwarder_say(forwarder, "%s, line %zu: %s%s%s", forwarder->options.settings, line, name,
-                         *name ? " is refused: " : "", why);
+    return forwarder_fail(forwarder, "%s, line %zu: %s%s%s", forwarder->options.settings, line,
+                          name, *name ? " is refused: " : "", why);
 }
 
 static bool apply_line(struct forwarder *forwarder, rd_kafka_conf_t *conf, char *line,
@@ -161,23 +164,23 @@ static bool apply_file(struct forwarder *forwarder, rd_kafka_conf_t *conf)
     return is_well;
 }
 
-static bool set(const struct forwarder *forwarder, rd_kafka_conf_t *conf, const char *name,
+static bool set(struct forwarder *forwarder, rd_kafka_conf_t *conf, const char *name,
                 const char *value)
 {
     char why[512];
     return rd_kafka_conf_set(conf, name, value, why, sizeof why) == RD_KAFKA_CONF_OK ||
-           forwarder_say(forwarder, "%s", why);
+           forwarder_fail(forwarder, "%s", why);
 }
 
 /* Asking afterwards finds a change under any of a setting's names. */
-static bool is_unchanged(const struct forwarder *forwarder, const rd_kafka_conf_t *conf,
+static bool is_unchanged(struct forwarder *forwarder, const rd_kafka_conf_t *conf,
                          const struct setting *setting)
 {
     char value[32] = "";
     rd_kafka_conf_get(conf, setting->name, value, &(size_t){sizeof value});
     return strcmp(value, setting->value) == 0 ||
-           forwarder_say(forwarder, "%s changes %s, which must be %s so that nothing is lost",
-                         forwarder->options.settings, setting->name, setting->value);
+           forwarder_fail(forwarder, "%s changes %s, which must be %s so that nothing is lost",
+                          forwarder->options.settings, setting->name, setting->value);
 }
 
 bool settings_apply(struct forwarder *forwarder, rd_kafka_conf_t *conf)

@@ -10,52 +10,8 @@ import threading
 
 import confluent_kafka
 
-from harness import BIN, PATIENCE_S, Case, until
-
-QUICK = "reconnect.backoff.max.ms=100\n"
-QUICK_READER = QUICK + "session.timeout.ms=1500\nheartbeat.interval.ms=100\nfetch.wait.max.ms=10\n"
-
-
-class Bridged(Case):
-    def setUp(self):
-        super().setUp()
-        self.local = self.folder / "local"
-        self.file = self.folder / "kafka.conf"
-
-    def argv(self, *arguments, store=None, settings=None):
-        usual = QUICK_READER if "--from" in arguments else QUICK
-        self.file.write_bytes(usual.encode() if settings is None else settings)
-        return [BIN / "mqbridge", store or self.local, "--config", self.file, *arguments]
-
-    def bridge(self, *arguments, status=0, **options):
-        return self.run_program(self.argv(*arguments, "--once", **options), status=status)
-
-    def start(self, *arguments):
-        process = subprocess.Popen(self.argv(*arguments), stderr=subprocess.DEVNULL)
-        self.addCleanup(process.wait)
-        self.addCleanup(process.kill)
-        return process
-
-    def fill(self, values, partitions=1):
-        self.mqctl("create", "t", "--partitions", str(partitions), store=self.local)
-        self.mqctl("produce", "t", store=self.local, data="".join(f"{v}\n" for v in values).encode())
-
-    def records(self, store):
-        records = self.mqctl_json("consume", "t", store=store)
-        kept = [{k: v for k, v in record.items() if k != "offset"} for record in records]
-        return sorted(kept, key=lambda record: record["partition"])
-
-    def committed(self):
-        table = self.mqctl("groups", store=self.local).splitlines()
-        return int(table[1].split()[3]) if len(table) > 1 else 0
-
-    def assert_at_least_once(self, values, count):
-        """Every value, and none before one that precedes it."""
-        highest = -1
-        for value in map(int, values):
-            self.assertLessEqual(value, highest + 1)
-            highest = max(highest, value)
-        self.assertEqual(highest, count - 1)
+from bridged import Bridged
+from harness import BIN, PATIENCE_S, until
 
 
 class Forwarding(Bridged):
@@ -146,7 +102,7 @@ class Forwarding(Bridged):
         self.bridge("--to", self.broker.address, "t")
         self.mqctl("produce", "t", store=self.local, data=b"x" * 2000 + b"\nbehind\n")
         said = self.bridge("--to", self.broker.address, "t", status=1)
-        self.assertRegex(said, "t-0: offset 1 was not forwarded.*too large")
+        self.assertRegex(said, "t-0: offset 1 was not forwarded .2000 bytes.*too large")
         self.assertEqual((self.committed(), self.values("t")), (1, ["small"]))
 
     def test_a_record_that_the_store_refuses_is_named_and_nothing_passes_it(self):
