@@ -32,7 +32,8 @@ static rd_kafka_resp_err_t count_disconnects(rd_kafka_t *kafka, int socket, cons
 static rd_kafka_resp_err_t watch_responses(rd_kafka_t *kafka, const rd_kafka_conf_t *conf,
                                            void *forwarder, char *why, size_t why_size)
 {
-    (void)conf, (void)why, (void)why_size;
+    (void)conf;
+    snprintf(why, why_size, "cannot watch the cluster's responses");
     return rd_kafka_interceptor_add_on_response_received(kafka, "mqbridge", count_disconnects,
                                                          forwarder);
 }

@@ -50,13 +50,13 @@ struct outbound {
 
 /* ---- Routes ---- */
 
-/* NULL for a topic that is not forwarded. */
+/* For a topic that is not forwarded, it gives the last entry, whose `topic` is NULL. */
 static struct route *route_of(const struct outbound *outbound, const char *topic)
 {
     struct route *route = outbound->routes;
     while (route->topic && strcmp(route->topic, topic) != 0)
         route++;
-    return route->topic ? route : NULL;
+    return route;
 }
 
 static bool learn_route(struct forwarder *forwarder, struct route *route)
@@ -131,7 +131,7 @@ static bool check_commits(const struct outbound *outbound)
         forwarder_fail(forwarder, "%s", err.message);
     for (const struct libmq_position *each = commits; is_well && each; each = each->next) {
         struct route *route = route_of(outbound, each->topic);
-        if (route && each->offset > 0)
+        if (route->topic && each->offset > 0)
             is_well = check_commit(outbound, route, each);
     }
     libmq_free(commits);
