@@ -318,11 +318,12 @@ static enum status commit(struct reading *reading, enum status status)
 
 static enum status commit_if_due(struct reading *reading)
 {
-    const int64_t now_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
-    if (now_ms < reading->commit_due_ms)
+    if (clock_ms(CLOCK_MONOTONIC_COARSE) < reading->commit_due_ms)
         return STATUS_OK;
-    reading->commit_due_ms = now_ms + COMMIT_INTERVAL_MS;
-    return commit(reading, STATUS_OK);
+    const enum status status = commit(reading, STATUS_OK);
+    /* The interval starts after the commit, which may have waited long for a slow reader. */
+    reading->commit_due_ms = clock_ms(CLOCK_MONOTONIC_COARSE) + COMMIT_INTERVAL_MS;
+    return status;
 }
 
 static enum status print_records(struct reading *reading)
@@ -348,8 +349,9 @@ static enum status conclude(struct reading *reading, enum status status)
     if (reading->output.error != EPIPE)
         status = first_failure(status, output_status(&reading->output));
     else if (reading->request.group)
-        status = FAIL("standard output is a broken pipe, so what went into it since the last "
-                      "commit is not committed; use --count to take only a few records");
+        status = FAIL("the reader of standard output left before the end, so what was printed "
+                      "since the last commit is not committed; use --count to take only a few "
+                      "records");
     else
         status = STATUS_FAILED; /* quietly, as is usual before head(1) */
     return first_failure(status, reading->missed_records ? STATUS_FAILED : STATUS_OK);
@@ -362,6 +364,8 @@ static enum status consume(const struct arguments *arguments)
 
     enum status status = read_request(arguments, &reading.request);
     stop_on_signals();
+    if (status == STATUS_OK && reading.request.group)
+        status = output_track_reader(&reading.output);
     if (status == STATUS_OK)
         status =
             store_open(arguments->operands[0],
@@ -392,7 +396,7 @@ const struct command consume_command = {
     .flags =
         {
             [FLAG_GROUP] = {"group", "NAME",
-                            .help = "start at its commits; commit what is written out"},
+                            .help = "start at its commits; commit what is delivered"},
             [FLAG_PARTITION] = {"partition", "N", .help = "read only that partition"},
             [FLAG_FROM] = {"from", "WHERE", .help = "start there"},
             [FLAG_SINCE] = {"since", "TIME", .help = "start at the first record from then on"},

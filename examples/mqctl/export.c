@@ -8,9 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -171,24 +168,9 @@ static enum status redirect_output(const char *path)
     return STATUS_OK;
 }
 
-/* Returns an errno. The records may be trimmed next, so the file's name must last too. */
-static int sync_output(const char *path)
-{
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", path);
-    const int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const int number =
-        directory < 0 || fdatasync(STDOUT_FILENO) != 0 || fsync(directory) != 0 ? errno : 0;
-    if (directory >= 0)
-        close(directory);
-    return number;
-}
-
 /* A part would pass for the whole, since each batch stands alone. */
 static enum status finish_file(struct shipment *shipment, enum status status)
 {
-    if (status == STATUS_OK && shipment->output.error == 0)
-        shipment->output.error = sync_output(shipment->path);
     if (shipment->output.error != 0)
         status = FAIL("cannot write to %s: %s", shipment->path, strerror(shipment->output.error));
     if (status != STATUS_OK && unlink(shipment->path) == 0)
@@ -200,6 +182,9 @@ static enum status ship(struct shipment *shipment, struct libmq_store *store)
 {
     enum status status = write_range(shipment, store);
     output_flush(&shipment->output);
+    /* The records may be trimmed next. */
+    if (status == STATUS_OK && shipment->output.error == 0)
+        output_sync(&shipment->output);
     status = shipment->path ? finish_file(shipment, status)
                             : first_failure(status, output_status(&shipment->output));
     if (status != STATUS_OK)

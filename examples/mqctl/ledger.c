@@ -1,9 +1,7 @@
 #include "ledger.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MAX_MARKS 4096
 
@@ -25,6 +23,7 @@ struct ledger {
     struct output *output;
     char topic[LIBMQ_MAX_TOPIC_NAME + 1];
     bool has_news;
+    bool has_failed; /* a sync has, and a second one could succeed without the lost bytes */
     size_t mark_count;
     struct mark marks[MAX_MARKS];
     int32_t partitions;
@@ -88,6 +87,12 @@ void ledger_advance(struct ledger *ledger, int32_t partition, int64_t offset)
         ledger->accounts[partition].reached == offset)
         return;
     ledger->accounts[partition].reached = offset;
+    /* A pipe's records are committed all together or not at all, so they need no marks. */
+    if (ledger->output->unread_ioctl) {
+        ledger->accounts[partition].offset = offset;
+        ledger->has_news = true;
+        return;
+    }
     ledger->marks[ledger->mark_count++] = (struct mark){ledger->output->added, offset, partition};
     if (ledger->mark_count == MAX_MARKS)
         settle(ledger);
@@ -120,19 +125,18 @@ static enum status store_offsets(struct ledger *ledger)
 
 enum status ledger_commit(struct ledger *ledger)
 {
-    if (!ledger)
+    if (!ledger || ledger->has_failed)
         return STATUS_OK;
     struct output *output = ledger->output;
     settle(ledger);
-    /* A reader that left early took with it an unknown part of what the pipe had accepted. */
-    if (!ledger->has_news || output->error == EPIPE || (output->error && output->written == 0))
+    /* A reader that has left or stalled may have used only a part of what it read. */
+    if (!ledger->has_news || (output->error && (output->unread_ioctl || output->written == 0)))
         return STATUS_OK;
-    /* The commit survives a power cut, so the output must too. EINVAL: it is not a file. */
-    if (fdatasync(STDOUT_FILENO) != 0 && errno != EINVAL) {
-        output->error = errno;
-        ledger->has_news = false;
+    ledger->has_news = false;
+    /* The commit survives a power cut, so the output must too. */
+    if (!output_sync(output)) {
+        ledger->has_failed = true;
         return STATUS_FAILED;
     }
-    ledger->has_news = false;
     return store_offsets(ledger);
 }

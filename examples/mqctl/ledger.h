@@ -1,4 +1,5 @@
-/* What a group may commit: the records whose last byte has left through standard output.
+/* What a group may commit: the records that are whole in a file, or that the reader of a pipe has
+ * read.
  *
  * The consumer that reads is ahead of that, by a buffer or by damage that it has passed. So the
  * ledger chooses the offsets.

@@ -9,6 +9,8 @@ struct output {
     uint64_t added; /* bytes, since the start */
     uint64_t written;
     int error; /* the errno of the first failure, or 0 */
+    unsigned long unread_ioctl; /* counts what the reader has yet to read; 0 if not tracked */
+    bool is_name_synced;
     size_t used;
     char buffer[64 * 1024];
 };
@@ -17,7 +19,15 @@ void output_add(struct output *output, const void *data, size_t size);
 
 void output_add_number(struct output *output, int64_t number);
 
+/* If standard output is a pipe or a Unix stream socket, makes each later flush wait until the
+ * reader has read everything. Other sockets can't tell that, and are refused. */
+enum status output_track_reader(struct output *output);
+
 void output_flush(struct output *output);
+
+/* If standard output is a file, puts what was written on stable storage, and the file's name too.
+ * Returns false, and sets `error`, if that fails. */
+bool output_sync(struct output *output);
 
 /* Fails with EPIPE if the reader has gone, without having to write. */
 void output_probe(struct output *output);

@@ -2,11 +2,13 @@
 
 import os
 import resource
+import select
 import shutil
 import signal
+import socket
 import subprocess
 
-from harness import MQCTL, TOPIC, StoreTest, lines, rows
+from harness import MQCTL, PATIENCE_S, TOPIC, StoreTest, lines, rows
 
 GROUP = ("--group", "g")
 MANY = 200_000  # far more than a pipe holds
@@ -98,15 +100,86 @@ class Commits(StoreTest):
         reader.process.send_signal(signal.SIGTERM)
         self.assertEqual(reader.wait(), 1)
         self.assertIn("stalled", reader.finish()[2])
-        self.assertEqual(self.commits(), ["1"])
+        self.assertEqual(self.commits(), [])
 
     def test_a_follower_commits_as_it_goes(self) -> None:
         self.create()
         self.produce(lines("abc"))
         reader = self.start("consume", *GROUP, "--follow")
+        self.assertEqual(b"".join(reader.read_line() for _ in range(3)), lines("abc"))
         self.wait_until(lambda: self.commits() == ["3"])
         reader.process.send_signal(signal.SIGTERM)
-        self.assertEqual(reader.finish(), (0, lines("abc"), ""))
+        self.assertEqual(reader.finish(), (0, b"", ""))
+
+
+def socket_pair() -> tuple[int, int]:
+    ours, theirs = socket.socketpair()
+    return ours.detach(), theirs.detach()
+
+
+class Readers(StoreTest):
+    """The output fits in a pipe or a socket, so every write of it succeeds."""
+
+    DATA = lines(range(100))
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.create()
+        self.produce(self.DATA)
+
+    def take(self, source: int, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            self.assertTrue(select.select([source], [], [], PATIENCE_S)[0])
+            data += os.read(source, size - len(data))
+        return data
+
+    def leave_after(self, size: int, *args: str) -> None:
+        for channel in (os.pipe, socket_pair):
+            with self.subTest(channel=channel.__name__, size=size, args=args):
+                source, sink = channel()
+                running = self.start("consume", *GROUP, *args, stdout=sink)
+                os.close(sink)
+                self.take(source, size)
+                self.assertTrue(select.select([source], [], [], PATIENCE_S)[0])
+                os.close(source)
+                status, _, message = running.finish()
+                self.assertEqual((status, self.commits()), (1, []))
+                self.assertIn("not committed", message)
+
+    def test_nothing_is_committed_if_the_reader_leaves_any_byte_unread(self) -> None:
+        for size in (0, 2, len(self.DATA) - 1):
+            self.leave_after(size)
+            self.leave_after(size, "--follow")
+
+    def test_head_commits_only_if_it_takes_every_record(self) -> None:
+        for count, status, commits in ((1, 1, []), (99, 1, []), (100, 0, ["100"])):
+            running = self.start("consume", *GROUP)
+            with running.output:
+                taken = self.run_program("head", f"-{count}", stdin=running.output).stdout
+            self.assertEqual(taken, lines(range(count)))
+            self.assertEqual((running.wait(), self.commits()), (status, commits))
+
+    def test_a_socket_that_is_read_to_the_end_commits_all(self) -> None:
+        source, sink = socket_pair()
+        running = self.start("consume", *GROUP, stdout=sink)
+        os.close(sink)
+        self.assertEqual(self.take(source, len(self.DATA)), self.DATA)
+        os.close(source)
+        self.assertEqual((running.wait(), self.commits()), (0, ["100"]))
+
+    def test_a_signal_does_not_commit_what_is_unread(self) -> None:
+        running = self.start("consume", *GROUP, "--follow")
+        self.assertTrue(select.select([running.output], [], [], PATIENCE_S)[0])
+        running.process.send_signal(signal.SIGTERM)
+        self.assertEqual((running.wait(), self.commits()), (1, []))
+
+    def test_a_network_socket_is_refused_for_a_group_only(self) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            with socket.create_connection(server.getsockname()) as sink:
+                self.fails(2, "network", "consume", TOPIC, *GROUP, stdout=sink)
+                self.consume(stdout=sink)
+        self.assertEqual(self.commits(), [])
 
 
 class Damage(StoreTest):
