@@ -2,6 +2,7 @@
 
 #include "base64.h"
 #include "escape.h"
+#include "moment.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,15 +60,18 @@ json_t *document_number(int64_t number)
 /* clang-format off */
 json_t *document_record(const struct libmq_message *record)
 {
+    const bool needs_unit = moment_doubt(record->timestamp) ||
+                            moment_doubt_due(record->headers, record->header_count);
     json_t *headers = json_array();
     for (size_t i = 0; i < record->header_count; i++)
         headers = document_append(headers,
                                   json_pack("{s:o, s:o}",
                                             "name", document_bytes(record->headers[i].name),
                                             "value", document_bytes(record->headers[i].value)));
-    return json_pack("{s:I, s:I, s:o, s:o, s:o}",
+    return json_pack("{s:I, s:I, s:s*, s:o, s:o, s:o}",
                      "offset", (json_int_t)record->offset,
                      "timestamp", (json_int_t)record->timestamp,
+                     "timestamp_unit", needs_unit ? "ms" : NULL,
                      "key", document_bytes(record->key),
                      "value", document_bytes(record->value),
                      "headers", headers);

@@ -21,7 +21,8 @@ json_t *document_message(const char *message);
 /* A negative number, which stands for none, becomes null. */
 json_t *document_number(int64_t number);
 
-/* An object of offset, timestamp, key, value and headers. */
+/* An object of offset, timestamp, key, value and headers. A time that produce would doubt
+ * comes with its unit. */
 json_t *document_record(const struct libmq_message *record);
 
 /* Returns the array, or releases it and returns NULL. */

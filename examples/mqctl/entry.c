@@ -3,6 +3,7 @@
 #include "entry.h"
 
 #include "base64.h"
+#include "moment.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@
 #define MAX_FRAME_LENGTH 128
 #define NO_TIMESTAMP (-1)
 #define ONE_A_LINE "--json takes one object a line"
+#define GIVE_MILLISECONDS "give milliseconds, or confirm that it is with \"timestamp_unit\": \"ms\""
 
 #define REFUSE(entry, format, ...)                                                                 \
     FAIL("stopped at line %" PRIu64 ": " format, (entry)->line, __VA_ARGS__)
@@ -194,15 +196,37 @@ static enum status read_number(const struct entry *entry, const char *name, cons
     return STATUS_OK;
 }
 
+static enum status read_timestamp(struct entry *entry)
+{
+    int64_t *timestamp = &entry->record.timestamp;
+    if (read_number(entry, "timestamp", "a whole number of milliseconds since 1970", NO_TIMESTAMP,
+                    INT64_MAX, timestamp) != STATUS_OK)
+        return STATUS_FAILED;
+    entry->is_undated = optional(entry, "timestamp") && *timestamp <= 0;
+
+    const json_t *unit = optional(entry, "timestamp_unit");
+    if (unit && (json_string_length(unit) != 2 || strcmp(json_string_value(unit), "ms") != 0))
+        return REFUSE(entry, "\"timestamp_unit\" can only be \"%s\"", "ms");
+    if (unit)
+        return STATUS_OK;
+    const char *doubt = moment_doubt(*timestamp);
+    if (doubt)
+        return REFUSE(entry, "\"timestamp\" is %" PRId64 ", which %s; " GIVE_MILLISECONDS,
+                      *timestamp, doubt);
+    doubt = moment_doubt_due(entry->headers, entry->record.header_count);
+    return doubt ? REFUSE(entry, "the header libmq.at %s; " GIVE_MILLISECONDS, doubt) : STATUS_OK;
+}
+
 static enum status read_fields(struct entry *entry)
 {
-    static const char *const fields[] = {"key",       "value", "headers", "timestamp",
-                                         "partition", "topic", "offset",  NULL};
+    static const char *const fields[] = {"key",   "value",  "headers",        "timestamp", "partition",
+                                         "topic", "offset", "timestamp_unit", NULL};
     const char *unknown = find_unknown_field(entry->object, fields);
     if (unknown)
         return REFUSE(entry,
                       "unknown field \"%.80s\"; the fields are key, value, headers, timestamp, "
-                      "partition, topic and offset. To store whole lines, leave out --json",
+                      "timestamp_unit, partition, topic and offset. To store whole lines, leave "
+"out --json",
                       unknown);
 
     struct libmq_record *record = &entry->record;
@@ -216,12 +240,10 @@ static enum status read_fields(struct entry *entry)
     if (status == STATUS_OK)
         status = read_headers(entry, optional(entry, "headers"));
     if (status == STATUS_OK)
-        status = read_number(entry, "timestamp", "a whole number of milliseconds since 1970",
-                             NO_TIMESTAMP, INT64_MAX, &record->timestamp);
+        status = read_timestamp(entry);
     if (status == STATUS_OK)
         status = read_number(entry, "partition", "a partition's number", 0,
                              LIBMQ_MAX_PARTITIONS - 1, &partition);
-    entry->is_undated = optional(entry, "timestamp") && record->timestamp <= 0;
     entry->partition = (int32_t)partition;
     return status;
 }

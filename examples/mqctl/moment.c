@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #define DAY_SECONDS 86400
+#define DUE_HEADER "libmq.at"
 
 /* A time on the calendar. */
 struct civil {
@@ -175,26 +176,53 @@ static bool parse_age(const char *at, int64_t *age_ms)
     return true;
 }
 
-/* As milliseconds these would be in the 1970s, or after 2286, and so select everything or nothing.
- */
-static enum status refuse_lookalike(const char *digits)
+/* As milliseconds, the doubtful numbers are before March 1973, in part of 1976, or after 2286. Zero
+ * is the same time in every unit, and -1 is Kafka's mark for none. */
+const char *moment_doubt(int64_t epoch_ms)
 {
-    struct civil civil;
-    if (strlen(digits) == 10)
-        return MISUSE("the time \"%s\" looks like seconds since 1970; give milliseconds: %s000",
-                      digits, digits);
-    if (strlen(digits) >= 14)
-        return MISUSE("the time \"%s\" has too many digits for milliseconds since 1970; write a "
-                      "date as YYYY-MM-DDTHH:MM:SS",
-                      digits);
-    if (strlen(digits) == 12 && strncmp(digits, "20", 2) == 0)
-        return MISUSE(
-            "the time \"%s\" could be a date or milliseconds; write a date as YYYY-MM-DDTHH:MM",
-            digits);
-    if (parse_civil(digits, &civil))
-        return MISUSE("the time \"%s\" could be a date or milliseconds; write a date as YYYY-MM-DD",
-                      digits);
-    return STATUS_OK;
+    static const struct {
+        int64_t below;
+        const char *doubt;
+    } ranges[] = {
+        {1, NULL},
+        {19000000, "could be an age with no unit, or a time in 1970"},
+        {21000000, "could be a date"},
+        {100000000000, "looks like seconds since 1970"},
+        {190000000000, NULL},
+        {210000000000, "could be a date"},
+        {10000000000000, NULL},
+    };
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
+        if (epoch_ms < ranges[i].below)
+            return ranges[i].doubt;
+    return "has too many digits for milliseconds since 1970";
+}
+
+const char *moment_doubt_due(const struct libmq_header *headers, size_t count)
+{
+    const char *doubt = NULL;
+    for (size_t i = 0; i < count && !doubt; i++) {
+        const struct libmq_bytes name = headers[i].name;
+        const struct libmq_bytes value = headers[i].value;
+        char digits[24] = "";
+        int64_t epoch_ms;
+        /* The library refuses a value that is no number. */
+        if (name.size != strlen(DUE_HEADER) || memcmp(name.data, DUE_HEADER, name.size) != 0 ||
+            !value.data || value.size >= sizeof digits)
+            continue;
+        memcpy(digits, value.data, value.size);
+        doubt = parse_number(digits, &epoch_ms) ? moment_doubt(epoch_ms) : NULL;
+    }
+    return doubt;
+}
+
+static enum status refuse_doubt(const char *digits, int64_t epoch_ms)
+{
+    const char *doubt = moment_doubt(epoch_ms);
+    return doubt ? MISUSE("the time \"%s\" %s; give ISO 8601 (2025-03-01T14:30:00Z), an age with "
+                          "its unit (15m) or milliseconds (1740839400000)",
+                          digits, doubt)
+                 : STATUS_OK;
 }
 
 enum status moment_parse(const char *text, int64_t *epoch_ms)
@@ -203,7 +231,7 @@ enum status moment_parse(const char *text, int64_t *epoch_ms)
     int64_t age_ms;
     enum status status = STATUS_OK;
     if (parse_number(text, epoch_ms))
-        return refuse_lookalike(text);
+        return refuse_doubt(text, *epoch_ms);
     if (parse_age(text, &age_ms)) {
         *epoch_ms = clock_ms(CLOCK_REALTIME) - age_ms;
     } else if (parse_civil(text, &civil)) {

@@ -79,6 +79,8 @@ class Since(StoreTest):
             ("2021-06-30T22:00:00,25Z", b"3"),
             ("2021-06-30T23:00", b"0"),
             ("1960-01-01", b"0"),
+            ("0", b"0"),
+            ("999999999999", b"0"),
             ("2021-10-31T02:30+01:00", b""),
             ("2021-10-31T03:00", b""),
         ):
@@ -97,6 +99,11 @@ class Since(StoreTest):
             ("2021-10-31T02:30", "ambiguous"),
             ("2021-03-28T02:30", "does not exist"),
             ("1625090400", "looks like seconds"),
+            ("15", "age with no unit"),
+            ("2021", "age with no unit"),
+            ("999999999", "looks like seconds"),
+            ("16250904000", "looks like seconds"),
+            ("199907011430", "could be a date"),
             ("20210701", "could be a date"),
             ("202107011430", "could be a date"),
             ("20210701143000", "too many digits"),
@@ -112,6 +119,14 @@ class Since(StoreTest):
         ):
             with self.subTest(since):
                 self.fails(2, cause, "consume", TOPIC, "--since", since, env=BERLIN)
+
+    def test_every_flag_refuses_a_bare_number_and_iso_8601_gives_that_time(self) -> None:
+        self.create()
+        for timestamp in (14, 15):
+            self.host("record", timestamp)
+        self.fails(2, "no unit", "trim", TOPIC, "--before-time", "15")
+        self.fails(2, "no unit", "reset", "g", TOPIC, "--to-time", "15")
+        self.assertEqual(self.first_offset("1970-01-01T00:00:00.015Z"), b"1")
 
 
 class BesideAWriter(StoreTest):

@@ -33,9 +33,11 @@ class Copies(JsonTest):
         first, second = self.consume("--json").decode().splitlines()
         self.assertEqual(
             first,
-            '{"topic":"events","partition":0,"offset":0,"timestamp":1234,"key":null,"value":null,'
+            '{"topic":"events","partition":0,"offset":0,"timestamp":1234,"timestamp_unit":"ms",'
+            '"key":null,"value":null,'
             '"headers":[{"name":"colour","value":"red"},{"name":"absent","value":null}]}',
         )
+        self.assertNotIn("timestamp_unit", second)
         self.assertIn(r'"key":"é","value":"日 \"q\"\t\\","headers":[]', second)
 
     def test_a_topic_is_copied_exactly(self) -> None:
@@ -49,19 +51,20 @@ class Copies(JsonTest):
                 "partition": partition,
                 "offset": offset,
                 "timestamp": timestamp,
+                **({"timestamp_unit": "ms"} if timestamp > 0 else {}),
                 "key": key,
                 "value": fields[offset - 1],
                 "headers": headers[: offset * 10],
             }
-            for partition, timestamp in enumerate((0, -1, 2**63 - 1))
+            for partition, timestamp in enumerate((0, -1, 2**63 - 1, 1, 1740839400))
             for offset, key in enumerate(fields)
         ]
-        self.create("--partitions", "3")
+        self.create("--partitions", "5")
         self.produce(jsonl(*records), "--json")
         original = self.consume("--json")
         self.assertCountEqual(self.records(), records)
         self.store = self.scratch / "copy"
-        self.create("--partitions", "3")
+        self.create("--partitions", "5")
         self.produce(original, "--json")
         self.assertCountEqual(self.consume("--json").splitlines(), original.splitlines())
 
@@ -85,12 +88,20 @@ class Copies(JsonTest):
     def test_a_timestamp_of_zero_keeps_its_place_and_none_means_now(self) -> None:
         self.create()
         before = int(time.time()) * 1000
-        given = ({"timestamp": 5}, {"timestamp": 0}, {"timestamp": None}, {})
+        given = ({"timestamp": 1740839400000}, {"timestamp": 0}, {"timestamp": None}, {})
         data = jsonl(*({"value": "v", **each} for each in given))
         self.assertEqual(self.produce(data, "--json", "--print-acks"), b"0 0\n0 1\n0 2\n0 3\n")
         stamps = [record["timestamp"] for record in self.records()]
-        self.assertEqual(stamps[:2], [5, 0])
+        self.assertEqual(stamps[:2], [1740839400000, 0])
         self.assertGreaterEqual(min(stamps[2:]), before)
+
+    def test_a_due_time_in_seconds_is_refused_unless_its_unit_is_confirmed(self) -> None:
+        self.create()
+        job = {"value": "v", "headers": [{"name": "libmq.at", "value": "1740839400"}]}
+        self.fails(1, "libmq.at looks like seconds", "produce", TOPIC, "--json", data=jsonl(job))
+        self.produce(jsonl({**job, "timestamp_unit": "ms"}), "--json")
+        self.produce(self.consume("--json"), "--json")
+        self.assertEqual([record["headers"] for record in self.records()], 2 * [job["headers"]])
 
     def test_a_group_commits_what_it_printed(self) -> None:
         self.create()
@@ -112,7 +123,7 @@ class Partitions(JsonTest):
             self.assertEqual({partition for partition, _ in acks}, expected)
 
     def test_a_timestamp_of_zero_is_never_taken_for_now(self) -> None:
-        stamps = [0, -1, 2**63 - 1, -1, 0]
+        stamps = [0, -1, 1740839400000, -1, 0]
         self.produce(jsonl(*({"key": "k", "value": "v", "timestamp": stamp} for stamp in stamps)), "--json")
         self.assertEqual([record["timestamp"] for record in self.records()], stamps)
 
@@ -163,6 +174,11 @@ class Files(JsonTest):
             (b'{"value": {"base64": "AA\\u0000A"}}', "not base64"),
             (b'{"value": "a", "timestamp": "2025-03-01"}', '"timestamp" is a string'),
             (b'{"value": "a", "timestamp": 1740839400.5}', "point or exponent"),
+            (b'{"value": "a", "timestamp": 1740839400}', "looks like seconds"),
+            (b'{"value": "a", "timestamp": 20250301}', "could be a date"),
+            (b'{"value": "a", "timestamp": 1740839400000000}', "too many digits"),
+            (b'{"value": "a", "timestamp": 15, "timestamp_unit": "s"}', 'can only be "ms"'),
+            (b'{"value": "a", "timestamp": 15, "timestamp_unit": 1}', 'can only be "ms"'),
             (b'{"value": "a", "timestamp": -2}', '"timestamp" is -2'),
             (b'{"value": "a", "partition": 4294967296}', '"partition" is 4294967296'),
             (b'{"value": "a", "headers": {"n": "v"}}', '"headers" is an object'),

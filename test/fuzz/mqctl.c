@@ -47,6 +47,7 @@ void fuzz_make_seeds(void)
         "1740839400000",
         "%t %p %o\\t%k=%s %T %h %%\\n",
         "{\"key\":\"\\u0000\",\"value\":null,\"timestamp\":0,\"partition\":1}",
+        "{\"value\":\"\",\"timestamp\":15,\"timestamp_unit\":\"ms\"}",
         "{\"value\":{\"base64\":\"AP8=\"},\"headers\":[{\"name\":\"\",\"value\":null}]}"};
     for (size_t i = 0; i < LMQ_COUNT(texts); i++)
         fuzz_seed(texts[i], strlen(texts[i]));
