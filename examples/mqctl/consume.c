@@ -1,8 +1,10 @@
 /* Prints records until the count, the end of the log, a signal or a failure. Damage is reported and
  * passed, but the ledger keeps a group's commit before it. */
 #include "arguments.h"
+#include "bound.h"
 #include "document.h"
 #include "format.h"
+#include "holdup.h"
 #include "ledger.h"
 #include "moment.h"
 #include "origin.h"
@@ -17,7 +19,8 @@
 /* A signal handler may not call libmq_consumer_wakeup(), so an idle follower looks up this often.
  */
 #define IDLE_SLICE_MS 100
-#define COMMIT_INTERVAL_MS 1000
+/* A follower commits, and looks for transactions that hold it back, this often. */
+#define TICK_MS 1000
 /* In place of a partition's end, once that is reached: whatever comes is newer. */
 #define FINISHED (-1)
 
@@ -49,12 +52,15 @@ struct request {
 
 struct reading {
     struct request request;
+    struct libmq_store *store;
+    struct libmq_partition_info *partitions; /* as they were at the start */
     struct libmq_consumer *consumer;
     struct ledger *ledger;
-    int64_t *ends;     /* by partition, as they were at the start; NULL when following */
-    size_t unfinished; /* of those; the others are FINISHED */
+    struct bound *bounds;   /* by partition; NULL when following */
+    size_t unfinished;      /* of those; the others' ends are FINISHED */
+    struct holdup *holdups; /* by partition; NULL unless following committed records */
     int64_t printed;
-    int64_t commit_due_ms;
+    int64_t tick_due_ms;
     bool is_done;
     bool missed_records;
     bool has_advised;
@@ -92,15 +98,14 @@ static enum status read_request(const struct arguments *arguments, struct reques
 }
 
 /* An offset that has gone is a loss like any other, however long ago it went. */
-static int seek_origin(struct reading *reading, struct libmq_store *store,
-                       const struct libmq_partition_info *partition, struct libmq_error *err)
+static int seek_origin(struct reading *reading, const struct libmq_partition_info *partition, struct libmq_error *err)
 {
     const struct request *request = &reading->request;
     if (request->origin.kind == ORIGIN_TIME)
         return libmq_seek_time(reading->consumer, request->topic, partition->partition,
                                request->origin.value, err);
     int64_t offset;
-    int rc = origin_find(&request->origin, store, request->topic, partition, request->isolation,
+    int rc = origin_find(&request->origin, reading->store, request->topic, partition, request->isolation,
                          &offset, err);
     if (rc != 0 || offset == LIBMQ_OFFSET_NONE)
         return rc;
@@ -116,9 +121,9 @@ static int seek_origin(struct reading *reading, struct libmq_store *store,
                       err);
 }
 
-static enum status take_partitions(struct reading *reading, struct libmq_store *store,
-                                   const struct libmq_partition_info *partitions)
+static enum status take_partitions(struct reading *reading)
 {
+    const struct libmq_partition_info *partitions = reading->partitions;
     const struct request *request = &reading->request;
     size_t sound = 0;
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
@@ -141,52 +146,55 @@ static enum status take_partitions(struct reading *reading, struct libmq_store *
         if (!subscribes)
             rc = libmq_assign(reading->consumer, request->topic, each->partition, &err);
         if (rc == 0)
-            rc = seek_origin(reading, store, each, &err);
-        if (reading->ends)
-            reading->ends[each->partition] = each->end_offset;
+            rc = seek_origin(reading, each, &err);
+        if (reading->bounds)
+            reading->bounds[each->partition] = bound_start(each, request->isolation, 0);
     }
     return check(rc, &err);
 }
 
 /* One look at the partitions gives both start and end, so -N means N even beside a writer. */
-static enum status open_consumer(struct reading *reading, struct libmq_store *store)
+static enum status open_consumer(struct reading *reading)
 {
     const struct request *request = &reading->request;
     const struct libmq_consumer_options options = {
         .size = sizeof options, .group = request->group, .isolation = request->isolation};
-    struct libmq_partition_info *partitions = NULL;
     struct libmq_error err;
-
-    int rc = libmq_consumer_open(store, &options, &reading->consumer, &err);
+    int rc = libmq_consumer_open(reading->store, &options, &reading->consumer, &err);
     if (rc == 0)
-        rc = libmq_partition_describe(store, request->topic, request->partition, &partitions, &err);
-    for (struct libmq_partition_info *each = partitions; each; each = each->next)
-        if (request->isolation == LIBMQ_READ_COMMITTED)
-            each->end_offset = each->stable_offset;
-    const enum status status =
-        rc == 0 ? take_partitions(reading, store, partitions) : check(rc, &err);
-    libmq_free(partitions);
-    return status;
+        rc = libmq_partition_describe(reading->store, request->topic, request->partition,
+                                      &reading->partitions, &err);
+    return rc == 0 ? take_partitions(reading) : check(rc, &err);
 }
 
-static enum status begin(struct reading *reading, struct libmq_store *store)
+/* Pages that are never touched cost nothing, so each array has room for any partition. */
+static bool allocate(struct reading *reading)
 {
-    /* Pages that are never touched cost nothing. */
-    if (!reading->request.follows &&
-        !(reading->ends = calloc(LIBMQ_MAX_PARTITIONS, sizeof *reading->ends)))
+    if (!reading->request.follows)
+        return (reading->bounds = calloc(LIBMQ_MAX_PARTITIONS, sizeof *reading->bounds));
+    return reading->request.isolation == LIBMQ_READ_UNCOMMITTED ||
+           (reading->holdups = calloc(LIBMQ_MAX_PARTITIONS, sizeof *reading->holdups));
+}
+
+static enum status begin(struct reading *reading)
+{
+    if (!allocate(reading))
         return FAIL("out of memory");
-    enum status status = open_consumer(reading, store);
+    enum status status = open_consumer(reading);
     if (status != STATUS_OK)
         return status;
 
     struct libmq_position *positions;
     struct libmq_error err;
     status = check(libmq_consumer_positions(reading->consumer, &positions, &err), &err);
-    for (const struct libmq_position *each = positions; each && reading->ends; each = each->next) {
-        if (each->offset < reading->ends[each->partition])
+    for (const struct libmq_position *each = positions; each && reading->bounds;
+         each = each->next) {
+        struct bound *bound = &reading->bounds[each->partition];
+        bound->unseen -= each->offset;
+        if (each->offset < bound->end)
             reading->unfinished++;
         else
-            reading->ends[each->partition] = FINISHED;
+            bound->end = FINISHED;
     }
     if (status == STATUS_OK && reading->request.group)
         status = ledger_open(reading->consumer, positions,
@@ -196,20 +204,29 @@ static enum status begin(struct reading *reading, struct libmq_store *store)
     return status;
 }
 
-/* Notes that the partition has been read up to `offset`. */
-static void reach(struct reading *reading, int32_t partition, int64_t offset)
+static bool is_past_end(const struct reading *reading, int32_t partition, int64_t offset)
 {
-    if (reading->ends && reading->ends[partition] != FINISHED &&
-        offset >= reading->ends[partition]) {
-        reading->ends[partition] = FINISHED;
+    return reading->bounds && offset >= reading->bounds[partition].end;
+}
+
+/* Notes that the partition has been read up to `offset`. */
+static enum status reach(struct reading *reading, int32_t partition, int64_t offset)
+{
+    if (!is_past_end(reading, partition, offset) || reading->bounds[partition].end == FINISHED)
+        return STATUS_OK;
+    struct bound *bound = &reading->bounds[partition];
+    const enum status status = bound_extend(bound, reading->store, reading->request.topic,
+                                            partition, reading->request.isolation);
+    if (offset >= bound->end) {
+        bound->end = FINISHED;
         reading->unfinished--;
     }
+    return status;
 }
 
 /* Passes over what a writer has added since the start, and sees whether anything older is left. */
 static enum status pass_newer(struct reading *reading, const struct libmq_message *message)
 {
-    reach(reading, message->partition, message->offset);
     ledger_advance(reading->ledger, message->partition, message->offset);
     ledger_hold(reading->ledger, message->partition);
     reading->is_done = reading->unfinished == 0;
@@ -239,7 +256,8 @@ static enum status pass_damage(struct reading *reading, const struct libmq_error
     const struct request *request = &reading->request;
     report_damage(reading, damage);
     reading->missed_records = true;
-    reach(reading, damage->partition, damage->end_offset);
+    if (reach(reading, damage->partition, damage->end_offset) != STATUS_OK)
+        return STATUS_FAILED;
     if (request->skips_damage)
         ledger_advance(reading->ledger, damage->partition, damage->end_offset);
     else if (request->group)
@@ -253,31 +271,40 @@ static enum status pass_damage(struct reading *reading, const struct libmq_error
 /* These are gone for good, and the consumer is past them already, so a group moves on too. */
 static enum status pass_loss(struct reading *reading, const struct libmq_error *loss)
 {
+    if (reach(reading, loss->partition, loss->first_offset) != STATUS_OK)
+        return STATUS_FAILED;
     /* They came after the start, and would not have been printed. */
-    if (reading->ends && loss->first_offset >= reading->ends[loss->partition]) {
+    if (is_past_end(reading, loss->partition, loss->first_offset)) {
         ledger_hold(reading->ledger, loss->partition);
         return STATUS_OK;
     }
     output_flush(&reading->output);
     report("%s", loss->message);
     reading->missed_records = true;
-    reach(reading, loss->partition, loss->end_offset);
     ledger_advance(reading->ledger, loss->partition, loss->end_offset);
-    return STATUS_OK;
+    return reach(reading, loss->partition, loss->end_offset);
 }
 
 static enum status take_message(struct reading *reading, const struct libmq_message *message)
 {
-    if (reading->ends && message->offset >= reading->ends[message->partition])
-        return pass_newer(reading, message);
+    if (is_past_end(reading, message->partition, message->offset)) {
+        if (reach(reading, message->partition, message->offset) != STATUS_OK)
+            return STATUS_FAILED;
+        if (is_past_end(reading, message->partition, message->offset))
+            return pass_newer(reading, message);
+    }
     if (!reading->request.is_json)
         format_message(&reading->output, reading->request.format, message);
     else if (document_print_message(&reading->output, message) != STATUS_OK)
         return STATUS_FAILED;
     ledger_advance(reading->ledger, message->partition, message->offset + 1);
-    reach(reading, message->partition, message->offset + 1);
     reading->printed++;
-    return STATUS_OK;
+    if (!reading->bounds)
+        return STATUS_OK;
+    struct bound *bound = &reading->bounds[message->partition];
+    bound->unseen--;
+    return message->offset + 1 < bound->end ? STATUS_OK
+                                            : reach(reading, message->partition, bound->end);
 }
 
 static enum status take_next(struct reading *reading)
@@ -316,28 +343,31 @@ static enum status commit(struct reading *reading, enum status status)
     return first_failure(status, ledger_commit(reading->ledger));
 }
 
-static enum status commit_if_due(struct reading *reading)
+static enum status tick_if_due(struct reading *reading)
 {
-    if (clock_ms(CLOCK_MONOTONIC_COARSE) < reading->commit_due_ms)
+    const struct request *request = &reading->request;
+    if (clock_ms(CLOCK_MONOTONIC_COARSE) < reading->tick_due_ms)
         return STATUS_OK;
-    const enum status status = commit(reading, STATUS_OK);
+    enum status status = commit(reading, STATUS_OK);
+    if (status == STATUS_OK && reading->holdups)
+        status = holdup_watch(reading->holdups, reading->store, request->topic, request->partition);
     /* The interval starts after the commit, which may have waited long for a slow reader. */
-    reading->commit_due_ms = clock_ms(CLOCK_MONOTONIC_COARSE) + COMMIT_INTERVAL_MS;
+    reading->tick_due_ms = clock_ms(CLOCK_MONOTONIC_COARSE) + TICK_MS;
     return status;
 }
 
 static enum status print_records(struct reading *reading)
 {
     const struct request *request = &reading->request;
-    reading->commit_due_ms = clock_ms(CLOCK_MONOTONIC_COARSE) + COMMIT_INTERVAL_MS;
+    reading->tick_due_ms = clock_ms(CLOCK_MONOTONIC_COARSE) + TICK_MS;
     enum status status = STATUS_OK;
     while (status == STATUS_OK && !reading->is_done && reading->printed < request->count &&
            reading->output.error == 0) {
         if (stop_requested())
             return request->follows ? STATUS_OK : FAIL("stopped by a signal, before the end");
         status = take_next(reading);
-        if (status == STATUS_OK && request->follows && request->group)
-            status = commit_if_due(reading);
+        if (status == STATUS_OK && request->follows)
+            status = tick_if_due(reading);
     }
     return status;
 }
@@ -346,6 +376,9 @@ static enum status conclude(struct reading *reading, enum status status)
 {
     output_flush(&reading->output);
     status = commit(reading, status);
+    if (reading->is_done && reading->request.isolation == LIBMQ_READ_COMMITTED)
+        for (struct libmq_partition_info *each = reading->partitions; each; each = each->next)
+            holdup_report(reading->request.topic, each);
     if (reading->output.error != EPIPE)
         status = first_failure(status, output_status(&reading->output));
     else if (reading->request.group)
@@ -360,8 +393,6 @@ static enum status conclude(struct reading *reading, enum status status)
 static enum status consume(const struct arguments *arguments)
 {
     struct reading reading = {0};
-    struct libmq_store *store = NULL;
-
     enum status status = read_request(arguments, &reading.request);
     stop_on_signals();
     if (status == STATUS_OK && reading.request.group)
@@ -369,17 +400,19 @@ static enum status consume(const struct arguments *arguments)
     if (status == STATUS_OK)
         status =
             store_open(arguments->operands[0],
-                       reading.request.group ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY, &store);
+                       reading.request.group ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY, &reading.store);
     if (status == STATUS_OK)
-        status = store_require_on_disk(store, reading.request.topic);
+        status = store_require_on_disk(reading.store, reading.request.topic);
     if (status == STATUS_OK)
-        status = begin(&reading, store);
+        status = begin(&reading);
     if (status == STATUS_OK)
         status = conclude(&reading, print_records(&reading));
     ledger_close(reading.ledger);
     libmq_consumer_close(reading.consumer, NULL);
-    free(reading.ends);
-    return store_close(store, status);
+    libmq_free(reading.partitions);
+    free(reading.bounds);
+    free(reading.holdups);
+    return store_close(reading.store, status);
 }
 
 const struct command consume_command = {

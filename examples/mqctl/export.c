@@ -1,7 +1,8 @@
 /* Copies verified slices to standard output, which --output replaces with a new file. */
 #include "arguments.h"
 #include "batch.h"
-#include "output.h"
+#include "bound.h"
+#include "holdup.h"
 #include "stop.h"
 #include "store.h"
 
@@ -12,8 +13,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-#define SLICE_BYTES (UINT64_C(1) << 20)
 
 enum {
     FLAG_PARTITION,
@@ -32,8 +31,9 @@ struct shipment {
     const char *path; /* NULL for standard output */
     int32_t partition;
     struct range asked;
-    struct range written; /* empty until a batch is */
-    uint64_t slice_bytes;
+    struct bound bound;
+    int64_t offset;     /* the next to write */
+    int64_t records;    /* written so far */
     struct output output;
 };
 
@@ -61,20 +61,24 @@ static enum status fit_range(struct shipment *shipment, const struct libmq_parti
     if (partition_is_lost(held))
         return FAIL("%s", held->problem);
     shipment->partition = held->partition;
-    struct range *asked = &shipment->asked;
-    if (asked->first == LIBMQ_OFFSET_START)
-        asked->first = held->start_offset;
-    if (asked->end == LIBMQ_OFFSET_END)
-        asked->end = MAX(held->stable_offset, MIN(asked->first, held->end_offset));
-    if (MIN(asked->first, asked->end) < held->start_offset ||
-        MAX(asked->first, asked->end) > held->end_offset)
+    const bool has_end = shipment->asked.end != LIBMQ_OFFSET_END;
+    const int64_t first =
+        shipment->asked.first == LIBMQ_OFFSET_START ? held->start_offset : shipment->asked.first;
+    const int64_t end = has_end ? shipment->asked.end : MAX(held->stable_offset, first);
+    if (MIN(first, end) < held->start_offset || MAX(first, end) > held->end_offset)
         return FAIL("%s-%" PRId32 " starts at %" PRId64 " and ends at %" PRId64
                     "; --from and --to must be within that",
                     shipment->topic, held->partition, held->start_offset, held->end_offset);
-    if (asked->end > held->stable_offset)
+    if (end > held->stable_offset)
         return FAIL("%s-%" PRId32 " has an unfinished transaction at offset %" PRId64
                     ", and nothing from there on can be exported yet",
                     shipment->topic, held->partition, held->stable_offset);
+    shipment->offset = first;
+    /* With no offsets unseen, an end that was asked for never moves. */
+    shipment->bound =
+        has_end ? (struct bound){.end = end} : bound_start(held, LIBMQ_READ_COMMITTED, first);
+    if (!has_end)
+        holdup_report(shipment->topic, held);
     return STATUS_OK;
 }
 
@@ -89,38 +93,26 @@ static enum status find_range(struct shipment *shipment, struct libmq_store *sto
     return status;
 }
 
-/* A slice is bounded by bytes, not offsets. So one that goes too far is halved, until it fits or is
- * the one batch that holds the end. */
-static int open_slice(struct shipment *shipment, struct libmq_store *store, int64_t offset,
-                      struct libmq_slice **slice, struct libmq_error *err)
+static enum status write_batches(struct shipment *shipment, unsigned char *data, size_t size)
 {
-    for (;;) {
-        const struct libmq_slice_options options = {
-            .size = sizeof options, .verify = true, .max_bytes = (int64_t)shipment->slice_bytes};
-        const int rc = libmq_slice_open(store, shipment->topic, shipment->partition, offset, 0,
-                                        &options, slice, err);
-        if (rc != 0)
-            return rc;
-        const struct libmq_slice_info *info = libmq_slice_describe(*slice);
-        if (info->end_offset <= shipment->asked.end || info->bytes > shipment->slice_bytes ||
-            info->bytes == 0)
-            return 0;
-        shipment->slice_bytes = info->bytes / 2;
-        libmq_slice_close(*slice);
+    enum status status = STATUS_OK;
+    struct bound *bound = &shipment->bound;
+    for (size_t at = 0; status == STATUS_OK && at < size && shipment->offset < bound->end;) {
+        struct batch batch = batch_at(data + at);
+        at += batch.size;
+        if (batch.end_offset <= shipment->offset)
+            continue;
+        status = batch_write(&batch, shipment->offset, bound->end, &shipment->output);
+        shipment->offset = MIN(batch.end_offset, bound->end);
+        shipment->records += batch.records;
+        bound->unseen -= batch.records;
     }
+    return status;
 }
 
 static enum status write_slice(struct shipment *shipment, struct libmq_slice *slice)
 {
     const struct libmq_slice_info *info = libmq_slice_describe(slice);
-    if (info->first_offset >= shipment->asked.end || info->bytes == 0)
-        return STATUS_OK;
-    if (info->first_offset < shipment->written.end)
-        return FAIL("compaction has joined batches that were partly written; export again");
-    if (shipment->output.added == 0)
-        shipment->written.first = info->first_offset;
-    shipment->written.end = info->end_offset;
-
     unsigned char *bytes = malloc(info->bytes);
     if (!bytes)
         return FAIL("out of memory");
@@ -129,29 +121,31 @@ static enum status write_slice(struct shipment *shipment, struct libmq_slice *sl
     for (size_t size; rc == 0 && info->remaining > 0;)
         rc = libmq_slice_copy(slice, bytes + info->bytes - info->remaining, info->remaining, &size,
                               &err);
-    if (rc == 0) {
-        batches_make_plain(bytes, info->bytes);
-        output_add(&shipment->output, bytes, info->bytes);
-    }
+    const enum status status =
+        rc == 0 ? write_batches(shipment, bytes, info->bytes) : check(rc, &err);
     free(bytes);
-    return check(rc, &err);
+    return status;
 }
 
 static enum status write_range(struct shipment *shipment, struct libmq_store *store)
 {
+    const struct libmq_slice_options options = {.size = sizeof options, .verify = true};
     enum status status = STATUS_OK;
-    int64_t offset = shipment->asked.first;
-    while (status == STATUS_OK && offset < shipment->asked.end && shipment->output.error == 0) {
+    while (status == STATUS_OK && shipment->offset < shipment->bound.end &&
+           shipment->output.error == 0) {
         if (stop_requested())
             return FAIL("stopped by a signal, before the end");
         struct libmq_slice *slice;
         struct libmq_error err;
-        const int rc = open_slice(shipment, store, offset, &slice, &err);
+        const int rc = libmq_slice_open(store, shipment->topic, shipment->partition,
+                                        shipment->offset, 0, &options, &slice, &err);
         if (rc != 0)
             return check(rc, &err);
-        offset = libmq_slice_describe(slice)->end_offset;
         status = write_slice(shipment, slice);
         libmq_slice_close(slice);
+        if (status == STATUS_OK && shipment->offset == shipment->bound.end)
+            status = bound_extend(&shipment->bound, store, shipment->topic, shipment->partition,
+                                  LIBMQ_READ_COMMITTED);
     }
     return status;
 }
@@ -187,18 +181,9 @@ static enum status ship(struct shipment *shipment, struct libmq_store *store)
         output_sync(&shipment->output);
     status = shipment->path ? finish_file(shipment, status)
                             : first_failure(status, output_status(&shipment->output));
-    if (status != STATUS_OK)
-        return status;
-
-    const struct range asked = shipment->asked;
-    const struct range written = shipment->written;
-    if (shipment->output.added == 0)
-        report("note: the range holds no record, so the output is empty");
-    else if (written.first < asked.first || written.end > asked.end)
-        report("note: batches are written whole, so the output spans offsets %" PRId64 "-%" PRId64
-               ", not just %" PRId64 "-%" PRId64,
-               written.first, written.end - 1, asked.first, asked.end - 1);
-    return STATUS_OK;
+    if (status == STATUS_OK && shipment->records == 0)
+        report("note: the range holds no record");
+    return status;
 }
 
 static enum status export_range(const struct arguments *arguments)
@@ -207,7 +192,6 @@ static enum status export_range(const struct arguments *arguments)
         .topic = arguments->operands[1],
         .partition = LIBMQ_ALL_PARTITIONS,
         .asked = {LIBMQ_OFFSET_START, LIBMQ_OFFSET_END},
-        .slice_bytes = SLICE_BYTES,
     };
     struct libmq_store *store = NULL;
 
@@ -229,9 +213,8 @@ static enum status export_range(const struct arguments *arguments)
 const struct command export_command = {
     .name = "export",
     .summary = "write a range of records as Kafka's batches",
-    .details = "Writes one partition's batches, verified and as they are stored, for import or\n"
-               "any Kafka client to read. Batches stay whole, so the range may come out wider\n"
-               "than asked. Works beside a running host.",
+    .details = "Writes one partition's records, verified, in batches that import or any Kafka\n"
+               "client can read. Works beside a running host.",
     .operands = {"STORE", "TOPIC"},
     .required_operands = 2,
     .flags =

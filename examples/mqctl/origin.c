@@ -34,8 +34,12 @@ int origin_find(const struct origin *origin, struct libmq_store *store, const ch
                 const struct libmq_partition_info *partition, enum libmq_isolation isolation,
                 int64_t *offset, struct libmq_error *err)
 {
-    if (origin->kind == ORIGIN_BEFORE_END)
-        return count_back(store, topic, partition, isolation, origin->value, offset, err);
+    if (origin->kind == ORIGIN_BEFORE_END) {
+        struct libmq_partition_info shown = *partition;
+        if (isolation == LIBMQ_READ_COMMITTED)
+            shown.end_offset = shown.stable_offset;
+        return count_back(store, topic, &shown, isolation, origin->value, offset, err);
+    }
     *offset = origin->kind == ORIGIN_OFFSET ? origin->value : LIBMQ_OFFSET_NONE;
     return 0;
 }

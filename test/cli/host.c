@@ -4,6 +4,8 @@
  *   cli-host STORE TOPIC commit OFFSET       for the group "noted", with metadata
  *   cli-host STORE TOPIC committed|aborted|prepared|abandoned N
  *                                            a transaction of N to N + 2, named and labelled pN
+ *   cli-host STORE TOPIC open N              the same; it prints "open", and commits once its
+ *                                            standard input ends
  */
 #include <inttypes.h>
 #include <libmq.h>
@@ -61,7 +63,13 @@ static int transact(struct libmq_store *store, const char *topic, const char *en
     if (rc == 0 && (rc = libmq_flush(producer, LIBMQ_FOREVER, err)) == 0 &&
         strcmp(ending, "abandoned") == 0)
         _Exit(EXIT_SUCCESS);
-    if (rc == 0 && strcmp(ending, "committed") == 0)
+    const bool waits = rc == 0 && strcmp(ending, "open") == 0;
+    if (waits) {
+        puts("open");
+        fflush(stdout);
+        getchar();
+    }
+    if (waits || (rc == 0 && strcmp(ending, "committed") == 0))
         rc = libmq_transaction_commit(producer, err);
     else if (rc == 0 && strcmp(ending, "prepared") == 0)
         rc = libmq_transaction_prepare(producer, name, err);

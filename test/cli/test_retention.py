@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import signal
 import subprocess
@@ -212,6 +213,70 @@ class Compaction(RetentionTest):
             self.assertIn('line 2: topic "events" is compacted', message)
             self.assertIn("1 line was stored", message)
         self.fails(1, "use --key-separator or --json", "produce", TOPIC, data=b"plain\n")
+
+
+class Overtaken(StoreTest):
+    """A reader is stuck on its full pipe, while keys ahead of it are written again and compacted."""
+
+    KEYS = 3000  # of a kilobyte each, which is more than a reader reads ahead
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.create("--set", "cleanup.policy=compact", "--set", "segment.bytes=256KiB")
+        self.write(range(self.KEYS), "old")
+
+    def write(self, keys: range, value: str) -> None:
+        self.produce(lines(f"{key}:{value:.<1000}" for key in keys), "--key-separator", ":")
+
+    def overtake(self, command: str, *args: str) -> bytes:
+        reader = self.start(command, *args)
+        start = reader.output.read(1)
+        self.write(range(self.KEYS - 10, self.KEYS), "new")
+        self.assertIn(b"Removed 10 records", self.quietly("clean"))
+        status, rest, message = reader.finish()
+        self.assertEqual((status, message), (0, ""))
+        return start + rest
+
+    def assert_latest(self, printed: bytes) -> None:
+        values = {int(key): value[:3] for key, value in rows(printed)}
+        self.assertEqual(len(values), self.KEYS)
+        self.assertEqual(list(values.values()), ["old"] * (self.KEYS - 10) + ["new"] * 10)
+
+    def test_consume_reads_on_to_the_newer_records(self) -> None:
+        self.assert_latest(self.overtake("consume", "--format=%k %s\\n"))
+
+    def test_export_reads_on_to_the_newer_records(self) -> None:
+        exported = self.scratch / "out.log"
+        exported.write_bytes(self.overtake("export"))
+        self.quietly("create", "copy")
+        self.quietly("import", "copy", str(exported))
+        self.assert_latest(self.quietly("consume", "copy", "--format=%k %s\\n"))
+
+    def test_an_earlier_compaction_does_not_move_the_end(self) -> None:
+        self.write(range(10), "old")
+        self.quietly("clean")
+        reader = self.start("consume")
+        start = reader.output.read(1)
+        self.write(range(10), "new")
+        status, rest, _ = reader.finish()
+        self.assertEqual((status, (start + rest).count(b"\n")), (0, self.KEYS))
+
+    def test_a_reader_that_never_catches_up_fails(self) -> None:
+        reader = self.start("consume", "--format=%o %s\\n")
+        output = io.BufferedReader(reader.output)
+        output.readline()
+        # Each time, the last key before the reader's end is written again and compacted.
+        keys, end = range(self.KEYS - 1, self.KEYS), self.KEYS
+        for _ in range(10):
+            keys = range(keys[-1], keys[-1] + self.KEYS)
+            self.write(keys, "new")
+            self.quietly("clean")
+            while (line := output.readline()) and int(line.split()[0]) < end:
+                pass
+            end += len(keys)
+        status, _, message = reader.finish()
+        self.assertEqual(status, 1)
+        self.assertIn("keys may be missing", message)
 
 
 class Caps(StoreTest):

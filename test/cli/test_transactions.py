@@ -2,6 +2,7 @@ import json
 import random
 import signal
 import sqlite3
+import subprocess
 import time
 from collections import Counter
 from contextlib import closing
@@ -27,9 +28,11 @@ class Transactions(StoreTest):
     def test_consume_prints_what_is_committed_unless_asked_for_more(self):
         self.transact("prepared", 40)
         committed = [10, 11, 12, 30, 31, 32]
-        self.assertEqual(self.consume(), lines(committed))
-        self.assertEqual(self.consume("--from", "-4"), lines(committed[-4:]))
-        self.assertEqual(self.consume("--from", "latest"), b"")
+        for where, expected in ("earliest", committed), ("-4", committed[-4:]), ("latest", []):
+            done = self.mqctl("consume", TOPIC, "--from", where)
+            self.assertEqual(done.stdout, lines(expected))
+            self.assertIn(b"unfinished transaction holds back offsets 12-14", done.stderr)
+        self.assertEqual(self.consume("--count", "2"), lines(committed[:2]))
         everything = [10, 11, 12, 20, 21, 22, 30, 31, 32, 40, 41, 42]
         self.assertEqual(self.consume("--uncommitted"), lines(everything))
         self.assertEqual(self.consume("--uncommitted", "--from", "-8"), lines(everything[-8:]))
@@ -70,7 +73,35 @@ class Transactions(StoreTest):
         self.transact("prepared", 40)
         for flag in "--to", "--from":
             self.fails(1, "unfinished transaction at offset 12", "export", TOPIC, flag, "13")
-        self.assertEqual(self.quietly("export", TOPIC), self.quietly("export", TOPIC, "--to", "12"))
+        done = self.mqctl("export", TOPIC)
+        self.assertEqual(done.stdout, self.quietly("export", TOPIC, "--to", "12"))
+        self.assertIn(b"holds back offsets 12-14", done.stderr)
+
+    def test_a_live_host_s_open_one_is_named_as_what_holds_a_reader_back(self):
+        host = Running([str(BUILD / "test/cli-host"), str(self.store), TOPIC, "open", "40"])
+        self.addCleanup(host.close)
+        self.assertEqual(host.read_line(), b"open\n")
+        self.fails(0, "holds back offsets 12-14", "consume", TOPIC)
+        follower = self.start("consume", "--follow", "--from=12", "--count=3", stderr=subprocess.STDOUT)
+        self.assertIn(b"holds back offsets 12-14", follower.read_line())
+        self.assertEqual(host.finish()[0], 0)
+        self.assertEqual(follower.output.read(), lines([40, 41, 42]))
+
+    def test_an_export_from_within_one_has_nothing_aborted_or_earlier(self):
+        self.quietly("trim", TOPIC, "--before", "1")
+        for first, expected in (1, [11, 12, 30]), (5, [30]), (7, [30]):
+            exported = self.scratch / f"from-{first}"
+            self.quietly("export", TOPIC, f"--from={first}", "--to=9", f"--output={exported}")
+            self.quietly("create", exported.name)
+            self.quietly("import", exported.name, str(exported))
+            self.assertEqual(self.quietly("consume", exported.name), lines(expected))
+
+    def test_a_backup_brings_back_nothing_trimmed_or_aborted(self):
+        self.quietly("trim", TOPIC, "--before", "5")
+        self.quietly("backup", str(self.scratch / "copy"))
+        self.store = self.scratch / "copy"
+        for flags in [], ["--group", "g"]:
+            self.assertEqual(self.consume(*flags), lines([30, 31, 32]))
 
     def test_an_export_and_the_segment_itself_both_import_as_what_was_committed(self):
         exported = self.scratch / "exported"

@@ -38,15 +38,43 @@ class Export(TransferTest):
             exported = self.quietly("export", TOPIC, f"--from={first}", f"--to={end}")
             self.assertEqual(self.offsets(exported), list(range(first, end)))
 
-    def test_a_wider_range_is_said_to_be(self) -> None:
+    def test_a_range_within_batches_is_exact(self) -> None:
         self.fill()
         # Each import makes one batch of a segment's three records.
         self.quietly("create", "joined")
         for base in (0, 3, 6):
             self.quietly("import", "joined", str(self.segment(base)))
-        done = self.mqctl("export", "joined", "--from", "4", "--to", "5")
-        self.assertEqual(self.offsets(done.stdout), [3, 4, 5])
-        self.assertIn(b"spans offsets 3-5, not just 4-4", done.stderr)
+        for first, end in ((4, 5), (3, 5), (4, 6), (1, 8)):
+            exported = self.quietly("export", "joined", f"--from={first}", f"--to={end}")
+            self.assertEqual(self.offsets(exported), list(range(first, end)))
+
+    def test_trimmed_records_stay_out_and_the_rest_of_their_batch_is_unchanged(self) -> None:
+        headers = [{"name": "a", "value": None}, {"name": "", "value": "b" * 200}]
+        stamps = (1740839400000, -1, 2**63 - 1, 0, 1740839300000)
+        records = [
+            {"key": key, "value": value, "timestamp": stamp, "headers": headers[: index % 3]}
+            for index, stamp in enumerate(stamps)
+            for key, value in ((None, ""), ("", None), ("k", "v" * 300))
+        ]
+        data = lines(json.dumps({**record, "timestamp_unit": "ms"}) for record in records)
+        self.create()
+        self.produce(data, "--json")
+        self.quietly("export", TOPIC, f"--output={self.file}")
+        for codec in ("none", "gzip"):
+            argv = [MQCTL, "create", str(self.store), codec, f"--set=compression.type={codec}"]
+            if b"build" in subprocess.run(argv, capture_output=True, check=False).stderr:
+                continue
+            # An import makes one batch of them all.
+            self.quietly("import", codec, str(self.file))
+            for start in (1, 4, 14):
+                self.quietly("trim", codec, f"--before={start}")
+                copy = f"{codec}.{start}"
+                self.quietly("export", codec, f"--output={self.scratch / copy}")
+                self.quietly("create", copy)
+                self.quietly("import", copy, str(self.scratch / copy))
+                copied = map(json.loads, self.quietly("consume", copy, "--json").splitlines())
+                kept = [{name: each[name] for name in records[0]} for each in copied]
+                self.assertEqual(kept, records[start:])
 
     def test_an_empty_range_is_said_to_be_and_one_outside_is_refused(self) -> None:
         self.fill()
