@@ -2,6 +2,7 @@
 
 #include "stop.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -10,8 +11,46 @@
 #include <unistd.h>
 
 #define READ_BYTES ((size_t)256 * 1024)
+#define UTF8_BOM "\xef\xbb\xbf"
+/* Enough to tell an encoding by. */
+#define LEAD_BYTES 4
 
-enum line_result lines_next(struct lines *lines, struct libmq_bytes *line)
+static bool is_text(unsigned char byte)
+{
+    return byte < 0x80 && (isprint(byte) || isspace(byte));
+}
+
+/* Without a byte order mark, wide text shows as ASCII with NULs in between. */
+static bool is_wide(const unsigned char *data, size_t size)
+{
+    if (size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0))
+        return true;
+    if (size < LEAD_BYTES)
+        return false;
+    const size_t low = data[0] == 0;
+    return memcmp(data, "\0\0\xfe\xff", LEAD_BYTES) == 0 ||
+           (data[1 - low] == 0 && data[3 - low] == 0 && is_text(data[low]) &&
+            is_text(data[2 + low]));
+}
+
+/* Looks at the start of text input. Returns LINE_READY once lines can be taken. */
+static enum line_result begin(struct lines *lines)
+{
+    const size_t size = lines->end;
+    if (size == 0)
+        return LINE_READY;
+    const bool has_line = memchr(lines->buffer, '\n', size) != NULL;
+    if (size < LEAD_BYTES && !has_line && !lines->input_ended)
+        return LINE_INCOMPLETE;
+    if (is_wide((const unsigned char *)lines->buffer, size))
+        return LINE_WIDE_TEXT;
+    if (size >= strlen(UTF8_BOM) && memcmp(lines->buffer, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+        lines->start = lines->searched = strlen(UTF8_BOM);
+    lines->has_begun = true;
+    return LINE_READY;
+}
+
+static enum line_result split(struct lines *lines, struct libmq_bytes *line)
 {
     size_t size = lines->end - lines->start;
     if (size == 0)
@@ -22,7 +61,8 @@ enum line_result lines_next(struct lines *lines, struct libmq_bytes *line)
     if (feed) {
         size = (size_t)(feed - first);
         lines->start += size + 1;
-        if (size > 0 && first[size - 1] == '\r')
+        lines->has_line_end = true;
+        if (size > 0 && first[size - 1] == '\r' && !lines->is_raw)
             size--;
     } else if (lines->input_ended) {
         lines->start = lines->end;
@@ -34,6 +74,20 @@ enum line_result lines_next(struct lines *lines, struct libmq_bytes *line)
     lines->searched = lines->start;
     *line = (struct libmq_bytes){first, size};
     return size > lines->limit ? LINE_TOO_LONG : LINE_READY;
+}
+
+enum line_result lines_next(struct lines *lines, struct libmq_bytes *line)
+{
+    if (lines->is_raw || lines->has_line_end)
+        return split(lines, line);
+    enum line_result result = lines->has_begun ? LINE_READY : begin(lines);
+    if (result == LINE_READY)
+        result = split(lines, line);
+    /* All of such a file would become one record. */
+    if ((result == LINE_READY || result == LINE_TOO_LONG) && !lines->has_line_end &&
+        memchr(lines->buffer, '\r', lines->end))
+        return LINE_CR_ENDS;
+    return result;
 }
 
 static bool make_room(struct lines *lines)

@@ -17,6 +17,7 @@ enum {
     FLAG_KEY_SEPARATOR,
     FLAG_PRINT_ACKS,
     FLAG_JSON,
+    FLAG_RAW,
     FLAG_REPARTITION,
     FLAG_TIMEOUT,
     FLAG_ROUTING_KEY,
@@ -38,23 +39,6 @@ struct intake {
     struct lines input;
     struct feed feed;
 };
-
-static bool starts_with(struct libmq_bytes line, const char *prefix)
-{
-    return line.size >= strlen(prefix) && memcmp(line.data, prefix, strlen(prefix)) == 0;
-}
-
-/* Records are any bytes, so none are converted or refused; but these are rarely what was meant. */
-static void warn_of_foreign_text(struct libmq_bytes line)
-{
-    if (starts_with(line, "\xef\xbb\xbf"))
-        report("warning: line 1 starts with a UTF-8 byte order mark, which is stored with it");
-    else if (starts_with(line, "\xff\xfe") || starts_with(line, "\xfe\xff"))
-        report("warning: the input starts like UTF-16, but is split at LF bytes and stored as it "
-               "is; convert text first, with iconv -f UTF-16 -t UTF-8");
-    else if (memchr(line.data, '\r', line.size))
-        report("warning: line 1 holds a CR, which is stored with it; only LF and CRLF end a line");
-}
 
 static struct libmq_record record_of(struct libmq_bytes line, struct libmq_bytes separator)
 {
@@ -85,8 +69,8 @@ static enum status send_parcel(struct intake *intake, const struct parcel *parce
 
 static enum status send_text(struct intake *intake, struct libmq_bytes line)
 {
-    if (intake->line == 1)
-        warn_of_foreign_text(line);
+    if (intake->line == 1 && !intake->input.is_raw && memchr(line.data, '\r', line.size))
+        report("warning: line 1 holds a CR, which is stored with it; only LF and CRLF end a line");
     struct parcel parcel = {.record = record_of(line, intake->separator),
                             .partition = intake->partition,
                             .line = intake->line};
@@ -132,6 +116,12 @@ static enum status read_more(struct intake *intake)
     return lines_read(&intake->input);
 }
 
+static enum status refuse_text(const struct intake *intake, const char *cause, const char *command)
+{
+    return FAIL("stopped at line 1: the input %s; convert it with %s%s", cause, command,
+                intake->is_json ? "" : ", or give --raw to store its bytes as they are");
+}
+
 static enum status send_input(struct intake *intake)
 {
     enum status status = STATUS_OK;
@@ -150,6 +140,12 @@ static enum status send_input(struct intake *intake)
                         "is %" PRId32,
                         intake->line + 1, intake->topic->name,
                         intake->topic->options->max_message_bytes);
+        case LINE_WIDE_TEXT:
+            return refuse_text(intake, "is UTF-16 or UTF-32, not UTF-8",
+                               "iconv, as in iconv -f UTF-16 -t UTF-8");
+        case LINE_CR_ENDS:
+            return refuse_text(intake, "ends its lines with a CR alone, not LF or CRLF",
+                               "tr '\\r' '\\n'");
         case LINE_NONE_LEFT:
             return STATUS_OK;
         }
@@ -203,12 +199,15 @@ static enum status read_flags(struct intake *intake, const struct arguments *arg
     const char *separator = flag_text(arguments, FLAG_KEY_SEPARATOR);
     intake->separator = (struct libmq_bytes){separator, separator ? strlen(separator) : 0};
     intake->is_json = flag_text(arguments, FLAG_JSON) != NULL;
+    intake->input.is_raw = flag_text(arguments, FLAG_RAW) != NULL;
     intake->repartitions = flag_text(arguments, FLAG_REPARTITION) != NULL;
     intake->feed.prints_acks = flag_text(arguments, FLAG_PRINT_ACKS) != NULL;
     if (separator && (*separator == '\0' || strchr(separator, '\n')))
         return MISUSE("--key-separator can't be empty or hold a newline");
     if (separator && intake->is_json)
         return MISUSE("--key-separator and --json both say how to read a line; give one");
+    if (intake->input.is_raw && intake->is_json)
+        return MISUSE("--raw and --json both say how to read a line; give one");
     if (intake->repartitions && (!intake->is_json || flag_text(arguments, FLAG_PARTITION)))
         return MISUSE("--repartition needs --json, and no --partition");
 
@@ -251,8 +250,9 @@ const struct command produce_command = {
     .name = "produce",
     .summary = "store each line of standard input as a record",
     .details =
-        "Stores each line of standard input as one record, unchanged but for its LF or\n"
-        "CRLF, and exits 0 once all are acknowledged. Needs the store's lock.\n\n"
+        "Stores each line of standard input as one record, and exits 0 once all are\n"
+        "acknowledged. Only line ends and a leading byte order mark are dropped. Needs\n"
+        "the store's lock.\n\n"
         "With --json a line is an object, in which only the value is required:\n"
         "  {\"key\": \"k\", \"value\": {\"base64\": \"/w==\"}, \"timestamp\": 1740839400000,\n"
         "   \"partition\": 0, \"headers\": [{\"name\": \"n\", \"value\": null}]}",
@@ -267,6 +267,7 @@ const struct command produce_command = {
             [FLAG_PRINT_ACKS] = {"print-acks",
                                  .help = "print PARTITION OFFSET as each is acknowledged"},
             [FLAG_JSON] = {"json", .help = "read one object a line, as consume --json prints"},
+            [FLAG_RAW] = {"raw", .help = "take bytes, not text: drop only each LF"},
             [FLAG_REPARTITION] = {"repartition", .help = "ignore the partition in each object"},
             [FLAG_TIMEOUT] = {"timeout", "SECONDS",
                               .help = "wait that long for room under a cap; 30 by default"},

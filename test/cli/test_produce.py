@@ -1,8 +1,11 @@
 import os
 import resource
+import select
 import signal
 
 from harness import TOPIC, StoreTest, lines, rows
+
+BOM = b"\xef\xbb\xbf"
 
 
 class Lines(StoreTest):
@@ -27,16 +30,51 @@ class Lines(StoreTest):
         self.assertEqual(writer.finish(), (0, b"0 1\n", ""))
         self.assertEqual(self.consume(), b"a\n12345\n")
 
-    def test_foreign_text_is_stored_as_it_is_with_a_warning(self) -> None:
+    def test_a_byte_order_mark_is_dropped_at_the_start_only(self) -> None:
+        self.create("--set", "max.message.bytes=5")
+        self.produce(BOM)
+        self.produce(BOM + b"k:1234\r\n" + BOM + b"k:v\n", "--key-separator", ":")
+        self.produce(BOM + BOM)
+        self.produce(BOM[:2])
+        self.assertEqual(
+            self.consume("--format", "%k|%s "), b"k|1234 %bk|v |%b |%b " % (BOM, BOM, BOM[:2])
+        )
+
+    def test_a_byte_order_mark_may_be_split_between_reads(self) -> None:
         self.create()
-        for data, warning in (
-            ("a\n".encode("utf-8-sig"), b"byte order mark"),
-            (b"\xff\xfea\0\n", b"UTF-16"),
-            (b"\xfe\xff\0a\0\n", b"UTF-16"),
-            (b"a\rb\n", b"holds a CR"),
-        ):
-            self.assertIn(warning, self.mqctl("produce", TOPIC, data=data).stderr)
-            self.assertEqual(self.consume("--from", "-1"), data)
+        source, sink = os.pipe()
+        self.addCleanup(os.close, source)
+        writer = self.start("produce", stdin=source)
+        for byte in BOM + b"a\n":
+            os.write(sink, bytes([byte]))
+            self.wait_until(lambda: not select.select([source], [], [], 0)[0])
+        os.close(sink)
+        self.assertEqual(writer.wait(), 0)
+        self.assertEqual(self.consume(), b"a\n")
+
+    def test_text_that_would_be_split_wrongly_is_refused(self) -> None:
+        self.create("--set", "max.message.bytes=100")
+        for encoding in ("utf-16-le", "utf-16-be"):
+            for text in ("\ufeff日本\n", "ab\ncd\n", "a\nb\n", "\r\na"):
+                self.fails(1, "UTF-16", "produce", TOPIC, data=text.encode(encoding))
+        for encoding in ("utf-32-le", "utf-32-be"):
+            self.fails(1, "UTF-32", "produce", TOPIC, data="\ufeffa\n".encode(encoding))
+        for data in (b"a\rb\r", b"a\rb", b"a\r" * 200_000):
+            self.assertIn("--raw", self.fails(1, "CR alone", "produce", TOPIC, data=data))
+        self.assertEqual(self.consume(), b"")
+
+    def test_a_cr_within_a_line_is_kept(self) -> None:
+        self.create()
+        self.assertIn(b"holds a CR", self.mqctl("produce", TOPIC, data=b"a\rb\n").stderr)
+        self.assertEqual(self.consume(), b"a\rb\n")
+
+    def test_raw_drops_nothing_but_each_lf(self) -> None:
+        self.create()
+        inputs = (BOM + b"a\r\n", b"\xff\xfea\0\n", b"\0a\0\n", b"a\rb\r")
+        for data in inputs:
+            self.produce(data, "--raw")
+        self.assertEqual(self.consume(), b"".join(inputs) + b"\n")
+        self.fails(2, "give one", "produce", TOPIC, "--raw", "--json")
 
     def test_a_line_may_be_as_long_as_the_limit(self) -> None:
         self.create()
