@@ -31,6 +31,27 @@ class Alter(SettingsTest):
             self.fails(2, "partition", "alter", TOPIC, "--set", "retention.ms=1d", flag)
         self.assertEqual(self.settings(), before)
 
+    def test_a_bare_number_that_may_be_in_another_unit_deletes_nothing(self) -> None:
+        self.create()
+        before = self.settings()
+        for name, numbers in (
+            ("retention.ms", ("7", " 7 ", "3600", "604800")),
+            ("delete.retention.ms", ("1",)),
+            ("retention.bytes", ("10", "10240")),
+        ):
+            for number in numbers:
+                self.fails(2, "give its unit", "alter", TOPIC, f"--set={name}={number}")
+        self.assertEqual(self.settings(), before)
+        for name, given, shown in (
+            ("retention.ms", "604800000", "7d"),
+            ("retention.ms", "7ms", "7ms"),
+            ("retention.ms", "-1", "unlimited"),
+            ("retention.bytes", "1073741824", "1GiB"),
+            ("retention.bytes", "10B", "10"),
+        ):
+            self.alter(f"--set={name}={given}")
+            self.assertEqual(self.settings()[name], shown)
+
     def test_a_compacted_topic_gains_partitions_only_by_force(self) -> None:
         self.create("--set", "cleanup.policy=compact")
         self.fails(2, "force", "alter", TOPIC, "--partitions", "2")
