@@ -88,24 +88,63 @@ static enum status warn_of_excess(struct libmq_store *store)
     return check(rc, &err);
 }
 
+/* Only an open can set a cap. */
+static enum status set_cap(const char *path, int64_t max_bytes)
+{
+    struct libmq_store *store;
+    enum status status = store_open_capped(path, LIBMQ_OPEN_EXISTING, max_bytes, &store);
+    if (status == STATUS_OK && max_bytes > 0)
+        status = warn_of_excess(store);
+    return store_close(store, status);
+}
+
+/* Leaves *max_bytes alone if there is no store. */
+static enum status read_current_cap(const char *path, int64_t *max_bytes)
+{
+    const struct libmq_store_options options = {.size = sizeof options,
+                                                .mode = LIBMQ_OPEN_READ_ONLY};
+    struct libmq_stats stats = {.size = sizeof stats};
+    struct libmq_store *store;
+    struct libmq_error err;
+    int rc = libmq_open(path, &options, &store, &err);
+    if (rc == 0 && (rc = libmq_store_stats(store, &stats, &err)) == 0)
+        *max_bytes = stats.max_bytes;
+    libmq_close(store, NULL);
+    return rc == LIBMQ_ENOSTORE ? STATUS_OK : check(rc, &err);
+}
+
+/* A command that fails must leave the cap as it was. A lower cap can make topics drop records, so
+ * it is set last. A higher one may be what the change needs, so it is set first, and taken back
+ * after a failure. So is the cap of a new store, which has no records to drop. */
 enum status settings_apply(const struct arguments *arguments, const struct settings *settings,
                            enum libmq_open_mode mode, settings_call *call)
 {
+    const char *path = arguments->operands[0];
     const char *topic = arguments->operands[1];
-    struct libmq_store *store = NULL;
-    struct libmq_error err;
+    const int64_t cap = settings->store_max_bytes;
+    if (!topic)
+        return set_cap(path, cap);
 
-    /* Before the store is opened, since that may make it or cap it. */
-    enum status status =
-        topic ? check(libmq_topic_check(topic, &settings->topic, &err), &err) : STATUS_OK;
-    if (status == STATUS_OK)
-        status = store_open_capped(arguments->operands[0], mode, settings->store_max_bytes, &store);
-    if (status == STATUS_OK && topic) {
-        status = check(call(store, topic, &settings->topic, &err), &err);
-        if (status != STATUS_OK && settings->store_max_bytes != 0)
-            report("--store-max-bytes has taken effect all the same");
-    }
-    if (status == STATUS_OK && settings->store_max_bytes > 0)
+    /* Before the store is opened, since that may make it. */
+    struct libmq_error err;
+    enum status status = check(libmq_topic_check(topic, &settings->topic, &err), &err);
+    int64_t old_cap = 0;
+    if (status == STATUS_OK && cap != 0)
+        status = read_current_cap(path, &old_cap);
+    if (status != STATUS_OK)
+        return status;
+    const bool lowers = cap > 0 && (old_cap == LIBMQ_UNLIMITED || cap < old_cap);
+    struct libmq_store *store;
+    if ((status = store_open_capped(path, mode, lowers ? 0 : cap, &store)) != STATUS_OK)
+        return status;
+    status = check(call(store, topic, &settings->topic, &err), &err);
+    const bool is_done = status == STATUS_OK;
+    if (is_done && cap > 0 && !lowers)
         status = warn_of_excess(store);
-    return store_close(store, status);
+    status = store_close(store, status);
+    if (is_done && lowers)
+        return first_failure(status, set_cap(path, cap));
+    if (!is_done && cap != 0 && !lowers)
+        set_cap(path, old_cap != 0 ? old_cap : LIBMQ_UNLIMITED);
+    return status;
 }

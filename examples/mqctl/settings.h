@@ -38,7 +38,7 @@ typedef int settings_call(struct libmq_store *store, const char *topic,
 
 enum status settings_read(const struct arguments *arguments, struct settings *settings);
 
-/* Opens the store with its new cap, and makes the call if the command line names a topic. */
+/* Makes the call if the command line names a topic, and sets the cap unless that fails. */
 enum status settings_apply(const struct arguments *arguments, const struct settings *settings,
                            enum libmq_open_mode mode, settings_call *call);
 

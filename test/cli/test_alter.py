@@ -68,10 +68,22 @@ class Alter(SettingsTest):
         self.quietly("alter", "--store-max-bytes", "unlimited")
         self.assertNotIn(b"capped", self.quietly("describe"))
 
-    def test_a_cap_that_outlasts_a_failure_is_mentioned(self) -> None:
+    def test_a_failure_leaves_the_cap_as_it_was(self) -> None:
+        self.fails(1, "cap", "create", TOPIC, "--partitions=200", "--store-max-bytes=4MiB")
         self.create()
-        self.fails(1, "has taken effect", "create", TOPIC, "--store-max-bytes", "8MiB")
-        self.assertIn(b"capped at 8388608 bytes", self.quietly("describe"))
+        self.fails(1, "exists", "create", TOPIC, "--store-max-bytes=8MiB")
+        self.assertNotIn(b"capped", self.quietly("describe"))
+        self.alter("--set=retention.ms=1d", "--store-max-bytes=8MiB")
+        for cap in ("4MiB", "16MiB", "unlimited"):
+            self.fails(1, "exists", "create", TOPIC, f"--store-max-bytes={cap}")
+            self.fails(1, "no topic", "alter", "absent", "--partitions=2", f"--store-max-bytes={cap}")
+            self.assertIn(b"capped at 8388608 bytes", self.quietly("describe"))
+
+    def test_a_higher_cap_makes_room_for_the_topic_that_comes_with_it(self) -> None:
+        self.create("--store-max-bytes=4MiB")
+        self.fails(1, "cap", "create", "wide", "--partitions=100")
+        self.quietly("create", "wide", "--partitions=100", "--store-max-bytes=16MiB")
+        self.assertIn(b"capped at 16777216 bytes", self.quietly("describe"))
 
     def test_a_cap_below_what_is_held_draws_a_warning_and_deletes_nothing(self) -> None:
         self.create()
