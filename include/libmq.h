@@ -1132,6 +1132,9 @@ struct libmq_batch_info {
     int64_t producer_id; /* -1 if it has none */
     int32_t producer_epoch;
     int32_t sequence;
+    int64_t start_offset; /* records before it were deleted; 0 if no file nearby says */
+    bool aborted;         /* its transaction was */
+    bool undecided;       /* the file does not say how its transaction ends */
 };
 
 /* Reads any file of Kafka record batches, such as a segment, with no store around it. */
