@@ -38,7 +38,7 @@ static enum status dump_batch(struct listing *listing, struct source *source,
     struct libmq_error err;
     int rc;
     while ((rc = libmq_segment_next_record(source->segment, &record, &err)) == 0 && record)
-        listing_add_record(listing, record);
+        listing_add_record(listing, batch, record);
     source->damaged += rc == LIBMQ_ECORRUPT;
     source->undecoded += rc != 0 && rc != LIBMQ_ECORRUPT;
     return listing_end_batch(listing, batch, rc == 0 ? NULL : err.message, rc == LIBMQ_ECORRUPT);

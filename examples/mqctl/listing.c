@@ -17,7 +17,16 @@ static void print_bytes(const char *label, struct libmq_bytes bytes)
     }
 }
 
-static void print_record(const struct libmq_message *record)
+/* Says why a consumer would not get the record, or returns NULL. */
+static const char *state_of(const struct libmq_batch_info *batch,
+                            const struct libmq_message *record)
+{
+    if (record->offset < batch->start_offset)
+        return "deleted";
+    return batch->aborted ? "aborted" : batch->undecided ? "undecided" : NULL;
+}
+
+static void print_record(const struct libmq_message *record, const char *state)
 {
     printf("    offset %" PRId64 " timestamp %" PRId64, record->offset, record->timestamp);
     print_bytes(" key ", record->key);
@@ -26,6 +35,8 @@ static void print_record(const struct libmq_message *record)
         print_bytes(" header ", record->headers[i].name);
         print_bytes("=", record->headers[i].value);
     }
+    if (state)
+        printf(" state %s", state);
     putchar('\n');
 }
 
@@ -120,12 +131,20 @@ void listing_begin_batch(struct listing *listing, const struct libmq_batch_info 
         print_batch(batch);
 }
 
-void listing_add_record(struct listing *listing, const struct libmq_message *record)
+void listing_add_record(struct listing *listing, const struct libmq_batch_info *batch,
+                        const struct libmq_message *record)
 {
-    if (listing->is_json)
-        listing->records = document_append(listing->records, document_record(record));
-    else
-        print_record(record);
+    const char *state = state_of(batch, record);
+    if (!listing->is_json) {
+        print_record(record, state);
+        return;
+    }
+    json_t *item = document_record(record);
+    if (state && json_object_set_new(item, "state", json_string(state)) != 0) {
+        json_decref(item);
+        item = NULL;
+    }
+    listing->records = document_append(listing->records, item);
 }
 
 enum status listing_end_batch(struct listing *listing, const struct libmq_batch_info *batch,

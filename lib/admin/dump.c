@@ -3,6 +3,7 @@
 #include "admin/admin.h"
 
 #include "admin/foreign.h"
+#include "admin/lookahead.h"
 #include "format/decoder.h"
 
 #include <stdlib.h>
@@ -11,6 +12,8 @@ struct libmq_segment {
     struct lmq_scan scan;
     struct lmq_buffer window;
     struct lmq_decoder decoder;
+    struct lmq_lookahead ahead;
+    int64_t start_offset;
     struct libmq_batch_info info;
     struct libmq_message message;
     struct lmq_quoted name;
@@ -25,6 +28,7 @@ void libmq_segment_close(struct libmq_segment *segment)
     io->destroy(io);
     lmq_buffer_free(&segment->window);
     lmq_decoder_free(&segment->decoder);
+    lmq_lookahead_free(&segment->ahead);
     free(segment);
 }
 
@@ -32,7 +36,7 @@ int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segm
                           struct libmq_error *err)
 {
     struct libmq_segment *opened = path ? calloc(1, sizeof *opened) : NULL;
-    const int rc = !path     ? lmq_fail_null(err, "path")
+    int rc = !path     ? lmq_fail_null(err, "path")
                    : !opened ? lmq_fail_memory(err)
                              : lmq_foreign_open(io, path, &opened->window, &opened->scan, err);
     if (rc != 0) {
@@ -42,8 +46,11 @@ int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segm
     }
     opened->name = lmq_quote(path);
     opened->message = (struct libmq_message){.topic = "", .partition = -1};
-    *segment = opened;
-    return 0;
+    if ((rc = lmq_foreign_start(io, path, &opened->start_offset, err)) == 0)
+        *segment = opened;
+    else
+        libmq_segment_close(opened);
+    return rc;
 }
 
 static void describe(struct libmq_batch_info *info, const struct lmq_batch *batch)
@@ -94,10 +101,17 @@ int libmq_segment_next_batch(struct libmq_segment *segment, const struct libmq_b
 
     *info = (struct libmq_batch_info){.position = scan->at.position,
                                       .first_offset = LIBMQ_OFFSET_NONE,
-                                      .end_offset = LIBMQ_OFFSET_NONE};
+                                      .end_offset = LIBMQ_OFFSET_NONE,
+                                      .start_offset = segment->start_offset};
+    const struct lmq_mark before = scan->at;
     int result = lmq_scan_next(scan);
     if (result == 1) {
         describe(info, &scan->batch);
+        const int rc = lmq_lookahead_judge(&segment->ahead, scan, info, err);
+        if (rc != 0) {
+            scan->at = before;
+            return rc;
+        }
         lmq_decoder_start(&segment->decoder, scan->data, scan->batch.size, 0);
     } else if (result == 0) {
         result = pass_damage(segment);

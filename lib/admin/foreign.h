@@ -9,6 +9,10 @@
 int lmq_foreign_open(struct lmq_io *io, const char *path, struct lmq_buffer *window,
                      struct lmq_scan *scan, struct libmq_error *err);
 
+/* Finds the start offset of the partition in whose directory the segment is. It is 0 for any other
+ * file. */
+int lmq_foreign_start(struct lmq_io *io, const char *path, int64_t *start, struct libmq_error *err);
+
 enum lmq_oddity_kind {
     LMQ_ODD_DAMAGE,
     LMQ_ODD_ZEROS,     /* to the end of the file */

@@ -15,6 +15,7 @@
 struct extent {
     int64_t bytes;
     uint64_t digest; /* of its batches' CRCs */
+    int64_t start;   /* its records before this offset were deleted */
 };
 
 enum pass {
@@ -60,20 +61,31 @@ static int check_none_is_open(const struct import *import, struct libmq_error *e
     return blame(import, open->origin, LIBMQ_EINVAL, err);
 }
 
-/* Compaction may leave a batch with no records, and then remove its marker. */
-static bool is_in_transaction(const struct lmq_batch *batch)
+/* A transaction can go on in the next file only if that starts where the last ended. Offsets that
+ * start over are another partition's, and a gap may hide the transaction's marker. */
+static int check_seam(const struct import *import, int64_t offset, struct libmq_error *err)
 {
-    return batch->attributes & LMQ_BATCH_TRANSACTIONAL &&
-           !(batch->attributes & LMQ_BATCH_CONTROL) && batch->count > 0;
+    if (offset < import->end_offset)
+        return check_none_is_open(import, err);
+    if (offset == import->end_offset || !lmq_fates_oldest(&import->fates))
+        return 0;
+    lmq_error_set(err, LIBMQ_EINVAL,
+                  "offsets %" PRId64 "-%" PRId64 " are missing before this file, and may hold the "
+                  "marker of an open transaction; give their segment too, or if compaction removed "
+                  "them, join the two files into one",
+                  import->end_offset, offset - 1);
+    return blame(import, import->at, LIBMQ_EINVAL, err);
 }
 
 static int take_record(struct import *import, const struct lmq_batch *batch,
                        const struct libmq_message *message, struct libmq_error *err)
 {
     const bool is_marker = batch->attributes & LMQ_BATCH_CONTROL;
+    if (!is_marker && message->offset < import->extents[import->at.file].start)
+        return 0;
     const int rc = is_marker ? lmq_fates_mark(&import->fates, batch->producer_id, message, err)
                              : lmq_record_admit(message, &import->sink.rules, err);
-    if (rc != 0 && import->pass == PASS_SURVEY && is_in_transaction(batch)) {
+    if (rc != 0 && import->pass == PASS_SURVEY && lmq_fates_concern(batch)) {
         import->has_doubt = true;
         return 0;
     }
@@ -107,9 +119,7 @@ static int take_batch(struct import *import, const struct lmq_scan *scan, struct
 {
     const struct lmq_batch *batch = &scan->batch;
     int rc = 0;
-    /* Offsets that start over are another partition's, whose markers say nothing of this one. */
-    if (import->at.position == 0 && batch->base_offset < import->end_offset &&
-        (rc = check_none_is_open(import, err)) != 0)
+    if (import->at.position == 0 && (rc = check_seam(import, batch->base_offset, err)) != 0)
         return rc;
     import->end_offset = batch->end_offset;
 
@@ -117,7 +127,7 @@ static int take_batch(struct import *import, const struct lmq_scan *scan, struct
     if (batch->attributes & ~KNOWN_ATTRIBUTES)
         rc = lmq_fail(err, LIBMQ_EUNSUPPORTED,
                       "the batch has attributes %#x, which libmq does not know", batch->attributes);
-    else if (is_in_transaction(batch))
+    else if (lmq_fates_concern(batch))
         rc = lmq_fates_join(&import->fates, batch->producer_id, import->at, &aborted, err);
     if (rc != 0)
         return blame(import, import->at, rc, err);
@@ -163,7 +173,8 @@ static int take_batches(struct import *import, struct lmq_scan *scan, struct lib
     if (result < 0)
         return lmq_io_check(result, "read", lmq_quote(path).text, err);
     if (import->pass == PASS_SURVEY) {
-        *checked = (struct extent){scan->at.position, digest};
+        checked->bytes = scan->at.position;
+        checked->digest = digest;
         return check_rest(import, scan, err);
     }
     if (scan->at.position != checked->bytes || digest != checked->digest)
@@ -182,7 +193,10 @@ static int run_pass(struct import *import, enum pass pass, struct libmq_error *e
         struct lmq_scan scan;
         import->at.file = i;
         if ((rc = lmq_foreign_open(io, import->paths[i], &import->window, &scan, err)) == 0) {
-            rc = take_batches(import, &scan, err);
+            if (pass == PASS_SURVEY)
+                rc = lmq_foreign_start(io, import->paths[i], &import->extents[i].start, err);
+            if (rc == 0)
+                rc = take_batches(import, &scan, err);
             io->close(io, scan.fd);
         }
     }

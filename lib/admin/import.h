@@ -40,6 +40,9 @@ struct lmq_fates {
     struct lmq_buffer aborted;
 };
 
+/* Whether the batch has records that wait for a marker. */
+bool lmq_fates_concern(const struct lmq_batch *batch);
+
 /* Takes a producer's transactional batch, and says whether its marker is known to be an abort. */
 int lmq_fates_join(struct lmq_fates *fates, int64_t producer_id, struct lmq_origin origin,
                    bool *aborted, struct libmq_error *err);
@@ -47,6 +50,10 @@ int lmq_fates_join(struct lmq_fates *fates, int64_t producer_id, struct lmq_orig
 /* Takes the record of a control batch. */
 int lmq_fates_mark(struct lmq_fates *fates, int64_t producer_id, const struct libmq_message *marker,
                    struct libmq_error *err);
+
+/* The producer's open transaction, or NULL. */
+const struct lmq_open_transaction *lmq_fates_find(const struct lmq_fates *fates,
+                                                  int64_t producer_id);
 
 /* The one that has been open for longest, or NULL. */
 const struct lmq_open_transaction *lmq_fates_oldest(const struct lmq_fates *fates);

@@ -47,6 +47,13 @@ static int begin(struct lmq_fates *fates, size_t index, int64_t producer_id,
     return 0;
 }
 
+/* Compaction may leave a batch with no records, and then remove its marker. */
+bool lmq_fates_concern(const struct lmq_batch *batch)
+{
+    return batch->attributes & LMQ_BATCH_TRANSACTIONAL &&
+           !(batch->attributes & LMQ_BATCH_CONTROL) && batch->count > 0;
+}
+
 int lmq_fates_join(struct lmq_fates *fates, int64_t producer_id, struct lmq_origin origin,
                    bool *aborted, struct libmq_error *err)
 {
@@ -76,6 +83,13 @@ int lmq_fates_mark(struct lmq_fates *fates, int64_t producer_id, const struct li
         fates->aborted.data[slot->number / CHAR_BIT] |= (uint8_t)(1U << slot->number % CHAR_BIT);
     memmove(slot, slot + 1, (--fates->open_count - index) * sizeof *slot);
     return 0;
+}
+
+const struct lmq_open_transaction *lmq_fates_find(const struct lmq_fates *fates,
+                                                  int64_t producer_id)
+{
+    size_t index;
+    return find(fates, producer_id, &index) ? &fates->open[index] : NULL;
 }
 
 const struct lmq_open_transaction *lmq_fates_oldest(const struct lmq_fates *fates)

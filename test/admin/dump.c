@@ -94,6 +94,40 @@ CODEC_TEST(a_broker_s_old_messages_compressed_batches_and_zeros_are_told_apart)
     libmq_segment_close(segment);
 }
 
+TEST(each_batch_says_how_its_transaction_ends_unless_damage_may_hide_that)
+{
+    struct broker_log log = {0};
+    const struct broker_batch of_7 = {
+        .count = 1, .attributes = LMQ_BATCH_TRANSACTIONAL, .producer_id = 7};
+    struct broker_batch of_8 = of_7;
+    of_8.producer_id = 8;
+    broker_add(&log, &of_7);
+    broker_add(&log, &of_8);
+    broker_mark(&log, 8, BROKER_COMMIT);
+    broker_add(&log, &of_7);
+    broker_mark(&log, 7, BROKER_ABORT);
+    broker_add(&log, &of_8);
+    broker_mark(&log, 8, BROKER_ABORT);
+    log.bytes.data[log.bytes.size - 1] ^= 1;
+    broker_add(&log, &of_8);
+    broker_add(&log, &of_7);
+    broker_mark(&log, 7, BROKER_ABORT);
+    broker_mark(&log, 8, BROKER_COMMIT);
+    broker_add(&log, &of_7);
+    broker_save(&log, "a.log");
+
+    struct libmq_segment *segment;
+    const struct libmq_batch_info *batch;
+    OK(libmq_segment_open("a.log", &segment, ERR));
+    for (const char *expected = "a..a.u!.a..u"; *expected; expected++) {
+        OK(libmq_segment_next_batch(segment, &batch, ERR));
+        test_context("from %s", expected);
+        REQUIRE(batch->aborted == (*expected == 'a') && batch->undecided == (*expected == 'u'));
+        REQUIRE((batch->problem != NULL) == (*expected == '!'));
+    }
+    libmq_segment_close(segment);
+}
+
 TEST(a_bad_path_or_argument_is_refused)
 {
     struct libmq_segment *segment;

@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define PATHS(...)                                                                                 \
     (const char *const[]){__VA_ARGS__}, sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *)
@@ -433,4 +434,37 @@ TEST(an_import_needs_a_writable_store_a_topic_a_partition_and_files)
     store = open_read_only();
     FAILS(LIBMQ_EREADONLY, IMPORT(store, "a.log"));
     OK(libmq_close(store, ERR));
+}
+
+TEST(a_missing_segment_does_not_turn_an_abort_into_a_commit)
+{
+    struct libmq_store *store = open_with("store", NULL);
+    struct broker_log log = {0};
+    BROKER_ADD(&log, .count = 1, TRANSACTIONAL(9));
+    broker_save(&log, "a.log");
+    broker_mark(&log, 9, BROKER_ABORT);
+    broker_save(&log, "b.log");
+    BROKER_ADD(&log, .count = 1, TRANSACTIONAL(9));
+    broker_mark(&log, 9, BROKER_COMMIT);
+    broker_save(&log, "c.log");
+    FAILS(LIBMQ_EINVAL, IMPORT(store, "a.log", "c.log"));
+    SAYS("offsets 1-1 are missing");
+    OK(IMPORT(store, "a.log", "b.log", "c.log"));
+    finish_with(store, NUMBERS(2));
+}
+
+TEST(records_before_a_broker_s_log_start_offset_are_left_out)
+{
+    struct libmq_store *store = open_with("store", NULL);
+    struct broker_log log = {0};
+    REQUIRE(mkdir("my-topic-1", 0700) == 0);
+    BROKER_ADD(&log, .count = 2);
+    BROKER_ADD(&log, .count = 3);
+    broker_save(&log, "my-topic-1/00000000000000000000.log");
+    FILE *checkpoint = fopen("log-start-offset-checkpoint", "we");
+    REQUIRE(checkpoint != NULL);
+    fputs("0\n3\nmy-topic 1 3\nmy-topic 10 4\nnot-my-topic 1 1\n", checkpoint);
+    REQUIRE(fclose(checkpoint) == 0);
+    OK(IMPORT(store, "my-topic-1/./00000000000000000000.log"));
+    finish_with(store, NUMBERS(3, 4));
 }

@@ -96,6 +96,16 @@ class Transactions(StoreTest):
             self.quietly("import", exported.name, str(exported))
             self.assertEqual(self.quietly("consume", exported.name), lines(expected))
 
+    def test_a_dump_marks_the_records_that_no_consumer_gets(self):
+        self.quietly("trim", TOPIC, "--before", "1")
+        self.transact("prepared", 40)
+        argv = BUILD / "bin/mqctl", "dump", *self.store.glob(f"{TOPIC}-0/*.log")
+        expected = ["deleted", None, None, *["aborted"] * 3, *[None] * 3, *["undecided"] * 3]
+        batches = json.loads(self.run_program(*argv, "--json").stdout)
+        self.assertEqual([r.get("state") for b in batches for r in b["records"]], expected)
+        text = [row for row in rows(self.run_program(*argv).stdout) if row[0] == "offset"]
+        self.assertEqual([row[-1] if "state" in row else None for row in text], expected)
+
     def test_a_backup_brings_back_nothing_trimmed_or_aborted(self):
         self.quietly("trim", TOPIC, "--before", "5")
         self.quietly("backup", str(self.scratch / "copy"))

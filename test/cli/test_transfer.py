@@ -157,6 +157,15 @@ class Import(TransferTest):
         copied = self.quietly("consume", "copy", "--partition=1")
         self.assertEqual(copied, lines(VALUES[6:] + VALUES[:3]))
 
+    def test_a_segment_s_trimmed_records_come_back_only_from_a_copy_of_it(self) -> None:
+        self.fill()
+        self.quietly("trim", TOPIC, "--before", "4")
+        self.file.write_bytes(self.segment(3).read_bytes())
+        for topic, path, first in (("live", self.segment(3), 4), ("all", self.file, 3)):
+            self.quietly("create", topic)
+            self.quietly("import", topic, path.name, cwd=path.parent)
+            self.assertEqual(self.quietly("consume", topic), lines(VALUES[first:6]))
+
     def test_a_bad_file_is_named_and_nothing_is_stored(self) -> None:
         self.fill()
         self.quietly("create", "copy")
