@@ -61,6 +61,7 @@ struct reading {
     struct holdup *holdups; /* by partition; NULL unless following committed records */
     int64_t printed;
     int64_t tick_due_ms;
+    bool was_idle; /* the last poll found nothing at first */
     bool is_done;
     bool missed_records;
     bool has_advised;
@@ -98,15 +99,16 @@ static enum status read_request(const struct arguments *arguments, struct reques
 }
 
 /* An offset that has gone is a loss like any other, however long ago it went. */
-static int seek_origin(struct reading *reading, const struct libmq_partition_info *partition, struct libmq_error *err)
+static int seek_origin(struct reading *reading, const struct libmq_partition_info *partition,
+                       struct libmq_error *err)
 {
     const struct request *request = &reading->request;
     if (request->origin.kind == ORIGIN_TIME)
         return libmq_seek_time(reading->consumer, request->topic, partition->partition,
                                request->origin.value, err);
     int64_t offset;
-    int rc = origin_find(&request->origin, reading->store, request->topic, partition, request->isolation,
-                         &offset, err);
+    int rc = origin_find(&request->origin, reading->store, request->topic, partition,
+                         request->isolation, &offset, err);
     if (rc != 0 || offset == LIBMQ_OFFSET_NONE)
         return rc;
     rc = libmq_seek(reading->consumer, request->topic, partition->partition, offset, err);
@@ -312,6 +314,7 @@ static enum status take_next(struct reading *reading)
     const struct libmq_message *message;
     struct libmq_error err;
     int rc = libmq_poll(reading->consumer, 0, &message, &err);
+    reading->was_idle = rc == LIBMQ_ETIMEDOUT;
     if (rc == LIBMQ_ETIMEDOUT && reading->request.follows) {
         output_flush(&reading->output);
         output_probe(&reading->output);
@@ -366,7 +369,8 @@ static enum status print_records(struct reading *reading)
         if (stop_requested())
             return request->follows ? STATUS_OK : FAIL("stopped by a signal, before the end");
         status = take_next(reading);
-        if (status == STATUS_OK && request->follows)
+        /* Reading the clock for each record is slow, so only a group does it. */
+        if (status == STATUS_OK && request->follows && (request->group || reading->was_idle))
             status = tick_if_due(reading);
     }
     return status;
@@ -398,9 +402,9 @@ static enum status consume(const struct arguments *arguments)
     if (status == STATUS_OK && reading.request.group)
         status = output_track_reader(&reading.output);
     if (status == STATUS_OK)
-        status =
-            store_open(arguments->operands[0],
-                       reading.request.group ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY, &reading.store);
+        status = store_open(arguments->operands[0],
+                            reading.request.group ? LIBMQ_OPEN_EXISTING : LIBMQ_OPEN_READ_ONLY,
+                            &reading.store);
     if (status == STATUS_OK)
         status = store_require_on_disk(reading.store, reading.request.topic);
     if (status == STATUS_OK)

@@ -219,14 +219,15 @@ static enum status read_timestamp(struct entry *entry)
 
 static enum status read_fields(struct entry *entry)
 {
-    static const char *const fields[] = {"key",   "value",  "headers",        "timestamp", "partition",
-                                         "topic", "offset", "timestamp_unit", NULL};
+    static const char *const fields[] = {"key",       "value",          "headers",
+                                         "timestamp", "partition",      "topic",
+                                         "offset",    "timestamp_unit", NULL};
     const char *unknown = find_unknown_field(entry->object, fields);
     if (unknown)
         return REFUSE(entry,
                       "unknown field \"%.80s\"; the fields are key, value, headers, timestamp, "
                       "timestamp_unit, partition, topic and offset. To store whole lines, leave "
-"out --json",
+                      "out --json",
                       unknown);
 
     struct libmq_record *record = &entry->record;

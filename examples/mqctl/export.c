@@ -32,8 +32,8 @@ struct shipment {
     int32_t partition;
     struct range asked;
     struct bound bound;
-    int64_t offset;     /* the next to write */
-    int64_t records;    /* written so far */
+    int64_t offset;  /* the next to write */
+    int64_t records; /* written so far */
     struct output output;
 };
 

@@ -7,9 +7,9 @@
 
 /* Initialise with the first two alone. */
 struct lines {
-    size_t limit; /* bytes in a line, without its end */
-    bool is_raw;  /* the input is not text: only LF ends a line, and no other byte is special */
-    bool has_begun;    /* the encoding has been checked */
+    size_t limit;   /* bytes in a line, without its end */
+    bool is_raw;    /* the input is not text: only LF ends a line, and no other byte is special */
+    bool has_begun; /* the encoding has been checked */
     bool has_line_end; /* an LF has been seen */
     char *buffer;
     size_t capacity;

@@ -18,7 +18,8 @@ enum status listing_fail_file(struct listing *listing, const char *message);
 
 void listing_begin_batch(struct listing *listing, const struct libmq_batch_info *batch);
 
-void listing_add_record(struct listing *listing, const struct libmq_batch_info *batch, const struct libmq_message *record);
+void listing_add_record(struct listing *listing, const struct libmq_batch_info *batch,
+                        const struct libmq_message *record);
 
 /* `problem` says why records are left out, or is NULL. */
 enum status listing_end_batch(struct listing *listing, const struct libmq_batch_info *batch,

@@ -8,7 +8,7 @@
 struct output {
     uint64_t added; /* bytes, since the start */
     uint64_t written;
-    int error; /* the errno of the first failure, or 0 */
+    int error;                  /* the errno of the first failure, or 0 */
     unsigned long unread_ioctl; /* counts what the reader has yet to read; 0 if not tracked */
     bool is_name_synced;
     size_t used;

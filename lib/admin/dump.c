@@ -37,8 +37,8 @@ int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segm
 {
     struct libmq_segment *opened = path ? calloc(1, sizeof *opened) : NULL;
     int rc = !path     ? lmq_fail_null(err, "path")
-                   : !opened ? lmq_fail_memory(err)
-                             : lmq_foreign_open(io, path, &opened->window, &opened->scan, err);
+             : !opened ? lmq_fail_memory(err)
+                       : lmq_foreign_open(io, path, &opened->window, &opened->scan, err);
     if (rc != 0) {
         free(opened);
         io->destroy(io);
