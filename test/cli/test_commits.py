@@ -131,7 +131,9 @@ class Readers(StoreTest):
         data = b""
         while len(data) < size:
             self.assertTrue(select.select([source], [], [], PATIENCE_S)[0])
-            data += os.read(source, size - len(data))
+            part = os.read(source, size - len(data))
+            self.assertTrue(part, "the output ended early")
+            data += part
         return data
 
     def leave_after(self, size: int, *args: str) -> None:
