@@ -20,7 +20,7 @@ class Forwarding(Bridged):
         odd = [(None, "no key"), ("no value", None), ("", "")]
         pairs = odd + [(f"key {i}", f"value {i}") for i in range(500)]
         lines = [
-            {"partition": i % 4, "timestamp": 1000 + i, "key": key, "value": value, "headers": headers[: i % 4]}
+            {"partition": i % 4, "timestamp": 10**12 + i, "key": key, "value": value, "headers": headers[: i % 4]}
             for i, (key, value) in enumerate(pairs)
         ]
         self.mqctl("create", "t", "--partitions", "4", store=self.local)

@@ -44,7 +44,7 @@ class Deleted(Losses):
 
     def test_records_that_expire_before_the_cluster_first_answers_are_a_loss(self):
         self.fill(range(3))
-        self.mqctl("alter", "t", "--set", "retention.ms=1500", store=self.local)
+        self.mqctl("alter", "t", "--set", "retention.ms=1500ms", store=self.local)
         self.broker.stop()
         bridge = self.start("--to", self.broker.address, "t", "--once")
         until(lambda: not self.stored())
