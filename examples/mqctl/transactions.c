@@ -66,9 +66,8 @@ const struct command transactions_command = {
     .name = "transactions",
     .summary = "list unfinished transactions, or resolve one",
     .details = "Lists the open and prepared transactions, which hold readers back. Works beside\n"
-               "a running host, but resolving a prepared one needs the store's lock. Any\n"
-               "command that takes the lock, but repair, aborts those that a dead host left\n"
-               "open.",
+               "a running host, but resolving a prepared one needs the store's lock. One that\n"
+               "a dead host left open counts as aborted.",
     .operands = {"STORE"},
     .required_operands = 1,
     .flags =

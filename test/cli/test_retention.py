@@ -70,9 +70,11 @@ class Trim(RetentionTest):
     def test_a_time_is_found_in_each_partition_and_no_newer_record_goes(self) -> None:
         self.create("--partitions", "2")
         stamps = ((0, 10), (0, 30), (0, 11), (1, 12), (1, 13))
-        records = ({"partition": each, "timestamp": stamp, "value": ""} for each, stamp in stamps)
+        rest = {"timestamp_unit": "ms", "value": ""}
+        records = ({"partition": each, "timestamp": stamp, **rest} for each, stamp in stamps)
         self.produce(lines(map(json.dumps, records)), "--json")
-        self.assertIn(b"Removed 3 records", self.quietly("trim", TOPIC, "--before-time", "20"))
+        trimmed = self.quietly("trim", TOPIC, "--before-time", "1970-01-01T00:00:00.020Z")
+        self.assertIn(b"Removed 3 records", trimmed)
         self.assertEqual(self.consume("--format", "%T "), b"30 11 ")
 
     def test_only_a_dry_run_works_beside_a_writer(self) -> None:

@@ -52,11 +52,12 @@ class Transactions(StoreTest):
         self.fails(1, 'no prepared transaction has the label "p50"', "transactions", "--abort", "p50")
         self.fails(2, "give one", "transactions", "--abort", "a", "--commit", "b")
 
-    def test_one_that_a_dead_host_left_open_is_listed_and_then_aborted(self):
+    def test_one_that_a_dead_host_left_open_holds_nothing_back_and_is_aborted(self):
         self.transact("abandoned", 40)
-        self.assertEqual(self.listed(), [["open", "p40", "1", "-"]])
+        self.assertEqual(self.listed(), [])
         described = rows(self.quietly("describe", TOPIC))[-1]
-        self.assertEqual((described[2], described[6]), ("15", "12"))
+        self.assertEqual((described[2], described[6]), ("15", "15"))
+        self.assertEqual(self.consume("--from", "12"), b"")
         self.assertIn(b"is aborted", self.mqctl("produce", TOPIC, data=b"last\n").stderr)
         self.assertEqual(self.listed(), [])
         self.assertEqual(self.consume("--from", "12"), b"last\n")
