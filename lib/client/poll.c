@@ -237,8 +237,7 @@ static int find_message(struct libmq_consumer *consumer, int64_t timeout_ms,
             lmq_consumer_lend(consumer, consumer->named, NULL);
             has_looked = !store->engine.read_only;
             if (!spin(consumer, deadline) &&
-                !lmq_store_wait_cancellable(store, &consumer->handle.cond, deadline, on_cancelled,
-                                            consumer))
+                !lmq_store_wait(store, &consumer->handle.cond, deadline, on_cancelled, consumer))
                 rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "no record arrived in time");
         }
     }

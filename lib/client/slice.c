@@ -24,6 +24,8 @@ struct libmq_slice {
 struct waiter {
     struct lmq_watch watch;
     pthread_cond_t cond;
+    struct libmq_store *store;
+    struct lmq_topic *topic;
 };
 
 static void on_readable(struct lmq_watch *watch)
@@ -31,19 +33,29 @@ static void on_readable(struct lmq_watch *watch)
     pthread_cond_signal(&((struct waiter *)watch)->cond);
 }
 
-static int await_offset(struct libmq_store *store, const struct lmq_topic *topic,
-                        struct lmq_log *log, enum libmq_isolation isolation, int64_t offset,
-                        int64_t timeout_ms, struct libmq_error *err)
+/* Ends libmq_slice_open() for a thread that is cancelled while it waits. */
+static void on_cancelled(void *context)
+{
+    struct waiter *waiter = context;
+    lmq_list_remove(&waiter->watch.link);
+    pthread_cond_destroy(&waiter->cond);
+    lmq_topic_drop(waiter->topic);
+    lmq_leave(waiter->store, 0);
+}
+
+static int await_offset(struct libmq_store *store, struct lmq_topic *topic, struct lmq_log *log,
+                        enum libmq_isolation isolation, int64_t offset, int64_t timeout_ms,
+                        struct libmq_error *err)
 {
     const int64_t deadline = lmq_engine_deadline(&store->engine, timeout_ms);
-    struct waiter waiter = {.watch.wake = on_readable};
+    struct waiter waiter = {.watch.wake = on_readable, .store = store, .topic = topic};
     int rc = 0;
     lmq_cond_init(&waiter.cond);
     while (rc == 0 && (rc = lmq_log_check_offset(log, offset, err)) == 0 &&
            offset >= lmq_log_end(log, isolation)) {
         lmq_list_push(&log->watches, &waiter.watch.link);
-        const bool in_time =
-            !store->engine.closing && lmq_store_wait(store, &waiter.cond, deadline);
+        const bool in_time = !store->engine.closing &&
+                             lmq_store_wait(store, &waiter.cond, deadline, on_cancelled, &waiter);
         lmq_list_remove(&waiter.watch.link);
         if (store->engine.closing)
             rc = lmq_fail_closed(err);

@@ -260,13 +260,8 @@ int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, 
     return LIBMQ_ENOTOPIC;
 }
 
-bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline)
-{
-    return lmq_store_wait_cancellable(store, cond, deadline, NULL, NULL);
-}
-
-bool lmq_store_wait_cancellable(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline,
-                                lmq_cancelled_fn *cancelled, void *context)
+bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline,
+                    lmq_cancelled_fn *cancelled, void *context)
 {
     struct lmq_engine *engine = &store->engine;
     const int64_t look =

@@ -129,9 +129,8 @@ int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, 
 
 /* Sleeps as lmq_engine_wait_cancellable(), but on a read-only store only until it is time to look
  * again. */
-bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline);
-bool lmq_store_wait_cancellable(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline,
-                                lmq_cancelled_fn *cancelled, void *context);
+bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline,
+                    lmq_cancelled_fn *cancelled, void *context);
 
 /* ---- open.c ---- */
 

@@ -33,6 +33,24 @@ BACKEND_TEST(a_thread_that_waits_in_a_poll_ends_and_its_consumer_goes_on)
     OK(libmq_close(store, ERR));
 }
 
+static void *await_slice(void *unused)
+{
+    struct libmq_slice *slice;
+    libmq_slice_open(store, "t", 0, 0, LIBMQ_FOREVER, NULL, &slice, NULL);
+    return unused;
+}
+
+BACKEND_TEST(a_thread_that_waits_for_a_slice_ends_and_the_store_goes_on)
+{
+    store = open_with_topic(BACKEND, 1);
+    const pthread_t thread = start_thread(await_slice, NULL);
+    await_sleepers(store, 1);
+    REQUIRE(pthread_cancel(thread) == 0);
+    join_cancelled(thread);
+    append_numbered(store, "t", 0, 0, 3, 8);
+    OK(libmq_close(store, ERR));
+}
+
 static void reach_a_cancellation_point(void *context, struct libmq_consumer *consumer,
                                        enum libmq_rebalance change,
                                        const struct libmq_position *partitions)
