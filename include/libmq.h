@@ -814,11 +814,11 @@ struct libmq_queue_options {
     const char *const *bindings;
     size_t binding_count;
     const char *dead_letter_topic; /* where dead jobs go: they stay. "" takes it away again */
-    int64_t lease_ms;              /* 30,000 */
-    int64_t backoff_ms;            /* after a first failure, and twice as long after each: 1,000 */
-    int64_t max_backoff_ms;        /* 900,000 */
-    int64_t dedupe_ms;             /* how long an id is remembered: 300,000 */
-    int32_t max_attempts;          /* 5; or LIBMQ_UNLIMITED */
+    int64_t lease_ms;       /* a limit on a claim: none, so it lasts until its worker closes */
+    int64_t backoff_ms;     /* after a first failure, and twice as long after each: 1,000 */
+    int64_t max_backoff_ms; /* 900,000 */
+    int64_t dedupe_ms;      /* how long an id is remembered: 300,000 */
+    int32_t max_attempts;   /* 5; or LIBMQ_UNLIMITED */
 
     /* These are fixed at creation. */
     int32_t dedupe_count; /* how many ids are remembered: 100,000 */
@@ -858,6 +858,7 @@ struct libmq_queue_info {
     int64_t duplicates;
     int64_t lost;      /* jobs, or offsets that may have been, whose records went too soon */
     int64_t unmatched; /* the topic's records that no queue took */
+    int64_t long_held; /* of the leased jobs, those that were claimed over five minutes ago */
 };
 
 /* Lists every queue, by name. */
@@ -881,7 +882,7 @@ struct libmq_job {
     struct libmq_bytes routing_key;
     struct libmq_bytes id;
     int32_t priority;
-    int32_t attempts;   /* so far, with the one in progress */
+    int32_t attempts;   /* claims so far, with this one; not all count towards `max_attempts` */
     int64_t due;        /* the time that a delayed job waits for; else 0 */
     const char *cause;  /* of a dead job's death, in one word; else "" */
     const char *reason; /* as its worker gave it, or "" */
@@ -936,7 +937,8 @@ int libmq_job_extend(struct libmq_worker *worker, const struct libmq_job *job, i
 
 /* A job is valid until its worker closes, or it is given to one of the six calls below; unless that
  * returns LIBMQ_EINVAL. With LIBMQ_EEXPIRED the lease had run out, and the call did nothing else.
- */
+ * The calls that finish a job succeed even then, unless another worker has the job or it has left
+ * the queue. */
 
 /* Finishes the job, and waits until that is on stable storage. */
 int libmq_job_ack(struct libmq_worker *worker, const struct libmq_job *job,

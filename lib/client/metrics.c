@@ -87,7 +87,7 @@ enum {
     AT_PARTITION = AT_TOPIC + FIGURES + 3,
     AT_GROUP = AT_PARTITION + FIGURES + 3,
     AT_QUEUE = AT_GROUP + 5,
-    MAX_NAMES = AT_QUEUE + 10
+    MAX_NAMES = AT_QUEUE + 11
 };
 
 struct listing {
@@ -247,6 +247,8 @@ static void list_queue(struct listing *listing, const struct libmq_queue_info *q
     } rows[MAX_NAMES - AT_QUEUE] = {
         {{"ready_jobs", LIBMQ_GAUGE, false, "Jobs that wait for a worker"}, queue->ready},
         {{"leased_jobs", LIBMQ_GAUGE, false, "Jobs that workers hold"}, queue->leased},
+        {{"long_held_jobs", LIBMQ_GAUGE, false, "Jobs that have been held for over five minutes"},
+         queue->long_held},
         {{"delayed_jobs", LIBMQ_GAUGE, false, "Jobs that are not due yet"}, queue->delayed},
         {{"dead_jobs", LIBMQ_GAUGE, false, "Dead jobs that the queue holds"}, queue->dead},
         {{"completed_jobs", LIBMQ_COUNTER, false, "Jobs acknowledged"}, queue->completed},

@@ -226,6 +226,8 @@ void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
     uint8_t *at = value;
     for (size_t i = 0; i < LMQ_COUNT(numbers); i++)
         at = lmq_varint_store(at, numbers[i]);
+    if (job->fate != LMQ_FATE_DEAD && (job->excused || job->date))
+        at = lmq_varint_store(lmq_varint_store(at, job->excused), job->date);
     if (job->reason.size > 0)
         memcpy(at, job->reason.data, job->reason.size);
     put_between(pairs, key, value, at + job->reason.size);
@@ -243,6 +245,9 @@ int lmq_job_decode(struct libmq_bytes value, struct lmq_job_record *job)
     job->key = (uint32_t)lmq_take_varint(&in, 0, UINT32_MAX);
     job->due = lmq_take_varint(&in, 0, MAX_DUE_MS);
     job->expires = lmq_take_varint(&in, 0, MAX_DUE_MS);
+    const bool has_more = job->fate != LMQ_FATE_DEAD && in.at < in.end;
+    job->excused = has_more ? (uint16_t)lmq_take_varint(&in, 0, job->attempts) : 0;
+    job->date = has_more ? lmq_take_varint(&in, 0, LMQ_MAX_TIME_MS) : 0;
     job->reason = (struct libmq_bytes){in.at, (size_t)(in.end - in.at)};
     return !in.failed && job->reason.size <= LIBMQ_MAX_JOB_TEXT ? 0 : LIBMQ_ECORRUPT;
 }

@@ -118,10 +118,13 @@ struct lmq_job_record {
     uint8_t crashes; /* in a row, while it was leased */
     uint8_t bulk;    /* the number of bits in its record's size */
     uint16_t attempts;
-    uint32_t key; /* a hash, in an ordered queue; or 0 */
-    int64_t due;  /* these two are by the store's clock, or 0 */
+    uint16_t excused; /* attempts that do not count towards `max_attempts` */
+    uint32_t key;     /* a hash, in an ordered queue; or 0 */
+    /* These two are by the store's clock, or 0. A leased job's `due` is the time of its claim. */
+    int64_t due;
     int64_t expires;
-    struct libmq_bytes reason;
+    int64_t date;              /* `due` by the calendar, if the job waits for a date; or 0 */
+    struct libmq_bytes reason; /* a dead job has this in place of `excused` and `date` */
 };
 
 void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,

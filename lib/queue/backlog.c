@@ -86,6 +86,7 @@ static int refill_from(struct lmq_feed *feed, int priority, struct libmq_error *
     struct lmq_backlog *backlog = &feed->progress.backlogs[priority];
     struct libmq_error failure;
     lmq_feed_follow_start(feed);
+    lmq_board_follow_calendar(feed->board);
     for (int i = 0; i < LMQ_READY_AHEAD && backlog->count > 0 && !feed->board->is_deleted; i++) {
         const int found =
             lmq_tap_find(tap, feed->log, backlog->next, feed->progress.head, &failure);

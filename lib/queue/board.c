@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define JITTER_MS 10
-
 struct lmq_boards *lmq_boards_of(struct libmq_store *store)
 {
     if (!store->boards && (store->boards = malloc(sizeof *store->boards)))
@@ -18,16 +16,6 @@ void lmq_boards_clear(struct lmq_boards *boards)
         lmq_board_remove(boards->by_id.rows[i].item);
     lmq_table_free(&boards->by_id);
     lmq_table_free(&boards->by_name);
-}
-
-int64_t lmq_boards_skew(struct lmq_boards *boards)
-{
-    const struct lmq_engine *engine = &boards->store->engine;
-    const int64_t skew_ms = lmq_clock_now(&engine->clock) - engine->io->date(engine->io);
-    /* Else jobs for one time would be put out of order by the jitter of reading two clocks. */
-    if (llabs(skew_ms - boards->skew_ms) > JITTER_MS)
-        boards->skew_ms = skew_ms;
-    return boards->skew_ms;
 }
 
 static struct lmq_id_text text_of(uint64_t id)
@@ -59,6 +47,7 @@ struct lmq_board *lmq_board_get(struct lmq_boards *boards, uint64_t id)
                                 .next_expiry = INT64_MAX,
                                 .tend_at = LMQ_NEVER};
     lmq_cond_init(&board->cond);
+    lmq_board_follow_calendar(board);
     lmq_table_add(&boards->by_id, board->id_text.text, board);
     return board;
 }
@@ -290,7 +279,6 @@ static void finish(struct lmq_board *board)
     while (board->leases.last)
         lmq_task_release(board,
                          lmq_lease_end(LMQ_OWNER(board->leases.last, struct lmq_lease, timed)));
-    lmq_board_unprime(board, true);
     /* Else a series of short-lived processes would never let a record go. */
     if (board->floor_is_stale)
         lmq_board_raise_floor(board, NULL);

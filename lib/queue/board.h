@@ -13,8 +13,9 @@
  *   claim.c    claiming                        settle.c    what workers do with their jobs
  *   dead.c     dead letters                    joint.c     finishing jobs in a transaction
  *   upkeep.c   what it does unasked            floor.c     letting records go
- *   primer.c   recording attempts ahead        amend.c     storing a change of charter
+ *   blame.c    crashes and timeouts            amend.c     storing a change of charter
  *   inspect.c  counting and peeking            job.c       a job as the host sees it
+ *   calendar.c jobs that wait for a date       lease.c     how long a job is out
  */
 #ifndef LMQ_QUEUE_BOARD_H
 #define LMQ_QUEUE_BOARD_H
@@ -32,6 +33,8 @@
 #define LMQ_READY_AHEAD 256
 /* A backlog is left alone while this many jobs wait for their keys. */
 #define LMQ_MAX_BLOCKED 100000
+/* A job that is out for longer than this is logged and counted. */
+#define LMQ_LONG_HOLD_MS INT64_C(300000)
 
 struct lmq_board;
 
@@ -113,13 +116,13 @@ struct lmq_board {
     struct lmq_line dead;      /* staying */
     struct lmq_map keys;       /* the line of those who wait for each key that is taken */
     struct lmq_list leases;    /* by deadline */
+    struct lmq_list recent;    /* the leases that are not yet held for long, oldest first */
     struct lmq_list idlers;    /* workers that wait in a claim */
     struct lmq_list listeners; /* workers that wait for an event */
     struct lmq_savings savings;
-    uint64_t attempts_changes; /* every attempt so far is among that many */
-    uint32_t primed;
-    uint32_t streak; /* of fast claims that wrote */
-    int64_t primed_at;
+    int64_t skew_ms;      /* the store's clock minus the calendar, as the dated tasks have it */
+    uint32_t claim_count; /* since it was last tended */
+    bool is_churning;     /* it has asked for the journal's larger segments */
 
     struct lmq_job tick;
     struct lmq_link needy;
@@ -146,7 +149,6 @@ struct lmq_boards {
     struct lmq_task *suspect; /* the one that is out, or NULL */
     struct lmq_list needy;
     struct lmq_job upkeep;
-    int64_t skew_ms; /* of the store's clock against the calendar, as last seen */
 };
 
 static inline struct lmq_engine *lmq_board_engine(const struct lmq_board *board)
@@ -182,9 +184,6 @@ static inline bool lmq_task_is_stranded(const struct lmq_board *board, const str
 /* The store's, which are made on first use. NULL if there is no memory. */
 struct lmq_boards *lmq_boards_of(struct libmq_store *store);
 void lmq_boards_clear(struct lmq_boards *boards);
-
-/* What turns a time of the calendar into one by the store's clock. */
-int64_t lmq_boards_skew(struct lmq_boards *boards);
 
 /* The second makes one that has no charter, if need be. Each may give NULL. */
 struct lmq_board *lmq_board_by_id(struct lmq_boards *boards, uint64_t id);
@@ -321,14 +320,14 @@ void lmq_task_delay(struct lmq_board *board, lmq_ticket ticket);
 /* Returns whether it has its key now, or needs none. The same goes for the map. */
 bool lmq_task_take_key(struct lmq_board *board, struct lmq_task *task);
 
-static inline bool lmq_board_is_last_attempt(const struct lmq_board *board,
-                                             const struct lmq_task *task)
-{
-    return board->charter.max_attempts > 0 && task->attempts >= board->charter.max_attempts;
-}
+/* Takes a task that is waiting or dead out of its line, and makes it leased at no cost. Returns
+ * false if it is in no line, since a worker or a transaction has it. */
+bool lmq_task_take_back(struct lmq_board *board, lmq_ticket ticket);
 
-/* These two take a task that was out. */
+/* These three take a task that was out. After the first its attempt does not count, and after the
+ * second it is ready whatever its attempts. */
 void lmq_task_release(struct lmq_board *board, lmq_ticket ticket);
+void lmq_task_retry(struct lmq_board *board, lmq_ticket ticket);
 void lmq_task_fail(struct lmq_board *board, lmq_ticket ticket, enum lmq_death death,
                    int64_t delay_ms, const char *reason);
 
@@ -338,8 +337,8 @@ void lmq_task_kill(struct lmq_board *board, lmq_ticket ticket, enum lmq_death de
 void lmq_task_finish(struct lmq_board *board, lmq_ticket ticket, enum lmq_tally tally);
 void lmq_task_lose(struct lmq_board *board, lmq_ticket ticket);
 
-/* Leases the task that is next, or gives 0. A suspect is taken only if `may_be_suspect`. */
-lmq_ticket lmq_board_take(struct lmq_board *board, bool may_be_suspect);
+/* Leases the task that is next, or gives 0. One that goes alone is taken only if `is_first`. */
+lmq_ticket lmq_board_take(struct lmq_board *board, bool is_first);
 
 /* Lets the next suspect out. */
 void lmq_boards_acquit(struct lmq_boards *boards);
@@ -353,24 +352,53 @@ void lmq_board_advance(struct lmq_board *board);
 /* Rids the ready tasks of those that have expired; and with `all`, any task of a lost record. */
 void lmq_board_sweep(struct lmq_board *board, bool all);
 
-/* ---- primer.c ---- */
+/* ---- blame.c ---- */
 
-/* For a claim that is about to write anyway. */
-void lmq_board_prime(struct lmq_board *board);
+/* Whether the attempt that the task is in, or was last in, is the last that it may have. */
+bool lmq_task_is_out_of_attempts(const struct lmq_board *board, const struct lmq_task *task);
 
-/* Takes back the attempts that were recorded ahead: `now`, or if claims have slowed down. */
-void lmq_board_unprime(struct lmq_board *board, bool now);
+/* Whether a ready task must wait until no other suspect is out in the store. */
+bool lmq_task_is_suspect(const struct lmq_board *board, const struct lmq_task *task);
+
+/* Whether it must be the only job of its claim. */
+static inline bool lmq_task_goes_alone(const struct lmq_board *board, const struct lmq_task *task)
+{
+    return task->excused > 0 || board->boards->suspect == task;
+}
+
+/* Called when an attempt has ended in this process, which shows that the job can run. */
+void lmq_task_excuse_crashes(struct lmq_task *task);
+
+/* Deals with a task whose lease has run out. */
+void lmq_task_time_out(struct lmq_board *board, lmq_ticket ticket, bool was_alone);
+
+/* These two are for an open. The first counts the suspects that the last process left out. The
+ * second takes any task that it left out, and returns whether that must die. */
+int64_t lmq_boards_count_suspects_out(const struct lmq_boards *boards);
+bool lmq_task_note_crash(const struct lmq_board *board, struct lmq_task *task, int64_t suspects);
+
+/* ---- calendar.c ---- */
+
+/* Brings `skew_ms` up to date, and moves the dated tasks if the calendar has been set. */
+void lmq_board_follow_calendar(struct lmq_board *board);
+
+/* Ties a task that has its `due` to this time of the calendar, until it is due. */
+void lmq_task_set_date(struct lmq_board *board, struct lmq_task *task, int64_t date);
 
 /* ---- job.c ---- */
 
 struct lmq_lease {
     struct libmq_job job;
     struct libmq_message message;
-    struct lmq_lease *self; /* as the host has it only to read */
-    lmq_ticket ticket;      /* 0 once it has run out */
+    struct lmq_lease *self;  /* as the host has it only to read */
+    lmq_ticket ticket;       /* 0 once it has run out */
+    lmq_ticket first_ticket; /* kept after that, when it may have passed to another task */
     bool was_in_crash;
+    bool is_alone; /* its worker has had no other running lease since this one began */
+    int64_t began; /* these two are by the monotonic clock */
     int64_t deadline;
     struct lmq_link timed;
+    struct lmq_link recent;
     struct lmq_link held;
 };
 
@@ -381,12 +409,28 @@ int lmq_task_fetch(struct lmq_board *board, const struct lmq_task *task, struct 
 /* A copy in one allocation, or NULL. */
 struct lmq_lease *lmq_lease_new(const struct lmq_board *board, const struct lmq_task *task,
                                 const struct libmq_message *message);
+
+const char *lmq_death_name(enum lmq_death death);
+
+/* ---- lease.c ---- */
+
 void lmq_lease_start(struct lmq_board *board, struct lmq_lease *lease, int64_t lease_ms);
+void lmq_lease_extend(struct lmq_board *board, struct lmq_lease *lease, int64_t lease_ms);
 
 /* Gives its ticket, which may be 0. */
 lmq_ticket lmq_lease_end(struct lmq_lease *lease);
 
-const char *lmq_death_name(enum lmq_death death);
+/* Gives a lease that has run out its ticket back, if nobody has the job. With `needs_key`, the job
+ * must also be able to go out again, so no other job may have its key. */
+void lmq_lease_regain(struct lmq_board *board, struct lmq_lease *lease, bool needs_key);
+
+/* Ends the leases that have run out, and logs those that have become long. The second gives the
+ * deadline for doing that again. */
+void lmq_board_check_leases(struct lmq_board *board);
+int64_t lmq_board_lease_deadline(const struct lmq_board *board);
+
+/* How many jobs have been out for longer than LMQ_LONG_HOLD_MS. */
+int64_t lmq_board_count_long_held(const struct lmq_board *board);
 
 /* ---- peek.c ---- */
 

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 static const struct lmq_charter defaults = {
-    .lease_ms = 30000,
+    .lease_ms = LMQ_MAX_PERIOD_MS,
     .backoff_ms = 1000,
     .max_backoff_ms = 900000,
     .dedupe_ms = 300000,

@@ -57,7 +57,7 @@ static int hand_out(struct libmq_worker *worker, lmq_ticket ticket, struct libmq
                                   ? lmq_lease_new(board, task, &worker->tap.message)
                                   : NULL;
     if (lease) {
-        lease->ticket = ticket;
+        lease->ticket = lease->first_ticket = ticket;
         lmq_map_set(&worker->held, (uintptr_t)lease, 1);
         lmq_list_push(&worker->leases, &lease->held);
         return 1;
@@ -78,38 +78,48 @@ static int gather(struct libmq_worker *worker, const struct libmq_job **jobs, si
                                       : 0;
         if (!ticket)
             break;
-        const bool is_suspect = board->boards->suspect == lmq_task(&board->tasks, ticket);
+        const bool goes_alone = lmq_task_goes_alone(board, lmq_task(&board->tasks, ticket));
         if ((rc = hand_out(worker, ticket, err)) != 1)
             continue;
         const struct lmq_lease *lease = LMQ_OWNER(worker->leases.last, struct lmq_lease, held);
         jobs[(*count)++] = &lease->job;
-        bytes += is_suspect ? MAX_BYTES_AT_ONCE : (int64_t)lease->message.value.size;
+        bytes += goes_alone ? MAX_BYTES_AT_ONCE : (int64_t)lease->message.value.size;
     }
     return *count > 0 ? 0 : LMQ_MIN(rc, 0);
 }
 
-/* No job leaves before its attempt is with the kernel. */
+/* Starts the worker's last `count` leases. */
+static void start_leases(struct libmq_worker *worker, size_t count)
+{
+    struct lmq_link *first = worker->leases.last;
+    for (size_t left = count; left > 1; left--)
+        first = first->previous;
+    /* Of the earlier leases that still run, only the latest can have been alone until now. */
+    struct lmq_lease *other = LMQ_OWNER(first->previous, struct lmq_lease, held);
+    while (other && !other->ticket)
+        other = LMQ_OWNER(other->held.previous, struct lmq_lease, held);
+    if (other)
+        other->is_alone = false;
+    for (struct lmq_link *link = first; link; link = link->next) {
+        struct lmq_lease *lease = LMQ_OWNER(link, struct lmq_lease, held);
+        lease->is_alone = count == 1 && !other;
+        lmq_lease_start(worker->board, lease, lmq_worker_lease_ms(worker));
+    }
+}
+
+/* No job leaves before its attempt is with the kernel, where a crash of the process can't take it.
+ */
 static int record_attempts(struct libmq_worker *worker, size_t *count, struct libmq_error *err)
 {
     struct lmq_board *board = worker->board;
-    if (board->attempts_changes > board->savings.encoded) {
-        lmq_board_prime(board);
-        lmq_log_keep_up(board->boards->store->journal.log);
-    }
-    int rc = lmq_board_write(board, board->attempts_changes, LMQ_NEVER, err);
-    if (rc == 0)
-        rc = lmq_board_check(board, err);
-    struct lmq_link *link = worker->leases.last;
-    for (size_t left = *count; left > 0; left--) {
-        struct lmq_lease *lease = LMQ_OWNER(link, struct lmq_lease, held);
-        link = link->previous;
-        if (rc != 0)
-            lmq_worker_give_back(worker, lease);
-    }
-    for (link = link ? link->next : worker->leases.first; link; link = link->next)
-        lmq_lease_start(board, LMQ_OWNER(link, struct lmq_lease, held),
-                        lmq_worker_lease_ms(worker));
-    *count = rc == 0 ? *count : 0;
+    const uint64_t changes = board->savings.changes;
+    board->claim_count++;
+    lmq_log_keep_up(board->boards->store->journal.log);
+    int rc = lmq_board_write(board, changes, LMQ_NEVER, err);
+    if (rc == 0 && (rc = lmq_board_check(board, err)) == 0)
+        start_leases(worker, *count);
+    for (; rc != 0 && *count > 0; --*count)
+        lmq_worker_give_back(worker, LMQ_OWNER(worker->leases.last, struct lmq_lease, held));
     return rc;
 }
 

@@ -241,7 +241,7 @@ static int revive(struct lmq_board *board, struct lmq_line *line, int64_t *count
         const lmq_ticket ticket = lmq_line_pop(&board->tasks, line);
         struct lmq_task *task = lmq_task(&board->tasks, ticket);
         lmq_task_set_state(&board->tasks, task, LMQ_TASK_READY);
-        task->attempts = task->crashes = 0;
+        task->attempts = task->excused = 0;
         task->expires = 0;
         lmq_task_touch(board, ticket);
         lmq_task_offer(board, ticket);

@@ -1,17 +1,13 @@
 /*   delayed -> blocked -> ready -> leased -> pledged -> finished
  *      ^                    ^         |
  *      +--------------------+---------+----> dead ----> finished
- *
- * A job that kills its process takes the attempts of all that were out with it. So once a task has
- * been out in two crashes, or has one attempt left after one, it is a suspect, and a store lets out
- * one suspect at a time. */
+ */
 #include "queue/board.h"
 
 #include <stdlib.h>
 
 /* Marks a key as taken even if nobody waits for it. */
 #define TAKEN (UINT64_C(1) << 63)
-#define SUSPICIOUS_CRASHES 2
 #define MEMORY_RETRY_MS 100
 
 static struct lmq_line waiting_for(const struct lmq_board *board, uint32_t key)
@@ -25,21 +21,19 @@ static void set_waiting(struct lmq_board *board, uint32_t key, struct lmq_line l
     lmq_map_set(&board->keys, key, TAKEN | (uint64_t)line.first << 32 | line.last);
 }
 
-static bool is_suspect(const struct lmq_board *board, const struct lmq_task *task)
+static struct lmq_line *ready_line(struct lmq_board *board, const struct lmq_task *task)
 {
-    return task->crashes >= SUSPICIOUS_CRASHES ||
-           (task->crashes > 0 && task->attempts + 1 == board->charter.max_attempts);
+    return lmq_task_is_suspect(board, task) ? &board->suspects : &board->ready[task->priority];
 }
 
 static void make_ready(struct lmq_board *board, lmq_ticket ticket, bool first)
 {
     struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    struct lmq_line *line =
-        is_suspect(board, task) ? &board->suspects : &board->ready[task->priority];
     lmq_task_set_state(&board->tasks, task, LMQ_TASK_READY);
+    task->due = 0;
     if (lmq_task_is_stranded(board, task))
         return;
-    (first ? lmq_line_push_front : lmq_line_push)(&board->tasks, line, ticket);
+    (first ? lmq_line_push_front : lmq_line_push)(&board->tasks, ready_line(board, task), ticket);
     if (task->expires && task->expires < board->next_expiry) {
         board->next_expiry = task->expires;
         lmq_board_arm(board);
@@ -51,7 +45,7 @@ void lmq_task_delay(struct lmq_board *board, lmq_ticket ticket)
 {
     lmq_task_set_state(&board->tasks, lmq_task(&board->tasks, ticket), LMQ_TASK_DELAYED);
     lmq_heap_push(&board->tasks, ticket);
-    if (board->tasks.heap[0] == ticket)
+    if (board->tasks.heap[0] == ticket || board->tasks.dated_count == 1)
         lmq_board_arm(board);
 }
 
@@ -116,19 +110,62 @@ static struct lmq_task *change(struct lmq_board *board, lmq_ticket ticket)
     return task;
 }
 
+static bool leave_line(struct lmq_board *board, lmq_ticket ticket)
+{
+    struct lmq_tasks *tasks = &board->tasks;
+    const struct lmq_task *task = lmq_task(tasks, ticket);
+    if (task->state == LMQ_TASK_READY)
+        return lmq_line_remove(tasks, &board->suspects, ticket) ||
+               lmq_line_remove(tasks, &board->ready[task->priority], ticket);
+    if (task->state == LMQ_TASK_DELAYED)
+        return lmq_heap_remove(tasks, ticket);
+    if (task->state == LMQ_TASK_DEAD)
+        return lmq_line_remove(tasks, &board->doomed, ticket) ||
+               lmq_line_remove(tasks, &board->dead, ticket);
+    if (task->state != LMQ_TASK_BLOCKED)
+        return false;
+    struct lmq_line line = waiting_for(board, task->key);
+    lmq_line_remove(tasks, &line, ticket);
+    set_waiting(board, task->key, line);
+    return true;
+}
+
+static void lease(struct lmq_board *board, lmq_ticket ticket)
+{
+    struct lmq_task *task = lmq_task(&board->tasks, ticket);
+    lmq_task_touch(board, ticket);
+    lmq_task_set_state(&board->tasks, task, LMQ_TASK_LEASED);
+    task->due = lmq_board_now(board);
+}
+
+bool lmq_task_take_back(struct lmq_board *board, lmq_ticket ticket)
+{
+    if (!leave_line(board, ticket))
+        return false;
+    lease(board, ticket);
+    return true;
+}
+
 void lmq_task_release(struct lmq_board *board, lmq_ticket ticket)
 {
     struct lmq_task *task = change(board, ticket);
     task->attempts = (uint16_t)LMQ_MAX(task->attempts - 1, 0);
+    task->excused = LMQ_MIN(task->excused, task->attempts);
     make_ready(board, ticket, true);
+}
+
+void lmq_task_retry(struct lmq_board *board, lmq_ticket ticket)
+{
+    lmq_task_excuse_crashes(change(board, ticket));
+    make_ready(board, ticket, false);
 }
 
 void lmq_task_fail(struct lmq_board *board, lmq_ticket ticket, enum lmq_death death,
                    int64_t delay_ms, const char *reason)
 {
     struct lmq_task *task = change(board, ticket);
-    task->crashes = 0;
-    if (lmq_board_is_last_attempt(board, task)) {
+    lmq_task_excuse_crashes(task);
+    if (lmq_task_is_out_of_attempts(board, task)) {
         lmq_task_kill(board, ticket, death, reason);
     } else if (delay_ms > 0) {
         task->due = lmq_board_now(board) + delay_ms;
@@ -205,27 +242,19 @@ int lmq_board_top(const struct lmq_board *board)
     return priority;
 }
 
-lmq_ticket lmq_board_take(struct lmq_board *board, bool may_be_suspect)
+lmq_ticket lmq_board_take(struct lmq_board *board, bool is_first)
 {
     for (int top; (top = lmq_board_top(board)) >= 0 && top >= lmq_board_hunger(board);) {
         const bool is_suspected = board->suspects.first && !board->boards->suspect;
-        if (is_suspected && !may_be_suspect)
+        struct lmq_line *line = is_suspected ? &board->suspects : &board->ready[top];
+        struct lmq_task *task = lmq_task(&board->tasks, line->first);
+        if (!is_first && (is_suspected || lmq_task_goes_alone(board, task)))
             break;
-        const lmq_ticket ticket =
-            lmq_line_pop(&board->tasks, is_suspected ? &board->suspects : &board->ready[top]);
+        const lmq_ticket ticket = lmq_line_pop(&board->tasks, line);
         if (is_weeded_out(board, ticket))
             continue;
-        struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        if (task->is_primed) {
-            task->is_primed = false;
-            board->primed--;
-        } else {
-            lmq_task_touch(board, ticket);
-            board->attempts_changes = board->savings.changes;
-        }
-        lmq_task_set_state(&board->tasks, task, LMQ_TASK_LEASED);
+        lease(board, ticket);
         task->attempts = (uint16_t)LMQ_MIN(task->attempts + 1, UINT16_MAX);
-        task->due = 0;
         if (is_suspected)
             board->boards->suspect = task;
         return ticket;
@@ -236,10 +265,9 @@ lmq_ticket lmq_board_take(struct lmq_board *board, bool may_be_suspect)
 void lmq_board_advance(struct lmq_board *board)
 {
     struct lmq_tasks *tasks = &board->tasks;
-    for (struct lmq_lease *lease;
-         (lease = LMQ_LIST_FIRST(&board->leases, struct lmq_lease, timed)) &&
-         lease->deadline <= lmq_board_ticks(board);)
-        lmq_task_fail(board, lmq_lease_end(lease), LMQ_DIED_TIMED_OUT, 0, NULL);
+    lmq_board_check_leases(board);
+    if (tasks->dated_count > 0)
+        lmq_board_follow_calendar(board);
     const int64_t now = tasks->heap_size > 0 ? lmq_board_now(board) : 0;
     while (lmq_heap_due(tasks) < now) {
         const lmq_ticket ticket = lmq_heap_pop(tasks);

@@ -47,6 +47,7 @@ static int refresh(struct lmq_board *board, struct libmq_error *err)
     lmq_board_end_turn(board, &board->is_scanning);
     if (board->is_deleted)
         return lmq_board_check(board, err);
+    lmq_board_follow_calendar(board);
     lmq_board_advance(board);
     if (is_overtaken || board->next_expiry <= lmq_board_now(board))
         lmq_board_sweep(board, is_overtaken);
@@ -74,6 +75,7 @@ static void count(const struct lmq_board *board, struct libmq_queue_info *info)
         backlog += lmq_board_unseen(board);
     info->ready = LMQ_MAX(backlog, 0) + counts[LMQ_TASK_READY] + counts[LMQ_TASK_BLOCKED];
     info->leased = counts[LMQ_TASK_LEASED] + counts[LMQ_TASK_PLEDGED];
+    info->long_held = lmq_board_count_long_held(board);
     info->delayed = counts[LMQ_TASK_DELAYED];
     info->dead = counts[LMQ_TASK_DEAD];
     info->completed = tally(board, LMQ_TALLY_COMPLETED);

@@ -69,7 +69,7 @@ struct lmq_lease *lmq_lease_new(const struct lmq_board *board, const struct lmq_
     uint8_t *spare = (uint8_t *)(headers + message->header_count);
     struct libmq_message *ours = &lease->message;
     struct lmq_terms terms;
-    *lease = (struct lmq_lease){.self = lease, .was_in_crash = task->crashes > 0};
+    *lease = (struct lmq_lease){.self = lease, .was_in_crash = !is_dead && task->crashes > 0};
     *ours = (struct libmq_message){.partition = task->partition,
                                    .offset = task->offset,
                                    .timestamp = message->timestamp,
@@ -93,29 +93,9 @@ struct lmq_lease *lmq_lease_new(const struct lmq_board *board, const struct lmq_
         .id = terms.id,
         .priority = task->priority,
         .attempts = task->attempts,
-        .due = task->state == LMQ_TASK_DELAYED ? task->due - lmq_boards_skew(board->boards) : 0,
+        .due = task->state == LMQ_TASK_DELAYED ? task->due - board->skew_ms : 0,
         .cause = is_dead ? lmq_death_name(task->death) : "",
         .reason = copy_text(&spare, reason),
     };
     return lease;
-}
-
-void lmq_lease_start(struct lmq_board *board, struct lmq_lease *lease, int64_t lease_ms)
-{
-    lease->deadline = lmq_engine_deadline(lmq_board_engine(board), lease_ms);
-    lmq_list_remove(&lease->timed);
-    struct lmq_link *before = board->leases.last;
-    while (before && LMQ_OWNER(before, struct lmq_lease, timed)->deadline > lease->deadline)
-        before = before->previous;
-    lmq_list_insert(&board->leases, before, &lease->timed);
-    if (!before && (!board->tick.link.list || board->tick.due > lease->deadline))
-        lmq_board_arm(board);
-}
-
-lmq_ticket lmq_lease_end(struct lmq_lease *lease)
-{
-    const lmq_ticket ticket = lease->ticket;
-    lmq_list_remove(&lease->timed);
-    lease->ticket = 0;
-    return ticket;
 }

@@ -77,8 +77,6 @@ bool lmq_task_pledge(struct lmq_board *board, lmq_ticket ticket,
         return false;
     if (task->state != LMQ_TASK_DEAD)
         lmq_task_set_state(&board->tasks, task, LMQ_TASK_PLEDGED);
-    if (board->boards->suspect == task)
-        lmq_boards_acquit(board->boards);
     lmq_line_push(&board->tasks, &joint->tasks, ticket);
     transaction->job_bytes += JOB_BYTES;
     return true;

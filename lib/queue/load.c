@@ -32,7 +32,7 @@ static int replay_seen(struct lmq_board *board, size_t slot, struct libmq_bytes 
     return rc != 0 || lmq_ids_put(&board->ids, slot, &seen) ? rc : LIBMQ_ENOMEM;
 }
 
-static int load_job(struct lmq_tasks *tasks, struct lmq_task *task,
+static int load_job(struct lmq_board *board, struct lmq_task *task,
                     const struct lmq_job_record *job)
 {
     static const enum lmq_task_state states[] = {
@@ -40,21 +40,27 @@ static int load_job(struct lmq_tasks *tasks, struct lmq_task *task,
         [LMQ_FATE_DEAD] = LMQ_TASK_DEAD,          [LMQ_FATE_DUPLICATE] = LMQ_TASK_DUPLICATE,
         [LMQ_FATE_COMPLETED] = LMQ_TASK_FINISHED, [LMQ_FATE_DEAD_LETTERED] = LMQ_TASK_FINISHED,
     };
-    lmq_task_set_state(tasks, task, states[job->fate]);
+    lmq_task_set_state(&board->tasks, task, states[job->fate]);
+    lmq_task_set_priority(task, job->priority);
     task->expires = job->expires;
     task->key = job->key;
     task->attempts = job->attempts;
-    task->priority = job->priority;
-    task->crashes = job->crashes;
+    task->excused = job->excused;
     task->bulk = job->bulk;
-    /* A finished task has no other use for it. */
-    task->death = (uint8_t)(job->fate == LMQ_FATE_COMPLETED       ? LMQ_TALLY_COMPLETED
-                            : job->fate == LMQ_FATE_DEAD_LETTERED ? LMQ_TALLY_DEAD_LETTERED
-                                                                  : job->death);
-    if (job->fate != LMQ_FATE_DEAD)
-        task->due = job->due;
-    else if (job->reason.size > 0 && !(task->reason = strndup(job->reason.data, job->reason.size)))
-        return LIBMQ_ENOMEM;
+    if (task->state == LMQ_TASK_DEAD) {
+        task->death = (uint8_t)job->death;
+        task->reason = job->reason.size > 0 ? strndup(job->reason.data, job->reason.size) : NULL;
+        return job->reason.size > 0 && !task->reason ? LIBMQ_ENOMEM : 0;
+    }
+    task->due = job->due;
+    if (task->state == LMQ_TASK_FINISHED)
+        /* A finished task has no other use for it. */
+        task->death =
+            job->fate == LMQ_FATE_COMPLETED ? LMQ_TALLY_COMPLETED : LMQ_TALLY_DEAD_LETTERED;
+    else
+        task->crashes = job->crashes;
+    if (task->state == LMQ_TASK_READY && job->date)
+        lmq_task_set_date(board, task, job->date);
     return 0;
 }
 
@@ -74,7 +80,7 @@ static int replay_task(struct lmq_feed *feed, struct lmq_queue_key key,
     struct lmq_task *task = lmq_task(tasks, ticket);
     if (is_job) {
         task->is_stored = message->value.data;
-        rc = load_job(tasks, task, &job);
+        rc = load_job(feed->board, task, &job);
     } else {
         task->body = message->value.data ? message->offset + 1 : 0;
     }
@@ -203,7 +209,8 @@ static int compare_turns(const void *one, const void *other, void *tasks)
     return a->partition - b->partition;
 }
 
-static void resume_job(struct lmq_board *board, lmq_ticket ticket)
+/* `suspects` is how many the last process left out, in all of the store's queues. */
+static void resume_job(struct lmq_board *board, lmq_ticket ticket, int64_t suspects)
 {
     struct lmq_task *task = lmq_task(&board->tasks, ticket);
     if (was_out(task))
@@ -212,16 +219,16 @@ static void resume_job(struct lmq_board *board, lmq_ticket ticket)
         (task->state == LMQ_TASK_LEASED && lmq_board_engine(board)->read_only))
         return;
     if (task->state == LMQ_TASK_LEASED) {
-        task->crashes = (uint8_t)LMQ_MIN(task->crashes + 1, UINT8_MAX);
+        task->due = 0;
         lmq_task_touch(board, ticket);
     }
-    if (task->state == LMQ_TASK_LEASED && lmq_board_is_last_attempt(board, task))
+    if (task->state == LMQ_TASK_LEASED && lmq_task_note_crash(board, task, suspects))
         lmq_task_kill(board, ticket, LMQ_DIED_CRASHED, NULL);
     else
         lmq_task_offer(board, ticket);
 }
 
-static bool resume(struct lmq_board *board, lmq_ticket ticket)
+static bool resume(struct lmq_board *board, lmq_ticket ticket, int64_t suspects)
 {
     struct lmq_task *task = lmq_task(&board->tasks, ticket);
     struct lmq_feed *feed = board->feeds[task->partition];
@@ -235,7 +242,7 @@ static bool resume(struct lmq_board *board, lmq_ticket ticket)
     } else if (task->state == LMQ_TASK_DEAD) {
         lmq_line_push(&board->tasks, &board->doomed, ticket);
     } else if (task->state != LMQ_TASK_DUPLICATE) {
-        resume_job(board, ticket);
+        resume_job(board, ticket, suspects);
     } else if (lmq_map_reserve(&feed->tickets)) {
         lmq_map_set(&feed->tickets, (uint64_t)task->offset, ticket);
     } else {
@@ -244,9 +251,11 @@ static bool resume(struct lmq_board *board, lmq_ticket ticket)
     return true;
 }
 
-static bool arrange(struct lmq_board *board)
+static bool arrange(struct lmq_board *board, int64_t suspects)
 {
     struct lmq_tasks *tasks = &board->tasks;
+    /* The store's clock may have moved up while its logs were loaded. */
+    lmq_board_follow_calendar(board);
     for (size_t i = 0; i < board->feed_count; i++)
         lmq_map_free(&board->feeds[i]->tickets);
     lmq_ticket *order = calloc((size_t)tasks->last + 1, sizeof *order);
@@ -259,13 +268,14 @@ static bool arrange(struct lmq_board *board)
     qsort_r(order, count, sizeof *order, compare_turns, tasks);
     bool has_memory = lmq_ids_index(&board->ids);
     for (size_t i = 0; has_memory && i < count; i++)
-        has_memory = resume(board, order[i]);
+        has_memory = resume(board, order[i], suspects);
     free(order);
     return has_memory;
 }
 
 static int start(struct lmq_boards *boards, struct libmq_error *err)
 {
+    const int64_t suspects = lmq_boards_count_suspects_out(boards);
     if (!lmq_table_reserve(&boards->by_name, boards->by_id.count))
         return lmq_fail_memory(err);
     for (size_t i = boards->by_id.count; i-- > 0;) {
@@ -282,7 +292,7 @@ static int start(struct lmq_boards *boards, struct libmq_error *err)
             return lmq_fail_memory(err);
         lmq_board_publish(board);
         check_feeds(board);
-        if (!arrange(board))
+        if (!arrange(board, suspects))
             return lmq_fail_memory(err);
     }
     return 0;

@@ -84,8 +84,8 @@ static int show_backlog(struct peek *peek, const struct lmq_feed *feed, int prio
            (rc = lmq_tap_find(&peek->tap, feed->log, LMQ_MAX(backlog.next, feed->log->start), end,
                               err)) == 1) {
         const bool is_counted = lmq_backlog_has(feed, priority, message, &terms);
-        const struct lmq_task task = {
-            .offset = message->offset, .partition = feed->partition, .priority = terms.priority};
+        struct lmq_task task = {.offset = message->offset, .partition = feed->partition};
+        lmq_task_set_priority(&task, terms.priority);
         backlog = (struct lmq_backlog){message->offset + 1, backlog.count - is_counted};
         rc = is_counted && !lmq_map_get(&feed->tickets, (uint64_t)task.offset)
                  ? show(peek, &task, err)

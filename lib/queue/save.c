@@ -30,8 +30,6 @@ void lmq_task_touch(struct lmq_board *board, lmq_ticket ticket)
     struct lmq_savings *savings = &board->savings;
     struct lmq_task *task = lmq_task(&board->tasks, ticket);
     struct lmq_line *line = task->is_stored ? &savings->changed_tasks : &savings->new_tasks;
-    board->primed -= task->is_primed;
-    task->is_primed = false;
     count_change(board);
     if (task->is_unsaved)
         return;
@@ -42,8 +40,7 @@ void lmq_task_touch(struct lmq_board *board, lmq_ticket ticket)
     savings->new_count += !task->is_stored;
 }
 
-static void encode_task(const struct lmq_board *board, const struct lmq_task *task,
-                        struct lmq_buffer *pairs)
+static struct lmq_job_record record_of(const struct lmq_board *board, const struct lmq_task *task)
 {
     static const enum lmq_fate fates[LMQ_TASK_STATES] = {
         [LMQ_TASK_LEASED] = LMQ_FATE_LEASED,
@@ -51,26 +48,37 @@ static void encode_task(const struct lmq_board *board, const struct lmq_task *ta
         [LMQ_TASK_DEAD] = LMQ_FATE_DEAD,
         [LMQ_TASK_DUPLICATE] = LMQ_FATE_DUPLICATE,
     };
-    const bool is_dead = task->state == LMQ_TASK_DEAD;
-    const char *reason = is_dead && task->reason ? task->reason : "";
+    struct lmq_job_record job = {.fate = fates[task->state],
+                                 .priority = task->priority,
+                                 .bulk = task->bulk,
+                                 .attempts = task->attempts,
+                                 .key = task->key,
+                                 .expires = task->expires};
+    if (task->state == LMQ_TASK_DEAD) {
+        job.death = task->death;
+        job.reason = (struct libmq_bytes){task->reason, task->reason ? strlen(task->reason) : 0};
+        return job;
+    }
+    job.crashes = task->crashes;
+    job.excused = task->excused;
+    job.due = task->due;
+    if (task->is_dated)
+        job.date = LMQ_MIN(LMQ_MAX(task->due - board->skew_ms, 1), LMQ_MAX_TIME_MS);
+    return job;
+}
+
+static void encode_task(const struct lmq_board *board, const struct lmq_task *task,
+                        struct lmq_buffer *pairs)
+{
     const struct lmq_queue_key key = lmq_task_key(board, task, LMQ_KIND_JOB);
-    if (task->state != LMQ_TASK_FINISHED)
-        lmq_job_encode(
-            key,
-            &(struct lmq_job_record){task->is_primed ? LMQ_FATE_LEASED : fates[task->state],
-                                     task->death,
-                                     task->priority,
-                                     task->crashes,
-                                     task->bulk,
-                                     (uint16_t)(task->attempts + task->is_primed),
-                                     task->key,
-                                     is_dead || task->is_primed ? 0 : task->due,
-                                     task->expires,
-                                     {reason, strlen(reason)}},
-            pairs);
-    else if (task->is_stored)
+    if (task->state != LMQ_TASK_FINISHED) {
+        const struct lmq_job_record job = record_of(board, task);
+        lmq_job_encode(key, &job, pairs);
+        return;
+    }
+    if (task->is_stored)
         lmq_queue_put(pairs, key, (struct libmq_bytes){NULL, 0});
-    if (task->state == LMQ_TASK_FINISHED && task->body)
+    if (task->body)
         lmq_queue_put(pairs, lmq_task_key(board, task, LMQ_KIND_BODY),
                       (struct libmq_bytes){NULL, 0});
 }

@@ -74,7 +74,7 @@ void lmq_feed_follow_start(struct lmq_feed *feed)
 /* A time of the calendar, by the store's clock. */
 static int64_t by_our_clock(const struct lmq_board *board, int64_t time)
 {
-    const int64_t ms = LMQ_MIN(time, LMQ_MAX_TIME_MS) + lmq_boards_skew(board->boards);
+    const int64_t ms = LMQ_MIN(time, LMQ_MAX_TIME_MS) + board->skew_ms;
     return LMQ_MAX(ms, 1);
 }
 
@@ -108,8 +108,10 @@ bool lmq_feed_add_job(struct lmq_feed *feed, const struct libmq_message *message
         const int64_t at = terms->at > 0 ? by_our_clock(board, terms->at) : 0;
         task->due = lmq_terms_delay(terms) ? LMQ_MAX(earliest * (terms->delay_ms > 0), at) : 0;
         task->expires = terms->ttl_ms > 0 ? LMQ_MAX(earliest, at) + terms->ttl_ms : 0;
+        if (at > 0 && at == task->due)
+            lmq_task_set_date(board, task, terms->at);
     }
-    task->priority = terms->priority;
+    lmq_task_set_priority(task, terms->priority);
     task->bulk = bulk_of(message);
     task->key =
         has_key ? (uint32_t)lmq_xxh3(message->key.data, message->key.size, board->id) | 1 : 0;
@@ -130,7 +132,7 @@ static bool add_duplicate(struct lmq_feed *feed, int64_t offset, uint8_t priorit
         lmq_map_reserve(&feed->tickets) ? lmq_task_new(tasks, feed->partition, offset) : 0;
     if (!ticket)
         return false;
-    lmq_task(tasks, ticket)->priority = priority;
+    lmq_task_set_priority(lmq_task(tasks, ticket), priority);
     lmq_task_set_state(tasks, lmq_task(tasks, ticket), LMQ_TASK_DUPLICATE);
     lmq_task_touch(feed->board, ticket);
     lmq_map_set(&feed->tickets, (uint64_t)offset, ticket);
@@ -197,6 +199,7 @@ static int scan_feed(struct lmq_feed *feed, int64_t end, struct libmq_error *err
     struct lmq_progress *progress = &feed->progress;
     struct libmq_error failure;
     lmq_feed_follow_start(feed);
+    lmq_board_follow_calendar(feed->board);
     for (int i = 0; i < LMQ_STEP && progress->head < end && !feed->board->is_deleted; i++) {
         const int found = lmq_tap_find(tap, feed->log, progress->head, end, &failure);
         if (found == LIBMQ_ECORRUPT)

@@ -28,7 +28,7 @@ static int check_lease(const struct lmq_lease *lease, struct libmq_error *err)
         return 0;
     lmq_error_set(err, LIBMQ_EEXPIRED,
                   "%s-%" PRId32 ": the lease on the job at offset %" PRId64
-                  " has run out, so another worker may do it too; extend leases, or lengthen them",
+                  " has run out, so another worker may do it too; extend it, or raise `lease_ms`",
                   message->topic, message->partition, message->offset);
     lmq_error_place(err, message->topic, message->partition);
     lmq_error_range(err, message->offset, message->offset + 1);
@@ -43,7 +43,7 @@ int libmq_job_extend(struct libmq_worker *worker, const struct libmq_job *job, i
     if (rc != 0 || (rc = enter(worker, job, &lease, err)) != 0)
         return rc;
     if ((rc = check_lease(lease, err)) == 0)
-        lmq_lease_start(worker->board, lease, lease_ms ? lease_ms : lmq_worker_lease_ms(worker));
+        lmq_lease_extend(worker->board, lease, lease_ms ? lease_ms : lmq_worker_lease_ms(worker));
     return lmq_leave(worker->handle.store, rc);
 }
 
@@ -68,6 +68,7 @@ static int ack(struct libmq_worker *worker, const struct libmq_job *job, bool wa
     int rc = enter(worker, job, &lease, err);
     if (rc != 0)
         return rc;
+    lmq_lease_regain(worker->board, lease, false);
     if ((rc = check_lease(lease, err)) == 0)
         lmq_task_finish(worker->board, lmq_lease_end(lease), LMQ_TALLY_COMPLETED);
     conclude(worker, lease);
@@ -159,22 +160,35 @@ int libmq_job_reject(struct libmq_worker *worker, const struct libmq_job *job, c
     return lmq_leave(worker->handle.store, rc);
 }
 
+/* The end of the lease was a change to the job, and no record of that may follow the one that the
+ * transaction writes. Releases the lock. */
+static int regain_for_transaction(struct lmq_board *board, struct lmq_lease *lease,
+                                  struct libmq_error *err)
+{
+    lmq_lease_regain(board, lease, true);
+    int rc = check_lease(lease, err);
+    if (rc == 0)
+        rc = lmq_board_write(board, board->savings.changes, LMQ_NEVER, err);
+    return rc != 0 ? rc : lmq_board_check(board, err);
+}
+
 static int join(const struct libmq_producer *producer, struct libmq_worker *worker,
                 struct lmq_lease *lease, struct libmq_error *err)
 {
-    struct lmq_transaction *transaction = producer->holder.transaction;
     struct libmq_error cause;
     int rc = producer->handle.store == worker->handle.store
                  ? lmq_producer_check_open(producer, &cause)
                  : lmq_fail(&cause, LIBMQ_EINVAL, "the worker belongs to another store");
     if (rc == LIBMQ_EINVAL)
         return lmq_error_copy(err, &cause);
-    if (rc == 0)
-        rc = check_lease(lease, &cause);
+    if (rc == 0 && !lease->ticket &&
+        (rc = regain_for_transaction(worker->board, lease, &cause)) == 0)
+        rc = lmq_producer_check_open(producer, &cause);
+    struct lmq_transaction *transaction = producer->holder.transaction;
     const lmq_ticket ticket = lmq_lease_end(lease);
     if (rc == 0 && !lmq_task_pledge(worker->board, ticket, transaction))
         rc = lmq_fail_memory(&cause);
-    if (rc != 0 && ticket)
+    if (rc != 0 && ticket && !worker->board->is_deleted)
         lmq_task_fail(worker->board, ticket, LMQ_DIED_ABORTED, 0, NULL);
     /* Its records must not count without the job. */
     if (rc != 0 && transaction)

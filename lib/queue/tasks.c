@@ -36,6 +36,11 @@ void lmq_task_set_state(struct lmq_tasks *tasks, struct lmq_task *task, enum lmq
     if (task->state == LMQ_TASK_DEAD) {
         free(task->reason);
         task->due = 0;
+        task->crashes = 0;
+    }
+    if (task->is_dated && state != LMQ_TASK_DELAYED) {
+        task->is_dated = false;
+        tasks->dated_count--;
     }
     if (state == LMQ_TASK_DEAD)
         task->reason = NULL;
@@ -94,6 +99,19 @@ lmq_ticket lmq_line_pop(const struct lmq_tasks *tasks, struct lmq_line *line)
     return ticket;
 }
 
+bool lmq_line_remove(const struct lmq_tasks *tasks, struct lmq_line *line, lmq_ticket ticket)
+{
+    lmq_ticket previous = 0;
+    lmq_ticket *link = &line->first;
+    for (; *link && *link != ticket; link = &lmq_task(tasks, previous)->next)
+        previous = *link;
+    if (!*link)
+        return false;
+    *link = lmq_task(tasks, ticket)->next;
+    line->last = line->last == ticket ? previous : line->last;
+    return true;
+}
+
 static bool is_sooner(const struct lmq_tasks *tasks, lmq_ticket one, lmq_ticket other)
 {
     const struct lmq_task *a = lmq_task(tasks, one);
@@ -107,6 +125,27 @@ void lmq_heap_push(struct lmq_tasks *tasks, lmq_ticket ticket)
     for (; at > 0 && is_sooner(tasks, ticket, tasks->heap[(at - 1) / 2]); at = (at - 1) / 2)
         tasks->heap[at] = tasks->heap[(at - 1) / 2];
     tasks->heap[at] = ticket;
+}
+
+void lmq_heap_rebuild(struct lmq_tasks *tasks)
+{
+    const size_t size = tasks->heap_size;
+    for (tasks->heap_size = 0; tasks->heap_size < size;)
+        lmq_heap_push(tasks, tasks->heap[tasks->heap_size]);
+}
+
+bool lmq_heap_remove(struct lmq_tasks *tasks, lmq_ticket ticket)
+{
+    size_t at = 0;
+    while (at < tasks->heap_size && tasks->heap[at] != ticket)
+        at++;
+    if (at == tasks->heap_size)
+        return false;
+    /* It rises to the top as if it were due first, and leaves from there. */
+    for (; at > 0; at = (at - 1) / 2)
+        tasks->heap[at] = tasks->heap[(at - 1) / 2];
+    lmq_heap_pop(tasks);
+    return true;
 }
 
 lmq_ticket lmq_heap_pop(struct lmq_tasks *tasks)

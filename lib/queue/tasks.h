@@ -28,7 +28,7 @@ enum lmq_task_state {
 struct lmq_task {
     int64_t offset;
     union {
-        int64_t due;
+        int64_t due;  /* or, while it is out, the time of its claim */
         char *reason; /* while it is dead; may be NULL */
     };
     int64_t expires; /* or 0 */
@@ -38,15 +38,18 @@ struct lmq_task {
     lmq_ticket next;
     lmq_ticket next_unsaved;
     uint16_t attempts;
+    uint16_t excused; /* attempts that do not count towards `max_attempts` */
     uint8_t state;
-    uint8_t priority;
-    uint8_t death;
-    uint8_t crashes;
     uint8_t bulk; /* the number of bits in its record's size */
+    union {
+        uint8_t crashes; /* in a row, while it was out */
+        uint8_t death;   /* while it is dead or finished */
+    };
+    uint8_t priority : 4;
     bool is_unsaved : 1;
     bool is_stored : 1;
-    bool is_primed : 1; /* it is ready, but stored as leased */
-    bool has_key : 1;   /* it is the one of its key that may be out */
+    bool has_key : 1;  /* it is the one of its key that may be out */
+    bool is_dated : 1; /* it is delayed until a time of the calendar */
 };
 
 /* Tasks in order, linked through `next`. */
@@ -64,11 +67,17 @@ struct lmq_tasks {
     size_t heap_size;
     size_t heap_capacity;
     int64_t counts[LMQ_TASK_STATES];
+    int64_t dated_count;
 };
 
 static inline struct lmq_task *lmq_task(const struct lmq_tasks *tasks, lmq_ticket ticket)
 {
     return &tasks->pages[(ticket - 1) / LMQ_TASKS_PER_PAGE][(ticket - 1) % LMQ_TASKS_PER_PAGE];
+}
+
+static inline void lmq_task_set_priority(struct lmq_task *task, uint8_t priority)
+{
+    task->priority = priority & 0xfU;
 }
 
 /* Gives a finished task, or 0 if there is no memory. */
@@ -88,6 +97,13 @@ lmq_ticket lmq_line_pop(const struct lmq_tasks *tasks, struct lmq_line *line);
 lmq_ticket lmq_heap_pop(struct lmq_tasks *tasks);
 
 void lmq_heap_push(struct lmq_tasks *tasks, lmq_ticket ticket);
+
+/* Puts the heap in order again, after some due times have changed. */
+void lmq_heap_rebuild(struct lmq_tasks *tasks);
+
+/* These two search from the start, and return whether the task was there. */
+bool lmq_line_remove(const struct lmq_tasks *tasks, struct lmq_line *line, lmq_ticket ticket);
+bool lmq_heap_remove(struct lmq_tasks *tasks, lmq_ticket ticket);
 
 /* When the first is due; INT64_MAX if there is none. */
 int64_t lmq_heap_due(const struct lmq_tasks *tasks);

@@ -9,6 +9,12 @@
 /* Finding the floor walks every task. */
 #define TASKS_PER_MS_OF_GAP 1000
 #define MAX_TICK_MS INT64_C(86400000)
+/* Nothing announces that the calendar was set, so it is read this often while a job waits for it.
+ */
+#define CALENDAR_GAP_MS 1000
+/* A queue is churning through the journal if it has had this many claims since it was tended. */
+#define CHURN_CLAIMS 32
+#define CHURN_GAP_MS 100
 
 /* The deadline for the end of a millisecond by the store's clock. */
 static int64_t deadline_at(const struct lmq_board *board, int64_t time)
@@ -28,12 +34,13 @@ static int64_t sweep_at(const struct lmq_board *board)
 void lmq_board_arm(struct lmq_board *board)
 {
     struct lmq_job *tick = &board->tick;
-    const struct lmq_lease *lease = LMQ_LIST_FIRST(&board->leases, struct lmq_lease, timed);
     if (!board->boards->is_running || !board->is_live)
         return;
-    const int64_t of_delay = deadline_at(board, lmq_heap_due(&board->tasks));
+    const int64_t of_calendar =
+        board->tasks.dated_count > 0 ? lmq_board_now(board) + CALENDAR_GAP_MS : INT64_MAX;
+    const int64_t of_delay = deadline_at(board, LMQ_MIN(lmq_heap_due(&board->tasks), of_calendar));
     const int64_t of_sweep = sweep_at(board);
-    const int64_t of_lease = lease ? lease->deadline : LMQ_NEVER;
+    const int64_t of_lease = lmq_board_lease_deadline(board);
     const int64_t due = LMQ_MIN(LMQ_MIN(of_delay, of_sweep), LMQ_MIN(of_lease, board->tend_at));
     if (tick->link.list && due != LMQ_NEVER && tick->due <= due + LMQ_NS_PER_MS)
         return;
@@ -206,13 +213,24 @@ static int with_turn(struct lmq_board *board, bool *turn,
     return rc;
 }
 
+static void size_journal(struct lmq_board *board)
+{
+    const bool is_churning = board->claim_count >= CHURN_CLAIMS;
+    if (is_churning || board->is_churning)
+        lmq_journal_set_churning(&board->boards->store->journal, is_churning);
+    if (is_churning)
+        lmq_board_tend_in(board, CHURN_GAP_MS);
+    board->is_churning = is_churning;
+    board->claim_count = 0;
+}
+
 static void tend(struct lmq_board *board)
 {
     struct lmq_tasks *tasks = &board->tasks;
     struct libmq_error failure;
     int rc = with_turn(board, &board->is_scanning, read_on, &failure);
     const int tended = with_turn(board, &board->is_tending, look_after_the_rest, &failure);
-    lmq_board_unprime(board, false);
+    size_journal(board);
     const int written = lmq_board_write(board, board->savings.changes, LMQ_NEVER, &failure);
     if ((rc != 0 || tended != 0 || written != 0) && lmq_board_check(board, NULL) == 0) {
         lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,

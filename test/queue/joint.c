@@ -42,7 +42,7 @@ TEST(an_abort_is_a_failed_attempt)
     shop_close();
 }
 
-TEST(a_lease_that_has_run_out_aborts_the_transaction)
+TEST(a_job_that_another_worker_has_taken_over_aborts_the_transaction)
 {
     shop_open(NULL, QUEUE_OPTIONS(.lease_ms = 100));
     put(producer, "t", "a");
@@ -52,11 +52,36 @@ TEST(a_lease_that_has_run_out_aborts_the_transaction)
     OK(libmq_transaction_begin(producer, NULL, ERR));
     put(producer, "dead", "a");
     sim_run(store, 200);
+    const struct libmq_job *again = claim_word("a");
     FAILS(LIBMQ_EEXPIRED, libmq_transaction_add_job(producer, worker, job, ERR));
     FAILS(LIBMQ_EABORTED, libmq_transaction_commit(producer, ERR));
     HOLDS(store, "dead", "");
-    ck_assert_str_eq(work_off("q"), "a");
+    OK(libmq_job_ack(worker, again, ERR));
     shop_close();
+}
+
+TEST(a_late_job_that_nobody_has_counts_with_its_transaction_whenever_the_process_dies)
+{
+    for (long calls = 0, has_struck = true; has_struck; calls++) {
+        test_context("call %ld", calls);
+        shop_open(NULL, QUEUE_OPTIONS(.lease_ms = 100));
+        put(producer, "t", "a");
+        const struct libmq_job *job = claim_word("a");
+        OK(libmq_transaction_begin(producer, NULL, ERR));
+        put(producer, "dead", "a");
+        /* No timer has rung when the job is added. */
+        sim.now += 200 * INT64_C(1000000);
+        OK(libmq_transaction_add_job(producer, worker, job, ERR));
+        sim.trap = (struct sim_trap){SIM_KILL, SIM_WRITE | SIM_SYNC, .after = calls};
+        const int rc = libmq_transaction_commit(producer, NULL);
+        sim_run(store, 100);
+        has_struck = sim_is_dead(store);
+        restart(BY_KILL);
+        const bool is_back = *work_off("q");
+        ck_assert(has_struck ? rc != 0 || !is_back : rc == 0 && !is_back);
+        HOLDS(store, "dead", is_back ? "" : "a");
+        shop_close();
+    }
 }
 
 LOOP_TEST(a_prepared_transaction_keeps_its_job_and_its_key_through_restarts, 6)

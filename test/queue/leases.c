@@ -20,16 +20,79 @@ TEST(after_a_power_cut_only_the_job_that_was_not_acked_returns)
     shop_close();
 }
 
-LOOP_TEST(a_lease_can_last_for_as_long_as_its_worker, 2)
+LOOP_TEST(a_lease_lasts_for_as_long_as_its_worker, 2)
 {
-    shop_open(NULL, _i == 0 ? QUEUE_OPTIONS(.lease_ms = LIBMQ_FOREVER) : NULL);
+    shop_open(NULL, _i == 0 ? NULL : QUEUE_OPTIONS(.lease_ms = 1000));
     put(producer, "t", "a");
     const struct libmq_job *job = claim_word("a");
     if (_i == 1)
         OK(libmq_job_extend(worker, job, LIBMQ_FOREVER, ERR));
-    sim_run(store, INT64_C(400) * 86400000);
+    sim_run(store, 400 * DAY_MS);
     COUNTS(0, 1, 0, 0);
     OK(libmq_job_ack(worker, job, ERR));
+    shop_close();
+}
+
+TEST(a_job_that_is_held_for_five_minutes_is_logged_once_and_counted)
+{
+    struct libmq_store *reader;
+    shop_open(NULL, NULL);
+    put(producer, "t", "a b");
+    const struct libmq_job *job = claim_word("a");
+    sim_run(store, 299000);
+    claim_word("b");
+    OK(sim_open(&sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &reader, ERR));
+    ck_assert_str_eq(logged(), "");
+    ck_assert_int_eq(metric_sum(store, "queue_long_held_jobs"), 0);
+    ck_assert_int_eq(metric_sum(reader, "queue_long_held_jobs"), 0);
+    sim_run(store, 60000);
+    ck_assert_str_eq(logged(), "t-0: a worker of queue \"q\" has held the job at offset 0 for five "
+                               "minutes; if it is stuck, close the worker or set `lease_ms`\n");
+    ck_assert_int_eq(metric_sum(store, "queue_long_held_jobs"), 1);
+    ck_assert_int_eq(metric_sum(reader, "queue_long_held_jobs"), 1);
+    OK(libmq_job_ack(worker, job, ERR));
+    ck_assert_int_eq(metric_sum(store, "queue_long_held_jobs"), 0);
+    OK(libmq_close(reader, ERR));
+    shop_close();
+}
+
+/* Meanwhile the job has become ready, delayed, dead, or blocked behind the next of its key. */
+LOOP_TEST(a_late_ack_counts_if_nobody_has_the_job, 4)
+{
+    shop_open(NULL,
+              QUEUE_OPTIONS(.lease_ms = 1000, .max_attempts = _i < 2 ? 5 : 1, .ordered = true));
+    put(producer, "t", "k=1 k=2");
+    const struct libmq_job *late = claim_word("k=1");
+    for (int i = 0; i < 6; i++)
+        SEND("later", .delay_ms = (i + 1) * HOUR_MS);
+    sim_run(store, 1100);
+    if (_i == 1)
+        OK(libmq_job_fail(worker, claim_word("k=1"), 3 * HOUR_MS, NULL, ERR));
+    if (_i == 3)
+        OK(libmq_queue_redrive(store, "q", NULL, ERR));
+    OK(libmq_job_ack(worker, late, ERR));
+    COUNTS(1, 0, 6, 0);
+    ck_assert_str_eq(work_off("q"), "k=2");
+    sim_run(store, 3 * HOUR_MS + 1000);
+    COUNTS(3, 0, 3, 0);
+    restart(BY_POWER_CUT);
+    COUNTS(3, 0, 3, 0);
+    ck_assert_int_eq(queue_info(store, "q").completed, 2);
+    shop_close();
+}
+
+TEST(a_late_ack_finishes_no_other_job_and_none_twice)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.lease_ms = 1000));
+    put(producer, "t", "a");
+    const struct libmq_job *late = claim_word("a");
+    sim_run(store, 1100);
+    ck_assert_str_eq(work_off("q"), "a");
+    put(producer, "t", "b");
+    COUNTS(1, 0, 0, 0);
+    FAILS(LIBMQ_EEXPIRED, libmq_job_ack(worker, late, ERR));
+    ck_assert_int_eq(queue_info(store, "q").completed, 1);
+    ck_assert_str_eq(work_off("q"), "b");
     shop_close();
 }
 
@@ -168,34 +231,6 @@ RESTART_TEST(failures_back_off_twice_as_long_each_time_up_to_the_limit)
     shop_close();
 }
 
-/* All are claimed together, and the poison is in the middle. */
-LOOP_TEST(a_job_that_kills_its_process_ends_dead_and_takes_no_other_along, 4)
-{
-    const struct libmq_job *jobs[8];
-    size_t count;
-    int kills = 0;
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 2 + _i));
-    put(producer, "t", "a b poison c d");
-    while (libmq_claim_many(worker, 0, jobs, 8, &count, ERR) == 0) {
-        bool is_killed = false;
-        for (size_t i = 0; i < count; i++)
-            is_killed |= bytes_are(jobs[i]->message->value, "poison");
-        for (size_t i = 0; !is_killed && i < count; i++)
-            OK(libmq_job_ack_async(worker, jobs[i], ERR));
-        kills += is_killed;
-        if (is_killed)
-            restart(BY_KILL);
-    }
-    struct libmq_job *dead;
-    OK(libmq_queue_peek(store, "q", LIBMQ_JOB_DEAD, 9, &dead, ERR));
-    ck_assert(bytes_are(dead->message->value, "poison") && !dead->next);
-    ck_assert_str_eq(dead->cause, "crashed");
-    ck_assert_int_eq(kills, 2 + _i);
-    ck_assert_int_eq(queue_info(store, "q").completed, 4);
-    libmq_free(dead);
-    shop_close();
-}
-
 TEST(no_job_leaves_while_its_attempt_cannot_be_written_and_no_ack_is_forgotten)
 {
     const struct libmq_job *job;
@@ -224,41 +259,5 @@ TEST(a_queue_with_nothing_pending_does_no_io)
     const uint64_t calls = sim.calls;
     sim_run(store, 6 * DAY_MS);
     ck_assert_uint_eq(sim.calls, calls);
-    shop_close();
-}
-
-/* Gives how many of the waiting jobs have an attempt that was never made. */
-static int count_phantom_attempts(void)
-{
-    struct libmq_job *jobs;
-    int count = 0;
-    OK(libmq_queue_peek(store, "q", LIBMQ_JOB_READY, SIZE_MAX, &jobs, ERR));
-    for (const struct libmq_job *job = jobs; job; job = job->next)
-        count += job->message->offset > 1000 ? job->attempts : 0;
-    libmq_free(jobs);
-    return count;
-}
-
-LOOP_TEST(fast_claims_share_writes_and_only_a_crash_among_them_counts_attempts_ahead, 4)
-{
-    const struct libmq_job *job;
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = _i == 3 ? 2 : 3));
-    append_numbered(store, "t", 0, 0, 3000, 8);
-    const uint64_t writes = stats_of(store).writes;
-    for (int i = 0; i <= 1000; i++) {
-        OK(libmq_claim(worker, 0, &job, ERR));
-        if (i < 1000)
-            OK(libmq_job_ack_async(worker, job, ERR));
-    }
-    ck_assert_int_eq(stats_of(store).writes - writes < 100, _i < 3);
-    if (_i == 1)
-        sim_run(store, 100);
-    restart(_i == 2 ? BY_CLOSE : BY_KILL);
-    const int phantoms = count_phantom_attempts();
-    ck_assert(_i == 0 ? phantoms > 0 && phantoms <= 512 : phantoms == 0);
-    do
-        OK(libmq_claim(worker, 0, &job, ERR));
-    while (job->message->offset != 1000 && libmq_job_ack_async(worker, job, ERR) == 0);
-    ck_assert_int_eq(job->attempts, _i == 2 ? 1 : 2);
     shop_close();
 }

@@ -12,8 +12,26 @@ struct libmq_worker *worker;
 
 static char text[4096];
 
+static char log_text[4096];
+
+static void keep_message(void *context, enum libmq_log_level level, const char *message)
+{
+    const size_t size = strlen(log_text);
+    (void)context;
+    (void)level;
+    snprintf(log_text + size, sizeof log_text - size, "%s\n", message);
+}
+
+const char *logged(void)
+{
+    sim_step(store);
+    return log_text;
+}
+
 static void open_handles(void)
 {
+    log_text[0] = '\0';
+    store->engine.reports.log = keep_message;
     producer = open_producer(store);
     OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
 }

@@ -49,6 +49,9 @@ uint64_t work_off_numbered(uint64_t first);
                      #ready_jobs " " #leased_jobs " " #delayed_jobs " " #dead_jobs)
 const char *counts_of(struct libmq_store *from);
 
+/* What the log callback has heard since the store was last opened, a line for each message. */
+const char *logged(void);
+
 /* After all that can go has gone. */
 int64_t records_in_journal(void);
 

@@ -1,5 +1,7 @@
 #include "queue/shop.h"
 
+#include "queue/board.h"
+
 #include <stdio.h>
 
 static int64_t date(void)
@@ -41,6 +43,47 @@ LOOP_TEST(a_step_of_the_calendar_neither_expires_nor_hastens_a_job, 2)
     ck_assert_str_eq(work_off("q"), "fresh");
     sim_run(store, HOUR_MS + 100);
     ck_assert_str_eq(work_off("q"), "later");
+    shop_close();
+}
+
+/* The calendar is a day slow or fast when the jobs are sent. It is corrected under the open store,
+ * before or after a restart. */
+LOOP_TEST(a_job_for_a_date_comes_then_although_the_calendar_is_corrected, 6)
+{
+    const int64_t error_ms = _i % 2 ? DAY_MS : -DAY_MS;
+    const struct libmq_job *job;
+    struct libmq_job *delayed;
+    shop_open(NULL, NULL);
+    const int64_t at = date() + DAY_MS + HOUR_MS;
+    sim.date_offset_ms += error_ms;
+    SEND("dated", .deliver_at = at, .ttl_ms = 60000);
+    SEND("delayed", .delay_ms = DAY_MS + 2 * HOUR_MS);
+    COUNTS(0, 0, 2, 0);
+    if (_i / 2 == 1)
+        restart(BY_CLOSE);
+    sim.date_offset_ms -= error_ms;
+    if (_i / 2 == 2)
+        restart(BY_CLOSE);
+    OK(libmq_queue_peek(store, "q", LIBMQ_JOB_DELAYED, 1, &delayed, ERR));
+    ck_assert_int_eq(delayed->due, at);
+    libmq_free(delayed);
+    OK(libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
+    ck_assert(bytes_are(job->message->value, "dated") && date() >= at && date() < at + 20);
+    shop_close();
+}
+
+TEST(a_correction_past_its_date_makes_a_job_ready_unasked_with_its_whole_time_to_live)
+{
+    shop_open(NULL, NULL);
+    SEND("dated", .deliver_at = date() + HOUR_MS, .ttl_ms = 60000);
+    sim_run(store, 10000);
+    sim.date_offset_ms += DAY_MS;
+    sim_run(store, 1100);
+    const struct lmq_board *board = store->boards->by_name.rows[0].item;
+    /* Any call would make the queue look at the calendar. */
+    ck_assert_int_eq(board->tasks.counts[LMQ_TASK_READY], 1);
+    sim_run(store, 50000);
+    claim_word("dated");
     shop_close();
 }
 

@@ -67,9 +67,9 @@ static void make_queues(struct labour *l)
             QUEUE_OPTIONS(.bindings = i == LABOUR_CATCH_ALL ? NULL : bindings[i],
                           .binding_count = i == LABOUR_CATCH_ALL ? 0 : 2,
                           .dead_letter_topic = i == LABOUR_ORDERED ? "dead" : NULL,
-                          .lease_ms = LEASE_MS, .backoff_ms = 50, .dedupe_ms = MONTH_MS,
-                          .max_attempts = LABOUR_ATTEMPTS, .ordered = i == LABOUR_ORDERED,
-                          .catch_all = i == LABOUR_CATCH_ALL),
+                          .lease_ms = i == LABOUR_CATCH_ALL ? 0 : LEASE_MS, .backoff_ms = 50,
+                          .dedupe_ms = MONTH_MS, .max_attempts = LABOUR_ATTEMPTS,
+                          .ordered = i == LABOUR_ORDERED, .catch_all = i == LABOUR_CATCH_ALL),
             ERR);
     l->has_queues =
         succeeded(l, rc) && succeeded(l, libmq_producer_open(store, NULL, &l->producer, ERR));
@@ -157,11 +157,19 @@ static void claim(struct labour *l)
         return;
     const int rc = libmq_claim_many(hand->worker, below(l, 4) ? 0 : 100, hand->jobs + hand->count,
                                     1 + below(l, LABOUR_HELD - hand->count), &count, ERR);
+    l->failed_claims[queue] += rc != 0 && rc != LIBMQ_ETIMEDOUT;
     if (rc == LIBMQ_ETIMEDOUT || !succeeded(l, rc))
         return;
+    bool is_alone = count == 1;
+    for (size_t i = 0; i < hand->count; i++)
+        is_alone = is_alone && hand->safe_until[i] <= labour_now(l);
     for (; count > 0; count--, l->claims++) {
-        labour_check_claim(l, queue, hand->jobs[hand->count]);
-        hand->safe_until[hand->count++] = began + LEASE_MS;
+        const struct libmq_job *job = hand->jobs[hand->count];
+        struct duty *duty = &l->records[number_of(job->message->value)].duties[queue];
+        labour_check_claim(l, queue, job);
+        duty->was_held_alone |= is_alone;
+        hand->claims[hand->count] = duty->claims;
+        hand->safe_until[hand->count++] = queue == LABOUR_CATCH_ALL ? INT64_MAX : began + LEASE_MS;
     }
 }
 
@@ -187,8 +195,9 @@ static int finish_jointly(struct labour *l, struct labour_hand *hand, const stru
     return rc;
 }
 
+/* `must_count` is set if nobody can have the job but this worker. */
 static int deal_with(struct labour *l, enum labour_queue queue, const struct libmq_job *job,
-                     struct duty *duty)
+                     struct duty *duty, bool must_count)
 {
     struct libmq_worker *worker = l->hands[queue].worker;
     const uint64_t choice = below(l, 12);
@@ -202,6 +211,8 @@ static int deal_with(struct labour *l, enum labour_queue queue, const struct lib
             duty->is_finished = rc == 0 && choice < 4 ? SURELY : PERHAPS;
             duty->is_settled = true;
             duty->is_joint = false;
+        } else if (must_count) {
+            model_violate(l->workload->model, "a late ack did not count");
         }
     } else if (choice == 7) {
         duty->attempts = LMQ_MAX(duty->attempts - 1, 0);
@@ -210,9 +221,10 @@ static int deal_with(struct labour *l, enum labour_queue queue, const struct lib
         duty->may_be_dead = true;
         rc = libmq_job_reject(worker, job, "no", ERR);
     } else if ((rc = libmq_job_fail(worker, job, choice == 9 ? 0 : LIBMQ_BACK_OFF, "not now",
-                                    ERR)) == 0 &&
-               choice > 9) {
-        duty->not_before = duty->may_be_dead ? 0 : began + 50;
+                                    ERR)) == 0) {
+        duty->failures++;
+        if (choice > 9)
+            duty->not_before = duty->may_be_dead ? 0 : began + 50;
     }
     return rc;
 }
@@ -225,10 +237,15 @@ static void settle(struct labour *l)
         const size_t at = below(l, hand->count--);
         const struct libmq_job *job = hand->jobs[at];
         const int64_t safe_until = hand->safe_until[at];
+        struct labour_record *record = &l->records[number_of(job->message->value)];
+        struct duty *duty = &record->duties[queue];
+        const bool must_count = hand->claims[at] == duty->claims && !record->expires &&
+                                !duty->is_finished &&
+                                !(queue == LABOUR_ORDERED && duty->may_be_dead);
         hand->jobs[at] = hand->jobs[hand->count];
+        hand->claims[at] = hand->claims[hand->count];
         hand->safe_until[at] = hand->safe_until[hand->count];
-        const int rc =
-            deal_with(l, queue, job, &l->records[number_of(job->message->value)].duties[queue]);
+        const int rc = deal_with(l, queue, job, duty, must_count);
         if (rc == LIBMQ_EEXPIRED && labour_now(l) < safe_until)
             model_violate(l->workload->model, "a lease ran out early");
         else if (rc != LIBMQ_EEXPIRED)
@@ -253,7 +270,7 @@ static void redrive(struct labour *l)
     for (size_t i = 1; i < l->record_count; i++) {
         struct duty *duty = &l->records[i].duties[queue];
         if (duty->may_be_dead || l->records[i].expires)
-            duty->attempts = 0;
+            duty->attempts = duty->failures = 0;
     }
     succeeded(l, libmq_queue_redrive(l->workload->store, labour_queues[queue], NULL, ERR));
 }

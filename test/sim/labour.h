@@ -1,5 +1,6 @@
 /* The workload and the model of a history with work queues. Three share one topic, whose records go
- * once they are done: an ordered one with a dead-letter topic, a plain one, and a catch-all.
+ * once they are done: an ordered one with a dead-letter topic, a plain one, and a catch-all. Only
+ * the first two limit their leases.
  *
  * After each recovery, every job must be in just one place, unless it may have been finished. */
 #ifndef TEST_SIM_LABOUR_H
@@ -30,11 +31,16 @@ enum certainty {
 struct duty {
     enum certainty is_taken;
     enum certainty is_finished;
-    bool is_settled;    /* it must not come again before the next recovery */
-    bool is_joint;      /* it is finished just if its output is there */
-    bool may_be_dead;   /* or may have been, so that its turn has passed */
-    int32_t attempts;   /* at least, unless the power is cut */
-    int64_t not_before; /* in milliseconds of the machine */
+    bool is_settled;      /* it must not come again before the next recovery */
+    bool is_joint;        /* it is finished just if its output is there */
+    bool may_be_dead;     /* or may have been, so that its turn has passed */
+    int32_t attempts;     /* at least, unless the power is cut */
+    int32_t claims;       /* that workers have got */
+    int32_t failures;     /* that workers have reported since the last recovery or redrive */
+    int32_t processes;    /* in which it was claimed */
+    bool is_claimed_here; /* in this process */
+    bool was_held_alone;  /* a worker that had no other running lease has claimed it alone */
+    int64_t not_before;   /* in milliseconds of the machine */
     int sightings;
 };
 
@@ -51,6 +57,7 @@ struct labour_hand {
     struct libmq_worker *worker;
     const struct libmq_job *jobs[LABOUR_HELD];
     int64_t safe_until[LABOUR_HELD]; /* its lease lasts that long at least */
+    int32_t claims[LABOUR_HELD];     /* of the job, up to this one */
     size_t count;
 };
 
@@ -62,6 +69,7 @@ struct labour {
     struct libmq_producer *producer;
     struct labour_hand hands[LABOUR_QUEUES];
     uint64_t claims;
+    int32_t failed_claims[LABOUR_QUEUES]; /* each may have stored an attempt that nobody saw */
 };
 
 void labour_init(struct labour *labour, struct workload *workload);

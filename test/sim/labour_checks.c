@@ -43,8 +43,11 @@ void labour_check_claim(struct labour *l, enum labour_queue queue, const struct 
         violate(l, queue, number, "has come again after its ack");
     if (labour_now(l) < duty->not_before)
         violate(l, queue, number, "has come too soon");
-    if (job->attempts <= duty->attempts || job->attempts > LABOUR_ATTEMPTS)
+    duty->claims++;
+    if (job->attempts <= duty->attempts || job->attempts > duty->claims + l->failed_claims[queue])
         violate(l, queue, number, "has a wrong count of attempts");
+    if (duty->failures >= LABOUR_ATTEMPTS)
+        violate(l, queue, number, "has come again after its last attempt");
     for (size_t i = 0; i < hand->count; i++)
         if (hand->safe_until[i] > labour_now(l) &&
             number_of(hand->jobs[i]->message->value) == number)
@@ -54,10 +57,23 @@ void labour_check_claim(struct labour *l, enum labour_queue queue, const struct 
     duty->is_taken = SURELY;
     duty->is_finished = SURELY_NOT;
     duty->attempts = job->attempts;
-    duty->may_be_dead |= job->attempts == LABOUR_ATTEMPTS;
+    duty->may_be_dead |= job->attempts >= LABOUR_ATTEMPTS;
+    duty->processes += !duty->is_claimed_here;
+    duty->is_claimed_here = true;
 }
 
 /* ---- After a recovery ---- */
+
+static void check_death(const struct labour *l, enum labour_queue queue,
+                        const struct libmq_job *job)
+{
+    const uint64_t number = number_of(job->message->value);
+    const struct duty *duty = &l->records[number].duties[queue];
+    if (strcmp(job->cause, "timeout") == 0 && !duty->was_held_alone)
+        violate(l, queue, number, "has died of a timeout beside other jobs");
+    if (strcmp(job->cause, "crashed") == 0 && duty->processes + l->failed_claims[queue] < 2)
+        violate(l, queue, number, "has died of its first crash");
+}
 
 static int64_t sight_jobs(struct labour *l, enum labour_queue queue, enum libmq_job_state state)
 {
@@ -68,6 +84,7 @@ static int64_t sight_jobs(struct labour *l, enum labour_queue queue, enum libmq_
         struct duty *duty = &l->records[number_of(job->message->value)].duties[queue];
         duty->sightings++;
         duty->may_be_dead |= state == LIBMQ_JOB_DEAD;
+        check_death(l, queue, job);
     }
     libmq_free(jobs);
     return count;
@@ -132,7 +149,8 @@ static void check_duty(struct labour *l, enum labour_queue queue, size_t number,
     duty->is_finished = duty->sightings > 0                ? SURELY_NOT
                         : may_expire && !duty->is_finished ? PERHAPS
                                                            : SURELY;
-    duty->is_settled = false;
+    duty->is_settled = duty->is_claimed_here = false;
+    duty->failures = 0;
     duty->not_before =
         duty->attempts > 0 || duty->not_before < labour_now(l) + 60 ? 0 : duty->not_before;
     duty->attempts = lost_cache ? 0 : duty->attempts;
