@@ -856,9 +856,10 @@ struct libmq_queue_info {
     int64_t dead_lettered;
     int64_t expired;
     int64_t duplicates;
-    int64_t lost;      /* jobs, or offsets that may have been, whose records went too soon */
-    int64_t unmatched; /* the topic's records that no queue took */
-    int64_t long_held; /* of the leased jobs, those that were claimed over five minutes ago */
+    int64_t lost;          /* jobs, or offsets that may have been, whose records went too soon */
+    int64_t unmatched;     /* the topic's records that no queue took */
+    int64_t long_held;     /* of the leased jobs, those that were claimed over five minutes ago */
+    int64_t forgotten_ids; /* before `dedupe_ms`, since the open; -1 on a read-only store */
 };
 
 /* Lists every queue, by name. */

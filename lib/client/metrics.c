@@ -87,7 +87,7 @@ enum {
     AT_PARTITION = AT_TOPIC + FIGURES + 3,
     AT_GROUP = AT_PARTITION + FIGURES + 3,
     AT_QUEUE = AT_GROUP + 5,
-    MAX_NAMES = AT_QUEUE + 11
+    MAX_NAMES = AT_QUEUE + 12
 };
 
 struct listing {
@@ -257,6 +257,8 @@ static void list_queue(struct listing *listing, const struct libmq_queue_info *q
         {{"expired_jobs", LIBMQ_COUNTER, false, "Jobs whose time to live ran out"}, queue->expired},
         {{"duplicate_jobs", LIBMQ_COUNTER, false, "Records dropped for their ids"},
          queue->duplicates},
+        {{"forgotten_ids", LIBMQ_COUNTER, true, "Ids forgotten before their time"},
+         queue->forgotten_ids},
         {{"lost_jobs", LIBMQ_COUNTER, false, "Jobs whose records were dropped or damaged"},
          queue->lost},
         {{"unmatched_records", LIBMQ_COUNTER, false, "Records of its topic that no queue took"},

@@ -89,6 +89,8 @@ void lmq_terms_read(const struct libmq_message *message, struct lmq_terms *terms
     for (size_t i = 0; i < message->header_count; i++) {
         const enum lmq_term term = lmq_term_of(message->headers[i].name);
         const struct libmq_bytes value = message->headers[i].value;
+        if (term == LMQ_TERM_ID || term == LMQ_TERM_ONLY || term == LMQ_TERM_DEAD_QUEUE)
+            terms->is_resent = term != LMQ_TERM_ID;
         if (term >= LMQ_TERM_DEAD_QUEUE)
             continue;
         const int64_t parsed = known[term].max > 0 ? number_of(value, known[term].max) : 0;

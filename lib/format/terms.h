@@ -14,8 +14,8 @@
 enum lmq_term {
     LMQ_TERM_ROUTE,
     LMQ_TERM_PRIORITY,
-    LMQ_TERM_ID, /* from here on, they hold for one trip through a queue */
-    LMQ_TERM_ONLY,
+    LMQ_TERM_ID,
+    LMQ_TERM_ONLY, /* from here on, they hold for one trip through a queue */
     LMQ_TERM_SENT,
     LMQ_TERM_DELAY,
     LMQ_TERM_AT,
@@ -48,6 +48,9 @@ struct lmq_terms {
     int64_t at;
     int64_t ttl_ms;
     uint8_t priority;
+    /* The record is a dead letter or was redriven, and its id is from before that. Such an id names
+     * the job, but is no sign of a duplicate. */
+    bool is_resent;
 };
 
 static inline bool lmq_terms_delay(const struct lmq_terms *terms)

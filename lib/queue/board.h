@@ -60,7 +60,8 @@ struct lmq_ids {
     int64_t serial;       /* of the latest */
     int64_t saved_serial;
     int64_t forget_after; /* a deadline */
-    bool were_shed;
+    int64_t warn_after;   /* likewise */
+    int64_t forgotten;    /* before their time, since the store was opened */
 };
 
 /* What has changed is counted, so that a call can wait for just its own changes. */
@@ -92,6 +93,7 @@ struct lmq_board {
     struct lmq_charter charter;
     struct lmq_topic *topic; /* a reference; NULL until its topic is known */
     struct lmq_link sibling;
+    struct lmq_link reached; /* during a search for a cycle of dead letters */
     bool is_live;
     bool is_deleted;
     bool has_promised; /* a worker has settled a job, and that is yet to be written */

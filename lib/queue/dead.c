@@ -17,6 +17,8 @@ struct carrier {
     struct lmq_dress dress;
     struct lmq_tap tap;
     size_t bytes;
+    bool is_in_cycle; /* dead letters from that topic can come back to the queue's own */
+    bool has_warned;
 };
 
 /* Called without the lock. */
@@ -55,7 +57,7 @@ static int send_letter(struct carrier *carrier, const struct lmq_task *task,
     struct lmq_dress *dress = &carrier->dress;
     const struct libmq_message *message = &carrier->tap.message;
     char name[sizeof board->charter.name];
-    if (!lmq_dress_start(dress, message->headers, message->header_count, LMQ_TERM_ID))
+    if (!lmq_dress_start(dress, message->headers, message->header_count, LMQ_TERM_ONLY))
         return lmq_fail_memory(err);
     lmq_dress_add_text(dress, LMQ_TERM_DEAD_QUEUE, memcpy(name, board->charter.name, sizeof name));
     lmq_dress_add_text(dress, LMQ_TERM_DEAD_TOPIC, board->topic->entry.name);
@@ -68,6 +70,42 @@ static int send_letter(struct carrier *carrier, const struct lmq_task *task,
     const int rc = carry(carrier, carrier->topic, LIBMQ_ANY_PARTITION, message, err);
     lmq_lock(lmq_board_engine(board));
     return rc;
+}
+
+static void reach(struct lmq_list *reached, const struct lmq_board *from)
+{
+    const struct lmq_topic *topic =
+        lmq_catalogue_find(&from->boards->store->catalogue, from->charter.dead_letter_topic);
+    if (!topic)
+        return;
+    LMQ_LIST_EACH (board, &topic->boards, struct lmq_board, sibling)
+        if (!board->reached.list)
+            lmq_list_push(reached, &board->reached);
+}
+
+/* Whether a chain of dead-letter topics, and of the queues on them, leads back to the queue. */
+static bool is_in_cycle(const struct lmq_board *board)
+{
+    struct lmq_list reached = {0};
+    reach(&reached, board);
+    for (struct lmq_link *link = reached.first; link; link = link->next)
+        reach(&reached, LMQ_OWNER(link, struct lmq_board, reached));
+    const bool is_reached = board->reached.list;
+    while (lmq_list_pop(&reached))
+        continue;
+    return is_reached;
+}
+
+/* Leaves a dead job in the queue. The log hears of the first in each transaction. */
+static int keep(struct carrier *carrier, lmq_ticket ticket, const char *why)
+{
+    struct lmq_board *board = carrier->board;
+    if (!carrier->has_warned)
+        lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING, "queue %s keeps a dead job: %s",
+                   lmq_quote(board->charter.name).text, why);
+    carrier->has_warned = true;
+    lmq_line_push(&board->tasks, &board->dead, ticket);
+    return 0;
 }
 
 /* On failure the task is in no line. */
@@ -84,12 +122,11 @@ static int bury_one(struct carrier *carrier, lmq_ticket ticket, struct libmq_err
         lmq_task_lose(board, ticket);
     if (rc != 1)
         return rc;
-    if ((rc = send_letter(carrier, task, err)) == LIBMQ_EINVAL || rc == LIBMQ_ETOOBIG) {
-        lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING, "queue %s keeps a dead job: %s",
-                   lmq_quote(board->charter.name).text, err->message);
-        lmq_line_push(&board->tasks, &board->dead, ticket);
-        return 0;
-    }
+    if (carrier->is_in_cycle && lmq_term_find(&carrier->tap.message, LMQ_TERM_DEAD_QUEUE).data)
+        return keep(carrier, ticket,
+                    "it is a dead letter already, and the dead-letter topics form a cycle");
+    if ((rc = send_letter(carrier, task, err)) == LIBMQ_EINVAL || rc == LIBMQ_ETOOBIG)
+        return keep(carrier, ticket, err->message);
     if (rc == 0 && (rc = lmq_producer_check_open(carrier->producer, err)) == 0 &&
         !lmq_task_pledge(board, ticket, carrier->producer->holder.transaction))
         rc = lmq_fail_memory(err);
@@ -117,7 +154,7 @@ static int bury_some(struct carrier *carrier, struct libmq_error *err)
 int lmq_board_bury(struct lmq_board *board, struct libmq_error *err)
 {
     struct lmq_engine *engine = lmq_board_engine(board);
-    struct carrier carrier = {.board = board};
+    struct carrier carrier = {.board = board, .is_in_cycle = is_in_cycle(board)};
     memcpy(carrier.topic, board->charter.dead_letter_topic, sizeof carrier.topic);
     if (!lmq_catalogue_find(&board->boards->store->catalogue, carrier.topic)) {
         lmq_line_join(&board->tasks, &board->dead, &board->doomed);
@@ -161,7 +198,7 @@ static int return_letter(struct redrive *redrive, const struct libmq_message *me
     const struct lmq_board *board = carrier->board;
     if (!says(lmq_term_find(message, LMQ_TERM_DEAD_QUEUE), redrive->name))
         return 0;
-    if (!lmq_dress_start(&carrier->dress, message->headers, message->header_count, LMQ_TERM_ID))
+    if (!lmq_dress_start(&carrier->dress, message->headers, message->header_count, LMQ_TERM_ONLY))
         return lmq_fail_memory(err);
     lmq_dress_add_text(&carrier->dress, LMQ_TERM_ONLY, board->address);
     const int rc = carry(carrier, board->topic->entry.name, LIBMQ_ANY_PARTITION, message, err);

@@ -82,6 +82,7 @@ static void count(const struct lmq_board *board, struct libmq_queue_info *info)
     info->dead_lettered = tally(board, LMQ_TALLY_DEAD_LETTERED);
     info->expired = tally(board, LMQ_TALLY_EXPIRED);
     info->duplicates = tally(board, LMQ_TALLY_DUPLICATES);
+    info->forgotten_ids = lmq_board_engine(board)->read_only ? -1 : board->ids.forgotten;
     info->lost = tally(board, LMQ_TALLY_LOST);
     info->unmatched = tally(LMQ_LIST_FIRST(&board->topic->boards, struct lmq_board, sibling),
                             LMQ_TALLY_UNMATCHED);

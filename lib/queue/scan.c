@@ -154,7 +154,7 @@ static bool take_in(struct lmq_feed *feed, const struct libmq_message *message)
     }
     struct lmq_backlog *backlog = &feed->progress.backlogs[terms.priority];
     const int seen =
-        terms.id.size == 0
+        terms.id.size == 0 || terms.is_resent
             ? 0
             : lmq_board_has_seen(board, terms.id,
                                  (struct lmq_seen){.sent = sent_at(board, message, &terms),

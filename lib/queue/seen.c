@@ -4,10 +4,12 @@
 
 #include "base/checksum.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define FORGET_GAP_MS 1000
 #define CALM_GAP_MS 5000
+#define WARNING_GAP_MS 60000
 /* A tombstone, in a batch. */
 #define TOMBSTONE_BYTES 64
 
@@ -42,6 +44,23 @@ bool lmq_ids_index(struct lmq_ids *ids)
     return true;
 }
 
+/* Counts an id that is forgotten at `now`, if it was still in force. */
+static void note_forgotten(struct lmq_board *board, const struct lmq_seen *seen, int64_t now,
+                           const char *why)
+{
+    struct lmq_ids *ids = &board->ids;
+    if (seen->serial == 0 || now - seen->sent >= board->charter.dedupe_ms)
+        return;
+    ids->forgotten++;
+    if (lmq_board_ticks(board) < ids->warn_after)
+        return;
+    ids->warn_after = lmq_engine_deadline(lmq_board_engine(board), WARNING_GAP_MS);
+    lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
+               "queue %s forgets ids before `dedupe_ms` is over, %" PRId64
+               " so far, and may miss duplicates: %s",
+               lmq_quote(board->charter.name).text, ids->forgotten, why);
+}
+
 int lmq_board_has_seen(struct lmq_board *board, struct libmq_bytes id, struct lmq_seen record)
 {
     struct lmq_ids *ids = &board->ids;
@@ -54,12 +73,14 @@ int lmq_board_has_seen(struct lmq_board *board, struct libmq_bytes id, struct lm
         return first->partition != record.partition || first->offset != record.offset;
 
     const size_t slot = (size_t)(ids->serial % board->charter.dedupe_count);
-    const uint64_t evicted = slot < ids->size ? ids->ring[slot].hash[0] : 0;
+    const struct lmq_seen evicted = slot < ids->size ? ids->ring[slot] : (struct lmq_seen){0};
     record.serial = ids->serial + 1;
     if (!lmq_map_reserve(&ids->slots) || !lmq_ids_put(ids, slot, &record))
         return LIBMQ_ENOMEM;
-    if (lmq_map_get(&ids->slots, evicted) == slot + 1)
-        lmq_map_set(&ids->slots, evicted, 0);
+    if (lmq_map_get(&ids->slots, evicted.hash[0]) == slot + 1) {
+        lmq_map_set(&ids->slots, evicted.hash[0], 0);
+        note_forgotten(board, &evicted, record.sent, "more arrive than `dedupe_count`");
+    }
     lmq_map_set(&ids->slots, record.hash[0], slot + 1);
     return 0;
 }
@@ -77,8 +98,11 @@ static int forget(struct lmq_board *board, int64_t time, int64_t serial, struct 
             struct lmq_seen *seen = &ids->ring[slot];
             if (seen->serial == 0 || (seen->sent >= time && seen->serial >= serial))
                 continue;
-            if (lmq_map_get(&ids->slots, seen->hash[0]) == slot + 1)
+            if (lmq_map_get(&ids->slots, seen->hash[0]) == slot + 1) {
                 lmq_map_set(&ids->slots, seen->hash[0], 0);
+                note_forgotten(board, seen, lmq_board_now(board),
+                               "the store's cap leaves no room for them");
+            }
             *seen = (struct lmq_seen){0};
             lmq_queue_put(&pairs,
                           (struct lmq_queue_key){LMQ_KIND_SEEN, board->id, (int32_t)slot, 0},
@@ -109,10 +133,5 @@ int lmq_board_forget_old_ids(struct lmq_board *board, struct libmq_error *err)
 
 int lmq_board_shed_ids(struct lmq_board *board, struct libmq_error *err)
 {
-    if (!board->ids.were_shed)
-        lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
-                   "queue %s forgets some ids early, as the store's cap leaves no room for them",
-                   lmq_quote(board->charter.name).text);
-    board->ids.were_shed = true;
     return forget(board, INT64_MIN, board->ids.serial - (int64_t)board->ids.slots.count / 2, err);
 }

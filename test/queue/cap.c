@@ -175,6 +175,8 @@ TEST(a_new_queue_on_a_full_store_gets_every_job_though_their_ids_do_not_fit)
     OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
     ck_assert_int_eq(queue_info(store, "q").ready, sent);
     ck_assert_int_eq(finish_all(30000), sent);
+    ck_assert_int_gt(queue_info(store, "q").forgotten_ids, 0);
+    ck_assert(strstr(logged(), "the store's cap leaves no room for them"));
     close_capped();
 }
 

@@ -18,7 +18,7 @@ RESTART_TEST(a_dead_letter_has_its_record_origin_attempts_and_reason)
         {"libmq.dead.reason", "the last straw"},
         {"libmq.route", "r"},
         {"libmq.ttl", "absent"},
-        {"libmq.id", "absent"},
+        {"libmq.id", "1"},
     };
     shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 2, .dead_letter_topic = "dead"));
     put(producer, "t", "fine");
@@ -109,6 +109,7 @@ RESTART_TEST(letters_go_round_again_once_and_only_to_their_own_queue)
     for (int round = 0; round < 2; round++) {
         job = claim_word("a");
         ck_assert(job->attempts == 1 && job->priority == 2 && bytes_are(job->routing_key, "r"));
+        ck_assert(bytes_are(job->id, "1"));
         ck_assert_uint_eq(job->message->header_count, 0);
         OK(libmq_job_reject(worker, job, NULL, ERR));
         sim_run(store, 100);
@@ -166,5 +167,60 @@ TEST(a_letter_that_no_longer_fits_stays_and_the_others_return)
     OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.max_message_bytes = 80), ERR));
     OK(libmq_queue_redrive(store, "q", &count, ERR));
     ck_assert_str_eq(work_off("q"), word);
+    shop_close();
+}
+
+TEST(an_id_makes_no_duplicate_of_a_dead_letter_and_still_holds_for_new_records)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    OK(libmq_queue_create(store, "letters", "dead", NULL, ERR));
+    SEND("a", .id = "1");
+    for (int round = 0; round < 2; round++) {
+        OK(libmq_job_reject(worker, claim_word("a"), NULL, ERR));
+        sim_run(store, 100);
+        OK(libmq_queue_redrive(store, "q", NULL, ERR));
+    }
+    ck_assert_str_eq(work_off("letters"), "a a");
+    SEND("copy", .id = "1");
+    /* A worker may pass a letter's headers on with an id of its own. */
+    const struct libmq_header header = {bytes_of("libmq.dead.queue"), bytes_of("q")};
+    const struct libmq_record record = {.value = bytes_of("passed-on"),
+                                        .headers = &header,
+                                        .header_count = 1,
+                                        .options = RECORD_OPTIONS(.id = "1")};
+    OK(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
+    ck_assert_str_eq(work_off("q"), "a");
+    shop_close();
+}
+
+static bool reject_one(const char *queue)
+{
+    struct libmq_worker *own;
+    const struct libmq_job *job;
+    OK(libmq_worker_open(store, queue, NULL, &own, ERR));
+    const bool has_job = libmq_claim(own, 1000, &job, ERR) == 0;
+    if (has_job)
+        OK(libmq_job_reject(own, job, NULL, ERR));
+    OK(libmq_worker_close(own, ERR));
+    return has_job;
+}
+
+/* The chain t, dead, third ends there, or leads back to t from its second or third topic. */
+LOOP_TEST(a_dead_letter_goes_down_a_chain_of_topics_but_not_round_a_cycle, 3)
+{
+    int deaths = 0;
+    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    OK(libmq_topic_create(store, "third", NULL, ERR));
+    OK(libmq_queue_create(store, "r", "dead",
+                          QUEUE_OPTIONS(.dead_letter_topic = _i == 1 ? "t" : "third"), ERR));
+    OK(libmq_queue_create(store, "s", "third",
+                          QUEUE_OPTIONS(.dead_letter_topic = _i == 2 ? "t" : NULL), ERR));
+    put(producer, "t", "a");
+    for (int round = 0; round < 3; round++)
+        for (const char *name = "qrs"; *name; name++)
+            deaths += reject_one((const char[]){*name, 0});
+    ck_assert_int_eq(deaths, _i == 0 ? 3 : 2);
+    ck_assert_int_eq(queue_info(store, _i == 0 ? "s" : "r").dead, 1);
+    ck_assert_int_eq(strstr(logged(), "form a cycle") != NULL, _i > 0);
     shop_close();
 }

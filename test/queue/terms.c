@@ -166,10 +166,16 @@ RESTART_TEST(only_the_latest_ids_are_remembered)
     for (size_t i = 0; i < LMQ_COUNT(ids); i++)
         SEND(ids[i], .id = ids[i]);
     ck_assert_str_eq(work_off("q"), "a b c d e");
+    ck_assert_int_eq(metric_sum(store, "queue_forgotten_ids"), 2);
+    ck_assert_str_eq(logged(), "queue \"q\" forgets ids before `dedupe_ms` is over, 1 so far, and "
+                               "may miss duplicates: more arrive than `dedupe_count`\n");
     RESTART();
     for (size_t i = LMQ_COUNT(ids); i-- > 0;)
         SEND(ids[i], .id = ids[i]);
     ck_assert_str_eq(work_off("q"), "b a");
+    sim_run(store, HOUR_MS);
+    SEND("f", .id = "f");
+    ck_assert_int_eq(queue_info(store, "q").forgotten_ids, 2);
     shop_close();
 }
 
