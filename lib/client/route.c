@@ -16,6 +16,7 @@ static void free_route(struct lmq_route *route)
     }
     lmq_route_stop_waiting(route);
     lmq_list_remove(&route->link);
+    route->topic->producers--;
     lmq_topic_drop(route->topic);
     free(route->stops);
     free(route);
@@ -93,6 +94,7 @@ static int add_route(struct libmq_producer *producer, const char *name, struct l
     }
     *route = (struct lmq_route){.producer = producer, .topic = topic};
     lmq_list_push(&producer->all_routes, &route->link);
+    topic->producers++;
     if (!copy_topic(route) || !lmq_table_add(&producer->routes, topic->entry.name, route)) {
         free_route(route);
         return lmq_fail_memory(err);

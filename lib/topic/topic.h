@@ -20,7 +20,8 @@ struct lmq_topic {
 
     struct lmq_id_text id_text;
     struct lmq_entry stored; /* under `admin`: what the catalogue file says, intents included */
-    uint32_t references;     /* under the engine lock */
+    uint32_t references;     /* these two are under the engine lock */
+    uint32_t producers;      /* that are open, and have sent to it */
 };
 
 /* A topic with no partitions and one reference, or NULL. */
