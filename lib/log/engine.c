@@ -162,6 +162,12 @@ static void await_requests(struct lmq_engine *engine, int64_t deadline)
         r->done(r);
 }
 
+static void wake_sleepers(struct lmq_engine *engine)
+{
+    LMQ_LIST_EACH (sleeper, &engine->sleepers, struct sleeper, link)
+        pthread_cond_broadcast(sleeper->cond);
+}
+
 static void *chore_main(void *argument);
 
 /* Has a thread look at the first chore. Another is started for one that is due, if all are busy. If
@@ -171,34 +177,43 @@ static void call_chore_thread(struct lmq_engine *engine)
     const uint32_t count = engine->chore_thread_count;
     if (!engine->chores.first || engine->stepped || engine->stopping)
         return;
-    if (lmq_engine_has_spare_thread(engine))
+    if (lmq_engine_has_spare_thread(engine)) {
         pthread_cond_signal(&engine->chore_bell);
-    else if (count < LMQ_MAX_CHORE_THREADS &&
-             ((count == 0 && !engine->closing) || has_passed(engine, first_due(&engine->chores))))
-        engine->chore_thread_count += lmq_thread_start(&engine->chore_threads[count],
-                                                       "libmq-chores", chore_main, engine) == 0;
+        return;
+    }
+    if (count < LMQ_MAX_CHORE_THREADS &&
+        ((count == 0 && !engine->closing) || has_passed(engine, first_due(&engine->chores)))) {
+        engine->lacks_thread = lmq_thread_start(&engine->chore_threads[count], "libmq-chores",
+                                                chore_main, engine) != 0;
+        engine->chore_thread_count += !engine->lacks_thread;
+    }
+    if (engine->lacks_thread)
+        wake_sleepers(engine);
 }
 
-static bool run_chore(struct lmq_engine *engine)
+static bool run_chore(struct lmq_engine *engine, bool by_waiter)
 {
     if (!has_passed(engine, first_due(&engine->chores)))
         return false;
     struct lmq_job *job = LMQ_LIST_POP(&engine->chores, struct lmq_job, link);
     job->runs++;
-    engine->busy_chore_threads++;
+    engine->busy_chore_threads += !by_waiter;
     if (has_passed(engine, first_due(&engine->chores)))
         call_chore_thread(engine);
     job->run(job);
-    engine->busy_chore_threads--;
+    engine->busy_chore_threads -= !by_waiter;
     job->runs--;
     pthread_cond_broadcast(&engine->quiet);
+    /* A chore that has posted itself again has called no thread, and a waiter may not come back. */
+    if (by_waiter)
+        call_chore_thread(engine);
     return true;
 }
 
 void lmq_engine_step(struct lmq_engine *engine, int64_t deadline)
 {
     const bool ran_jobs = run_jobs(engine);
-    const bool ran_chore = run_chore(engine);
+    const bool ran_chore = run_chore(engine, false);
     await_requests(engine,
                    ran_jobs || ran_chore ? 0 : LMQ_MIN(deadline, first_due(&engine->chores)));
 }
@@ -243,7 +258,7 @@ static void *chore_main(void *argument)
     struct lmq_engine *engine = argument;
     lmq_lock(engine);
     while (!engine->stopping)
-        if (!run_chore(engine))
+        if (!run_chore(engine, false))
             sleep_on(engine, &engine->chore_bell, first_due(&engine->chores));
     lmq_unlock(engine);
     return NULL;
@@ -325,6 +340,12 @@ bool lmq_engine_wait_cancellable(struct lmq_engine *engine, pthread_cond_t *cond
         lmq_engine_step(engine, deadline);
         return true;
     }
+    /* What it waits for may need a chore, and every chore thread may be waiting too. */
+    if (engine->lacks_thread && !lmq_engine_has_spare_thread(engine)) {
+        if (run_chore(engine, true))
+            return true;
+        deadline = LMQ_MIN(deadline, first_due(&engine->chores));
+    }
     struct sleeper sleeper = {.cond = cond, .cancelled = cancelled, .context = context};
     lmq_list_push(&engine->sleepers, &sleeper.link);
     if (cancelled)
@@ -338,8 +359,7 @@ bool lmq_engine_wait_cancellable(struct lmq_engine *engine, pthread_cond_t *cond
 void lmq_engine_begin_closing(struct lmq_engine *engine)
 {
     engine->closing = true;
-    LMQ_LIST_EACH (sleeper, &engine->sleepers, struct sleeper, link)
-        pthread_cond_broadcast(sleeper->cond);
+    wake_sleepers(engine);
 }
 
 void lmq_engine_post(struct lmq_engine *engine, struct lmq_job *job)

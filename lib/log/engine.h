@@ -1,9 +1,9 @@
 /* What the partitions of a store share: one lock, its threads, a memory budget and descriptors.
  *
  * The I/O thread owns the queue and runs jobs. Chore threads, started as they are needed, run
- * work that waits for the disk, so that it delays no other partition's appends. A stepped engine
- * has neither: whoever waits runs their steps instead, so that a test on one thread replays
- * exactly.
+ * work that waits for the disk, so that it delays no other partition's appends. If none can be
+ * started, whoever waits runs the chores. A stepped engine has no thread of either kind: whoever
+ * waits runs their steps instead, so that a test on one thread replays exactly.
  *
  * Locks are taken in this order: a store's `admin`, a log's `files`, the reserve's `lock`, the
  * engine's `lock`, the cache's `lock`. The engine lock is never held across a call that waits for
@@ -74,6 +74,7 @@ struct lmq_engine {
     uint32_t chore_thread_count;
     uint32_t busy_chore_threads;
     bool has_io_thread;
+    bool lacks_thread; /* the last try to start a chore thread failed, so waiters run the chores */
 
     bool asleep; /* the I/O thread needs a wake to see a new job */
     bool stopping;

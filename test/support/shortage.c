@@ -19,22 +19,31 @@ __typeof__(__real_pthread_create) __wrap_pthread_create;
 
 /* Calls until the failure; 0 when none is due. */
 static atomic_long countdowns[2];
+static atomic_bool lasts[2];
 
 void shortage_arm(enum shortage kind, long successes)
 {
     countdowns[kind] = successes + 1;
 }
 
+void shortage_begin_after(enum shortage kind, long successes)
+{
+    shortage_arm(kind, successes);
+    lasts[kind] = true;
+}
+
 bool shortage_disarm(enum shortage kind)
 {
+    lasts[kind] = false;
     return atomic_exchange(&countdowns[kind], 0) <= 0;
 }
 
 /* Relaxed, so that allocations give ThreadSanitizer no ordering that the library lacks. */
 static bool fails(enum shortage kind)
 {
-    return atomic_load_explicit(&countdowns[kind], memory_order_relaxed) > 0 &&
-           atomic_fetch_sub_explicit(&countdowns[kind], 1, memory_order_relaxed) == 1;
+    if (atomic_load_explicit(&countdowns[kind], memory_order_relaxed) <= 0)
+        return atomic_load_explicit(&lasts[kind], memory_order_relaxed);
+    return atomic_fetch_sub_explicit(&countdowns[kind], 1, memory_order_relaxed) == 1;
 }
 
 void *__wrap_malloc(size_t size)

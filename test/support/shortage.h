@@ -13,6 +13,9 @@ enum shortage {
 /* The call after `successes` more fails, on whichever thread it comes. */
 void shortage_arm(enum shortage kind, long successes);
 
+/* The same, but every later call fails too, until the shortage is disarmed. */
+void shortage_begin_after(enum shortage kind, long successes);
+
 /* Returns whether the failure came about. */
 bool shortage_disarm(enum shortage kind);
 
