@@ -16,6 +16,7 @@
  *   blame.c    crashes and timeouts            amend.c     storing a change of charter
  *   inspect.c  counting and peeking            job.c       a job as the host sees it
  *   calendar.c jobs that wait for a date       lease.c     how long a job is out
+ *   growth.c   adding partitions in order      expiry.c    expired jobs that are still in line
  */
 #ifndef LMQ_QUEUE_BOARD_H
 #define LMQ_QUEUE_BOARD_H
@@ -106,6 +107,8 @@ struct lmq_board {
     struct lmq_list losses;
     int64_t backlogs[LMQ_PRIORITIES]; /* in the partitions that can be read */
     int64_t scanned;                  /* offsets, since the store was opened */
+    int64_t most_expired;             /* that a listing has counted */
+    struct libmq_error *unreadable; /* why a read-only store could not follow its topic; or NULL */
     struct lmq_ids ids;
     bool is_scanning; /* a turn at these two, and at changing the charter */
     struct lmq_tap head_tap;
@@ -137,6 +140,7 @@ struct lmq_board {
     int64_t sweep_after;
     int64_t floor_after;
     int64_t bury_after;
+    int64_t squeeze_after;
 };
 
 /* A store's boards. */
@@ -267,6 +271,10 @@ void lmq_feed_count_debt(struct lmq_feed *feed);
 /* Notes that `count` jobs went with these offsets. */
 void lmq_feed_lose(struct lmq_feed *feed, struct lmq_range range, int64_t count);
 
+/* When a record's job expires, by the store's clock; or 0. */
+int64_t lmq_board_expiry_of(const struct lmq_board *board, const struct libmq_message *message,
+                            const struct lmq_terms *terms);
+
 /* Makes a task of a record. False if there is no memory. */
 bool lmq_feed_add_job(struct lmq_feed *feed, const struct libmq_message *message,
                       const struct lmq_terms *terms);
@@ -309,6 +317,25 @@ int lmq_board_hunger(const struct lmq_board *board);
  * gone, up to `end`. The second takes one step. */
 void lmq_backlog_skip(struct lmq_feed *feed, int priority, int64_t end);
 int lmq_board_refill(struct lmq_board *board, int priority, struct libmq_error *err);
+
+/* ---- expiry.c ---- */
+
+/* Whether a job that expires at this time, or with 0 never, has done so. */
+static inline bool lmq_has_expired(int64_t expires, int64_t now)
+{
+    return expires > 0 && expires <= now;
+}
+
+/* Notes that a job of the backlog expires at this time, or with 0 never. */
+static inline void lmq_backlog_note_expiry(struct lmq_backlog *backlog, int64_t expires)
+{
+    if (expires > 0 && (backlog->first_expiry == 0 || expires < backlog->first_expiry))
+        backlog->first_expiry = expires;
+}
+
+/* Counts the jobs that have expired behind others, in a backlog or waiting for their key. It counts
+ * among those that are there at the call, and then releases the lock. */
+int lmq_board_count_expired(struct lmq_board *board, int64_t *count, struct libmq_error *err);
 
 /* ---- flow.c ---- */
 

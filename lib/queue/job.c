@@ -12,8 +12,8 @@ const char *lmq_death_name(enum lmq_death death)
     return names[death];
 }
 
-int lmq_task_fetch(struct lmq_board *board, const struct lmq_task *task, struct lmq_tap *tap,
-                   struct libmq_error *err)
+static int fetch(struct lmq_board *board, const struct lmq_task *task, struct lmq_tap *tap,
+                 struct libmq_error *err)
 {
     const bool is_moved = task->body > 0;
     struct lmq_log *log =
@@ -29,6 +29,15 @@ int lmq_task_fetch(struct lmq_board *board, const struct lmq_task *task, struct 
     const bool is_lost =
         lmq_log_readable(log) && (found == LIBMQ_ECORRUPT || found == LIBMQ_ERANGE);
     return is_lost ? 0 : lmq_error_copy(err, &failure);
+}
+
+int lmq_task_fetch(struct lmq_board *board, const struct lmq_task *task, struct lmq_tap *tap,
+                   struct libmq_error *err)
+{
+    const int64_t body = task->body;
+    const int found = fetch(board, task, tap, err);
+    /* The job may have been moved to the journal, and its record deleted, during the read. */
+    return found == 0 && task->body != body ? fetch(board, task, tap, err) : found;
 }
 
 /* A worker that passed these on with the rest would steer its own records by mistake. */

@@ -190,3 +190,56 @@ TEST(a_transaction_may_fill_the_store_though_its_queue_can_not_look_at_it_yet)
     ck_assert_int_eq(finish_all(5000), 50000);
     close_capped();
 }
+
+enum wait {
+    FOR_A_MONTH,
+    FOR_A_RETRY,
+    FOR_ITS_KEY,
+    FOR_ITS_WORKER,
+    FOR_A_REDRIVE,
+    WAITS
+};
+
+/* The job that waits is the topic's first record, and is small or as large as the cap allows. The
+ * store is full before any record may go. */
+LOOP_TEST(one_waiting_job_does_not_keep_the_store_full, 2 * WAITS)
+{
+    static const char value[250000];
+    const enum wait wait = (enum wait)(_i / 2);
+    const struct libmq_record waiting = {
+        .key = bytes_of("k"),
+        .value = {value, _i % 2 ? sizeof value : 1},
+        .options = RECORD_OPTIONS(.delay_ms = wait == FOR_A_MONTH ? 30 * DAY_MS : 0)};
+    const struct libmq_record filler = {.value = {value, 1000}};
+    const struct libmq_job *job;
+    shop_open(TOPIC_OPTIONS(.retention_ms = 5000, .when_full = LIBMQ_FULL_REJECT),
+              QUEUE_OPTIONS(.ordered = true));
+    reopen_with_cap();
+    if (wait == FOR_ITS_KEY)
+        put(producer, "t", "k=first");
+    OK(libmq_produce_wait(producer, "t", 0, &waiting, LIBMQ_FOREVER, NULL, ERR));
+    if (wait != FOR_A_MONTH)
+        OK(libmq_claim(worker, 0, &job, ERR));
+    if (wait == FOR_A_RETRY || wait == FOR_ITS_KEY)
+        OK(libmq_job_fail(worker, job, 55000, NULL, ERR));
+    if (wait == FOR_A_REDRIVE)
+        OK(libmq_job_reject(worker, job, NULL, ERR));
+    for (int round = 0; round < 2; round++) {
+        int64_t sent = 0;
+        while (libmq_produce(producer, "t", 0, &filler, ERR) == 0)
+            sent++;
+        OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+        ck_assert_int_gt(sent, 2000);
+        ck_assert_int_eq(finish_all(15000), sent);
+    }
+    restart(BY_POWER_CUT);
+    OK(libmq_queue_redrive(store, "q", NULL, ERR));
+    if (wait == FOR_ITS_KEY) {
+        OK(libmq_claim(worker, HOUR_MS, &job, ERR));
+        OK(libmq_job_ack(worker, job, ERR));
+    }
+    OK(libmq_claim(worker, 31 * DAY_MS, &job, ERR));
+    ck_assert_uint_eq(job->message->value.size, waiting.value.size);
+    OK(libmq_job_ack(worker, job, ERR));
+    close_capped();
+}
