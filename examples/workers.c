@@ -65,8 +65,7 @@ static void *work(void *store)
             rc = failure ? libmq_job_fail(worker, job, LIBMQ_BACK_OFF, failure, &err)
                          : libmq_job_ack(worker, job, &err);
         }
-        /* After a lease has run out, the job is simply someone else's. */
-        check(rc == LIBMQ_ETIMEDOUT || rc == LIBMQ_EEXPIRED ? 0 : rc, &err);
+        check(rc == LIBMQ_ETIMEDOUT ? 0 : rc, &err);
     }
     check(libmq_worker_close(worker, &err), &err);
     return NULL;

@@ -236,7 +236,7 @@ struct libmq_metric {
     const char *topic; /* or "" */
     const char *group; /* or "" */
     int64_t value;
-    bool known;        /* false on a read-only store for what only the writer can see */
+    bool known;        /* false after a read error, or for what a read-only store can't see */
     const char *queue; /* or "" */
 };
 
@@ -304,7 +304,7 @@ struct libmq_topic_options {
     enum libmq_cleanup cleanup;            /* cleanup.policy: delete */
     int64_t delete_retention_ms;           /* delete.retention.ms: 1d that a tombstone stays */
     enum libmq_compression compression;    /* compression.type: none */
-    bool force; /* not a setting: add partitions to a compacted topic, although keys will move */
+    bool force; /* not a setting: add partitions although compaction or an ordered queue objects */
 };
 
 /* Sets one field from its text form, such as "segment.bytes" and "64MiB". */

@@ -25,7 +25,7 @@ enum {
                    .repeats = true},                                                               \
     [FLAG_DEAD_LETTERS] = {"dead-letters", "TOPIC", .help = "move dead jobs there (they stay)"},   \
     [FLAG_ATTEMPTS] = {"attempts", "N", .help = "until a job is dead, or unlimited (5)"},          \
-    [FLAG_LEASE] = {"lease", "TIME", .help = "how long a claim lasts (30s)"},                      \
+    [FLAG_LEASE] = {"lease", "TIME", .help = "how long a claim may last (unlimited)"},             \
     [FLAG_BACKOFF] = {"backoff", "TIME", .help = "the wait after a first failure (1s)"},           \
     [FLAG_MAX_BACKOFF] = {"max-backoff", "TIME", .help = "the longest such wait (15m)"},           \
     [FLAG_DEDUPE] = {"dedupe", "TIME", .help = "how long an id is remembered (5m)"}
@@ -59,9 +59,14 @@ static enum status read_options(const struct arguments *arguments,
     int64_t *const durations[] = {&options->lease_ms, &options->backoff_ms,
                                   &options->max_backoff_ms, &options->dedupe_ms};
     enum status status = read_counts(arguments, options);
-    for (int flag = FLAG_LEASE; status == STATUS_OK && flag <= FLAG_DEDUPE; flag++)
-        status = duration_parse(arguments->command->flags[flag].name, flag_text(arguments, flag),
-                                durations[flag - FLAG_LEASE]);
+    for (int flag = FLAG_LEASE; status == STATUS_OK && flag <= FLAG_DEDUPE; flag++) {
+        const char *text = flag_text(arguments, flag);
+        if (flag == FLAG_LEASE && text && strcmp(text, "unlimited") == 0)
+            options->lease_ms = LIBMQ_FOREVER;
+        else
+            status = duration_parse(arguments->command->flags[flag].name, text,
+                                    durations[flag - FLAG_LEASE]);
+    }
     return status;
 }
 

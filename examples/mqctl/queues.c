@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define DEFAULT_PEEKED 10
+/* The library shows a time limit that is lifted as 100 years. */
+#define LIFTED_MS INT64_C(3155760000000)
 
 enum {
     FLAG_PEEK,
@@ -50,13 +52,14 @@ static void add_details(struct table *table, const struct libmq_queue_info *queu
         int64_t value;
     } numbers[] = {
         {"attempts", options->max_attempts},
-        {"lease-ms", options->lease_ms},
+        {"lease-ms", options->lease_ms < LIFTED_MS ? options->lease_ms : LIBMQ_UNLIMITED},
         {"backoff-ms", options->backoff_ms},
         {"max-backoff-ms", options->max_backoff_ms},
         {"dedupe-ms", options->dedupe_ms},
         {"dedupe-count", options->dedupe_count},
         {"ready", queue->ready},
         {"leased", queue->leased},
+        {"long-held", queue->long_held},
         {"delayed", queue->delayed},
         {"dead", queue->dead},
         {"completed", queue->completed},

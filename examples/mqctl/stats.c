@@ -68,6 +68,15 @@ static enum status print_json(const char *store, const struct libmq_metric *metr
                           "\n");
 }
 
+static enum status check_read_errors(const struct libmq_metric *metrics)
+{
+    for (const struct libmq_metric *each = metrics; each; each = each->next)
+        if (strcmp(each->name, "store_read_errors") == 0 && each->value > 0)
+            return FAIL("some partitions or queues could not be read, so their metrics are left "
+                        "out; run mqctl verify");
+    return STATUS_OK;
+}
+
 static enum status show_stats(const struct arguments *arguments)
 {
     const char *path = arguments->operands[0];
@@ -90,6 +99,8 @@ static enum status show_stats(const struct arguments *arguments)
         status = print_json(path, metrics);
     else
         status = as_exposition ? print_exposition(metrics) : print_table(metrics);
+    if (status == STATUS_OK)
+        status = check_read_errors(metrics);
     libmq_free(metrics);
     return store_close(store, status);
 }

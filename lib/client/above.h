@@ -26,9 +26,16 @@ void lmq_queues_follow_topic(struct libmq_store *store, const struct lmq_topic *
  * lock. */
 void lmq_queues_let_go(struct libmq_store *store, const struct lmq_topic *topic);
 
-/* libmq_queue_describe(), or with a NULL name libmq_queue_list(), inside a call. */
-int lmq_queues_list(struct libmq_store *store, const char *name, struct libmq_queue_info **queues,
-                    struct libmq_error *err);
+/* Refuses to add partitions to the topic if that could put an ordered queue's jobs out of order.
+ * May release the lock. */
+int lmq_queues_check_growth(const struct lmq_topic *topic, struct libmq_error *err);
+
+/* Gives each queue's counts to `visit`, with no `options`. If a queue's records could not be read,
+ * `is_current` is false, and the counts leave those records out. May release the lock. */
+typedef void lmq_queue_visit_fn(void *context, const struct libmq_queue_info *queue,
+                                bool is_current);
+int lmq_queues_measure(struct libmq_store *store, lmq_queue_visit_fn *visit, void *context,
+                       struct libmq_error *err);
 
 /* Whether a record of the journal is of a queue that is gone. */
 bool lmq_queues_disown(const struct libmq_store *store, const struct libmq_message *message);

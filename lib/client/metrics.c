@@ -1,6 +1,8 @@
 /* libmq_metrics(). A partition's figures are summed for its topic, and for the store. */
 #include "client/above.h"
 
+#include "base/map.h"
+
 #include <stdio.h>
 
 enum figure {
@@ -68,6 +70,7 @@ static const struct meaning meanings[FIGURES] = {
 struct sum {
     int64_t figures[FIGURES];
     struct lmq_histogram sync_us;
+    bool is_stale; /* a partition in it could not be read */
 };
 
 struct labels {
@@ -83,7 +86,7 @@ struct labels {
  */
 enum {
     AT_STORE = 0,
-    AT_TOPIC = FIGURES + 7,
+    AT_TOPIC = FIGURES + 9,
     AT_PARTITION = AT_TOPIC + FIGURES + 3,
     AT_GROUP = AT_PARTITION + FIGURES + 3,
     AT_QUEUE = AT_GROUP + 5,
@@ -93,7 +96,10 @@ enum {
 struct listing {
     const struct libmq_store *store;
     struct lmq_chain chains[MAX_NAMES];
-    size_t next; /* the chain of the next metric */
+    size_t next;                /* the chain of the next metric */
+    bool is_stale;              /* the next metrics rest on something that could not be read */
+    struct lmq_map unread_logs; /* by address; the journal's stands for the catalogue too */
+    int64_t read_errors;
 };
 
 static void add(struct listing *listing, const struct labels *labels, const struct meaning *meaning,
@@ -114,7 +120,8 @@ static void add(struct listing *listing, const struct labels *labels, const stru
     metric->partition = labels->partition;
     metric->help = meaning->help;
     metric->kind = meaning->kind;
-    metric->known = !meaning->needs_writer || !listing->store->engine.read_only;
+    metric->known =
+        !listing->is_stale && (!meaning->needs_writer || !listing->store->engine.read_only);
     metric->value = metric->known ? value : 0;
 }
 
@@ -131,11 +138,16 @@ static void add_sum(struct listing *listing, const struct labels *labels, struct
     sum->figures[SYNC_P99] = lmq_histogram_quantile(&sum->sync_us, 990);
     sum->figures[SYNC_P999] = lmq_histogram_quantile(&sum->sync_us, 999);
     sum->figures[SYNC_MAX] = sum->sync_us.max;
+    listing->is_stale = sum->is_stale;
     for (size_t i = 0; i < FIGURES; i++) {
         struct meaning meaning = meanings[i];
         meaning.needs_writer |= in_memory;
+        /* A stored count goes with its topic, so the store's sum is lower after the next open. */
+        if (!*labels->topic && !meaning.needs_writer)
+            meaning.kind = LIBMQ_GAUGE;
         add(listing, labels, &meaning, sum->figures[i]);
     }
+    listing->is_stale = false;
 }
 
 static void count_counters(struct sum *sum, const struct lmq_log_counters *counters)
@@ -176,6 +188,11 @@ static void count_log(struct sum *sum, const struct lmq_log *log)
     count_counters(sum, &log->counters);
 }
 
+static bool is_unread(const struct listing *listing, const struct lmq_log *log)
+{
+    return lmq_map_get(&listing->unread_logs, (uintptr_t)log);
+}
+
 static void list_topic(struct listing *listing, const struct lmq_topic *topic, struct sum *of_store)
 {
     const bool in_memory = lmq_entry_is_in_memory(&topic->entry);
@@ -187,6 +204,9 @@ static void list_topic(struct listing *listing, const struct lmq_topic *topic, s
         count_log(&own, log);
         count_log(&of_topic, log);
         count_log(of_store, log);
+        listing->is_stale = own.is_stale = is_unread(listing, log);
+        of_topic.is_stale |= own.is_stale;
+        of_store->is_stale |= own.is_stale;
         listing->next = AT_PARTITION;
         add_gauge(listing, &labels, "start_offset", in_memory, log->start,
                   "Offset of the earliest record held");
@@ -209,6 +229,8 @@ static void list_topic(struct listing *listing, const struct lmq_topic *topic, s
 
 static void list_group(struct listing *listing, const struct lmq_group *group)
 {
+    const bool has_commits = !is_unread(listing, listing->store->journal.log);
+    bool has_total = has_commits;
     int64_t total_lag = 0;
     for (size_t i = 0; i < group->shares.count; i++) {
         const struct lmq_share *share = group->shares.rows[i].item;
@@ -219,6 +241,8 @@ static void list_group(struct listing *listing, const struct lmq_group *group)
                 lmq_log_backlog(topic->logs[k], LIBMQ_READ_COMMITTED,
                                 (size_t)k < share->seat_count ? share->seats[k].committed : 0);
             listing->next = AT_GROUP + 4;
+            listing->is_stale = !has_commits || is_unread(listing, topic->logs[k]);
+            has_total = has_total && !listing->is_stale;
             add_gauge(listing, &(struct labels){"group", topic->entry.name, k, group->name, ""},
                       "partition_lag_records", false, lag,
                       "Records after the group's commit on one partition");
@@ -227,6 +251,7 @@ static void list_group(struct listing *listing, const struct lmq_group *group)
     }
     const struct labels labels = {"group", "", -1, group->name, ""};
     listing->next = AT_GROUP;
+    listing->is_stale = !has_total;
     add_gauge(listing, &labels, "members", true, group->members, "Consumers open in the group");
     add(listing, &labels,
         &(struct meaning){"rebalances", LIBMQ_COUNTER, true,
@@ -236,37 +261,52 @@ static void list_group(struct listing *listing, const struct lmq_group *group)
         group->commits);
     add_gauge(listing, &labels, "lag_records", false, total_lag,
               "Records after the group's commits");
+    listing->is_stale = false;
 }
 
-static void list_queue(struct listing *listing, const struct libmq_queue_info *queue)
+static void list_queue(void *context, const struct libmq_queue_info *queue, bool is_current)
 {
+    struct listing *listing = context;
     const struct labels labels = {"queue", queue->topic, -1, "", queue->name};
     const struct {
         struct meaning meaning;
         int64_t value;
+        bool needs_records; /* it is right only if the queue has looked at them all */
     } rows[MAX_NAMES - AT_QUEUE] = {
-        {{"ready_jobs", LIBMQ_GAUGE, false, "Jobs that wait for a worker"}, queue->ready},
-        {{"leased_jobs", LIBMQ_GAUGE, false, "Jobs that workers hold"}, queue->leased},
+        {{"ready_jobs", LIBMQ_GAUGE, false, "Jobs that wait for a worker"}, queue->ready, true},
+        {{"leased_jobs", LIBMQ_GAUGE, false, "Jobs that workers hold"}, queue->leased, false},
         {{"long_held_jobs", LIBMQ_GAUGE, false, "Jobs that have been held for over five minutes"},
-         queue->long_held},
-        {{"delayed_jobs", LIBMQ_GAUGE, false, "Jobs that are not due yet"}, queue->delayed},
-        {{"dead_jobs", LIBMQ_GAUGE, false, "Dead jobs that the queue holds"}, queue->dead},
-        {{"completed_jobs", LIBMQ_COUNTER, false, "Jobs acknowledged"}, queue->completed},
+         queue->long_held,
+         false},
+        {{"delayed_jobs", LIBMQ_GAUGE, false, "Jobs that are not due yet"}, queue->delayed, true},
+        {{"dead_jobs", LIBMQ_GAUGE, false, "Dead jobs that the queue holds"}, queue->dead, false},
+        {{"completed_jobs", LIBMQ_COUNTER, false, "Jobs acknowledged"}, queue->completed, false},
         {{"dead_lettered_jobs", LIBMQ_COUNTER, false, "Jobs moved to the dead-letter topic"},
-         queue->dead_lettered},
-        {{"expired_jobs", LIBMQ_COUNTER, false, "Jobs whose time to live ran out"}, queue->expired},
+         queue->dead_lettered,
+         false},
+        {{"expired_jobs", LIBMQ_COUNTER, false, "Jobs whose time to live ran out"},
+         queue->expired,
+         true},
         {{"duplicate_jobs", LIBMQ_COUNTER, false, "Records dropped for their ids"},
-         queue->duplicates},
+         queue->duplicates,
+         true},
         {{"forgotten_ids", LIBMQ_COUNTER, true, "Ids forgotten before their time"},
-         queue->forgotten_ids},
+         queue->forgotten_ids,
+         false},
         {{"lost_jobs", LIBMQ_COUNTER, false, "Jobs whose records were dropped or damaged"},
-         queue->lost},
+         queue->lost,
+         true},
         {{"unmatched_records", LIBMQ_COUNTER, false, "Records of its topic that no queue took"},
-         queue->unmatched},
+         queue->unmatched,
+         true},
     };
     listing->next = AT_QUEUE;
-    for (size_t i = 0; i < LMQ_COUNT(rows); i++)
+    listing->read_errors += !is_current;
+    for (size_t i = 0; i < LMQ_COUNT(rows); i++) {
+        listing->is_stale = !is_current && rows[i].needs_records;
         add(listing, &labels, &rows[i].meaning, rows[i].value);
+    }
+    listing->is_stale = false;
 }
 
 static void list_store(struct listing *listing, struct libmq_store *store)
@@ -300,8 +340,53 @@ static void list_store(struct listing *listing, struct libmq_store *store)
     add_gauge(listing, &labels, "io_uring", true, store->engine.backend == LIBMQ_BACKEND_URING,
               "1 if io_uring is in use");
     add_gauge(listing, &labels, "max_bytes", false, store->engine.space.cap, "Its cap, or 0");
+    add_gauge(listing, &labels, "read_errors", false, listing->read_errors,
+              "Partitions and queues that could not be read for this listing");
+    const bool is_halted = store->journal.log && store->journal.log->problem;
+    add_gauge(listing, &labels, "journal_halted", true, is_halted,
+              "1 if no commit, job or transaction can be stored");
+    sum.figures[HALTED] += is_halted;
     sum.figures[DISK_BYTES] = lmq_space_used(&store->engine.space);
     add_sum(listing, &labels, &sum, false);
+}
+
+/* Returns 0 after a failure to read, which costs only the metrics that rest on that log. */
+static int tolerate(struct listing *listing, const struct lmq_log *log, int rc,
+                    const struct libmq_error *failure, struct libmq_error *err)
+{
+    if (rc == LIBMQ_ENOMEM || rc == LIBMQ_ECLOSED)
+        return lmq_error_copy(err, failure);
+    if (rc == 0 || is_unread(listing, log))
+        return 0;
+    if (!lmq_map_reserve(&listing->unread_logs))
+        return lmq_fail_memory(err);
+    lmq_map_set(&listing->unread_logs, (uintptr_t)log, 1);
+    listing->read_errors++;
+    lmq_notice(log->engine, LIBMQ_LOG_WARNING, "some metrics are not known: %s", failure->message);
+    return 0;
+}
+
+/* Lists the queues, and brings a read-only store up to date for the rest. Releases the lock. */
+static int read_store(struct listing *listing, struct libmq_store *store, struct libmq_error *err)
+{
+    const struct lmq_table *topics = &store->catalogue.by_name;
+    const struct lmq_log *journal = store->journal.log;
+    struct libmq_error failure;
+    int rc = tolerate(listing, journal, lmq_queues_measure(store, list_queue, listing, &failure),
+                      &failure, err);
+    if (rc == 0)
+        rc = tolerate(listing, journal, lmq_follow_journal(store, &failure), &failure, err);
+    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
+        struct lmq_topic *topic = topics->rows[i].item;
+        topic->references++;
+        for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < topic->entry.partitions;
+             k++) {
+            struct lmq_log *log = topic->logs[k];
+            rc = tolerate(listing, log, lmq_follow_log(log, &failure), &failure, err);
+        }
+        lmq_topic_drop(topic);
+    }
+    return rc;
 }
 
 int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, struct libmq_error *err)
@@ -314,13 +399,9 @@ int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, stru
         return rc;
     struct listing listing = {.store = store};
     struct lmq_chain all = {0};
-    struct libmq_queue_info *queues = NULL;
-    if ((rc = lmq_queues_list(store, NULL, &queues, err)) == 0 &&
-        (rc = lmq_follow_everything(store, err)) == 0)
+    if ((rc = read_store(&listing, store, err)) == 0)
         list_store(&listing, store);
-    for (const struct libmq_queue_info *queue = queues; queue; queue = queue->next)
-        list_queue(&listing, queue);
-    libmq_free(queues);
+    lmq_map_free(&listing.unread_logs);
     for (size_t i = 0; i < MAX_NAMES; i++)
         lmq_chain_join(&all, &listing.chains[i]);
     return lmq_leave(store, lmq_chain_finish(&all, rc, metrics, err));

@@ -1,5 +1,5 @@
 /* The public calls that change and describe topics. */
-#include "client/store.h"
+#include "client/above.h"
 
 #include <inttypes.h>
 
@@ -9,6 +9,21 @@ enum change {
     ALTER,
     DELETE
 };
+
+static int alter(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                 const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    int rc = 0;
+    if (options->partitions > topic->entry.partitions && !options->force) {
+        lmq_lock(catalogue->engine);
+        rc = lmq_queues_check_growth(topic, err);
+        lmq_unlock(catalogue->engine);
+    }
+    if (rc == 0)
+        return lmq_catalogue_alter(catalogue, topic, options, err);
+    lmq_error_prefix(err, "cannot add partitions to topic \"%s\"", topic->entry.name);
+    return rc;
+}
 
 static int apply(struct lmq_catalogue *catalogue, enum change change, const char *name,
                  const struct libmq_topic_options *options, struct libmq_error *err)
@@ -23,7 +38,7 @@ static int apply(struct lmq_catalogue *catalogue, enum change change, const char
     if (change == ENSURE)
         return lmq_settings_match(&topic->entry, options, err);
     if (change == ALTER)
-        return lmq_catalogue_alter(catalogue, topic, options, err);
+        return alter(catalogue, topic, options, err);
     return lmq_catalogue_delete(catalogue, topic, err);
 }
 

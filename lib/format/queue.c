@@ -8,6 +8,7 @@
 #define ID_BYTES 8
 /* Sums of a few of these can't overflow. */
 #define MAX_COUNT (INT64_MAX / 2 / LIBMQ_MAX_PARTITIONS / LMQ_PRIORITIES)
+#define MS_PER_S 1000
 #define MAX_DUE_MS (INT64_MAX / 2)
 
 enum charter_flag {
@@ -175,10 +176,15 @@ void lmq_charter_free(struct lmq_charter *charter)
 
 /* ---- Progress ---- */
 
+static uint8_t *store_entry(uint8_t *at, int priority, int64_t distance, int64_t number)
+{
+    return lmq_varint_store(lmq_varint_store(lmq_varint_store(at, priority), distance), number);
+}
+
 void lmq_progress_encode(struct lmq_queue_key key, const struct lmq_progress *progress,
                          struct lmq_buffer *pairs)
 {
-    uint8_t value[sizeof(uint64_t) + (4 + LMQ_TALLIES + 3 * LMQ_PRIORITIES) * LMQ_MAX_VARINT];
+    uint8_t value[sizeof(uint64_t) + (4 + LMQ_TALLIES + 6 * LMQ_PRIORITIES) * LMQ_MAX_VARINT];
     lmq_store64(value, progress->digest);
     uint8_t *at = lmq_varint_store(value + sizeof(uint64_t), progress->head);
     at = lmq_varint_store(at, progress->head - progress->floor);
@@ -187,11 +193,14 @@ void lmq_progress_encode(struct lmq_queue_key key, const struct lmq_progress *pr
     for (size_t i = 0; i < LMQ_TALLIES; i++)
         at = lmq_varint_store(at, LMQ_MIN(progress->tallies[i], MAX_COUNT));
     for (int i = 0; i < LMQ_PRIORITIES; i++) {
-        if (progress->backlogs[i].count == 0)
+        const struct lmq_backlog *backlog = &progress->backlogs[i];
+        if (backlog->count == 0)
             continue;
-        at = lmq_varint_store(at, i);
-        at = lmq_varint_store(at, progress->head - progress->backlogs[i].next);
-        at = lmq_varint_store(at, progress->backlogs[i].count);
+        /* A reader that knows nothing of the first entry lets the second replace it. */
+        if (backlog->first_expiry > 0)
+            at = store_entry(at, i, 0,
+                             LMQ_MIN(LMQ_MAX(backlog->first_expiry / MS_PER_S, 1), MAX_COUNT));
+        at = store_entry(at, i, progress->head - backlog->next, backlog->count);
     }
     put_between(pairs, key, value, at);
 }
@@ -210,6 +219,7 @@ int lmq_progress_decode(struct libmq_bytes value, struct lmq_progress *progress)
         struct lmq_backlog *backlog =
             &progress->backlogs[lmq_take_varint(&in, 0, LIBMQ_MAX_PRIORITY)];
         backlog->next = head - lmq_take_varint(&in, 0, head - progress->floor);
+        backlog->first_expiry = backlog->count * MS_PER_S;
         backlog->count = lmq_take_varint(&in, 1, MAX_COUNT);
     }
     return lmq_input_done(&in) ? 0 : LIBMQ_ECORRUPT;

@@ -77,6 +77,7 @@ enum lmq_tally {
 struct lmq_backlog {
     int64_t next; /* they are from here up to the head */
     int64_t count;
+    int64_t first_expiry; /* none expires sooner, by the store's clock; 0 if none ever does */
 };
 
 /* How far a queue has got in one partition. */

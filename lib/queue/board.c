@@ -78,6 +78,7 @@ void lmq_board_drop(struct lmq_board *board)
         free(board->feeds[i]);
     }
     free(board->feeds);
+    free(board->unreadable);
     free(board->ids.ring);
     lmq_map_free(&board->ids.slots);
     lmq_map_free(&board->keys);

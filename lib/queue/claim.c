@@ -157,6 +157,17 @@ static int fail_timed_out(struct libmq_error *err)
     return lmq_fail(err, LIBMQ_ETIMEDOUT, "no job was ready in time");
 }
 
+/* Every claim ends here, also one whose thread is cancelled while it waits. */
+static void leave(void *context)
+{
+    struct libmq_worker *worker = context;
+    lmq_list_remove(&worker->idle);
+    if (worker->board->idlers.first && lmq_board_may_have_work(worker->board))
+        lmq_board_rouse(worker->board, false);
+    lmq_worker_listen(worker);
+    lmq_leave(worker->handle.store, 0);
+}
+
 static int claim(struct libmq_worker *worker, int64_t timeout_ms, const struct libmq_job **jobs,
                  size_t capacity, size_t *count, struct libmq_error *err)
 {
@@ -181,7 +192,8 @@ static int claim(struct libmq_worker *worker, int64_t timeout_ms, const struct l
         }
         lmq_tap_free(&worker->tap);
         lmq_list_push(&board->idlers, &worker->idle);
-        const bool is_in_time = lmq_engine_wait(engine, &worker->handle.cond, deadline);
+        const bool is_in_time =
+            lmq_engine_wait_cancellable(engine, &worker->handle.cond, deadline, leave, worker);
         lmq_list_remove(&worker->idle);
         if (!is_in_time)
             return fail_timed_out(err);
@@ -200,10 +212,7 @@ int libmq_claim_many(struct libmq_worker *worker, int64_t timeout_ms, const stru
     int rc = lmq_check_timeout(timeout_ms, err);
     if (rc == 0 && (rc = lmq_worker_enter(worker, err)) == 0) {
         rc = claim(worker, timeout_ms, jobs, capacity, count, err);
-        if (worker->board->idlers.first && lmq_board_may_have_work(worker->board))
-            lmq_board_rouse(worker->board, false);
-        lmq_worker_listen(worker);
-        lmq_leave(worker->handle.store, rc);
+        leave(worker);
     }
     jobs[0] = rc == 0 ? jobs[0] : NULL;
     return rc;

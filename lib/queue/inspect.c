@@ -36,7 +36,8 @@ static void end(struct inspection *inspection)
 static int refresh(struct lmq_board *board, struct libmq_error *err)
 {
     bool is_overtaken = false;
-    const int rc = lmq_board_catch_up(board, err);
+    const int rc =
+        board->unreadable ? lmq_error_copy(err, board->unreadable) : lmq_board_catch_up(board, err);
     if (rc != 0 || board->is_deleted)
         return rc != 0 ? rc : lmq_board_check(board, err);
     lmq_board_take_turn(board, &board->is_scanning);
@@ -88,8 +89,35 @@ static void count(const struct lmq_board *board, struct libmq_queue_info *info)
                             LMQ_TALLY_UNMATCHED);
 }
 
-static void list_board(struct lmq_chain *chain, const struct lmq_board *board)
+/* Fills the names and counts, as far as they are known after a failure. */
+static int measure(struct lmq_board *board, struct libmq_queue_info *info, struct libmq_error *err)
 {
+    struct lmq_board *oldest = LMQ_LIST_FIRST(&board->topic->boards, struct lmq_board, sibling);
+    int64_t expired = 0;
+    oldest->references++;
+    if (oldest != board && !oldest->unreadable)
+        lmq_board_catch_up(oldest, NULL);
+    lmq_board_drop(oldest);
+    int rc = refresh(board, err);
+    *info =
+        (struct libmq_queue_info){.name = board->charter.name, .topic = board->topic->entry.name};
+    if (board->is_deleted)
+        return lmq_board_check(board, err);
+    count(board, info);
+    if (rc == 0)
+        rc = lmq_board_count_expired(board, &expired, err);
+    info->ready = LMQ_MAX(info->ready - expired, 0);
+    /* A job that was counted as expired may yet be dropped with its record, and count as lost. */
+    info->expired = board->most_expired = LMQ_MAX(board->most_expired, info->expired + expired);
+    return rc;
+}
+
+static int list_board(void *chain, struct lmq_board *board, struct libmq_error *err)
+{
+    struct libmq_queue_info info;
+    const int rc = measure(board, &info, err);
+    if (rc != 0)
+        return rc;
     const struct lmq_charter *charter = &board->charter;
     const struct lmq_buffer *set = &lmq_latest_era(charter)->bindings;
     size_t binding_count = 0;
@@ -103,7 +131,8 @@ static void list_board(struct lmq_chain *chain, const struct lmq_board *board)
                              set->size + strlen(charter->name) + strlen(board->topic->entry.name) +
                                  strlen(charter->dead_letter_topic) + 3);
     if (!entry)
-        return;
+        return 0;
+    entry->info = info;
     for (size_t i = 0, at = 0; i < binding_count; at += strlen(entry->bindings[i++]) + 1)
         entry->bindings[i] = lmq_chain_text(chain, (const char *)set->data + at);
     entry->options = (struct libmq_queue_options){
@@ -124,30 +153,26 @@ static void list_board(struct lmq_chain *chain, const struct lmq_board *board)
     entry->info.name = lmq_chain_text(chain, charter->name);
     entry->info.topic = lmq_chain_text(chain, board->topic->entry.name);
     entry->info.options = &entry->options;
-    count(board, &entry->info);
+    return 0;
 }
 
-static int list_one(const struct lmq_boards *boards, const char *name, struct lmq_chain *chain,
-                    struct libmq_error *err)
+typedef int visit_fn(void *context, struct lmq_board *board, struct libmq_error *err);
+
+static int visit_one(const struct lmq_boards *boards, const char *name, visit_fn *visit,
+                     void *context, struct libmq_error *err)
 {
     struct lmq_board *board;
     int rc = lmq_board_find(boards, name, &board, err);
-    if (rc != 0)
-        return rc;
-    struct lmq_board *oldest = LMQ_LIST_FIRST(&board->topic->boards, struct lmq_board, sibling);
-    oldest->references++;
-    if (oldest != board)
-        lmq_board_catch_up(oldest, NULL);
-    lmq_board_drop(oldest);
-    if ((rc = refresh(board, err)) == 0)
-        list_board(chain, board);
-    lmq_board_drop(board);
+    if (rc == 0) {
+        rc = visit(context, board, err);
+        lmq_board_drop(board);
+    }
     return rc;
 }
 
 /* Queues may come and go meanwhile. */
-static int list_all(const struct lmq_boards *boards, struct lmq_chain *chain,
-                    struct libmq_error *err)
+static int visit_all(const struct lmq_boards *boards, visit_fn *visit, void *context,
+                     struct libmq_error *err)
 {
     const struct lmq_table *table = &boards->by_name;
     char name[LIBMQ_MAX_QUEUE_NAME + 1] = "";
@@ -160,23 +185,56 @@ static int list_all(const struct lmq_boards *boards, struct lmq_chain *chain,
         if (i == table->count)
             return 0;
         memcpy(name, table->rows[i].name, strlen(table->rows[i].name) + 1);
-        rc = list_one(boards, name, chain, err);
+        rc = visit_one(boards, name, visit, context, err);
     }
     return rc;
 }
 
-int lmq_queues_list(struct libmq_store *store, const char *name, struct libmq_queue_info **queues,
-                    struct libmq_error *err)
+/* Visits one queue, or with a NULL name all. */
+static int inspect(struct libmq_store *store, const char *name, visit_fn *visit, void *context,
+                   struct libmq_error *err)
 {
     struct inspection inspection;
-    struct lmq_chain chain = {0};
     int rc = begin(&inspection, store, err);
     if (rc == 0 && name)
-        rc = list_one(inspection.boards, name, &chain, err);
+        rc = visit_one(inspection.boards, name, visit, context, err);
     else if (rc == 0 && inspection.boards)
-        rc = list_all(inspection.boards, &chain, err);
+        rc = visit_all(inspection.boards, visit, context, err);
     end(&inspection);
-    return lmq_chain_finish(&chain, rc, queues, err);
+    return rc;
+}
+
+struct visitor {
+    lmq_queue_visit_fn *visit;
+    void *context;
+};
+
+static int pass_counts(void *context, struct lmq_board *board, struct libmq_error *err)
+{
+    const struct visitor *visitor = context;
+    struct libmq_queue_info info;
+    const int rc = measure(board, &info, err);
+    if (rc == LIBMQ_ENOQUEUE || rc == LIBMQ_ECLOSED || rc == LIBMQ_ENOMEM)
+        return rc;
+    visitor->visit(visitor->context, &info, rc == 0);
+    return 0;
+}
+
+int lmq_queues_measure(struct libmq_store *store, lmq_queue_visit_fn *visit, void *context,
+                       struct libmq_error *err)
+{
+    return inspect(store, NULL, pass_counts, &(struct visitor){visit, context}, err);
+}
+
+static int list(struct libmq_store *store, const char *name, struct libmq_queue_info **queues,
+                struct libmq_error *err)
+{
+    struct lmq_chain chain = {0};
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    rc = inspect(store, name, list_board, &chain, err);
+    return lmq_leave(store, lmq_chain_finish(&chain, rc, queues, err));
 }
 
 int libmq_queue_list(struct libmq_store *store, struct libmq_queue_info **queues,
@@ -185,8 +243,7 @@ int libmq_queue_list(struct libmq_store *store, struct libmq_queue_info **queues
     if (!queues)
         return lmq_fail_null(err, "queues");
     *queues = NULL;
-    const int rc = lmq_enter(store, err);
-    return rc != 0 ? rc : lmq_leave(store, lmq_queues_list(store, NULL, queues, err));
+    return list(store, NULL, queues, err);
 }
 
 int libmq_queue_describe(struct libmq_store *store, const char *queue,
@@ -195,8 +252,7 @@ int libmq_queue_describe(struct libmq_store *store, const char *queue,
     if (!info)
         return lmq_fail_null(err, "info");
     *info = NULL;
-    const int rc = queue ? lmq_enter(store, err) : lmq_fail_null(err, "queue");
-    return rc != 0 ? rc : lmq_leave(store, lmq_queues_list(store, queue, info, err));
+    return queue ? list(store, queue, info, err) : lmq_fail_null(err, "queue");
 }
 
 int libmq_queue_peek(struct libmq_store *store, const char *queue, enum libmq_job_state state,

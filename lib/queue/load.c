@@ -327,6 +327,26 @@ static void clear(struct lmq_journal *journal)
     lmq_boards_clear(((struct snapshot *)journal)->boards);
 }
 
+/* A topic that can't be read is a failure of its own queues only. */
+static int follow_topic(struct lmq_board *board, struct libmq_error *err)
+{
+    struct lmq_topic *topic = topic_of(board);
+    struct libmq_error failure;
+    int rc = 0;
+    if (!topic)
+        return 0;
+    topic->references++;
+    for (int32_t i = 0; rc == 0 && lmq_topic_exists(topic) && i < topic->entry.partitions; i++)
+        rc = lmq_follow_log(topic->logs[i], &failure);
+    lmq_topic_drop(topic);
+    if (rc == 0)
+        return 0;
+    if (!(board->unreadable = malloc(sizeof failure)))
+        return lmq_fail_memory(err);
+    *board->unreadable = failure;
+    return 0;
+}
+
 int lmq_boards_snapshot(struct lmq_boards *boards, struct libmq_error *err)
 {
     struct libmq_store *store = boards->store;
@@ -337,7 +357,10 @@ int lmq_boards_snapshot(struct lmq_boards *boards, struct libmq_error *err)
     int rc = lmq_journal_follow(&snapshot.journal, err);
     pthread_mutex_unlock(&store->admin);
     lmq_lock(&store->engine);
-    if (rc != 0 || boards->by_id.count == 0 || (rc = lmq_follow_everything(store, err)) != 0)
+    if (rc != 0 || boards->by_id.count == 0)
         return rc;
-    return start(boards, err);
+    rc = lmq_follow_journal(store, err);
+    for (size_t i = 0; rc == 0 && i < boards->by_id.count; i++)
+        rc = follow_topic(boards->by_id.rows[i].item, err);
+    return rc != 0 ? rc : start(boards, err);
 }

@@ -6,20 +6,22 @@ struct peek {
     struct lmq_board *board;
     struct lmq_chain *chain;
     size_t left;
+    int64_t now;
     struct lmq_tap tap;
     struct lmq_task *tasks; /* copies, since the lock is released to read their records */
     size_t count;
     size_t capacity;
 };
 
-static bool is_in(const struct lmq_task *task, enum libmq_job_state state)
+static bool is_in(const struct lmq_task *task, enum libmq_job_state state, int64_t now)
 {
     static const enum libmq_job_state states[LMQ_TASK_STATES] = {
         [LMQ_TASK_READY] = LIBMQ_JOB_READY,     [LMQ_TASK_BLOCKED] = LIBMQ_JOB_READY,
         [LMQ_TASK_DELAYED] = LIBMQ_JOB_DELAYED, [LMQ_TASK_LEASED] = LIBMQ_JOB_LEASED,
         [LMQ_TASK_PLEDGED] = LIBMQ_JOB_LEASED,  [LMQ_TASK_DEAD] = LIBMQ_JOB_DEAD,
     };
-    return states[task->state] == state;
+    return states[task->state] == state &&
+           (task->state != LMQ_TASK_BLOCKED || !lmq_has_expired(task->expires, now));
 }
 
 static int compare_tasks(const void *one, const void *other)
@@ -47,7 +49,7 @@ static bool choose(struct peek *peek, enum libmq_job_state state)
     const struct lmq_tasks *tasks = &peek->board->tasks;
     bool has_memory = true;
     for (lmq_ticket ticket = 1; has_memory && ticket <= tasks->last; ticket++) {
-        if (!is_in(lmq_task(tasks, ticket), state))
+        if (!is_in(lmq_task(tasks, ticket), state, peek->now))
             continue;
         if (peek->count / 2 > peek->left)
             keep_the_first(peek);
@@ -86,8 +88,10 @@ static int show_backlog(struct peek *peek, const struct lmq_feed *feed, int prio
         const bool is_counted = lmq_backlog_has(feed, priority, message, &terms);
         struct lmq_task task = {.offset = message->offset, .partition = feed->partition};
         lmq_task_set_priority(&task, terms.priority);
-        backlog = (struct lmq_backlog){message->offset + 1, backlog.count - is_counted};
-        rc = is_counted && !lmq_map_get(&feed->tickets, (uint64_t)task.offset)
+        backlog.next = message->offset + 1;
+        backlog.count -= is_counted;
+        rc = is_counted && !lmq_map_get(&feed->tickets, (uint64_t)task.offset) &&
+                     !lmq_has_expired(lmq_board_expiry_of(peek->board, message, &terms), peek->now)
                  ? show(peek, &task, err)
                  : 0;
     }
@@ -108,7 +112,7 @@ static int show_tasks(struct peek *peek, size_t *at, int least_priority, struct 
 int lmq_board_peek(struct lmq_board *board, enum libmq_job_state state, size_t limit,
                    struct lmq_chain *chain, struct libmq_error *err)
 {
-    struct peek peek = {.board = board, .chain = chain, .left = limit};
+    struct peek peek = {.board = board, .chain = chain, .left = limit, .now = lmq_board_now(board)};
     size_t at = 0;
     /* No job may pass from a backlog to a task meanwhile, and so be missed. */
     lmq_board_take_turn(board, &board->is_scanning);

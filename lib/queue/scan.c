@@ -86,6 +86,16 @@ static int64_t sent_at(const struct lmq_board *board, const struct libmq_message
     return message->timestamp > 0 ? by_our_clock(board, message->timestamp) : lmq_board_now(board);
 }
 
+int64_t lmq_board_expiry_of(const struct lmq_board *board, const struct libmq_message *message,
+                            const struct lmq_terms *terms)
+{
+    if (terms->ttl_ms == 0)
+        return 0;
+    const int64_t earliest = sent_at(board, message, terms) + terms->delay_ms;
+    const int64_t at = terms->at > 0 ? by_our_clock(board, terms->at) : 0;
+    return LMQ_MAX(earliest, at) + terms->ttl_ms;
+}
+
 static uint8_t bulk_of(const struct libmq_message *message)
 {
     const struct libmq_record record = lmq_record_of(message);
@@ -103,12 +113,13 @@ bool lmq_feed_add_job(struct lmq_feed *feed, const struct libmq_message *message
     if (!ticket)
         return false;
     struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    if (lmq_terms_delay(terms) || terms->ttl_ms > 0) {
-        const int64_t earliest = sent_at(board, message, terms) + terms->delay_ms;
+    task->expires = lmq_board_expiry_of(board, message, terms);
+    if (lmq_terms_delay(terms)) {
+        const int64_t after =
+            terms->delay_ms > 0 ? sent_at(board, message, terms) + terms->delay_ms : 0;
         const int64_t at = terms->at > 0 ? by_our_clock(board, terms->at) : 0;
-        task->due = lmq_terms_delay(terms) ? LMQ_MAX(earliest * (terms->delay_ms > 0), at) : 0;
-        task->expires = terms->ttl_ms > 0 ? LMQ_MAX(earliest, at) + terms->ttl_ms : 0;
-        if (at > 0 && at == task->due)
+        task->due = LMQ_MAX(after, at);
+        if (at > after)
             lmq_task_set_date(board, task, terms->at);
     }
     lmq_task_set_priority(task, terms->priority);
@@ -170,7 +181,9 @@ static bool take_in(struct lmq_feed *feed, const struct libmq_message *message)
                                     board->tasks.counts[LMQ_TASK_BLOCKED] < LMQ_MAX_BLOCKED &&
                                     board->tasks.counts[LMQ_TASK_READY] < LMQ_READY_AHEAD))
         return lmq_feed_add_job(feed, message, &terms);
-    backlog->next = backlog->count > 0 ? backlog->next : message->offset;
+    if (backlog->count == 0)
+        *backlog = (struct lmq_backlog){.next = message->offset};
+    lmq_backlog_note_expiry(backlog, lmq_board_expiry_of(board, message, &terms));
     lmq_backlog_count(feed, terms.priority, 1);
     return true;
 }

@@ -22,6 +22,14 @@ class Queues(StoreTest):
         self.assertIn(b'queue "q" has unfinished jobs', said)
         self.fails(1, "unfinished job", "trim", TOPIC, "--before", "end")
 
+    def test_a_lease_has_no_limit_unless_one_is_given(self) -> None:
+        self.create()
+        self.quietly("create-queue", "q", TOPIC)
+        self.assertEqual(self.details()["lease-ms"], "unlimited")
+        for given, shown in (("30s", "30000"), ("unlimited", "unlimited")):
+            self.quietly("alter-queue", "q", "--lease", given)
+            self.assertEqual(self.details()["lease-ms"], shown)
+
     def test_jobs_are_counted_and_peeked_at_beside_a_writer(self) -> None:
         self.create()
         self.quietly("create-queue", "q", TOPIC, "--bind", "a.*", "--bind=", "--lease", "1m30s")

@@ -1,7 +1,11 @@
 #include "client/fixture.h"
+#include "log/files.h"
+#include "sim/scene.h"
 #include "support/tree.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* "t" has 7 durable records in two partitions, of which the group "g" has committed 1; "m" has 5 in
  * memory. */
@@ -100,4 +104,137 @@ TEST(a_read_only_store_knows_only_what_is_on_disk)
     }
     libmq_free(list);
     OK(libmq_close(reader, ERR));
+}
+
+/* The value of the first metric with this name and topic, or -1 if it is not known. */
+static int64_t value_in(const struct libmq_metric *metric, const char *name, const char *topic)
+{
+    while (metric && (strcmp(metric->name, name) != 0 || strcmp(metric->topic, topic) != 0))
+        metric = metric->next;
+    REQUIRE(metric);
+    return metric->known ? metric->value : -1;
+}
+
+static bool is_same_series(const struct libmq_metric *a, const struct libmq_metric *b)
+{
+    return strcmp(a->name, b->name) == 0 && strcmp(a->topic, b->topic) == 0 &&
+           strcmp(a->group, b->group) == 0 && strcmp(a->queue, b->queue) == 0 &&
+           a->partition == b->partition;
+}
+
+/* Lists the metrics anew, in place of `*list`. */
+static void assert_no_counter_fell(struct libmq_store *store, struct libmq_metric **list)
+{
+    struct libmq_metric *after;
+    OK(libmq_metrics(store, &after, ERR));
+    for (const struct libmq_metric *a = *list; a; a = a->next)
+        for (const struct libmq_metric *b = after; b && a->kind == LIBMQ_COUNTER; b = b->next)
+            if (is_same_series(a, b) && b->value < a->value)
+                test_fail(__FILE__, __LINE__, "%s of \"%s\" fell", a->name, a->topic);
+    libmq_free(*list);
+    *list = after;
+}
+
+/* The writer watches, or one reader, or as with mqctl a new reader each time. */
+LOOP_TEST(no_counter_falls_when_a_topic_is_deleted, 3)
+{
+    static const char *const names[] = {"c", "m", "t"};
+    struct libmq_store *store = open_busy_store();
+    struct libmq_metric *list = NULL;
+    OK(libmq_topic_create(store, "c", TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT), ERR));
+    OK(libmq_queue_create(store, "q", "t", NULL, ERR));
+    struct libmq_producer *producer = open_producer(store);
+    struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
+    OK(libmq_subscribe(consumer, "m", ERR));
+    OK(libmq_subscribe(consumer, "c", ERR));
+    for (int i = 0; i < 3; i++) {
+        OK(libmq_transaction_begin(producer, NULL, ERR));
+        OK(libmq_produce(producer, "c", 0,
+                         &(struct libmq_record){.key = bytes_of("k"), .value = bytes_of("v")},
+                         ERR));
+        OK((i ? libmq_transaction_commit : libmq_transaction_abort)(producer, ERR));
+    }
+    drain(consumer);
+    OK(libmq_commit(consumer, ERR));
+    OK(libmq_clean(store, NULL, ERR));
+    OK(libmq_trim(store, "m", 0, 2, ERR));
+    struct libmq_store *watched = _i ? open_read_only() : store;
+    assert_no_counter_fell(watched, &list);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        OK(libmq_topic_delete(store, names[i], ERR));
+        if (_i == 2) {
+            OK(libmq_close(watched, ERR));
+            watched = open_read_only();
+        }
+        assert_no_counter_fell(watched, &list);
+    }
+    libmq_free(list);
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_close(_i ? watched : NULL, ERR));
+    OK(libmq_close(store, ERR));
+}
+
+TEST(a_queue_that_can_not_read_its_records_costs_only_its_own_counts)
+{
+    struct sim sim;
+    struct libmq_metric *list;
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    OK(libmq_queue_create(store, "q", "t", NULL, ERR));
+    append_numbered(store, "t", 0, 0, 3, 8);
+    sim.trap = (struct sim_trap){SIM_FAIL, SIM_READ, .number = EPERM};
+    OK(libmq_metrics(store, &list, ERR));
+    ck_assert_int_eq(value_in(list, "store_read_errors", ""), 1);
+    ck_assert_int_eq(value_in(list, "queue_ready_jobs", "t"), -1);
+    ck_assert_int_eq(value_in(list, "queue_completed_jobs", "t"), 0);
+    ck_assert_int_eq(value_in(list, "store_records", ""), 3);
+    libmq_free(list);
+    ck_assert_int_eq(metric_sum(store, "queue_ready_jobs"), 3);
+    ck_assert_int_eq(metric_sum(store, "store_read_errors"), 0);
+    scene_end(&sim, store);
+}
+
+TEST(a_partition_that_a_reader_can_not_follow_costs_only_what_rests_on_it)
+{
+    struct libmq_store *store = open_busy_store();
+    struct libmq_metric *list;
+    OK(libmq_topic_create(store, "u", NULL, ERR));
+    OK(libmq_queue_create(store, "q", "t", NULL, ERR));
+    OK(libmq_queue_create(store, "r", "u", NULL, ERR));
+    append_numbered(store, "u", 0, 0, 2, 8);
+    struct libmq_store *reader = open_read_only();
+    append_numbered(store, "t", 0, 3, 2, 8);
+    OK(libmq_close(store, ERR));
+    REQUIRE(remove("store/t-0/" LMQ_MANIFEST_NAME) == 0 &&
+            symlink(LMQ_MANIFEST_NAME, "store/t-0/" LMQ_MANIFEST_NAME) == 0);
+    OK(libmq_metrics(reader, &list, ERR));
+    ck_assert_int_eq(value_in(list, "store_read_errors", ""), 2);
+    ck_assert_int_eq(value_in(list, "partition_end_offset", "t"), -1);
+    ck_assert_int_eq(value_in(list, "topic_records", "t"), -1);
+    ck_assert_int_eq(value_in(list, "store_records", ""), -1);
+    ck_assert_int_eq(value_in(list, "group_lag_records", ""), -1);
+    ck_assert_int_eq(value_in(list, "queue_ready_jobs", "t"), -1);
+    ck_assert_int_eq(value_in(list, "topic_records", "u"), 2);
+    ck_assert_int_eq(value_in(list, "queue_ready_jobs", "u"), 2);
+    libmq_free(list);
+    OK(libmq_close(reader, ERR));
+}
+
+TEST(a_halted_journal_shows)
+{
+    struct sim sim;
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    OK(libmq_queue_create(store, "q", "t", NULL, ERR));
+    append_numbered(store, "t", 0, 0, 3, 8);
+    struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
+    drain(consumer);
+    ck_assert_int_eq(metric_sum(store, "store_journal_halted"), 0);
+    sim.trap = (struct sim_trap){SIM_FAIL, SIM_SYNC, .number = EIO};
+    FAILS(LIBMQ_EUNKNOWN, libmq_commit(consumer, ERR));
+    append_numbered(store, "t", 0, 3, 2000, 8);
+    ck_assert_int_eq(metric_sum(store, "store_journal_halted"), 1);
+    ck_assert_int_eq(metric_sum(store, "store_halted_partitions"), 1);
+    libmq_consumer_close(consumer, NULL);
+    scene_kill(&sim, store);
+    sim_free(&sim);
 }

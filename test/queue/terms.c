@@ -277,3 +277,72 @@ TEST(a_job_that_is_due_when_it_is_seen_does_not_pass_an_earlier_one_of_its_key)
     ck_assert_str_eq(work_off("q"), "k=1 k=2");
     shop_close();
 }
+
+/* What is in the way is an open producer, a job that is yet to be seen, or one that is out. */
+LOOP_TEST(an_ordered_queue_refuses_new_partitions_while_a_job_may_be_on_its_way, 3)
+{
+    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    put(producer, "t", "k=1");
+    if (_i == 0)
+        ck_assert_str_eq(work_off("q"), "k=1");
+    else
+        restart(BY_KILL);
+    const struct libmq_job *job = _i == 2 ? claim_word("k=1") : NULL;
+    FAILS(LIBMQ_EBUSY, libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 2), ERR));
+    SAYS("the ordered queue \"q\"");
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 1, .retention_ms = DAY_MS), ERR));
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 2, .force = true), ERR));
+    if (job)
+        OK(libmq_job_ack(worker, job, ERR));
+    work_off("q");
+    OK(libmq_producer_close(producer, ERR));
+    producer = open_producer(store);
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 3), ERR));
+    shop_close();
+}
+
+RESTART_TEST(jobs_that_expire_behind_others_are_not_counted_or_shown_as_ready)
+{
+    struct libmq_store *reader;
+    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    put(producer, "t", "k=first");
+    SEND("k=blocked", .ttl_ms = 5000);
+    send_many(0, 1000, NULL);
+    send_many(5000, 700, RECORD_OPTIONS(.ttl_ms = 5000));
+    send_many(1000, 300, RECORD_OPTIONS(.ttl_ms = HOUR_MS));
+    COUNTS(2002, 0, 0, 0);
+    sim_run(store, 6000);
+    RESTART();
+    OK(sim_open(&sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &reader, ERR));
+    for (int i = 0; i < 2; i++) {
+        struct libmq_job *jobs;
+        int64_t shown = 0;
+        ck_assert_int_eq(metric_sum(i ? store : reader, "queue_ready_jobs"), 1301);
+        ck_assert_int_eq(metric_sum(i ? store : reader, "queue_expired_jobs"), 701);
+        OK(libmq_queue_peek(i ? store : reader, "q", LIBMQ_JOB_READY, SIZE_MAX, &jobs, ERR));
+        for (const struct libmq_job *job = jobs; job; job = job->next)
+            shown++;
+        ck_assert_int_eq(shown, 1301);
+        libmq_free(jobs);
+    }
+    OK(libmq_close(reader, ERR));
+    const struct libmq_job *first = claim_word("k=first");
+    ck_assert_uint_eq(work_off_numbered(0), 1300);
+    OK(libmq_job_ack(worker, first, ERR));
+    NOTHING_IS_READY();
+    ck_assert_int_eq(queue_info(store, "q").expired, 701);
+    shop_close();
+}
+
+TEST(counting_reads_no_backlog_in_which_nothing_has_expired)
+{
+    shop_open(NULL, NULL);
+    send_many(0, 1000, NULL);
+    send_many(1000, 1000, RECORD_OPTIONS(.ttl_ms = HOUR_MS));
+    COUNTS(2000, 0, 0, 0);
+    restart(BY_CLOSE);
+    const uint64_t before = sim.bytes_read;
+    COUNTS(2000, 0, 0, 0);
+    ck_assert_uint_eq(sim.bytes_read, before);
+    shop_close();
+}

@@ -1,5 +1,7 @@
 /* Queues on real threads. */
 #include "client/fixture.h"
+#include "client/store.h"
+#include "support/shortage.h"
 
 #include <stdatomic.h>
 
@@ -219,6 +221,73 @@ TEST(a_redrive_larger_than_the_topics_cap_goes_through_as_workers_make_room)
     ck_assert_int_eq(count, LETTERS);
     pthread_join(thread, NULL);
     OK(libmq_producer_close(producer, ERR));
+    OK(libmq_worker_close(worker, ERR));
+    OK(libmq_close(store, ERR));
+}
+
+static uint32_t count_chore_threads(struct libmq_store *store)
+{
+    lmq_lock(&store->engine);
+    const uint32_t count = store->engine.chore_thread_count;
+    lmq_unlock(&store->engine);
+    return count;
+}
+
+/* The store has no thread for its chores, or one. Its journal rolls and is compacted many times. */
+LOOP_TEST(jobs_and_dead_letters_flow_when_no_thread_can_be_started, 2)
+{
+    const int jobs = 8000;
+    struct libmq_store *store = open_with_topic(LIBMQ_BACKEND_AUTO, 1);
+    struct libmq_worker *worker;
+    const struct libmq_job *job;
+    const struct libmq_message *letter;
+    OK(libmq_topic_create(store, "dead", NULL, ERR));
+    OK(libmq_queue_create(store, "q", "t", QUEUE_OPTIONS(.dead_letter_topic = "dead"), ERR));
+    append_numbered(store, "t", 0, 0, (uint64_t)jobs, 8);
+    OK(libmq_close(store, ERR));
+    OK(libmq_open("store", STORE_OPTIONS(.max_bytes = 4 << 20), &store, ERR));
+    OK(libmq_close(store, ERR));
+
+    /* An open needs three: for the lock, for I/O, and the plain back end's first worker. */
+    shortage_begin_after(SHORTAGE_OF_THREADS, 3 + _i);
+    OK(libmq_open("store", STORE_OPTIONS(.backend = LIBMQ_BACKEND_PLAIN), &store, ERR));
+    OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
+    for (int i = 0; i < jobs; i++) {
+        OK(libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
+        OK(i % 100 ? libmq_job_ack_async(worker, job, ERR)
+                   : libmq_job_reject(worker, job, NULL, ERR));
+    }
+    struct libmq_consumer *consumer = open_subscriber(store, NULL, "dead");
+    for (int i = 0; i < jobs / 100; i++)
+        OK(libmq_poll(consumer, LIBMQ_FOREVER, &letter, ERR));
+    ck_assert_uint_le(count_chore_threads(store), (unsigned)_i);
+    OK(libmq_consumer_close(consumer, ERR));
+    OK(libmq_worker_close(worker, ERR));
+    OK(libmq_close(store, ERR));
+    ck_assert(shortage_disarm(SHORTAGE_OF_THREADS));
+}
+
+static void *claim_forever(void *worker)
+{
+    const struct libmq_job *job;
+    libmq_claim(worker, LIBMQ_FOREVER, &job, NULL);
+    return NULL;
+}
+
+TEST(a_thread_that_waits_in_a_claim_can_be_cancelled_and_its_worker_goes_on)
+{
+    struct libmq_store *store = open_with_topic(LIBMQ_BACKEND_AUTO, 1);
+    struct libmq_worker *worker;
+    const struct libmq_job *job;
+    void *result;
+    OK(libmq_queue_create(store, "q", "t", NULL, ERR));
+    OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
+    const pthread_t thread = start_thread(claim_forever, worker);
+    await_sleepers(store, 1);
+    REQUIRE(pthread_cancel(thread) == 0);
+    REQUIRE(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+    append_numbered(store, "t", 0, 0, 1, 8);
+    OK(libmq_claim(worker, 0, &job, ERR));
     OK(libmq_worker_close(worker, ERR));
     OK(libmq_close(store, ERR));
 }
