@@ -22,7 +22,7 @@ HOT := $(wildcard lib/io/*.c) $(patsubst %,lib/%.c,topic/partitioner \
 	$(addprefix base/,buffer crc32c map xxh3) $(addprefix format/,admit batch decoder queue terms) \
 	$(addprefix log/,append budget engine flight keymap memory pass scan writer) \
 	$(addprefix client/,admit poll produce receipt record) \
-	$(addprefix queue/,backlog claim flow job save scan settle tap tasks))
+	$(addprefix queue/,backlog claim flow job lease save scan settle tap tasks))
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wcast-qual -Wwrite-strings -Wpointer-arith
