@@ -172,7 +172,8 @@ int libmq_open(const char *path, const struct libmq_store_options *options,
                struct libmq_store **store, struct libmq_error *err);
 
 /* Syncs every accepted record, wakes waiting calls and releases the store, even when it fails.
- * It fails if a sync did, or if records failed and no call but a close has said so. */
+ * It fails if a sync did, if its files were removed meanwhile, or if accepted records were lost and
+ * no flush has reported them. */
 int libmq_close(struct libmq_store *store, struct libmq_error *err);
 
 enum libmq_finding_kind {
@@ -483,8 +484,8 @@ int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t pa
 int libmq_produce_batch(struct libmq_producer *producer, const char *topic, int32_t partition,
                         const void *batch, size_t size, uint64_t token, struct libmq_error *err);
 
-/* Waits until every accepted record is acknowledged or has failed. After LIBMQ_ETIMEDOUT they are
- * still on their way. */
+/* Waits until every accepted record is acknowledged or has failed. It fails if any was lost since
+ * the last flush, unless its ack was taken. After LIBMQ_ETIMEDOUT they are still on their way. */
 int libmq_flush(struct libmq_producer *producer, int64_t timeout_ms, struct libmq_error *err);
 
 struct libmq_ack {
@@ -594,7 +595,7 @@ typedef void libmq_rebalance_fn(void *context, struct libmq_consumer *consumer,
 
 struct libmq_consumer_options {
     size_t size;
-    bool start_at_end; /* where nothing is committed, skip the records that are there already */
+    bool start_at_end; /* skip the records that are there already, until the group first commits */
     const char *group; /* any text of 1 to 1,024 bytes; NULL reads alone and can't commit */
     const char *name;  /* of this member, for whoever describes the group */
     enum libmq_assignor assignor; /* the same for every member */
@@ -789,7 +790,7 @@ enum libmq_transaction_state {
     LIBMQ_TRANSACTION_PREPARED,
     LIBMQ_TRANSACTION_COMMITTING, /* these two have markers yet to write */
     LIBMQ_TRANSACTION_ABORTING,
-    LIBMQ_TRANSACTION_IN_DOUBT /* a sync failed: the next open decides */
+    LIBMQ_TRANSACTION_IN_DOUBT /* a sync failed, or the journal is damaged */
 };
 
 struct libmq_transaction_info {

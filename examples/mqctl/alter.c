@@ -36,7 +36,7 @@ const struct command alter_command = {
     .flags =
         {
             SETTINGS_FLAGS("add partitions, to make N in all"),
-            [FLAG_FORCE] = {"force", .help = "even to a compacted topic, whose keys then move"},
+            [FLAG_FORCE] = {"force", .help = "even to a compacted topic or under an ordered queue"},
         },
     .run = alter,
 };

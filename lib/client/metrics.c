@@ -346,6 +346,8 @@ static void list_store(struct listing *listing, struct libmq_store *store)
     add_gauge(listing, &labels, "journal_halted", true, is_halted,
               "1 if no commit, job or transaction can be stored");
     sum.figures[HALTED] += is_halted;
+    add_gauge(listing, &labels, "journal_damaged", true, store->engine.journal_is_damaged,
+              "1 if no record is removed until a repair");
     sum.figures[DISK_BYTES] = lmq_space_used(&store->engine.space);
     add_sum(listing, &labels, &sum, false);
 }

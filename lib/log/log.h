@@ -131,6 +131,7 @@ struct lmq_log {
     struct lmq_list queue;    /* appends to be written */
     struct lmq_list unsynced; /* appends that are written and wait for a sync */
     int64_t queued_bytes;
+    int64_t next_place_check; /* a write from then on first checks that the file is in place */
     int64_t padded_to;        /* the last segment's file holds zeros from its batches up to here */
     uint32_t small_writes;    /* in a row */
     bool junk;                /* a failed write may have left bytes after the last whole batch */
@@ -138,7 +139,6 @@ struct lmq_log {
     bool prepared;            /* its files are ready for appends; only the writer touches this */
     bool roll_due;            /* the cleaner wants the last segment finished */
     bool needs_reserve;       /* a write that may draw on it found the disk full */
-    int64_t next_place_check; /* a write from then on first checks that the file is in place */
     int roll_failure;         /* the errno of the last roll that was due */
     uint32_t awaited;         /* calls that wait on `quiet` for a sync or a roll */
     const struct lmq_lane *gatherer; /* whose burst the next sync waits for, or NULL */
@@ -159,14 +159,14 @@ struct lmq_log {
     struct lmq_link tended; /* these three are on the cleaner's lists */
     struct lmq_link look;
     struct lmq_link dirty;
+    int64_t damaged_end; /* in an internal log, the end of the last damage that was read; or 0 */
     int64_t look_at;
     int64_t resting_until; /* after a failure */
     uint32_t passes;
     bool is_claimed;
-    bool is_contested;   /* another wants the claim */
-    bool is_unreadable;  /* to compaction */
-    int64_t damaged_end; /* in an internal log, the end of the last damage that was read; or 0 */
-    bool is_condemned;   /* its topic's deletion is durable */
+    bool is_contested;  /* another wants the claim */
+    bool is_unreadable; /* to compaction */
+    bool is_condemned;  /* its topic's deletion is durable */
 };
 
 /* A log with no segments, to be made or loaded. Neither needs the lock. */

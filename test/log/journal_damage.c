@@ -46,6 +46,7 @@ LOOP_TEST(no_policy_removes_the_jobs_of_a_lost_queue_until_a_repair, 4)
     OK(libmq_producer_close(producer, ERR));
 
     store = reopen_damaged(store);
+    ck_assert_int_eq(metric_sum(store, "store_journal_damaged"), 1);
     commit(store, "audit", 3);
     sim_run(store, 3 * HOUR_MS);
     FAILS(LIBMQ_ECORRUPT, libmq_clean(store, "t", ERR));
@@ -58,6 +59,7 @@ LOOP_TEST(no_policy_removes_the_jobs_of_a_lost_queue_until_a_repair, 4)
     repair();
     store = scene_open(&sim);
     ck_assert_uint_eq(count_findings(store, 0), 0);
+    ck_assert_int_eq(metric_sum(store, "store_journal_damaged"), 0);
     OK(libmq_clean(store, "t", ERR));
     ck_assert_int_le(partition_of(store, "t", 0).records, 1);
     scene_end(&sim, store);
