@@ -1,5 +1,6 @@
 #include "sim/labour.h"
 
+#include "queue/board.h"
 #include "support/query.h"
 
 #include <inttypes.h>
@@ -126,22 +127,8 @@ static bool sight_queue(struct labour *l, enum labour_queue queue)
     return true;
 }
 
-static void check_duty(struct labour *l, enum labour_queue queue, size_t number, bool lost_cache)
+static void note_recovered(struct duty *duty, bool may_expire)
 {
-    const struct labour_record *record = &l->records[number];
-    struct duty *duty = &l->records[number].duties[queue];
-    const bool may_expire = record->expires && queue != LABOUR_ORDERED;
-    if (duty->sightings > 1)
-        violate(l, queue, number, "is there twice");
-    if (duty->sightings > 0 && (duty->is_taken == SURELY_NOT || duty->is_finished == SURELY))
-        violate(l, queue, number, "is back");
-    if (duty->sightings == 0 && duty->is_taken == SURELY && duty->is_finished == SURELY_NOT &&
-        !may_expire)
-        violate(l, queue, number, "is lost");
-    if (queue == LABOUR_PLAIN &&
-        (record->outputs > (duty->is_joint && duty->sightings == 0) ||
-         (duty->is_joint && !may_expire && record->outputs + duty->sightings != 1)))
-        violate(l, queue, number, "does not match its output");
     duty->is_taken = duty->sightings > 0                        ? SURELY
                      : duty->is_taken == PERHAPS && !may_expire ? SURELY_NOT
                                                                 : duty->is_taken;
@@ -149,11 +136,44 @@ static void check_duty(struct labour *l, enum labour_queue queue, size_t number,
     duty->is_finished = duty->sightings > 0                ? SURELY_NOT
                         : may_expire && !duty->is_finished ? PERHAPS
                                                            : SURELY;
+}
+
+/* `*hidden` is how many more jobs may be out of sight. */
+static void check_duty(struct labour *l, enum labour_queue queue, size_t number, bool lost_cache,
+                       int64_t *hidden)
+{
+    const struct labour_record *record = &l->records[number];
+    struct duty *duty = &l->records[number].duties[queue];
+    const bool may_expire = record->expires && queue != LABOUR_ORDERED;
+    const bool may_be_hidden = record->expires && !may_expire && duty->sightings == 0;
+    if (duty->sightings > 1)
+        violate(l, queue, number, "is there twice");
+    if (duty->sightings > 0 && (duty->is_taken == SURELY_NOT || duty->is_finished == SURELY))
+        violate(l, queue, number, "is back");
+    if (duty->sightings == 0 && duty->is_taken == SURELY && duty->is_finished == SURELY_NOT &&
+        !may_expire && (!may_be_hidden || --*hidden < 0))
+        violate(l, queue, number, "is lost");
+    if (queue == LABOUR_PLAIN &&
+        (record->outputs > (duty->is_joint && duty->sightings == 0) ||
+         (duty->is_joint && !may_expire && record->outputs + duty->sightings != 1)))
+        violate(l, queue, number, "does not match its output");
+    if (!may_be_hidden)
+        note_recovered(duty, may_expire);
     duty->is_settled = duty->is_claimed_here = false;
     duty->failures = 0;
     duty->not_before =
         duty->attempts > 0 || duty->not_before < labour_now(l) + 60 ? 0 : duty->not_before;
     duty->attempts = lost_cache ? 0 : duty->attempts;
+}
+
+/* Jobs that have expired behind others are counted, but no call shows them. */
+static int64_t count_hidden(const struct labour *l, enum labour_queue queue)
+{
+    struct lmq_board *board;
+    int64_t count;
+    OK(lmq_board_enter(l->workload->store, labour_queues[queue], &board, ERR));
+    OK(lmq_board_leave(board, lmq_board_count_expired(board, &count, ERR)));
+    return count;
 }
 
 void labour_audit(struct labour *l, bool lost_cache)
@@ -166,7 +186,8 @@ void labour_audit(struct labour *l, bool lost_cache)
     for (enum labour_queue queue = 0; queue < LABOUR_QUEUES; queue++) {
         while (!sight_queue(l, queue))
             continue;
+        int64_t hidden = count_hidden(l, queue);
         for (size_t i = 1; i < l->record_count; i++)
-            check_duty(l, queue, i, lost_cache);
+            check_duty(l, queue, i, lost_cache, &hidden);
     }
 }
