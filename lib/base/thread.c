@@ -41,7 +41,10 @@ void lmq_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadlin
     LMQ_UNCANCELLED(lmq_cond_wait_cancellable(cond, mutex, deadline));
 }
 
-void lmq_cond_wait_cancellable(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline)
+/* A cancellation leaves this frame without a return, so AddressSanitizer would never take away the
+ * guards around its variables. */
+__attribute__((no_sanitize_address)) void
+lmq_cond_wait_cancellable(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline)
 {
     if (deadline == LMQ_NEVER) {
         pthread_cond_wait(cond, mutex);

@@ -77,6 +77,16 @@ static SRunner *make_runner(void)
     return runner;
 }
 
+/* When a cancelled thread ends, AddressSanitizer takes its own call to sigaltstack() for a fault.
+ */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "use_sigaltstack=0";
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 int main(void)
 {
     const char *parent = getenv("TMPDIR");
