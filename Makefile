@@ -11,19 +11,7 @@ MANDIR ?= $(PREFIX)/share/man
 BUILD ?= build
 PKG_CONFIG ?= pkg-config
 
-# Unless CFLAGS is given, the library is kept small: only what each record passes through is built
-# for speed, and the tables for unwinding are left to the debug information.
-ifeq ($(origin CFLAGS),undefined)
-CFLAGS := -O2 -g
-FOR_SIZE := -Os -fno-asynchronous-unwind-tables
-FOR_SPEED := -fno-asynchronous-unwind-tables
-endif
-HOT := $(wildcard lib/io/*.c) $(patsubst %,lib/%.c,topic/partitioner \
-	$(addprefix base/,buffer crc32c map xxh3) $(addprefix format/,admit batch decoder queue terms) \
-	$(addprefix log/,append budget engine flight keymap memory pass scan writer) \
-	$(addprefix client/,admit poll produce receipt record) \
-	$(addprefix queue/,backlog claim flow job lease save scan settle tap tasks))
-
+CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wcast-qual -Wwrite-strings -Wpointer-arith
 LANGUAGE := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -pthread -Iinclude
@@ -38,7 +26,7 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.c))
+LIB_OBJECTS := $(call objects,$(wildcard lib/*.c lib/*/*.c))
 CODEC_OBJECTS := $(call objects,$(wildcard lib/format/codec*.c))
 STATIC := $(BUILD)/lib/libmq.a
 SHARED := $(BUILD)/lib/libmq.so.$(VERSION)
@@ -62,7 +50,7 @@ deps: ## install the missing packages that the other goals need (Debian, Ubuntu)
 	@sh .ci/deps $(filter-out deps,$(MAKECMDGOALS))
 
 # Changes only when the flags do, so that a change of flags rebuilds.
-$(BUILD)/flags: export FLAGS := $(CC) $(CPPFLAGS) $(CFLAGS) $(FOR_SIZE) $(LDFLAGS)
+$(BUILD)/flags: export FLAGS := $(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 $(BUILD)/flags: FORCE | $(AFTER_DEPS)
 	@$(PKG_CONFIG) --exists 'liburing >= 2.3' libxxhash || \
 		{ echo 'libmq needs pkg-config, liburing 2.3 or later, and xxHash: try `make deps`' >&2; exit 1; }
@@ -76,14 +64,13 @@ $(BUILD)/codecs: FORCE | $(BUILD)/flags
 		{ printf '%s\n' "$$chosen" | cmp -s - $@ || printf '%s\n' "$$chosen" > $@; }
 
 $(LIB_OBJECTS): OWN_CFLAGS = $(LIB_CFLAGS)
-$(LIB_OBJECTS): TUNING = $(if $(filter $<,$(HOT)),$(FOR_SPEED),$(FOR_SIZE))
 $(CODEC_OBJECTS): OWN_CFLAGS = $(LIB_CFLAGS) $(call codecs,cflags)
 $(CODEC_OBJECTS): $(BUILD)/codecs
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	@echo "cc $<"
-	@$(CC) $(LANGUAGE) $(WARNINGS) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(TUNING) -MMD -MP -c -o $@ $<
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(STATIC): $(LIB_OBJECTS)
 	@mkdir -p $(@D)
@@ -120,4 +107,4 @@ uninstall: uninstall-man ## remove what install put there
 clean: ## remove the build directory
 	rm -rf $(BUILD)
 
--include $(wildcard $(addprefix $(BUILD)/obj/,*/*.d */*/*.d))
+-include $(wildcard $(addprefix $(BUILD)/obj/,*/*.d */*/*.d */*/*/*.d))

@@ -8,7 +8,7 @@ BRIDGE_OBJECTS := $(call objects,$(wildcard examples/bridge/*.c))
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 OUTBOX := $(BUILD)/examples/outbox
 DEMO := $(BUILD)/examples/demo
-MQCTL_OBJECTS := $(call objects,$(wildcard examples/mqctl/*.c))
+MQCTL_OBJECTS := $(call objects,$(wildcard examples/mqctl/*.c examples/mqctl/commands/*.c))
 NO_JANSSON := mqctl needs Jansson (libjansson-dev), which the library does not: try `make deps`
 
 # Without Jansson, `all` leaves mqctl out. With `deps` among the goals it is about to be there.

@@ -6,9 +6,9 @@ FORMATTED := $(filter-out examples/hello.c,$(C_FILES))
 TIDIED := $(patsubst %.c,$(BUILD)/tidy/%,$(filter %.c,$(C_FILES)))
 COMPILERS := gcc clang
 
-.PHONY: lint lint-format lint-tidy $(COMPILERS:%=lint-%) lint-layers lint-scripts format
+.PHONY: lint lint-format lint-tidy $(COMPILERS:%=lint-%) lint-layers lint-locks lint-scripts format
 
-lint: lint-format lint-layers lint-scripts lint-man $(COMPILERS:%=lint-%) lint-tidy ## all static checks
+lint: lint-format lint-layers lint-locks lint-scripts lint-man $(COMPILERS:%=lint-%) lint-tidy ## all static checks
 
 format: | $(AFTER_DEPS) ## lay out the C code
 	@clang-format -i $(FORMATTED)
@@ -16,11 +16,16 @@ format: | $(AFTER_DEPS) ## lay out the C code
 lint-format: | $(AFTER_DEPS)
 	@clang-format --dry-run --Werror $(FORMATTED)
 
-lint-layers:
-	@sh test/layers.sh
+lint-layers: $(LIB_OBJECTS)
+	@python3 test/layers.py $(BUILD)/obj/lib
+
+# base/locking.h has the annotations that this checks.
+lint-locks: | $(BUILD)/codecs
+	@clang -fsyntax-only -Wthread-safety -Werror $(LANGUAGE) $(LIB_CFLAGS) $(call codecs,cflags) \
+		$(filter lib/%.c,$(C_FILES))
 
 lint-scripts: | $(AFTER_DEPS)
-	mypy --strict --cache-dir=$(BUILD)/mypy bench/chart.py examples/binding.py man/check.py test/coverage/report.py
+	mypy --strict --cache-dir=$(BUILD)/mypy bench/chart.py examples/binding.py man/check.py test/layers.py test/coverage/report.py
 	shellcheck .ci/run .ci/deps pkgconfig/codecs.sh $(shell find test -name '*.sh')
 
 $(COMPILERS:%=lint-%): lint-%: | $(AFTER_DEPS)

@@ -1,6 +1,7 @@
-# The Check suites, which mirror lib/. CK_RUN_SUITE=client/producer or CK_RUN_CASE=NAME picks some.
+# The Check suites, which mirror lib/. CK_RUN_SUITE=producer/acks or CK_RUN_CASE=NAME picks some.
 
-TEST_FOLDERS := support sim base format io log topic txn group client queue admin scenario
+TEST_FOLDERS := support sim base format io runtime space segment commit cleaner topic txn group \
+	store slice events consumer producer queue admin scenario
 TEST_OBJECTS := $(call objects,$(wildcard $(TEST_FOLDERS:%=test/%/*.c)))
 TEST_CFLAGS = -Ilib -Itest $$($(PKG_CONFIG) --cflags check)
 # So that a test can make the Nth of these fail.
@@ -36,7 +37,7 @@ check-asan: | $(AFTER_DEPS) ## the tests under AddressSanitizer and UndefinedBeh
 	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)address,undefined' check
 
 # These have one thread, and are long.
-UNTHREADED := test/scenario/histories.c test/log/damage.c test/admin/repair.c test/admin/backup.c
+UNTHREADED := test/scenario/histories.c test/segment/damage.c test/admin/repair.c test/admin/backup.c
 
 # ThreadSanitizer can't place its shadow memory under the address randomisation of recent kernels.
 check-tsan: | $(AFTER_DEPS) ## the tests under ThreadSanitizer

@@ -73,21 +73,21 @@ static int sync_store(const struct inbound *inbound, struct libmq_error *err)
 }
 
 /* librdkafka frees the metadata with the list. */
-static int attach_receipt(const struct inbound *inbound, rd_kafka_topic_partition_t *place,
-                          struct libmq_error *err)
+static int attach_delivery(const struct inbound *inbound, rd_kafka_topic_partition_t *place,
+                           struct libmq_error *err)
 {
     struct libmq_partition_info info;
     const int rc = describe(inbound, place, &info, err);
-    const struct receipt_text receipt =
-        receipt_format(inbound->stats.id, place->partition, info.synced_offset);
+    const struct delivery_text delivery =
+        delivery_format(inbound->stats.id, place->partition, info.synced_offset);
     rd_kafka_mem_free(NULL, place->metadata);
-    place->metadata_size = strlen(receipt.text);
-    place->metadata =
-        memcpy(rd_kafka_mem_malloc(NULL, place->metadata_size), receipt.text, place->metadata_size);
+    place->metadata_size = strlen(delivery.text);
+    place->metadata = memcpy(rd_kafka_mem_malloc(NULL, place->metadata_size), delivery.text,
+                             place->metadata_size);
     return rc;
 }
 
-/* It does not wait for the cluster. librdkafka's automatic commits can't carry a receipt before
+/* It does not wait for the cluster. librdkafka's automatic commits can't carry a delivery before
  * version 2.1. */
 static void commit(struct inbound *inbound)
 {
@@ -97,7 +97,7 @@ static void commit(struct inbound *inbound)
         return;
     int rc = sync_store(inbound, &err);
     for (int i = 0; rc == 0 && i < inbound->places->cnt; i++)
-        rc = attach_receipt(inbound, &inbound->places->elems[i], &err);
+        rc = attach_delivery(inbound, &inbound->places->elems[i], &err);
     if (rc != 0)
         forwarder_fail(forwarder, "%s", err.message);
     if (rc != 0 || !cluster_is_unchanged(forwarder))
@@ -149,31 +149,32 @@ void inbound_set_callbacks(rd_kafka_conf_t *conf)
     rd_kafka_conf_set_offset_commit_cb(conf, on_commit);
 }
 
-/* Sets `*is_ours` if the commit's receipt names this store. */
+/* Sets `*is_ours` if the commit's delivery names this store. */
 static bool check_commit(const struct inbound *inbound, const rd_kafka_topic_partition_t *place,
                          bool *is_ours)
 {
     struct forwarder *forwarder = inbound->forwarder;
-    struct receipt receipt = {.partition = place->partition};
+    struct delivery delivery = {.partition = place->partition};
     struct libmq_error err;
     struct libmq_partition_info info;
     int64_t start_offset = RD_KAFKA_OFFSET_BEGINNING;
-    const bool has_receipt = receipt_parse(place->metadata, place->metadata_size, &receipt);
-    *is_ours |= has_receipt && strcmp(receipt.destination, inbound->stats.id) == 0;
+    const bool has_delivery = delivery_parse(place->metadata, place->metadata_size, &delivery);
+    *is_ours |= has_delivery && strcmp(delivery.destination, inbound->stats.id) == 0;
     if (place->offset <= 0 || forwarder->options.resumes)
         return true;
     if (describe(inbound, place, &info, &err) != 0)
         return forwarder_fail(forwarder, "%s", err.message);
-    if (has_receipt && !receipt_check_destination(forwarder, place->topic, place->partition,
-                                                  &receipt, inbound->stats.id))
+    if (has_delivery && !delivery_check_destination(forwarder, place->topic, place->partition,
+                                                    &delivery, inbound->stats.id))
         return false;
-    /* The cluster's offsets have gaps, so a commit with no receipt vouches for just one record. */
-    if (!has_receipt && info.end_offset == 0) {
+    /* The cluster's offsets have gaps, so a commit with no delivery vouches for just one record. */
+    if (!has_delivery && info.end_offset == 0) {
         if (!cluster_await_offset(forwarder, place->topic, place->partition, &start_offset))
             return false;
-        receipt.end_offset = place->offset > start_offset;
+        delivery.end_offset = place->offset > start_offset;
     }
-    return receipt_check_end(forwarder, place->topic, place->partition, &receipt, info.end_offset);
+    return delivery_check_end(forwarder, place->topic, place->partition, &delivery,
+                              info.end_offset);
 }
 
 /* Lists every partition of the topics that the cluster has. */
@@ -194,7 +195,7 @@ static bool list_partitions(const struct inbound *inbound, rd_kafka_topic_partit
 }
 
 /* Checks the commits that the group will go on from. A group also shares its partitions among its
- * members, so of two stores that use one group, only the one with the receipts may stay. */
+ * members, so of two stores that use one group, only the one with the deliverys may stay. */
 static bool take_assignment(struct inbound *inbound)
 {
     struct forwarder *forwarder = inbound->forwarder;

@@ -22,7 +22,7 @@
 struct route {
     const char *topic;
     int32_t partitions;   /* in the cluster; 0 until it has said */
-    int64_t *end_offsets; /* of each of those, as far as receipts and deliveries have shown */
+    int64_t *end_offsets; /* of each of those, as far as deliverys and deliveries have shown */
 };
 
 /* A record of this round. */
@@ -81,7 +81,7 @@ static void raise_end(const struct route *route, int32_t partition, int64_t end_
 
 /* ---- The commits that a run starts from ---- */
 
-/* For a commit with no receipt: the least number of records that the store holds before it. */
+/* For a commit with no delivery: the least number of records that the store holds before it. */
 static bool count_passed(const struct outbound *outbound, const struct libmq_position *commit,
                          int64_t *count)
 {
@@ -101,24 +101,24 @@ static bool check_commit(const struct outbound *outbound, struct route *route,
                          const struct libmq_position *commit)
 {
     struct forwarder *forwarder = outbound->forwarder;
-    struct receipt receipt = {0};
-    const bool has_receipt = receipt_parse(commit->metadata, strlen(commit->metadata), &receipt);
-    if (has_receipt ? !receipt_check_destination(forwarder, commit->topic, commit->partition,
-                                                 &receipt, forwarder->cluster_id)
-                    : !count_passed(outbound, commit, &receipt.end_offset))
+    struct delivery delivery = {0};
+    const bool has_delivery = delivery_parse(commit->metadata, strlen(commit->metadata), &delivery);
+    if (has_delivery ? !delivery_check_destination(forwarder, commit->topic, commit->partition,
+                                                   &delivery, forwarder->cluster_id)
+                     : !count_passed(outbound, commit, &delivery.end_offset))
         return false;
-    if (receipt.end_offset == 0)
+    if (delivery.end_offset == 0)
         return true;
     if (!learn_route(forwarder, route))
         return false;
-    if (!has_receipt)
-        receipt.partition = commit->partition % route->partitions;
-    int64_t end_offset = receipt.partition < route->partitions ? RD_KAFKA_OFFSET_END : 0;
+    if (!has_delivery)
+        delivery.partition = commit->partition % route->partitions;
+    int64_t end_offset = delivery.partition < route->partitions ? RD_KAFKA_OFFSET_END : 0;
     if (end_offset != 0 &&
-        !cluster_await_offset(forwarder, route->topic, receipt.partition, &end_offset))
+        !cluster_await_offset(forwarder, route->topic, delivery.partition, &end_offset))
         return false;
-    raise_end(route, receipt.partition, receipt.end_offset);
-    return receipt_check_end(forwarder, commit->topic, commit->partition, &receipt, end_offset);
+    raise_end(route, delivery.partition, delivery.end_offset);
+    return delivery_check_end(forwarder, commit->topic, commit->partition, &delivery, end_offset);
 }
 
 static bool check_commits(const struct outbound *outbound)
@@ -296,26 +296,26 @@ static void await_round(const struct outbound *outbound)
 
 /* ---- The end of a round ---- */
 
-static int commit_with_receipts(const struct outbound *outbound,
-                                const struct libmq_position *positions, size_t count,
-                                struct libmq_error *err)
+static int commit_with_deliverys(const struct outbound *outbound,
+                                 const struct libmq_position *positions, size_t count,
+                                 struct libmq_error *err)
 {
     struct libmq_offset *offsets = calloc(count, sizeof *offsets);
-    struct receipt_text *receipts = calloc(count, sizeof *receipts);
+    struct delivery_text *deliverys = calloc(count, sizeof *deliverys);
     *err = (struct libmq_error){.message = "out of memory"};
-    for (size_t i = 0; offsets && receipts && positions; positions = positions->next, i++) {
+    for (size_t i = 0; offsets && deliverys && positions; positions = positions->next, i++) {
         const struct route *route = route_of(outbound, positions->topic);
         const int32_t target = route->partitions > 0 ? positions->partition % route->partitions : 0;
-        receipts[i] = receipt_format(outbound->forwarder->cluster_id, target,
-                                     route->partitions > 0 ? route->end_offsets[target] : 0);
+        deliverys[i] = delivery_format(outbound->forwarder->cluster_id, target,
+                                       route->partitions > 0 ? route->end_offsets[target] : 0);
         offsets[i] = (struct libmq_offset){positions->topic, positions->partition,
-                                           positions->offset, receipts[i].text};
+                                           positions->offset, deliverys[i].text};
     }
-    const int rc = offsets && receipts
+    const int rc = offsets && deliverys
                        ? libmq_commit_offsets(outbound->consumer, offsets, count, err)
                        : LIBMQ_ENOMEM;
     free(offsets);
-    free(receipts);
+    free(deliverys);
     return rc;
 }
 
@@ -339,7 +339,7 @@ static bool commit_round(struct outbound *outbound)
     for (const struct libmq_position *each = positions; each; each = each->next, count++)
         sum += each->offset;
     if (count > 0 && sum != outbound->committed_sum)
-        rc = commit_with_receipts(outbound, positions, count, &err);
+        rc = commit_with_deliverys(outbound, positions, count, &err);
     outbound->committed_sum = count > 0 ? sum : -1;
     libmq_free(positions);
     return rc == 0 || forwarder_fail(outbound->forwarder, "%s", err.message);

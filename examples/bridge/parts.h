@@ -70,30 +70,31 @@ bool cluster_await_commits(struct forwarder *forwarder,
 /* Returns false, having logged it, if another cluster now answers at the same address. */
 bool cluster_is_unchanged(struct forwarder *forwarder);
 
-/* ---- receipt.c ---- */
+/* ---- delivery.c ---- */
 
 /* The metadata of each commit: where the records before the committed offset went. */
-struct receipt {
+struct delivery {
     char destination[ID_BYTES]; /* the id of a cluster, or of a store */
     int32_t partition;          /* of the destination's topic, */
     int64_t end_offset;         /* which ended here or later */
 };
 
-struct receipt_text {
+struct delivery_text {
     char text[ID_BYTES + 64];
 };
 
-struct receipt_text receipt_format(const char *destination, int32_t partition, int64_t end_offset);
+struct delivery_text delivery_format(const char *destination, int32_t partition,
+                                     int64_t end_offset);
 
-/* Returns false if the metadata is no receipt, as after a reset of the group. */
-bool receipt_parse(const char *metadata, size_t size, struct receipt *receipt);
+/* Returns false if the metadata is no delivery, as after a reset of the group. */
+bool delivery_parse(const char *metadata, size_t size, struct delivery *delivery);
 
 /* Each returns false, having logged why, if going on from the group's commit in this partition
  * would skip records that the destination lacks. */
-bool receipt_check_destination(struct forwarder *forwarder, const char *topic, int32_t partition,
-                               const struct receipt *receipt, const char *destination);
-bool receipt_check_end(struct forwarder *forwarder, const char *topic, int32_t partition,
-                       const struct receipt *receipt, int64_t end_offset);
+bool delivery_check_destination(struct forwarder *forwarder, const char *topic, int32_t partition,
+                                const struct delivery *delivery, const char *destination);
+bool delivery_check_end(struct forwarder *forwarder, const char *topic, int32_t partition,
+                        const struct delivery *delivery, int64_t end_offset);
 
 /* ---- settings.c ---- */
 

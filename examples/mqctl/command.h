@@ -1,4 +1,4 @@
-/* A command is one file that defines a `struct command`, listed here and in main.c.
+/* A command is one file in commands/ that defines a `struct command`, listed here and in main.c.
  * Its command line is parsed, and its help written, from that description. */
 #ifndef MQCTL_COMMAND_H
 #define MQCTL_COMMAND_H

@@ -8,10 +8,12 @@ int lmq_meter_init(struct lmq_meter *meter, const struct libmq_maintenance_optio
                           "libmq_maintenance_options", err);
 }
 
-static int count_bytes(void *context, struct lmq_log *log, struct libmq_error *err)
+LMQ_UNLOCKED static int count_bytes(void *context, struct lmq_log *log, struct libmq_error *err)
 {
     (void)err;
+    lmq_lock(lmq_log_runtime(log));
     *(uint64_t *)context += (uint64_t)lmq_log_bytes(log);
+    lmq_unlock(lmq_log_runtime(log));
     return 0;
 }
 
@@ -32,6 +34,18 @@ void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes)
 int lmq_logs_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *context,
                    struct libmq_error *err)
 {
-    const int rc = visit(context, store->journal.log, err);
-    return rc != 0 ? rc : lmq_partitions_visit(store, visit, context, err);
+    const int rc = visit(context, lmq_journal_log(lmq_store_journal(store)), err);
+    return rc != 0 ? rc : lmq_partitions_visit(lmq_store_catalogue(store), visit, context, err);
+}
+
+struct lmq_log_status lmq_log_status(const struct lmq_log *log)
+{
+    lmq_lock(lmq_log_runtime(log));
+    struct lmq_log_status status = {.problem = lmq_log_problem(log),
+                                    .start = lmq_log_start(log),
+                                    .end = lmq_log_high_watermark(log)};
+    if (status.problem)
+        lmq_log_fail(log, &status.failure);
+    lmq_unlock(lmq_log_runtime(log));
+    return status;
 }

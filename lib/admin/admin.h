@@ -3,7 +3,7 @@
 #ifndef LMQ_ADMIN_ADMIN_H
 #define LMQ_ADMIN_ADMIN_H
 
-#include "client/store.h"
+#include "queue/queue.h"
 
 struct lmq_meter {
     struct libmq_maintenance_options options;
@@ -23,15 +23,16 @@ int lmq_logs_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *con
                    struct libmq_error *err);
 
 /* The public calls on any io, which they then own. */
-int lmq_verify(struct lmq_io *io, bool stepped, const char *path,
-               const struct libmq_maintenance_options *options, struct libmq_finding **findings,
-               struct libmq_error *err);
-int lmq_repair(struct lmq_io *io, bool stepped, const char *path,
-               const struct libmq_maintenance_options *options, struct libmq_finding **findings,
-               struct libmq_error *err);
-int lmq_backup(struct lmq_io *io, struct lmq_io *destination_io, const char *path,
-               const char *destination, const struct libmq_maintenance_options *options,
-               struct libmq_error *err);
+LMQ_UNLOCKED int lmq_verify(struct lmq_io *io, bool stepped, const char *path,
+                            const struct libmq_maintenance_options *options,
+                            struct libmq_finding **findings, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_repair(struct lmq_io *io, bool stepped, const char *path,
+                            const struct libmq_maintenance_options *options,
+                            struct libmq_finding **findings, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_backup(struct lmq_io *io, struct lmq_io *destination_io, const char *path,
+                            const char *destination,
+                            const struct libmq_maintenance_options *options,
+                            struct libmq_error *err);
 int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segment **segment,
                           struct libmq_error *err);
 
@@ -39,6 +40,16 @@ int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segm
 
 /* lmq_catalogue_read(), but a catalogue that is damaged or old is made good from the directories.
  */
-int lmq_catalogue_salvage(struct lmq_catalogue *catalogue, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_catalogue_salvage(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* What the lock guards of a log, for work that runs without it. */
+struct lmq_log_status {
+    enum lmq_problem problem;
+    struct libmq_error failure; /* if it has a problem */
+    int64_t start;
+    int64_t end;
+};
+
+LMQ_UNLOCKED struct lmq_log_status lmq_log_status(const struct lmq_log *log);
 
 #endif

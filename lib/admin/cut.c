@@ -1,101 +1,101 @@
 #include "admin/cut.h"
 
-#include "log/load.h"
+#include "store/store.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 struct baseline {
-    int64_t edition;
-    struct lmq_buffer ledger;
+    int64_t generation;
+    struct lmq_buffer producers;
     char directory[];
 };
 
-static int take_baseline(void *context, struct lmq_log *log, struct libmq_error *err)
+LMQ_UNLOCKED static int take_baseline(void *context, struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_table *baselines = context;
-    const size_t size = strlen(log->directory) + 1;
+    const size_t size = strlen(lmq_log_name(log)) + 1;
     /* If this fails the baseline is older, which serves too. */
     lmq_log_follow(log, NULL);
-    if (!log->ledger)
+    if (!lmq_log_producer_table(log))
         return 0;
     struct baseline *baseline =
         lmq_table_reserve(baselines, 1) ? calloc(1, sizeof *baseline + size) : NULL;
     if (!baseline)
         return lmq_fail_memory(err);
-    baseline->edition = log->upkeep.edition;
-    lmq_table_add(baselines, memcpy(baseline->directory, log->directory, size), baseline);
-    return lmq_ledger_encode(&log->identity, log->ledger, &baseline->ledger, err);
+    baseline->generation = lmq_files_cleanup(lmq_log_files(log))->generation;
+    lmq_table_add(baselines, memcpy(baseline->directory, lmq_log_name(log), size), baseline);
+    return lmq_producer_table_encode(lmq_log_identity(log), lmq_log_producer_table(log),
+                                     &baseline->producers, err);
 }
 
 int lmq_cutter_start(struct lmq_cutter *cutter, struct libmq_store *store, struct libmq_error *err)
 {
-    return lmq_partitions_visit(store, take_baseline, &cutter->baselines, err);
+    return lmq_partitions_visit(lmq_store_catalogue(store), take_baseline, &cutter->baselines, err);
 }
 
 void lmq_cutter_free(struct lmq_cutter *cutter)
 {
     for (size_t i = 0; i < cutter->baselines.count; i++) {
         struct baseline *baseline = cutter->baselines.rows[i].item;
-        lmq_buffer_free(&baseline->ledger);
+        lmq_buffer_free(&baseline->producers);
         free(baseline);
     }
     lmq_table_free(&cutter->baselines);
     *cutter = (struct lmq_cutter){0};
 }
 
-/* Gives NULL, and edition 0, if the partition had none. */
+/* Gives NULL, and generation 0, if the partition had none. */
 static int load_baseline(const struct lmq_cutter *cutter, const struct lmq_log *log,
-                         struct lmq_ledger **ledger, int64_t *edition, struct libmq_error *err)
+                         struct lmq_producer_table **producers, int64_t *generation,
+                         struct libmq_error *err)
 {
-    const struct baseline *baseline = lmq_table_find(&cutter->baselines, log->directory);
+    const struct baseline *baseline = lmq_table_find(&cutter->baselines, lmq_log_name(log));
     struct lmq_identity identity;
     if (!baseline)
         return 0;
-    const int rc =
-        lmq_ledger_decode(baseline->ledger.data, baseline->ledger.size, &identity, ledger, err);
-    if (rc == 0 && lmq_identity_equal(&identity, &log->identity)) {
-        *edition = baseline->edition;
+    const int rc = lmq_producer_table_decode(baseline->producers.data, baseline->producers.size,
+                                             &identity, producers, err);
+    if (rc == 0 && lmq_identity_equal(&identity, lmq_log_identity(log))) {
+        *generation = baseline->generation;
     } else {
-        lmq_ledger_free(*ledger);
-        *ledger = NULL;
+        lmq_producer_table_free(*producers);
+        *producers = NULL;
     }
     return rc;
 }
 
-/* Their markers may have gone with their records. Any that are left will open them again. */
-static void forget_open(struct lmq_ledger *ledger)
-{
-    for (struct lmq_source *source;
-         (source = LMQ_LIST_POP(&ledger->open, struct lmq_source, open_link));)
-        source->open_records = 0;
-}
-
-static int scan_to_horizon(struct lmq_catch_up *catch_up, int64_t edition, struct lmq_cut *cut,
-                           struct libmq_error *err)
+LMQ_UNLOCKED static int scan_to_horizon(struct lmq_catch_up *catch_up, int64_t generation,
+                                        struct lmq_cut *cut, struct libmq_error *err)
 {
     const struct lmq_log *log = catch_up->log;
-    const int64_t known = *catch_up->ledger ? (*catch_up->ledger)->end : 0;
+    const int64_t known = *catch_up->producers ? (*catch_up->producers)->end : 0;
     struct libmq_error failure;
-    if (*catch_up->ledger && log->segments[0]->summary.base > known)
-        forget_open(*catch_up->ledger);
-    for (size_t i = 0; i < log->segment_count; i++) {
-        const struct lmq_summary *summary = &log->segments[i]->summary;
-        if (summary->edition > edition && summary->end.offset > known)
+    if (*catch_up->producers && lmq_files_summary(lmq_log_files(log), 0)->base > known)
+        /* Their markers may have gone with their records. Any that are left will open them again.
+         */
+        lmq_producer_table_forget_open(*catch_up->producers);
+    for (size_t i = 0; i < lmq_files_count(lmq_log_files(log)); i++) {
+        const struct lmq_summary *summary = lmq_files_summary(lmq_log_files(log), i);
+        if (summary->generation > generation && summary->end.offset > known)
             return LIBMQ_ESTALE;
-        if (lmq_ledger_catch_up(catch_up, log->segments[i], lmq_first_mark(summary->base), summary,
-                                summary->end.offset, &failure) != 0)
+        if (lmq_producer_table_catch_up(catch_up, lmq_files_segment(lmq_log_files(log), i),
+                                        lmq_first_mark(summary->base), summary, summary->end.offset,
+                                        &failure) != 0)
             return failure.system_error == ESTALE ? LIBMQ_EAGAIN : lmq_error_copy(err, &failure);
         if (!catch_up->has_stopped)
             continue;
-        const int64_t stamped_end = *catch_up->ledger ? (*catch_up->ledger)->end : 0;
+        const int64_t stamped_end = *catch_up->producers ? (*catch_up->producers)->end : 0;
         cut->segment_count = i + 1;
         cut->last =
             catch_up->stop.position > 0 ? *summary : (struct lmq_summary){.base = summary->base};
         cut->last.end = catch_up->stop;
         cut->last.stamped_end = stamped_end > summary->base ? stamped_end : 0;
         /* Records behind the cut may have displaced their keys in front of it. */
-        return log->upkeep.edition != edition && i + 1 < log->segment_count ? LIBMQ_ESTALE : 0;
+        return lmq_files_cleanup(lmq_log_files(log))->generation != generation &&
+                       i + 1 < lmq_files_count(lmq_log_files(log))
+                   ? LIBMQ_ESTALE
+                   : 0;
     }
     return 0;
 }
@@ -103,19 +103,21 @@ static int scan_to_horizon(struct lmq_catch_up *catch_up, int64_t edition, struc
 int lmq_cut_find(const struct lmq_cutter *cutter, struct lmq_log *log, struct lmq_cut *cut,
                  struct libmq_error *err)
 {
-    *cut = (struct lmq_cut){log->segment_count, lmq_log_last(log)->summary, {0}};
-    if (!log->ledger)
+    *cut = (struct lmq_cut){
+        lmq_files_count(lmq_log_files(log)), *lmq_files_written(lmq_log_files(log)), {0}};
+    if (!lmq_log_producer_table(log))
         return 0;
-    struct lmq_ledger *earlier = NULL;
+    struct lmq_producer_table *earlier = NULL;
     struct lmq_catch_up catch_up = {
-        .log = log, .ledger = &earlier, .has_horizon = true, .horizon = cutter->horizon};
-    int64_t edition = 0;
-    int rc = load_baseline(cutter, log, &earlier, &edition, err);
-    if (rc == 0 && log->ledger->transactions_end > (earlier ? earlier->end : 0))
-        rc = scan_to_horizon(&catch_up, edition, cut, err);
-    const struct lmq_ledger *ledger = catch_up.has_stopped ? earlier : log->ledger;
-    if (rc == 0 && ledger)
-        rc = lmq_ledger_encode(&log->identity, ledger, &cut->ledger, err);
-    lmq_ledger_free(earlier);
+        .log = log, .producers = &earlier, .has_horizon = true, .horizon = cutter->horizon};
+    int64_t generation = 0;
+    int rc = load_baseline(cutter, log, &earlier, &generation, err);
+    if (rc == 0 && lmq_log_producer_table(log)->transactions_end > (earlier ? earlier->end : 0))
+        rc = scan_to_horizon(&catch_up, generation, cut, err);
+    const struct lmq_producer_table *producers =
+        catch_up.has_stopped ? earlier : lmq_log_producer_table(log);
+    if (rc == 0 && producers)
+        rc = lmq_producer_table_encode(lmq_log_identity(log), producers, &cut->producers, err);
+    lmq_producer_table_free(earlier);
     return rc;
 }

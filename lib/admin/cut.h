@@ -6,11 +6,12 @@
 #ifndef LMQ_ADMIN_CUT_H
 #define LMQ_ADMIN_CUT_H
 
-#include "client/store.h"
+#include "store/store.h"
 
 struct lmq_cutter {
-    struct lmq_table baselines; /* each partition's ledger, from before the journal was copied */
-    int64_t horizon;            /* the end of the journal's copy */
+    struct lmq_table
+        baselines;   /* each partition's producer table, from before the journal was copied */
+    int64_t horizon; /* the end of the journal's copy */
 };
 
 /* Takes the baselines of a read-only store. */
@@ -20,12 +21,12 @@ void lmq_cutter_free(struct lmq_cutter *cutter);
 struct lmq_cut {
     size_t segment_count;
     struct lmq_summary last;
-    struct lmq_buffer ledger; /* its file, or empty; for the caller to free */
+    struct lmq_buffer producers; /* its file, or empty; for the caller to free */
 };
 
 /* Returns LIBMQ_EAGAIN if the log must be followed first, and LIBMQ_ESTALE if a rewrite has mixed
  * later transactions with the earlier. */
-int lmq_cut_find(const struct lmq_cutter *cutter, struct lmq_log *log, struct lmq_cut *cut,
-                 struct libmq_error *err);
+LMQ_UNLOCKED int lmq_cut_find(const struct lmq_cutter *cutter, struct lmq_log *log,
+                              struct lmq_cut *cut, struct libmq_error *err);
 
 #endif

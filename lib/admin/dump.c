@@ -1,4 +1,5 @@
-/* Any file of Kafka record batches, batch by batch, with no store around it to vouch for anything.
+/* Any file of Kafka record batches, batch by batch, with no store around it to say what it should
+ * hold.
  */
 #include "admin/admin.h"
 

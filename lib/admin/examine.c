@@ -1,9 +1,7 @@
 /* libmq_verify() and libmq_repair(): one pass over every log, which a repair also mends. */
 #include "admin/survey.h"
 
-#include "log/files.h"
-#include "log/load.h"
-#include "log/retention.h"
+#include "store/store.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -23,7 +21,8 @@ struct exam {
     struct libmq_store *store;
     struct lmq_meter meter;
     struct lmq_chain findings;
-    bool has_rewritten; /* a segment of the log that it is at */
+    int64_t planned_saves; /* of the catalogue, which a dry run leaves out */
+    bool has_rewritten;    /* a segment of the log that it is at */
 };
 
 LMQ_PRINTF(3, 4)
@@ -47,14 +46,14 @@ static const char *tense(const struct exam *exam)
 static struct libmq_finding finding_in(const struct lmq_log *log, enum libmq_finding_kind kind,
                                        const char *file)
 {
-    struct libmq_finding finding = lmq_finding(kind, log->topic, log->identity.partition);
+    struct libmq_finding finding = lmq_finding(kind, lmq_log_topic(log), lmq_log_partition(log));
     finding.file = file;
     return finding;
 }
 
 static const char *cost_of_loss(const struct lmq_log *log)
 {
-    return log->is_internal ? "; as that is the journal, " LMQ_JOURNAL_LOSS : "";
+    return lmq_log_is_journal(log) ? "; as that is the journal, " LMQ_JOURNAL_LOSS : "";
 }
 
 static void report_stretch(struct exam *exam, const struct lmq_survey *survey,
@@ -77,10 +76,11 @@ static void report_stretch(struct exam *exam, const struct lmq_survey *survey,
     else
         snprintf(what, sizeof what, "offsets %" PRId64 "-%" PRId64 " %s", f.first_offset,
                  f.end_offset - 1,
-                 !loses                     ? "have a damaged header"
-                 : survey->segment->swapped ? "are missing, as the file is another segment's"
-                 : f.bytes                  ? "are damaged"
-                                            : "are missing");
+                 !loses ? "have a damaged header"
+                 : lmq_segment_fault(survey->segment)->is_swapped
+                     ? "are missing, as the file is another segment's"
+                 : f.bytes ? "are damaged"
+                           : "are missing");
     if (exam->task != VERIFY && stretch->condition == LMQ_BAD_HEADER)
         snprintf(remedy, sizeof remedy, "; it %s mended, with no loss", tense(exam));
     else if (exam->task != VERIFY && f.bytes)
@@ -99,14 +99,14 @@ static void report_survey(struct exam *exam, const struct lmq_survey *survey, co
         if (survey->stretches[i].condition != LMQ_INTACT)
             report_stretch(exam, survey, &survey->stretches[i], aside);
 
-    const struct lmq_path index =
-        lmq_segment_path(log->directory, survey->segment->summary.base, LMQ_INDEX_SUFFIX);
+    const struct lmq_path index = lmq_segment_path(
+        lmq_log_name(log), lmq_segment_summary(survey->segment)->base, LMQ_INDEX_SUFFIX);
     if (survey->index_fault)
         add(exam, finding_in(log, LIBMQ_FOUND_BAD_METADATA, index.text), "%s: %s; it %s rebuilt",
             index.text, survey->index_fault, exam->task == VERIFY ? "can be" : tense(exam));
 
     struct libmq_finding tail = finding_in(log, LIBMQ_FOUND_TORN_TAIL, survey->path.text);
-    tail.position = survey->segment->summary.end.position;
+    tail.position = lmq_segment_summary(survey->segment)->end.position;
     tail.bytes = (uint64_t)(survey->size - tail.position);
     tail.first_offset = tail.end_offset = survey->end_offset;
     if (survey->has_tail)
@@ -117,33 +117,36 @@ static void report_survey(struct exam *exam, const struct lmq_survey *survey, co
 }
 
 /* Makes the log's files ready for appends, in a new segment if `roll`. */
-static int prepare(struct lmq_log *log, bool roll, struct libmq_error *err)
+LMQ_UNLOCKED static int prepare(struct lmq_log *log, bool roll, struct libmq_error *err)
 {
     struct lmq_segment *pinned;
     int fd;
+    lmq_lock(lmq_log_runtime(log));
     const int rc = lmq_log_prepare(log, roll, &pinned, &fd, err);
+    lmq_unlock(lmq_log_runtime(log));
     if (rc == 0)
         lmq_segment_unpin(pinned);
     return rc;
 }
 
-static int mend(struct lmq_survey *survey, const char *aside, struct libmq_error *err)
+LMQ_UNLOCKED static int mend(struct lmq_survey *survey, const char *aside, struct libmq_error *err)
 {
     struct lmq_log *log = survey->log;
-    struct lmq_io *io = log->engine->io;
+    struct lmq_io *io = lmq_log_io(log);
     struct lmq_segment *segment = survey->segment;
     if (survey->index_fault)
-        io->remove(io,
-                   lmq_segment_path(log->directory, segment->summary.base, LMQ_INDEX_SUFFIX).text);
+        io->remove(io, lmq_segment_path(lmq_log_name(log), lmq_segment_summary(segment)->base,
+                                        LMQ_INDEX_SUFFIX)
+                           .text);
     if (survey->has_damage) {
         /* Once it is finished, the next segment's name keeps its offsets from being used again. */
         const int rc = prepare(log, survey->is_last, err);
         return rc != 0 ? rc : lmq_segment_rewrite(survey, aside, err);
     }
-    pthread_mutex_lock(&log->files);
+    lmq_files_lock(lmq_log_files(log));
     if (survey->index_fault || !survey->has_index)
-        lmq_index_save(log, segment, &segment->summary);
-    pthread_mutex_unlock(&log->files);
+        lmq_index_save(lmq_log_files(log), segment, lmq_segment_summary(segment));
+    lmq_files_unlock(lmq_log_files(log));
     return 0;
 }
 
@@ -152,16 +155,16 @@ static int mend(struct lmq_survey *survey, const char *aside, struct libmq_error
 static bool was_deleted(const struct exam *exam, const struct lmq_log *log,
                         const struct lmq_segment *segment)
 {
-    return exam->task != REPAIR &&
-           (lmq_manifest_check(segment, log->directory) == -ESTALE ||
-            (log != exam->store->journal.log &&
-             lmq_catalogue_has_dropped(&exam->store->catalogue, &log->identity.topic)));
+    return exam->task != REPAIR && (lmq_segment_is_stale(lmq_log_files(log), segment) ||
+                                    (log != lmq_journal_log(lmq_store_journal(exam->store)) &&
+                                     lmq_catalogue_has_dropped(lmq_store_catalogue(exam->store),
+                                                               &lmq_log_identity(log)->topic)));
 }
 
-static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number,
-                           struct libmq_error *err)
+LMQ_UNLOCKED static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number,
+                                        struct libmq_error *err)
 {
-    const int64_t base = log->segments[number]->summary.base;
+    const int64_t base = lmq_files_summary(lmq_log_files(log), number)->base;
     struct lmq_survey survey;
     int rc = lmq_survey_open(&survey, log, number, &exam->meter, err);
     if ((rc != 0 || survey.has_damage || survey.index_fault) &&
@@ -171,8 +174,9 @@ static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number
     }
     if (rc == 0 && exam->task != VERIFY)
         rc = lmq_survey_refine(&survey, err);
-    const struct lmq_path aside =
-        survey.has_damage ? lmq_aside_path(log, base, LMQ_DAMAGED_SUFFIX) : (struct lmq_path){""};
+    const struct lmq_path aside = survey.has_damage
+                                      ? lmq_aside_path(lmq_log_files(log), base, LMQ_DAMAGED_SUFFIX)
+                                      : (struct lmq_path){""};
     if (rc == 0 && exam->task == REPAIR)
         rc = mend(&survey, aside.text, err);
     exam->has_rewritten |= exam->task == REPAIR && survey.has_damage;
@@ -182,43 +186,45 @@ static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number
     return rc;
 }
 
-static int examine_unavailable(struct exam *exam, struct lmq_log *log, struct libmq_error *err)
+LMQ_UNLOCKED static int examine_unavailable(struct exam *exam, struct lmq_log *log,
+                                            struct libmq_error *err)
 {
-    struct libmq_finding finding = finding_in(log, LIBMQ_FOUND_UNAVAILABLE, log->directory);
-    if (log->problem != LMQ_PROBLEM_MISSING || exam->task == VERIFY) {
-        struct libmq_error failure;
-        lmq_log_fail(log, &failure);
-        finding.message = failure.message;
+    struct libmq_finding finding = finding_in(log, LIBMQ_FOUND_UNAVAILABLE, lmq_log_name(log));
+    const struct lmq_log_status status = lmq_log_status(log);
+    if (status.problem != LMQ_PROBLEM_MISSING || exam->task == VERIFY) {
+        finding.message = status.failure.message;
         lmq_findings_add(&exam->findings, &finding);
         return 0;
     }
     /* Saving the catalogue raises its revision, so a partition that is lost again starts further
      * on. */
-    struct lmq_catalogue *catalogue = &exam->store->catalogue;
-    const int64_t step = LMQ_MAX(log->vouched / FRESH_START + 1, catalogue->revision);
-    const int64_t start = log == exam->store->journal.log
+    struct lmq_catalogue *catalogue = lmq_store_catalogue(exam->store);
+    const int64_t step = LMQ_MAX(lmq_log_expected_synced_end(log) / FRESH_START + 1,
+                                 lmq_catalogue_head(catalogue)->revision + exam->planned_saves);
+    const int64_t start = log == lmq_journal_log(lmq_store_journal(exam->store))
                               ? 0
                               : LMQ_MIN(step, INT64_MAX / 2 / FRESH_START) * FRESH_START;
-    struct lmq_io *io = log->engine->io;
+    struct lmq_io *io = lmq_log_io(log);
     int rc = 0;
     if (exam->task == PLAN)
-        catalogue->revision++;
+        exam->planned_saves++;
     else if ((rc = lmq_catalogue_save(catalogue, err)) == 0)
-        rc = lmq_log_create(log, start, err);
+        rc = lmq_files_create(lmq_log_files(log), start, true, err);
     if (rc == 0 && exam->task == REPAIR)
         rc = lmq_directory_sync(io, ".", LMQ_SYNC_REPAIRED, err);
     add(exam, finding,
         "%s: its directory is missing or empty; an empty partition %s made, which starts at offset "
         "%" PRId64 "%s",
-        log->directory, tense(exam), start, cost_of_loss(log));
+        lmq_log_name(log), tense(exam), start, cost_of_loss(log));
     return rc;
 }
 
 /* Whether the file under one segment's name is the one that another segment lacks. */
 static bool holds_file_of(const struct lmq_segment *holder, const struct lmq_segment *owner)
 {
-    return holder->swapped && owner->cut_short && holder->found_base == owner->summary.base &&
-           holder->found_crc == owner->summary.head_crc;
+    return lmq_segment_fault(holder)->is_swapped && lmq_segment_fault(owner)->is_short &&
+           lmq_segment_fault(holder)->found_base == lmq_segment_summary(owner)->base &&
+           lmq_segment_fault(holder)->found_crc == lmq_segment_summary(owner)->head_crc;
 }
 
 /* A repair would give up records that a rename brings back, so it leaves both segments alone. */
@@ -226,52 +232,54 @@ static bool report_if_misnamed(struct exam *exam, const struct lmq_log *log,
                                const struct lmq_segment *segment)
 {
     bool is_involved = false;
-    for (size_t i = 0; segment->cut_short && i < log->segment_count; i++) {
-        is_involved |=
-            holds_file_of(log->segments[i], segment) || holds_file_of(segment, log->segments[i]);
-        if (!holds_file_of(segment, log->segments[i]))
+    for (size_t i = 0;
+         lmq_segment_fault(segment)->is_short && i < lmq_files_count(lmq_log_files(log)); i++) {
+        is_involved |= holds_file_of(lmq_files_segment(lmq_log_files(log), i), segment) ||
+                       holds_file_of(segment, lmq_files_segment(lmq_log_files(log), i));
+        if (!holds_file_of(segment, lmq_files_segment(lmq_log_files(log), i)))
             continue;
-        const struct lmq_path path =
-            lmq_segment_path(log->directory, segment->summary.base, LMQ_SEGMENT_SUFFIX);
+        const struct lmq_path path = lmq_segment_path(
+            lmq_log_name(log), lmq_segment_summary(segment)->base, LMQ_SEGMENT_SUFFIX);
         struct libmq_finding finding = finding_in(log, LIBMQ_FOUND_STRAY, path.text);
         char message[1024];
         snprintf(message, sizeof message, "%s is intact, but under the wrong name; rename it to %s",
                  path.text,
-                 lmq_segment_path(log->directory, segment->found_base, LMQ_SEGMENT_SUFFIX).text);
+                 lmq_segment_path(lmq_log_name(log), lmq_segment_fault(segment)->found_base,
+                                  LMQ_SEGMENT_SUFFIX)
+                     .text);
         finding.message = message;
         lmq_findings_add(&exam->findings, &finding);
     }
     return is_involved;
 }
 
-/* A new edition has this store, and any that follows it, load the rewritten segments. */
-static int take_stock(struct lmq_log *log, struct libmq_error *err)
+/* A new generation has this store, and any that follows it, load the rewritten segments. */
+LMQ_UNLOCKED static int take_stock(struct lmq_log *log, struct libmq_error *err)
 {
-    struct lmq_change change = lmq_log_as_it_is(log);
-    change.upkeep.edition++;
-    pthread_mutex_lock(&log->files);
-    int rc = lmq_manifest_write(log, &change, err);
-    pthread_mutex_unlock(&log->files);
-    if (rc == 0)
-        rc = lmq_log_load(log, err);
-    return rc != 0 || log->problem || log->unborn ? rc : lmq_log_write_off(log, err);
+    int rc = lmq_files_invalidate(lmq_log_files(log), err);
+    if (rc != 0 || (rc = lmq_log_load(log, err)) != 0)
+        return rc;
+    lmq_lock(lmq_log_runtime(log));
+    if (!lmq_log_problem(log) && !lmq_files_last_is_pending(lmq_log_files(log)))
+        rc = lmq_log_write_off(log, err);
+    lmq_unlock(lmq_log_runtime(log));
+    return rc;
 }
 
-static int examine_log(void *context, struct lmq_log *log, struct libmq_error *err)
+LMQ_UNLOCKED static int examine_log(void *context, struct lmq_log *log, struct libmq_error *err)
 {
     struct exam *exam = context;
-    if (log->problem)
+    if (lmq_log_status(log).problem)
         return examine_unavailable(exam, log, err);
-    const size_t count = log->segment_count - log->unborn;
+    const size_t count =
+        lmq_files_count(lmq_log_files(log)) - lmq_files_last_is_pending(lmq_log_files(log));
     exam->has_rewritten = false;
-    pthread_mutex_lock(&log->files);
-    int rc = exam->task == REPAIR ? lmq_log_finish_swap(log, err) : 0;
-    pthread_mutex_unlock(&log->files);
+    int rc = exam->task == REPAIR ? lmq_files_finish_swap(lmq_log_files(log), err) : 0;
     for (size_t i = 0; rc == 0 && i < count; i++)
-        if (!report_if_misnamed(exam, log, log->segments[i]))
+        if (!report_if_misnamed(exam, log, lmq_files_segment(lmq_log_files(log), i)))
             rc = examine_segment(exam, log, i, err);
     /* The durable end is about to name the last segment, so that must exist. */
-    if (rc == 0 && exam->task == REPAIR && log->unborn)
+    if (rc == 0 && exam->task == REPAIR && lmq_files_last_is_pending(lmq_log_files(log)))
         rc = prepare(log, false, err);
     if (rc == 0 && exam->task == REPAIR)
         rc = lmq_log_finish_repair(log, err);
@@ -283,8 +291,9 @@ static int examine_log(void *context, struct lmq_log *log, struct libmq_error *e
 /* The pass itself says more of lost records and unusable partitions than the open could. */
 static void take_open_findings(struct exam *exam)
 {
-    for (const struct libmq_finding *f = exam->store->engine.reports.findings.first; f;
-         f = f->next) {
+    for (const struct libmq_finding *f =
+             lmq_runtime_findings(lmq_store_runtime(exam->store))->first;
+         f; f = f->next) {
         struct libmq_finding copy = *f;
         copy.damage &= exam->task != REPAIR || f->kind == LIBMQ_FOUND_STRAY;
         if (f->kind == LIBMQ_FOUND_BAD_METADATA && f->partition >= 0 && exam->task != VERIFY)
@@ -294,9 +303,9 @@ static void take_open_findings(struct exam *exam)
     }
 }
 
-static int examine(struct lmq_io *io, bool stepped, const char *path,
-                   const struct libmq_maintenance_options *options, bool repairs,
-                   struct libmq_finding **findings, struct libmq_error *err)
+LMQ_UNLOCKED static int examine(struct lmq_io *io, bool stepped, const char *path,
+                                const struct libmq_maintenance_options *options, bool repairs,
+                                struct libmq_finding **findings, struct libmq_error *err)
 {
     struct exam exam = {0};
     if (findings)
@@ -313,7 +322,7 @@ static int examine(struct lmq_io *io, bool stepped, const char *path,
     };
     /* The page cache may hold a sound copy of bytes that the disk has damaged. */
     io->reads_disk = true;
-    const struct lmq_opening opening = {io, stepped, lmq_catalogue_salvage};
+    const struct lmq_opening opening = {io, stepped, lmq_catalogue_salvage, &lmq_queue_hooks};
     if ((rc = lmq_store_open(&opening, path, &store_options, &exam.store, err)) != 0)
         return rc;
 

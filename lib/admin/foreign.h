@@ -1,9 +1,9 @@
-/* A file of batches that no store vouches for, and that may be a Kafka broker's. For dump and
+/* A file of batches with no store's files around it, which may be a Kafka broker's. For dump and
  * import. */
 #ifndef LMQ_ADMIN_FOREIGN_H
 #define LMQ_ADMIN_FOREIGN_H
 
-#include "log/scan.h"
+#include "store/store.h"
 
 /* Starts a scan over the file as long as it is now. The caller closes scan->fd. */
 int lmq_foreign_open(struct lmq_io *io, const char *path, struct lmq_buffer *window,

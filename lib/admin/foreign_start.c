@@ -3,7 +3,7 @@
 #include "admin/foreign.h"
 
 #include "io/file.h"
-#include "log/files.h"
+#include "store/store.h"
 
 #include <errno.h>
 #include <limits.h>

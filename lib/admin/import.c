@@ -77,8 +77,8 @@ static int check_seam(const struct import *import, int64_t offset, struct libmq_
     return blame(import, import->at, LIBMQ_EINVAL, err);
 }
 
-static int take_record(struct import *import, const struct lmq_batch *batch,
-                       const struct libmq_message *message, struct libmq_error *err)
+LMQ_UNLOCKED static int take_record(struct import *import, const struct lmq_batch *batch,
+                                    const struct libmq_message *message, struct libmq_error *err)
 {
     const bool is_marker = batch->attributes & LMQ_BATCH_CONTROL;
     if (!is_marker && message->offset < import->extents[import->at.file].start)
@@ -98,7 +98,8 @@ static int take_record(struct import *import, const struct lmq_batch *batch,
                : 0;
 }
 
-static int take_records(struct import *import, const struct lmq_scan *scan, struct libmq_error *err)
+LMQ_UNLOCKED static int take_records(struct import *import, const struct lmq_scan *scan,
+                                     struct libmq_error *err)
 {
     struct lmq_decoder *decoder = &import->decoder;
     struct libmq_message message;
@@ -115,7 +116,8 @@ static int take_records(struct import *import, const struct lmq_scan *scan, stru
                : blame(import, import->at, lmq_decoder_fail(decoder, result, err), err);
 }
 
-static int take_batch(struct import *import, const struct lmq_scan *scan, struct libmq_error *err)
+LMQ_UNLOCKED static int take_batch(struct import *import, const struct lmq_scan *scan,
+                                   struct libmq_error *err)
 {
     const struct lmq_batch *batch = &scan->batch;
     int rc = 0;
@@ -155,7 +157,8 @@ static int check_rest(const struct import *import, struct lmq_scan *scan, struct
     return blame(import, import->at, rc, err);
 }
 
-static int take_batches(struct import *import, struct lmq_scan *scan, struct libmq_error *err)
+LMQ_UNLOCKED static int take_batches(struct import *import, struct lmq_scan *scan,
+                                     struct libmq_error *err)
 {
     const char *path = import->paths[import->at.file];
     struct extent *checked = &import->extents[import->at.file];
@@ -183,7 +186,7 @@ static int take_batches(struct import *import, struct lmq_scan *scan, struct lib
     return 0;
 }
 
-static int run_pass(struct import *import, enum pass pass, struct libmq_error *err)
+LMQ_UNLOCKED static int run_pass(struct import *import, enum pass pass, struct libmq_error *err)
 {
     struct lmq_io *io = import->io;
     int rc = 0;

@@ -8,14 +8,15 @@
 #ifndef LMQ_ADMIN_IMPORT_H
 #define LMQ_ADMIN_IMPORT_H
 
+#include "base/locking.h"
 #include "format/admit.h"
 #include "format/codec.h"
 #include "io/io.h"
 
 /* libmq_import() with its files on any io. `records` is not NULL. */
-int lmq_import(struct lmq_io *io, struct libmq_store *store, const char *topic, int32_t partition,
-               const char *const *paths, size_t path_count, int64_t *records,
-               struct libmq_error *err);
+LMQ_UNLOCKED int lmq_import(struct lmq_io *io, struct libmq_store *store, const char *topic,
+                            int32_t partition, const char *const *paths, size_t path_count,
+                            int64_t *records, struct libmq_error *err);
 
 /* ---- import_transactions.c ---- */
 
@@ -62,7 +63,7 @@ void lmq_fates_free(struct lmq_fates *fates);
 
 /* ---- import_sink.c ---- */
 
-struct lmq_sink_lane {
+struct lmq_sink_buffer {
     struct lmq_builder batch;
     enum lmq_codec codec;
 };
@@ -77,20 +78,21 @@ struct lmq_sink {
     struct lmq_admission rules;
     size_t max_batch_bytes;
 
-    struct lmq_sink_lane *lanes; /* one for each partition */
-    size_t lane_bytes;
+    struct lmq_sink_buffer *buffers; /* one for each partition */
+    size_t buffer_bytes;
     int64_t accepted;
 };
 
 /* The sink must be closed even if this fails. */
-int lmq_sink_open(struct lmq_sink *sink, struct libmq_store *store, const char *topic,
-                  int32_t partition, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_sink_open(struct lmq_sink *sink, struct libmq_store *store, const char *topic,
+                               int32_t partition, struct libmq_error *err);
 
 /* Takes a record that the rules admit, from a batch with `codec`. */
-int lmq_sink_add(struct lmq_sink *sink, const struct libmq_message *message, enum lmq_codec codec,
-                 struct libmq_error *err);
+LMQ_UNLOCKED int lmq_sink_add(struct lmq_sink *sink, const struct libmq_message *message,
+                              enum lmq_codec codec, struct libmq_error *err);
 
 /* Sends the rest if `rc` is 0, waits, and counts what was stored. Returns the first failure. */
-int lmq_sink_close(struct lmq_sink *sink, int rc, int64_t *stored, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_sink_close(struct lmq_sink *sink, int rc, int64_t *stored,
+                                struct libmq_error *err);
 
 #endif

@@ -3,7 +3,7 @@
 #define LMQ_ADMIN_LOOKAHEAD_H
 
 #include "admin/import.h"
-#include "log/scan.h"
+#include "store/store.h"
 
 /* It starts as zeros. */
 struct lmq_lookahead {

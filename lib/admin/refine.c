@@ -36,7 +36,7 @@ static int is_well_formed(const uint8_t *data, size_t size)
 static int has_only_a_bad_header(struct lmq_survey *survey, const struct lmq_stretch *stretch)
 {
     struct lmq_scan scan;
-    lmq_scan_start(&scan, survey->log->engine->io, survey->fd, &survey->window, stretch->from,
+    lmq_scan_start(&scan, lmq_log_io(survey->log), survey->fd, &survey->window, stretch->from,
                    stretch->to);
     const int result = lmq_scan_mend(&scan);
     return result == 1 ? is_well_formed(scan.data, scan.batch.size) : result;
@@ -94,7 +94,7 @@ static int refine(struct lmq_survey *survey, struct lmq_stretch stretch)
     struct lmq_scan scan;
     int result = 0;
     for (struct lmq_mark start = stretch.to; result == 0; stretch.from = scan.at) {
-        lmq_scan_start(&scan, survey->log->engine->io, survey->fd, &survey->window, stretch.from,
+        lmq_scan_start(&scan, lmq_log_io(survey->log), survey->fd, &survey->window, stretch.from,
                        stretch.to);
         if ((result = find_run(&scan, ends_at_boundary, &start)) != 1)
             break;
@@ -107,7 +107,7 @@ static int refine(struct lmq_survey *survey, struct lmq_stretch stretch)
 
 int lmq_survey_refine(struct lmq_survey *survey, struct libmq_error *err)
 {
-    if (!survey->has_damage || survey->fd < 0 || survey->segment->swapped)
+    if (!survey->has_damage || survey->fd < 0 || lmq_segment_fault(survey->segment)->is_swapped)
         return 0;
     struct lmq_stretch *coarse = survey->stretches;
     const size_t count = survey->count;

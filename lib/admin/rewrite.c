@@ -3,8 +3,7 @@
  * leaves either file without a seal, which an open rebuilds. */
 #include "admin/survey.h"
 
-#include "log/files.h"
-#include "log/load.h"
+#include "store/store.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -85,11 +84,11 @@ static int check_gaps(const struct lmq_survey *survey, struct libmq_error *err)
     return 0;
 }
 
-static int write_files(struct lmq_survey *survey, const char *draft, const char *aside,
+static int write_files(struct lmq_survey *survey, const char *temp, const char *aside,
                        struct libmq_error *err)
 {
-    struct lmq_io *io = survey->log->engine->io;
-    struct output kept = {io, draft, -1, 0};
+    struct lmq_io *io = lmq_log_io(survey->log);
+    struct output kept = {io, temp, -1, 0};
     struct output damaged = {io, aside, -1, 0};
     int rc = check_gaps(survey, err);
     for (const struct lmq_stretch *s = survey->stretches;
@@ -100,51 +99,34 @@ static int write_files(struct lmq_survey *survey, const char *draft, const char 
     }
     rc = finish(&kept, rc, LMQ_SYNC_REWRITTEN, err);
     if ((rc = finish(&damaged, rc, LMQ_SYNC_SET_ASIDE, err)) != 0) {
-        io->remove(io, draft);
+        io->remove(io, temp);
         io->remove(io, aside);
     }
-    return rc;
-}
-
-static int describe_anew(const struct lmq_survey *survey, struct libmq_error *err)
-{
-    struct lmq_log *log = survey->log;
-    const struct lmq_summary *old = &survey->segment->summary;
-    struct lmq_segment *fresh = lmq_segment_new(&log->engine->cache, old->base);
-    if (!fresh)
-        return lmq_fail_memory(err);
-    fresh->summary.edition = old->edition;
-    int rc = lmq_summary_rebuild(log, fresh, survey->end_offset, err);
-    if (old->first_append_ms) {
-        fresh->summary.first_append_ms = old->first_append_ms;
-        fresh->summary.last_append_ms = old->last_append_ms;
-    }
-    if (rc == 0 && (rc = lmq_seal_write(log, &fresh->summary, err)) == 0)
-        lmq_index_save(log, fresh, &fresh->summary);
-    lmq_segment_drop(fresh);
     return rc;
 }
 
 int lmq_segment_rewrite(struct lmq_survey *survey, const char *aside, struct libmq_error *err)
 {
     struct lmq_log *log = survey->log;
-    struct lmq_io *io = log->engine->io;
-    const int64_t base = survey->segment->summary.base;
-    const struct lmq_path draft =
-        lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX LMQ_DRAFT_SUFFIX);
-    int rc = write_files(survey, draft.text, aside, err);
-    pthread_mutex_lock(&log->files);
-    if (rc == 0 && (rc = lmq_segment_file_remove(log, base, LMQ_SEAL_SUFFIX, err)) == 0)
-        rc = lmq_segment_file_remove(log, base, LMQ_INDEX_SUFFIX, err);
+    struct lmq_io *io = lmq_log_io(log);
+    const int64_t base = lmq_segment_summary(survey->segment)->base;
+    const struct lmq_path temp =
+        lmq_segment_path(lmq_log_name(log), base, LMQ_SEGMENT_SUFFIX LMQ_TEMP_SUFFIX);
+    int rc = write_files(survey, temp.text, aside, err);
+    lmq_files_lock(lmq_log_files(log));
+    if (rc == 0 &&
+        (rc = lmq_segment_file_remove(lmq_log_files(log), base, LMQ_SEAL_SUFFIX, err)) == 0)
+        rc = lmq_segment_file_remove(lmq_log_files(log), base, LMQ_INDEX_SUFFIX, err);
     if (rc == 0)
-        rc = lmq_directory_sync(io, log->directory, LMQ_SYNC_UNSEALED, err);
+        rc = lmq_directory_sync(io, lmq_log_name(log), LMQ_SYNC_UNSEALED, err);
     if (rc == 0)
-        rc = lmq_io_check(io->rename(io, draft.text, survey->path.text), "replace",
+        rc = lmq_io_check(io->rename(io, temp.text, survey->path.text), "replace",
                           survey->path.text, err);
     if (rc == 0)
-        rc = lmq_directory_sync(io, log->directory, LMQ_SYNC_REWRITTEN_NAME, err);
+        rc = lmq_directory_sync(io, lmq_log_name(log), LMQ_SYNC_REWRITTEN_NAME, err);
     if (rc == 0)
-        rc = describe_anew(survey, err);
-    pthread_mutex_unlock(&log->files);
+        rc = lmq_segment_reseal(lmq_log_files(log), lmq_segment_summary(survey->segment),
+                                survey->end_offset, err);
+    lmq_files_unlock(lmq_log_files(log));
     return rc;
 }

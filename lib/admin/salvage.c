@@ -3,7 +3,7 @@
  */
 #include "admin/admin.h"
 
-#include "log/files.h"
+#include "store/store.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -54,14 +54,16 @@ static int hear(void *context, const char *name)
     return 0;
 }
 
-static void report(const struct lmq_catalogue *catalogue, const char *topic, const char *what,
-                   const char *remedy)
+LMQ_UNLOCKED static void report(const struct lmq_catalogue *catalogue, const char *topic,
+                                const char *what, const char *remedy)
 {
     struct libmq_finding finding = lmq_finding(LIBMQ_FOUND_BAD_METADATA, topic, -1);
     finding.file = LMQ_CATALOGUE_NAME;
-    lmq_report(catalogue->engine, finding, LMQ_CATALOGUE_NAME ": %s%s%s%s; %s %s",
+    lmq_report(lmq_catalogue_runtime(catalogue), finding, LMQ_CATALOGUE_NAME ": %s%s%s%s; %s %s",
                *topic ? "topic \"" : "", topic, *topic ? "\" " : "", what,
-               catalogue->engine->read_only ? "a repair takes" : "the repair took", remedy);
+               lmq_runtime_is_read_only(lmq_catalogue_runtime(catalogue)) ? "a repair takes"
+                                                                          : "the repair took",
+               remedy);
 }
 
 static struct lmq_entry *find_entry(const struct lmq_catalogue_file *file, size_t count,
@@ -79,8 +81,9 @@ static bool has_id(const struct lmq_catalogue_file *file, const struct lmq_id *i
 }
 
 /* Returns whether the file changed. Its first `sorted` entries are those that it came with. */
-static bool amend(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
-                  size_t sorted, const struct witness *witness)
+LMQ_UNLOCKED static bool amend(const struct lmq_catalogue *catalogue,
+                               struct lmq_catalogue_file *file, size_t sorted,
+                               const struct witness *witness)
 {
     struct lmq_entry seen = witness->entry;
     struct lmq_entry *entry = find_entry(file, sorted, &seen);
@@ -106,10 +109,11 @@ static bool amend(const struct lmq_catalogue *catalogue, struct lmq_catalogue_fi
     return true;
 }
 
-static int amend_topics(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
-                        bool *changed, struct libmq_error *err)
+LMQ_UNLOCKED static int amend_topics(const struct lmq_catalogue *catalogue,
+                                     struct lmq_catalogue_file *file, bool *changed,
+                                     struct libmq_error *err)
 {
-    struct search search = {.io = catalogue->engine->io};
+    struct search search = {.io = lmq_runtime_io(lmq_catalogue_runtime(catalogue))};
     const int result = search.io->list(search.io, ".", hear, &search);
     int rc = result == -ECANCELED ? lmq_error_copy(err, &search.failure)
                                   : lmq_io_check(result, "list", "the store", err);
@@ -128,10 +132,11 @@ static int amend_topics(const struct lmq_catalogue *catalogue, struct lmq_catalo
     return rc;
 }
 
-static int amend_store(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
-                       bool *changed, struct libmq_error *err)
+LMQ_UNLOCKED static int amend_store(const struct lmq_catalogue *catalogue,
+                                    struct lmq_catalogue_file *file, bool *changed,
+                                    struct libmq_error *err)
 {
-    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_io *io = lmq_runtime_io(lmq_catalogue_runtime(catalogue));
     struct lmq_manifest manifest;
     const int rc = lmq_directory_identify(io, LMQ_JOURNAL_TOPIC "-0", &manifest, err);
     if (rc == LIBMQ_ECORRUPT)
@@ -164,7 +169,7 @@ int lmq_catalogue_salvage(struct lmq_catalogue *catalogue, struct libmq_error *e
 {
     struct lmq_catalogue_file file;
     struct libmq_error fault;
-    int rc = lmq_catalogue_file_read(catalogue, &file, &catalogue->stamp, &fault);
+    int rc = lmq_catalogue_begin_read(catalogue, &file, &fault);
     bool changed = rc == LIBMQ_ECORRUPT;
     if (changed) {
         file.file_mode = 0600;
@@ -177,8 +182,8 @@ int lmq_catalogue_salvage(struct lmq_catalogue *catalogue, struct libmq_error *e
     if (rc == 0)
         rc = lmq_catalogue_install(catalogue, &file, err);
     free(file.entries);
-    if (rc == 0 && changed && !catalogue->engine->read_only &&
-        (rc = keep_old_file(catalogue->engine->io, err)) == 0)
+    if (rc == 0 && changed && !lmq_runtime_is_read_only(lmq_catalogue_runtime(catalogue)) &&
+        (rc = keep_old_file(lmq_runtime_io(lmq_catalogue_runtime(catalogue)), err)) == 0)
         rc = lmq_catalogue_save(catalogue, err);
     return rc;
 }

@@ -1,7 +1,7 @@
 #include "admin/survey.h"
 
 #include "format/decoder.h"
-#include "log/files.h"
+#include "store/store.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -33,12 +33,14 @@ bool lmq_survey_add(struct lmq_survey *survey, enum lmq_condition condition, str
 static int read_index(struct lmq_survey *survey, struct marks *marks, struct libmq_error *err)
 {
     const struct lmq_log *log = survey->log;
-    const struct lmq_summary *summary = &survey->segment->summary;
-    struct lmq_io *io = log->engine->io;
-    const struct lmq_path path = lmq_segment_path(log->directory, summary->base, LMQ_INDEX_SUFFIX);
+    const struct lmq_summary *summary = lmq_segment_summary(survey->segment);
+    struct lmq_io *io = lmq_log_io(log);
+    const struct lmq_path path =
+        lmq_segment_path(lmq_log_name(log), summary->base, LMQ_INDEX_SUFFIX);
     struct lmq_buffer bytes = {0};
     /* Until a swap is finished, the index may be the old file's. */
-    if (log->upkeep.swap.edition > 0 && log->upkeep.swap.base == summary->base)
+    if (lmq_files_cleanup(lmq_log_files(log))->swap.generation > 0 &&
+        lmq_files_cleanup(lmq_log_files(log))->swap.base == summary->base)
         return 0;
     int rc = lmq_file_read(io, path.text, LMQ_MAX_METADATA_BYTES, &bytes, err);
     survey->has_index = rc == 0;
@@ -46,9 +48,10 @@ static int read_index(struct lmq_survey *survey, struct marks *marks, struct lib
         (rc = lmq_index_decode(bytes.data, bytes.size, &marks->file, err)) == LIBMQ_ECORRUPT)
         survey->index_fault = "it is damaged";
     lmq_buffer_free(&bytes);
-    if (rc == 0 && (!lmq_identity_equal(&marks->file.identity, &log->identity) ||
-                    marks->file.base != summary->base || marks->file.edition != summary->edition ||
-                    (summary->end.position > 0 && marks->file.head_crc != summary->head_crc))) {
+    if (rc == 0 &&
+        (!lmq_identity_equal(&marks->file.identity, lmq_log_identity(log)) ||
+         marks->file.base != summary->base || marks->file.generation != summary->generation ||
+         (summary->end.position > 0 && marks->file.head_crc != summary->head_crc))) {
         survey->index_fault = "it is another segment's";
         marks->file.count = 0;
     }
@@ -118,8 +121,8 @@ static int look_for_tail(struct lmq_survey *survey, struct lmq_scan scan)
 
 static int open_file(struct lmq_survey *survey, struct libmq_error *err)
 {
-    struct lmq_io *io = survey->log->engine->io;
-    survey->fd = lmq_segment_open_file(survey->segment, survey->log->directory, LMQ_OPEN_READ);
+    struct lmq_io *io = lmq_log_io(survey->log);
+    survey->fd = lmq_segment_open_file(lmq_log_files(survey->log), survey->segment, LMQ_OPEN_READ);
     const int64_t size = survey->fd < 0 ? survey->fd : io->length(io, survey->fd);
     survey->size = LMQ_MAX(size, 0);
     return size == -ENOENT ? 0 : lmq_io_check(size, "open", survey->path.text, err);
@@ -128,20 +131,21 @@ static int open_file(struct lmq_survey *survey, struct libmq_error *err)
 int lmq_survey_open(struct lmq_survey *survey, struct lmq_log *log, size_t number,
                     struct lmq_meter *meter, struct libmq_error *err)
 {
-    struct lmq_segment *segment = log->segments[number];
-    const int64_t base = segment->summary.base;
-    const bool is_last = number + 1 == log->segment_count;
+    struct lmq_segment *segment = lmq_files_segment(lmq_log_files(log), number);
+    const int64_t base = lmq_segment_summary(segment)->base;
+    const bool is_last = number + 1 == lmq_files_count(lmq_log_files(log));
     *survey = (struct lmq_survey){
         .log = log,
         .segment = segment,
-        .path = lmq_segment_path(log->directory, base, LMQ_SEGMENT_SUFFIX),
+        .path = lmq_segment_path(lmq_log_name(log), base, LMQ_SEGMENT_SUFFIX),
         .is_last = is_last,
-        .end_offset = is_last ? log->visible.offset : log->segments[number + 1]->summary.base,
+        .end_offset = is_last ? lmq_log_status(log).end
+                              : lmq_files_summary(lmq_log_files(log), number + 1)->base,
     };
     struct marks marks = {0};
     struct lmq_scan scan;
     int rc = open_file(survey, err);
-    lmq_scan_start(&scan, log->engine->io, survey->fd, &survey->window, lmq_first_mark(base),
+    lmq_scan_start(&scan, lmq_log_io(log), survey->fd, &survey->window, lmq_first_mark(base),
                    lmq_segment_end(segment));
     if (rc == 0 && survey->fd >= 0 && (rc = read_index(survey, &marks, err)) == 0)
         rc = lmq_io_check(walk(survey, &scan, &marks, meter), "read", survey->path.text, err);
@@ -157,7 +161,7 @@ int lmq_survey_open(struct lmq_survey *survey, struct lmq_log *log, size_t numbe
 
 void lmq_survey_close(struct lmq_survey *survey)
 {
-    struct lmq_io *io = survey->log->engine->io;
+    struct lmq_io *io = lmq_log_io(survey->log);
     if (survey->fd >= 0)
         io->close(io, survey->fd);
     lmq_buffer_free(&survey->window);

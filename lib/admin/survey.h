@@ -3,7 +3,7 @@
 #define LMQ_ADMIN_SURVEY_H
 
 #include "admin/admin.h"
-#include "log/scan.h"
+#include "store/store.h"
 
 enum lmq_condition {
     LMQ_INTACT,
@@ -38,8 +38,8 @@ struct lmq_survey {
 };
 
 /* Surveys the log's segment with this number. Close the survey even if this fails. */
-int lmq_survey_open(struct lmq_survey *survey, struct lmq_log *log, size_t number,
-                    struct lmq_meter *meter, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_survey_open(struct lmq_survey *survey, struct lmq_log *log, size_t number,
+                                 struct lmq_meter *meter, struct libmq_error *err);
 void lmq_survey_close(struct lmq_survey *survey);
 
 /* Looks inside the damaged stretches for batches that readers have to give up on. */
@@ -53,6 +53,7 @@ bool lmq_survey_add(struct lmq_survey *survey, enum lmq_condition condition, str
 
 /* Replaces a finished segment with its intact batches, and empty ones for the offsets that are
  * lost. Damaged bytes go to the file that `aside` names. */
-int lmq_segment_rewrite(struct lmq_survey *survey, const char *aside, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_segment_rewrite(struct lmq_survey *survey, const char *aside,
+                                     struct libmq_error *err);
 
 #endif

@@ -13,7 +13,7 @@ enum value_field {
     VALUE_BYTES = 9
 };
 
-#define FLAG_VOUCHES 1
+#define FLAG_SYNCED 1
 #define FLAG_ENROLS 2
 
 void lmq_commit_encode(const char *group, const struct lmq_commit *commit,
@@ -26,7 +26,7 @@ void lmq_commit_encode(const char *group, const struct lmq_commit *commit,
     memcpy(out->key + AT_GROUP, group, length);
     const bool enrols = commit->offset == LMQ_ENROLMENT;
     lmq_store64(out->value, enrols ? 0 : (uint64_t)commit->offset);
-    out->value[AT_FLAGS] = enrols ? FLAG_ENROLS : commit->vouches ? FLAG_VOUCHES : 0;
+    out->value[AT_FLAGS] = enrols ? FLAG_ENROLS : commit->is_synced ? FLAG_SYNCED : 0;
     if (commit->metadata.size > 0)
         memcpy(out->value + VALUE_BYTES, commit->metadata.data, commit->metadata.size);
     out->record = (struct libmq_record){
@@ -55,7 +55,7 @@ int lmq_commit_decode(const struct libmq_message *message, char group[LIBMQ_MAX_
     memcpy(&commit->topic, key + AT_TOPIC, sizeof commit->topic);
     commit->partition = (int32_t)lmq_load32(key + AT_PARTITION);
     commit->offset = value ? (int64_t)lmq_load64(value) : LIBMQ_OFFSET_NONE;
-    commit->vouches = value && value[AT_FLAGS] & FLAG_VOUCHES;
+    commit->is_synced = value && value[AT_FLAGS] & FLAG_SYNCED;
     commit->metadata = (struct libmq_bytes){value ? value + VALUE_BYTES : NULL,
                                             value ? message->value.size - VALUE_BYTES : 0};
     const bool sound = strlen(group) == length && commit->partition >= 0 &&

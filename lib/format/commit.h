@@ -14,7 +14,7 @@ struct lmq_commit {
     struct lmq_id topic;
     int32_t partition;
     int64_t offset; /* LIBMQ_OFFSET_NONE deletes the commit */
-    bool vouches;   /* the records before `offset` were synced, so they can't be a torn tail */
+    bool is_synced; /* the records before `offset` were synced, so they can't be a torn tail */
     struct libmq_bytes metadata;
 };
 

@@ -4,7 +4,7 @@
 #ifndef LMQ_FORMAT_JOURNAL_H
 #define LMQ_FORMAT_JOURNAL_H
 
-#include "format/ledger.h"
+#include "format/producer_table.h"
 
 /* The first byte of a key. */
 enum lmq_journal_kind {

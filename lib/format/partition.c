@@ -66,7 +66,7 @@ static void put_summary(struct lmq_buffer *out, const struct lmq_summary *summar
     lmq_put_varint(out, summary->first_append_ms);
     lmq_put_varint(out, summary->last_append_ms);
     lmq_put_varint(out, summary->head_crc);
-    lmq_put_varint(out, summary->edition);
+    lmq_put_varint(out, summary->generation);
     lmq_put_varint(out, summary->stamped_end);
 }
 
@@ -80,42 +80,42 @@ static void take_summary(struct lmq_input *in, struct lmq_summary *summary)
     summary->first_append_ms = lmq_take_varint(in, 0, INT64_MAX);
     summary->last_append_ms = lmq_take_varint(in, 0, INT64_MAX);
     summary->head_crc = (uint32_t)lmq_take_varint(in, 0, UINT32_MAX);
-    summary->edition = lmq_take_varint(in, 0, MAX_COUNT);
+    summary->generation = lmq_take_varint(in, 0, MAX_COUNT);
     summary->stamped_end = lmq_take_varint(in, 0, summary->end.offset);
 }
 
-static void put_upkeep(struct lmq_buffer *out, const struct lmq_upkeep *upkeep)
+static void put_cleanup(struct lmq_buffer *out, const struct lmq_cleanup_state *cleanup)
 {
-    lmq_put_varint(out, upkeep->edition);
+    lmq_put_varint(out, cleanup->generation);
     for (size_t i = 0; i < LMQ_CAUSES; i++)
-        lmq_put_varint(out, upkeep->removed[i]);
-    lmq_put_varint(out, upkeep->sparse_end);
-    lmq_put_varint(out, upkeep->compacted_end);
-    lmq_put_varint(out, upkeep->tombstones_end);
-    lmq_put_varint(out, upkeep->tombstones_ms);
-    lmq_put_varint(out, upkeep->purged_end);
-    lmq_put_varint(out, upkeep->idle_head);
-    lmq_put_varint(out, upkeep->swap.edition > 0);
-    if (upkeep->swap.edition > 0)
-        put_summary(out, &upkeep->swap);
+        lmq_put_varint(out, cleanup->removed[i]);
+    lmq_put_varint(out, cleanup->sparse_end);
+    lmq_put_varint(out, cleanup->compacted_end);
+    lmq_put_varint(out, cleanup->tombstones_end);
+    lmq_put_varint(out, cleanup->tombstones_ms);
+    lmq_put_varint(out, cleanup->purged_end);
+    lmq_put_varint(out, cleanup->idle_head);
+    lmq_put_varint(out, cleanup->swap.generation > 0);
+    if (cleanup->swap.generation > 0)
+        put_summary(out, &cleanup->swap);
 }
 
-static void take_upkeep(struct lmq_input *in, struct lmq_upkeep *upkeep)
+static void take_cleanup(struct lmq_input *in, struct lmq_cleanup_state *cleanup)
 {
     int64_t removed = 0;
-    upkeep->edition = lmq_take_varint(in, 0, MAX_COUNT);
+    cleanup->generation = lmq_take_varint(in, 0, MAX_COUNT);
     for (size_t i = 0; i < LMQ_CAUSES; i++)
-        removed += upkeep->removed[i] = lmq_take_varint(in, 0, INT64_MAX - removed);
-    upkeep->sparse_end = lmq_take_varint(in, 0, INT64_MAX);
-    upkeep->compacted_end = lmq_take_varint(in, 0, INT64_MAX);
-    upkeep->tombstones_end = lmq_take_varint(in, 0, upkeep->compacted_end);
-    upkeep->tombstones_ms = lmq_take_varint(in, 0, MAX_COUNT);
-    upkeep->purged_end = lmq_take_varint(in, 0, upkeep->compacted_end);
-    upkeep->idle_head = lmq_take_varint(in, 0, INT64_MAX);
+        removed += cleanup->removed[i] = lmq_take_varint(in, 0, INT64_MAX - removed);
+    cleanup->sparse_end = lmq_take_varint(in, 0, INT64_MAX);
+    cleanup->compacted_end = lmq_take_varint(in, 0, INT64_MAX);
+    cleanup->tombstones_end = lmq_take_varint(in, 0, cleanup->compacted_end);
+    cleanup->tombstones_ms = lmq_take_varint(in, 0, MAX_COUNT);
+    cleanup->purged_end = lmq_take_varint(in, 0, cleanup->compacted_end);
+    cleanup->idle_head = lmq_take_varint(in, 0, INT64_MAX);
     if (!lmq_take_varint(in, 0, 1))
         return;
-    take_summary(in, &upkeep->swap);
-    if (upkeep->swap.edition == 0 || upkeep->swap.edition != upkeep->edition)
+    take_summary(in, &cleanup->swap);
+    if (cleanup->swap.generation == 0 || cleanup->swap.generation != cleanup->generation)
         in->failed = true;
 }
 
@@ -125,7 +125,7 @@ int lmq_manifest_encode(const struct lmq_manifest *manifest, struct lmq_buffer *
     lmq_identity_begin(out, MANIFEST_MAGIC, &manifest->identity);
     lmq_put_varint(out, manifest->partitioner);
     lmq_put_varint(out, manifest->start);
-    put_upkeep(out, &manifest->upkeep);
+    put_cleanup(out, &manifest->cleanup);
     lmq_put_varint(out, (int64_t)manifest->count);
     for (size_t i = 0; i < manifest->count; i++)
         lmq_put_varint(out, manifest->bases[i] - (i ? manifest->bases[i - 1] : 0));
@@ -142,7 +142,7 @@ int lmq_manifest_decode(const uint8_t *data, size_t size, struct lmq_manifest *m
         return rc;
     manifest->partitioner = (int32_t)lmq_take_varint(&in, 0, INT32_MAX);
     manifest->start = lmq_take_varint(&in, 0, INT64_MAX);
-    take_upkeep(&in, &manifest->upkeep);
+    take_cleanup(&in, &manifest->cleanup);
     const size_t count = lmq_take_count(&in);
     int64_t *bases = calloc(count + 1, sizeof *bases);
     if (!bases)
@@ -150,10 +150,10 @@ int lmq_manifest_decode(const uint8_t *data, size_t size, struct lmq_manifest *m
     for (size_t i = 0; i < count; i++)
         bases[i] = take_rising(&in, i ? bases[i - 1] : 0, i ? 1 : 0, INT64_MAX - 1);
     /* Only a finished segment is rewritten. */
-    bool has_swap = manifest->upkeep.swap.edition == 0;
+    bool has_swap = manifest->cleanup.swap.generation == 0;
     for (size_t i = 0; i + 1 < count; i++)
-        has_swap |= bases[i] == manifest->upkeep.swap.base &&
-                    bases[i + 1] == manifest->upkeep.swap.end.offset;
+        has_swap |= bases[i] == manifest->cleanup.swap.base &&
+                    bases[i + 1] == manifest->cleanup.swap.end.offset;
     if (count == 0 || manifest->start < bases[0] || !has_swap)
         in.failed = true;
     if ((rc = lmq_envelope_close(&in, err)) != 0) {
@@ -256,7 +256,7 @@ int lmq_index_encode(const struct lmq_index_file *index, struct lmq_buffer *out,
     lmq_identity_begin(out, INDEX_MAGIC, &index->identity);
     lmq_put_varint(out, index->base);
     lmq_put_varint(out, index->head_crc);
-    lmq_put_varint(out, index->edition);
+    lmq_put_varint(out, index->generation);
     lmq_put_varint(out, (int64_t)index->count);
     for (size_t i = 0; i < index->count; i++)
         put_mark(out, index->marks[i], i ? index->marks[i - 1] : lmq_first_mark(index->base));
@@ -273,7 +273,7 @@ int lmq_index_decode(const uint8_t *data, size_t size, struct lmq_index_file *in
         return rc;
     index->base = lmq_take_varint(&in, 0, INT64_MAX);
     index->head_crc = (uint32_t)lmq_take_varint(&in, 0, UINT32_MAX);
-    index->edition = lmq_take_varint(&in, 0, MAX_COUNT);
+    index->generation = lmq_take_varint(&in, 0, MAX_COUNT);
     const size_t count = lmq_take_count(&in);
     struct lmq_mark *marks = calloc(count + 1, sizeof *marks);
     if (!marks)

@@ -7,6 +7,9 @@
 #include "format/envelope.h"
 #include "format/id.h"
 
+/* A little under a full batch, so that each full batch gets a mark in the index. */
+#define LMQ_INDEX_INTERVAL 57344
+
 /* Says whose a file is, so that one from another partition or an earlier topic is noticed. */
 struct lmq_identity {
     struct lmq_id topic;
@@ -42,7 +45,7 @@ struct lmq_summary {
     int64_t first_append_ms;
     int64_t last_append_ms;
     uint32_t head_crc;   /* of the first batch, to notice another file under this name */
-    int64_t edition;     /* 0 as it was appended; else the number of the rewrite that made it */
+    int64_t generation;  /* 0 as it was appended; else the number of the rewrite that made it */
     int64_t stamped_end; /* of the last batch with a producer id, or 0 */
 };
 
@@ -56,23 +59,24 @@ enum lmq_cause {
 };
 
 /* What retention and compaction have done to a partition. */
-struct lmq_upkeep {
-    int64_t edition; /* counts rewrites */
+struct lmq_cleanup_state {
+    int64_t generation; /* counts rewrites */
     int64_t removed[LMQ_CAUSES];
-    int64_t sparse_end;      /* before it an offset may have no record */
-    int64_t compacted_end;   /* before it no two records have one key */
-    int64_t tombstones_end;  /* those before it have been all that is left of their keys */
-    int64_t tombstones_ms;   /* since then */
-    int64_t purged_end;      /* before it, tombstones may be gone */
-    struct lmq_summary swap; /* of a rewritten segment that may not be in place; else edition 0 */
-    int64_t idle_head;       /* offsets just before the start that had nothing for a reader */
+    int64_t sparse_end;     /* before it an offset may have no record */
+    int64_t compacted_end;  /* before it no two records have one key */
+    int64_t tombstones_end; /* those before it have been all that is left of their keys */
+    int64_t tombstones_ms;  /* since then */
+    int64_t purged_end;     /* before it, tombstones may be gone */
+    struct lmq_summary
+        swap;          /* of a rewritten segment that may not be in place; else generation 0 */
+    int64_t idle_head; /* offsets just before the start that had nothing for a reader */
 };
 
 struct lmq_manifest {
     struct lmq_identity identity;
     int32_t partitioner; /* the topic's, so that a lost catalogue does not move its keys */
     int64_t start;
-    struct lmq_upkeep upkeep;
+    struct lmq_cleanup_state cleanup;
     int64_t *bases; /* rising; at least one. The decoder allocates it */
     size_t count;
 };
@@ -116,7 +120,7 @@ struct lmq_index_file {
     struct lmq_identity identity;
     int64_t base;
     uint32_t head_crc;
-    int64_t edition;
+    int64_t generation;
     struct lmq_mark *marks; /* rising. The decoder allocates it */
     size_t count;
 };

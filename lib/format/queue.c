@@ -11,7 +11,7 @@
 #define MS_PER_S 1000
 #define MAX_DUE_MS (INT64_MAX / 2)
 
-enum charter_flag {
+enum definition_flag {
     FLAG_ORDERED = 1,
     FLAG_CATCH_ALL = 2,
     FLAG_START_AT_END = 4
@@ -71,7 +71,7 @@ static void put_between(struct lmq_buffer *pairs, struct lmq_queue_key key, cons
     lmq_queue_put(pairs, key, (struct libmq_bytes){value, (size_t)(end - value)});
 }
 
-/* ---- Charters ---- */
+/* ---- Definitions ---- */
 
 static void put_set(struct lmq_buffer *out, const struct lmq_buffer *set)
 {
@@ -79,30 +79,32 @@ static void put_set(struct lmq_buffer *out, const struct lmq_buffer *set)
     lmq_put(out, set->data, set->size);
 }
 
-void lmq_charter_encode(uint64_t queue, const struct lmq_charter *charter, struct lmq_buffer *pairs)
+void lmq_queue_definition_encode(uint64_t queue, const struct lmq_queue_definition *definition,
+                                 struct lmq_buffer *pairs)
 {
     struct key_bytes key;
     struct lmq_buffer out = {0};
-    lmq_put_text(&out, charter->name);
-    lmq_put_text(&out, charter->dead_letter_topic);
-    lmq_put(&out, &charter->topic, sizeof charter->topic);
-    lmq_put_varint(&out, charter->rank);
-    lmq_put_varint(&out, charter->lease_ms);
-    lmq_put_varint(&out, charter->backoff_ms);
-    lmq_put_varint(&out, charter->max_backoff_ms);
-    lmq_put_varint(&out, charter->dedupe_ms);
-    lmq_put_varint(&out, charter->dedupe_count);
-    lmq_put_varint(&out, charter->max_attempts);
-    lmq_put_varint(&out, charter->ordered * FLAG_ORDERED | charter->catch_all * FLAG_CATCH_ALL |
-                             charter->start_at_end * FLAG_START_AT_END);
-    lmq_put_varint(&out, (int64_t)charter->era_count);
-    for (const struct lmq_era *era = charter->eras; era < charter->eras + charter->era_count;
-         era++) {
-        lmq_put_varint(&out, (int64_t)era->start_count);
-        for (size_t i = 0; i < era->start_count; i++)
-            lmq_put_varint(&out, era->starts[i]);
-        put_set(&out, &era->bindings);
-        put_set(&out, &era->others);
+    lmq_put_text(&out, definition->name);
+    lmq_put_text(&out, definition->dead_letter_topic);
+    lmq_put(&out, &definition->topic, sizeof definition->topic);
+    lmq_put_varint(&out, definition->rank);
+    lmq_put_varint(&out, definition->lease_ms);
+    lmq_put_varint(&out, definition->backoff_ms);
+    lmq_put_varint(&out, definition->max_backoff_ms);
+    lmq_put_varint(&out, definition->dedupe_ms);
+    lmq_put_varint(&out, definition->dedupe_count);
+    lmq_put_varint(&out, definition->max_attempts);
+    lmq_put_varint(&out, definition->ordered * FLAG_ORDERED |
+                             definition->catch_all * FLAG_CATCH_ALL |
+                             definition->start_at_end * FLAG_START_AT_END);
+    lmq_put_varint(&out, (int64_t)definition->version_count);
+    for (const struct lmq_bindings_version *version = definition->versions;
+         version < definition->versions + definition->version_count; version++) {
+        lmq_put_varint(&out, (int64_t)version->start_count);
+        for (size_t i = 0; i < version->start_count; i++)
+            lmq_put_varint(&out, version->starts[i]);
+        put_set(&out, &version->bindings);
+        put_set(&out, &version->others);
     }
     lmq_pair_put_buffer(pairs, store_key(&key, (struct lmq_queue_key){LMQ_KIND_QUEUE, queue, 0, 0}),
                         &out);
@@ -120,58 +122,58 @@ static bool take_set(struct lmq_input *in, struct lmq_buffer *set)
     return true;
 }
 
-static bool take_era(struct lmq_input *in, struct lmq_era *era)
+static bool take_version(struct lmq_input *in, struct lmq_bindings_version *version)
 {
-    era->start_count = lmq_take_count(in);
-    if (!(era->starts = calloc(era->start_count + 1, sizeof *era->starts)))
+    version->start_count = lmq_take_count(in);
+    if (!(version->starts = calloc(version->start_count + 1, sizeof *version->starts)))
         return false;
-    for (size_t i = 0; i < era->start_count; i++)
-        era->starts[i] = lmq_take_varint(in, 0, INT64_MAX - 1);
-    return take_set(in, &era->bindings) && take_set(in, &era->others);
+    for (size_t i = 0; i < version->start_count; i++)
+        version->starts[i] = lmq_take_varint(in, 0, INT64_MAX - 1);
+    return take_set(in, &version->bindings) && take_set(in, &version->others);
 }
 
-int lmq_charter_decode(struct libmq_bytes value, struct lmq_charter *charter)
+int lmq_queue_definition_decode(struct libmq_bytes value, struct lmq_queue_definition *definition)
 {
     struct lmq_input in = lmq_input_of(value);
-    *charter = (struct lmq_charter){0};
-    lmq_take_text(&in, charter->name, sizeof charter->name);
-    lmq_take_text(&in, charter->dead_letter_topic, sizeof charter->dead_letter_topic);
-    lmq_take(&in, &charter->topic, sizeof charter->topic);
-    charter->rank = lmq_take_varint(&in, 0, INT64_MAX / 2);
-    charter->lease_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
-    charter->backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
-    charter->max_backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
-    charter->dedupe_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
-    charter->dedupe_count = (int32_t)lmq_take_varint(&in, 1, LIBMQ_MAX_DEDUPE_COUNT);
-    charter->max_attempts = (int32_t)lmq_take_varint(&in, LIBMQ_UNLIMITED, LIBMQ_MAX_ATTEMPTS);
+    *definition = (struct lmq_queue_definition){0};
+    lmq_take_text(&in, definition->name, sizeof definition->name);
+    lmq_take_text(&in, definition->dead_letter_topic, sizeof definition->dead_letter_topic);
+    lmq_take(&in, &definition->topic, sizeof definition->topic);
+    definition->rank = lmq_take_varint(&in, 0, INT64_MAX / 2);
+    definition->lease_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    definition->backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    definition->max_backoff_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    definition->dedupe_ms = lmq_take_varint(&in, 1, LMQ_MAX_PERIOD_MS);
+    definition->dedupe_count = (int32_t)lmq_take_varint(&in, 1, LIBMQ_MAX_DEDUPE_COUNT);
+    definition->max_attempts = (int32_t)lmq_take_varint(&in, LIBMQ_UNLIMITED, LIBMQ_MAX_ATTEMPTS);
     const int64_t flags = lmq_take_varint(&in, 0, 2 * FLAG_START_AT_END - 1);
-    charter->ordered = flags & FLAG_ORDERED;
-    charter->catch_all = flags & FLAG_CATCH_ALL;
-    charter->start_at_end = flags & FLAG_START_AT_END;
+    definition->ordered = flags & FLAG_ORDERED;
+    definition->catch_all = flags & FLAG_CATCH_ALL;
+    definition->start_at_end = flags & FLAG_START_AT_END;
     const size_t count = lmq_take_count(&in);
-    if (!(charter->eras = calloc(count + 1, sizeof *charter->eras)))
+    if (!(definition->versions = calloc(count + 1, sizeof *definition->versions)))
         return LIBMQ_ENOMEM;
-    while (charter->era_count < count && !in.failed)
-        if (!take_era(&in, &charter->eras[charter->era_count++]))
+    while (definition->version_count < count && !in.failed)
+        if (!take_version(&in, &definition->versions[definition->version_count++]))
             return LIBMQ_ENOMEM;
-    return lmq_input_done(&in) && count > 0 && charter->name[0] && charter->max_attempts != 0
+    return lmq_input_done(&in) && count > 0 && definition->name[0] && definition->max_attempts != 0
                ? 0
                : LIBMQ_ECORRUPT;
 }
 
-void lmq_era_free(struct lmq_era *era)
+void lmq_bindings_version_free(struct lmq_bindings_version *version)
 {
-    free(era->starts);
-    lmq_buffer_free(&era->bindings);
-    lmq_buffer_free(&era->others);
+    free(version->starts);
+    lmq_buffer_free(&version->bindings);
+    lmq_buffer_free(&version->others);
 }
 
-void lmq_charter_free(struct lmq_charter *charter)
+void lmq_queue_definition_free(struct lmq_queue_definition *definition)
 {
-    while (charter->era_count > 0)
-        lmq_era_free(&charter->eras[--charter->era_count]);
-    free(charter->eras);
-    charter->eras = NULL;
+    while (definition->version_count > 0)
+        lmq_bindings_version_free(&definition->versions[--definition->version_count]);
+    free(definition->versions);
+    definition->versions = NULL;
 }
 
 /* ---- Progress ---- */

@@ -20,14 +20,14 @@ void lmq_queue_put(struct lmq_buffer *pairs, struct lmq_queue_key key, struct li
 
 /* A queue's bindings, from some offsets on. Its backlog is only a count, so it must be able to tell
  * again which records it took. */
-struct lmq_era {
+struct lmq_bindings_version {
     int64_t *starts; /* by partition; 0 for any further ones */
     size_t start_count;
     struct lmq_buffer bindings;
     struct lmq_buffer others; /* of a catch-all: those of the topic's other queues */
 };
 
-struct lmq_charter {
+struct lmq_queue_definition {
     char name[LIBMQ_MAX_QUEUE_NAME + 1];
     char dead_letter_topic[LIBMQ_MAX_TOPIC_NAME + 1];
     struct lmq_id topic;
@@ -41,27 +41,29 @@ struct lmq_charter {
     bool ordered;
     bool catch_all;
     bool start_at_end;
-    struct lmq_era *eras; /* at least one, oldest first */
-    size_t era_count;
+    struct lmq_bindings_version *versions; /* at least one, oldest first */
+    size_t version_count;
 };
 
-static inline struct lmq_era *lmq_latest_era(const struct lmq_charter *charter)
+static inline struct lmq_bindings_version *
+lmq_latest_version(const struct lmq_queue_definition *definition)
 {
-    return &charter->eras[charter->era_count - 1];
+    return &definition->versions[definition->version_count - 1];
 }
 
-static inline int64_t lmq_era_start(const struct lmq_era *era, int32_t partition)
+static inline int64_t lmq_bindings_version_start(const struct lmq_bindings_version *version,
+                                                 int32_t partition)
 {
-    return (size_t)partition < era->start_count ? era->starts[partition] : 0;
+    return (size_t)partition < version->start_count ? version->starts[partition] : 0;
 }
 
-void lmq_charter_encode(uint64_t queue, const struct lmq_charter *charter,
-                        struct lmq_buffer *pairs);
+void lmq_queue_definition_encode(uint64_t queue, const struct lmq_queue_definition *definition,
+                                 struct lmq_buffer *pairs);
 
 /* May return LIBMQ_ENOMEM too. Free it even after a failure. */
-int lmq_charter_decode(struct libmq_bytes value, struct lmq_charter *charter);
-void lmq_charter_free(struct lmq_charter *charter);
-void lmq_era_free(struct lmq_era *era);
+int lmq_queue_definition_decode(struct libmq_bytes value, struct lmq_queue_definition *definition);
+void lmq_queue_definition_free(struct lmq_queue_definition *definition);
+void lmq_bindings_version_free(struct lmq_bindings_version *version);
 
 enum lmq_tally {
     LMQ_TALLY_COMPLETED,

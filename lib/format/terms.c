@@ -106,29 +106,33 @@ void lmq_terms_read(const struct libmq_message *message, struct lmq_terms *terms
     }
 }
 
-bool lmq_dress_start(struct lmq_dress *dress, const struct libmq_header *headers, size_t count,
-                     enum lmq_term dropped)
+bool lmq_option_headers_start(struct lmq_option_headers *option_headers,
+                              const struct libmq_header *headers, size_t count,
+                              enum lmq_term dropped)
 {
-    if (!lmq_grow(&dress->headers, &dress->capacity, count + LMQ_NO_TERM, sizeof *dress->headers))
+    if (!lmq_grow(&option_headers->headers, &option_headers->capacity, count + LMQ_NO_TERM,
+                  sizeof *option_headers->headers))
         return false;
-    dress->count = 0;
+    option_headers->count = 0;
     for (size_t i = 0; i < count; i++) {
         const enum lmq_term term = lmq_term_of(headers[i].name);
         if (term < dropped || term == LMQ_NO_TERM)
-            dress->headers[dress->count++] = headers[i];
+            option_headers->headers[option_headers->count++] = headers[i];
     }
     return true;
 }
 
-void lmq_dress_add_text(struct lmq_dress *dress, enum lmq_term term, const char *text)
+void lmq_option_headers_add_text(struct lmq_option_headers *option_headers, enum lmq_term term,
+                                 const char *text)
 {
     if (text)
-        dress->headers[dress->count++] =
+        option_headers->headers[option_headers->count++] =
             (struct libmq_header){known[term].name, {text, strlen(text)}};
 }
 
-void lmq_dress_add_number(struct lmq_dress *dress, enum lmq_term term, int64_t number)
+void lmq_option_headers_add_number(struct lmq_option_headers *option_headers, enum lmq_term term,
+                                   int64_t number)
 {
-    snprintf(dress->digits[term], sizeof dress->digits[term], "%" PRId64, number);
-    lmq_dress_add_text(dress, term, dress->digits[term]);
+    snprintf(option_headers->digits[term], sizeof option_headers->digits[term], "%" PRId64, number);
+    lmq_option_headers_add_text(option_headers, term, option_headers->digits[term]);
 }

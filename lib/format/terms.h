@@ -61,7 +61,7 @@ static inline bool lmq_terms_delay(const struct lmq_terms *terms)
 void lmq_terms_read(const struct libmq_message *message, struct lmq_terms *terms);
 
 /* Headers in the making: someone else's, and then terms. Zeroed memory is an empty one. */
-struct lmq_dress {
+struct lmq_option_headers {
     struct libmq_header *headers;
     size_t count;
     size_t capacity;
@@ -69,11 +69,14 @@ struct lmq_dress {
 };
 
 /* Starts anew from these headers, less the terms from `dropped` on. False if there is no memory. */
-bool lmq_dress_start(struct lmq_dress *dress, const struct libmq_header *headers, size_t count,
-                     enum lmq_term dropped);
+bool lmq_option_headers_start(struct lmq_option_headers *option_headers,
+                              const struct libmq_header *headers, size_t count,
+                              enum lmq_term dropped);
 
 /* Each term may be added once. The first borrows `text`, and adds nothing for NULL. */
-void lmq_dress_add_text(struct lmq_dress *dress, enum lmq_term term, const char *text);
-void lmq_dress_add_number(struct lmq_dress *dress, enum lmq_term term, int64_t number);
+void lmq_option_headers_add_text(struct lmq_option_headers *option_headers, enum lmq_term term,
+                                 const char *text);
+void lmq_option_headers_add_number(struct lmq_option_headers *option_headers, enum lmq_term term,
+                                   int64_t number);
 
 #endif

@@ -1,53 +1,20 @@
-/* Membership, and the passing of seats from their owners to their targets. */
-#include "group/group.h"
+/* Giving a group topic's partitions to its subscribers, as those come and go. */
+#include "group/private.h"
 
-#include "base/error.h"
-
-void lmq_seat_hand_over(struct lmq_seat *seat)
+void lmq_group_topic_hand_over(struct lmq_group_topic *group_topic)
 {
-    if (seat->owner == seat->target)
-        return;
-    if (seat->owner) {
-        seat->owner->member->changed(seat->owner->member);
-        if (seat->busy || seat->told)
-            return;
-        seat->owner = NULL;
-    }
-    if (seat->committing > 0 || !seat->target)
-        return;
-    seat->owner = seat->target;
-    seat->tenure++;
-    seat->owner->member->changed(seat->owner->member);
+    for (size_t i = 0; i < group_topic->partition_count; i++)
+        lmq_group_partition_hand_over(&group_topic->partitions[i]);
 }
 
-void lmq_share_hand_over(struct lmq_share *share)
-{
-    for (size_t i = 0; i < share->seat_count; i++)
-        lmq_seat_hand_over(&share->seats[i]);
-}
-
-void lmq_seat_yield(struct lmq_seat *seat)
-{
-    seat->busy = false;
-    if (!seat->told)
-        lmq_seat_hand_over(seat);
-}
-
-void lmq_seat_release(struct lmq_seat *seat)
-{
-    seat->owner = NULL;
-    seat->busy = seat->told = false;
-    lmq_seat_hand_over(seat);
-}
-
-static void deal_all(const struct lmq_group *group)
+LMQ_LOCKED static void deal_all(const struct lmq_group *group)
 {
     uint64_t last = 0;
-    for (size_t i = 0; i < group->shares.count; i++) {
-        struct lmq_share *share = group->shares.rows[i].item;
-        if (share->subscribers.first && !share->forgotten) {
-            lmq_assign_round_robin(share, &last);
-            lmq_share_hand_over(share);
+    for (size_t i = 0; i < group->topics_read.count; i++) {
+        struct lmq_group_topic *group_topic = group->topics_read.rows[i].item;
+        if (group_topic->subscribers.first && !group_topic->forgotten) {
+            lmq_assign_round_robin(group_topic, &last);
+            lmq_group_topic_hand_over(group_topic);
         }
     }
 }
@@ -59,77 +26,68 @@ void lmq_group_start_generation(struct lmq_group *group)
     group->is_unplaced = group->assignor >= LIBMQ_ASSIGN_CALLBACK;
     /* Any member may be the one to run the callback, or to tell its host. */
     if (group->assignor >= LIBMQ_ASSIGN_CALLBACK)
-        LMQ_LIST_EACH (member, &group->roll, struct lmq_member, link)
+        LMQ_LIST_EACH (member, &group->member_list, struct lmq_member, link)
             member->changed(member);
 }
 
-void lmq_share_balance(struct lmq_share *share)
+void lmq_group_topic_balance(struct lmq_group_topic *group_topic)
 {
-    struct lmq_group *group = share->group;
-    share->balanced_count = share->seat_count;
+    struct lmq_group *group = group_topic->group;
+    group_topic->balanced_count = group_topic->partition_count;
     group->rebalances++;
     lmq_group_start_generation(group);
     if (group->assignor == LIBMQ_ASSIGN_ROUND_ROBIN)
         deal_all(group);
-    else if (group->assignor == LIBMQ_ASSIGN_STICKY && share->subscribers.first)
-        lmq_assign_sticky(share);
-    else if (group->assignor == LIBMQ_ASSIGN_RANGE && share->subscribers.first)
-        lmq_assign_range(share);
-    lmq_share_hand_over(share);
+    else if (group->assignor == LIBMQ_ASSIGN_STICKY && group_topic->subscribers.first)
+        lmq_assign_sticky(group_topic);
+    else if (group->assignor == LIBMQ_ASSIGN_RANGE && group_topic->subscribers.first)
+        lmq_assign_range(group_topic);
+    lmq_group_topic_hand_over(group_topic);
 }
 
-void lmq_share_join(struct lmq_share *share, struct lmq_subscriber *subscriber)
+void lmq_group_topic_join(struct lmq_group_topic *group_topic, struct lmq_subscriber *subscriber)
 {
-    struct lmq_link *before = share->subscribers.last;
+    struct lmq_link *before = group_topic->subscribers.last;
     while (before &&
            LMQ_OWNER(before, struct lmq_subscriber, link)->member->id > subscriber->member->id)
         before = before->previous;
-    lmq_list_insert(&share->subscribers, before, &subscriber->link);
-    lmq_share_balance(share);
+    lmq_list_insert(&group_topic->subscribers, before, &subscriber->link);
+    lmq_group_topic_balance(group_topic);
 }
 
-void lmq_share_leave(struct lmq_share *share, struct lmq_subscriber *subscriber)
+void lmq_group_topic_leave(struct lmq_group_topic *group_topic, struct lmq_subscriber *subscriber)
 {
     lmq_list_remove(&subscriber->link);
-    for (size_t i = 0; i < share->seat_count; i++) {
-        struct lmq_seat *seat = &share->seats[i];
-        if (seat->owner == subscriber) {
-            seat->owner = NULL;
-            seat->busy = seat->told = false;
+    for (size_t i = 0; i < group_topic->partition_count; i++) {
+        struct lmq_group_partition *part = &group_topic->partitions[i];
+        if (part->owner == subscriber) {
+            part->owner = NULL;
+            part->busy = part->told = false;
         }
-        /* A seat that was on its way to the leaver can stay where it is. */
-        if (seat->target == subscriber)
-            lmq_seat_retarget(seat, seat->owner);
+        /* A partition that was on its way to the leaver can stay where it is. */
+        if (part->target == subscriber)
+            lmq_group_partition_retarget(part, part->owner);
     }
-    lmq_share_balance(share);
+    lmq_group_topic_balance(group_topic);
 }
 
-void lmq_share_drop_sharer(struct lmq_share *share)
+void lmq_group_topic_drop_subscription(struct lmq_group_topic *group_topic)
 {
-    if (--share->sharers == 0)
-        for (size_t i = 0; i < share->seat_count; i++)
-            share->seats[i].initial = LIBMQ_OFFSET_NONE;
+    if (--group_topic->subscriptions == 0)
+        for (size_t i = 0; i < group_topic->partition_count; i++)
+            group_topic->partitions[i].initial = LIBMQ_OFFSET_NONE;
 }
 
-int lmq_group_join(struct lmq_group *group, struct lmq_member *member, enum libmq_assignor assignor,
-                   struct libmq_error *err)
+void lmq_group_topic_assign_new_partitions(struct lmq_group_topic *group_topic)
 {
-    if (group->members > 0 && group->assignor != assignor)
-        return lmq_fail(err, LIBMQ_EINVAL, "the members of group %s use another assignor",
-                        lmq_quote(group->name).text);
-    group->assignor = assignor;
-    lmq_group_start_generation(group);
-    group->members++;
-    member->group = group;
-    member->id = ++group->groups->last_number;
-    lmq_list_push(&group->roll, &member->link);
-    return 0;
+    if (group_topic->partition_count > group_topic->balanced_count)
+        lmq_group_topic_balance(group_topic);
 }
 
-void lmq_group_leave(struct lmq_member *member)
+void lmq_group_topic_offer_start(struct lmq_group_topic *group_topic, int32_t partition,
+                                 int64_t offset, bool is_end)
 {
-    lmq_list_remove(&member->link);
-    member->group->members--;
-    lmq_group_start_generation(member->group);
-    lmq_group_release(member->group);
+    if (group_topic->partitions[partition].initial == LIBMQ_OFFSET_NONE)
+        group_topic->partitions[partition].initial = offset;
+    group_topic->group->has_unstored_starts |= is_end;
 }

@@ -1,4 +1,4 @@
-#include "group/group.h"
+#include "group/private.h"
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -8,12 +8,44 @@
 
 #include <stdlib.h>
 
+struct lmq_groups *lmq_groups_new(const struct lmq_catalogue *catalogue,
+                                  const struct lmq_journal *journal)
+{
+    struct lmq_groups *groups = malloc(sizeof *groups);
+    if (groups)
+        *groups = (struct lmq_groups){.runtime = lmq_catalogue_runtime(catalogue),
+                                      .catalogue = catalogue,
+                                      .journal = journal};
+    return groups;
+}
+
+LMQ_UNCHECKED void lmq_groups_free(struct lmq_groups *groups)
+{
+    if (groups)
+        lmq_table_free(&groups->by_name);
+    free(groups);
+}
+
+const struct lmq_table *lmq_groups_by_name(const struct lmq_groups *groups)
+{
+    return &groups->by_name;
+}
+
+int lmq_group_find(const struct lmq_groups *groups, const char *name, struct lmq_group **group,
+                   struct libmq_error *err)
+{
+    if ((*group = lmq_table_find(&groups->by_name, name)))
+        return 0;
+    return lmq_fail(err, LIBMQ_ENOGROUP, "there is no group %s: none has a member or a commit",
+                    lmq_quote(name).text);
+}
+
 int lmq_group_name_check(const char *name, struct libmq_error *err)
 {
     return lmq_name_check("group", name, LIBMQ_MAX_GROUP_NAME, err);
 }
 
-struct lmq_group *lmq_group_get(struct lmq_groups *groups, const char *name)
+static struct lmq_group *get_group(struct lmq_groups *groups, const char *name)
 {
     struct lmq_group *group = lmq_table_find(&groups->by_name, name);
     const size_t size = strlen(name) + 1;
@@ -26,92 +58,86 @@ struct lmq_group *lmq_group_get(struct lmq_groups *groups, const char *name)
     return group;
 }
 
-void lmq_group_release(struct lmq_group *group)
+LMQ_LOCKED static void release_group(struct lmq_group *group)
 {
-    if (group->members > 0 || group->shares.count > 0)
+    if (group->members > 0 || group->topics_read.count > 0)
         return;
     lmq_table_remove(&group->groups->by_name, group->name);
-    lmq_table_free(&group->shares);
+    lmq_table_free(&group->topics_read);
     free(group);
 }
 
-struct lmq_share *lmq_share_get(struct lmq_group *group, const struct lmq_id *topic)
+static struct lmq_group_topic *get_topic(struct lmq_group *group, const struct lmq_id *topic)
 {
     const struct lmq_id_text id_text = lmq_id_text(topic);
-    struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
-    if (share || !lmq_table_reserve(&group->shares, 1) || !(share = malloc(sizeof *share)))
-        return share;
-    *share = (struct lmq_share){.group = group, .topic = *topic, .id_text = id_text};
-    lmq_table_add(&group->shares, share->id_text.text, share);
-    return share;
+    struct lmq_group_topic *group_topic = lmq_table_find(&group->topics_read, id_text.text);
+    if (group_topic || !lmq_table_reserve(&group->topics_read, 1) ||
+        !(group_topic = malloc(sizeof *group_topic)))
+        return group_topic;
+    *group_topic = (struct lmq_group_topic){.group = group, .topic = *topic, .id_text = id_text};
+    lmq_table_add(&group->topics_read, group_topic->id_text.text, group_topic);
+    return group_topic;
 }
 
-bool lmq_share_reserve(struct lmq_share *share, int32_t partitions)
+bool lmq_group_topic_reserve(struct lmq_group_topic *group_topic, int32_t partitions)
 {
-    if (!lmq_grow(&share->seats, &share->seat_capacity, (size_t)partitions, sizeof *share->seats))
+    if (!lmq_grow(&group_topic->partitions, &group_topic->partition_capacity, (size_t)partitions,
+                  sizeof *group_topic->partitions))
         return false;
-    while (share->seat_count < (size_t)partitions)
-        share->seats[share->seat_count++] =
-            (struct lmq_seat){.committed = LIBMQ_OFFSET_NONE, .initial = LIBMQ_OFFSET_NONE};
+    while (group_topic->partition_count < (size_t)partitions)
+        group_topic->partitions[group_topic->partition_count++] = (struct lmq_group_partition){
+            .committed = LIBMQ_OFFSET_NONE, .initial = LIBMQ_OFFSET_NONE};
     return true;
 }
 
-bool lmq_share_is_stored(const struct lmq_share *share)
+bool lmq_group_topic_is_stored(const struct lmq_group_topic *group_topic)
 {
-    for (size_t i = 0; i < share->seat_count; i++)
-        if (share->seats[i].committed != LIBMQ_OFFSET_NONE || share->seats[i].enrolled)
+    for (size_t i = 0; i < group_topic->partition_count; i++)
+        if (group_topic->partitions[i].committed != LIBMQ_OFFSET_NONE ||
+            group_topic->partitions[i].enrolled)
             return true;
     return false;
 }
 
-bool lmq_share_has_commit(const struct lmq_share *share)
+bool lmq_group_topic_has_commit(const struct lmq_group_topic *group_topic)
 {
-    for (size_t i = 0; !share->transient && i < share->seat_count; i++)
-        if (share->seats[i].committed != LIBMQ_OFFSET_NONE)
+    for (size_t i = 0; !group_topic->transient && i < group_topic->partition_count; i++)
+        if (group_topic->partitions[i].committed != LIBMQ_OFFSET_NONE)
             return true;
     return false;
 }
 
 bool lmq_group_has_commit(const struct lmq_group *group)
 {
-    for (size_t i = 0; i < group->shares.count; i++)
-        if (lmq_share_has_commit(group->shares.rows[i].item))
+    for (size_t i = 0; i < group->topics_read.count; i++)
+        if (lmq_group_topic_has_commit(group->topics_read.rows[i].item))
             return true;
     return false;
 }
 
-void lmq_share_release(struct lmq_share *share)
+void lmq_group_topic_release(struct lmq_group_topic *group_topic)
 {
-    if (share->users > 0 || lmq_share_is_stored(share))
+    if (group_topic->users > 0 || lmq_group_topic_is_stored(group_topic))
         return;
-    struct lmq_group *group = share->group;
-    lmq_table_remove(&group->shares, share->id_text.text);
-    free(share->seats);
-    free(share);
-    lmq_group_release(group);
+    struct lmq_group *group = group_topic->group;
+    lmq_table_remove(&group->topics_read, group_topic->id_text.text);
+    free(group_topic->partitions);
+    free(group_topic);
+    release_group(group);
 }
 
-struct lmq_share *lmq_groups_seat(struct lmq_groups *groups, const char *name,
-                                  const struct lmq_identity *identity)
+struct lmq_group_topic *lmq_groups_get_topic(struct lmq_groups *groups, const char *name,
+                                             const struct lmq_identity *identity)
 {
-    struct lmq_group *group = lmq_group_get(groups, name);
-    struct lmq_share *share = group ? lmq_share_get(group, &identity->topic) : NULL;
-    if (share && lmq_share_reserve(share, identity->partition + 1))
-        return share;
-    if (share)
-        lmq_share_release(share);
+    struct lmq_group *group = get_group(groups, name);
+    struct lmq_group_topic *group_topic = group ? get_topic(group, &identity->topic) : NULL;
+    if (group_topic && lmq_group_topic_reserve(group_topic, identity->partition + 1))
+        return group_topic;
+    if (group_topic)
+        lmq_group_topic_release(group_topic);
     else if (group)
-        lmq_group_release(group);
+        release_group(group);
     return NULL;
-}
-
-void lmq_seat_commit(struct lmq_seat *seat, int64_t offset, bool vouches, char *metadata)
-{
-    free(seat->metadata);
-    seat->enrolled = offset == LMQ_ENROLMENT;
-    seat->committed = seat->enrolled ? LIBMQ_OFFSET_NONE : offset;
-    seat->vouches = vouches;
-    seat->metadata = metadata;
 }
 
 void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic,
@@ -120,22 +146,23 @@ void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic
     const struct lmq_id_text id_text = lmq_id_text(topic);
     for (size_t i = 0; i < groups->by_name.count; i++) {
         const struct lmq_group *group = groups->by_name.rows[i].item;
-        struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
+        struct lmq_group_topic *group_topic = lmq_table_find(&group->topics_read, id_text.text);
         /* Without memory now, a subscriber's next call tries again. */
-        if (share && share->subscribers.first && lmq_share_reserve(share, partitions) &&
-            share->seat_count > share->balanced_count)
-            lmq_share_balance(share);
+        if (group_topic && group_topic->subscribers.first &&
+            lmq_group_topic_reserve(group_topic, partitions) &&
+            group_topic->partition_count > group_topic->balanced_count)
+            lmq_group_topic_balance(group_topic);
     }
 }
 
-void lmq_share_forget(struct lmq_share *share)
+void lmq_group_topic_forget(struct lmq_group_topic *group_topic)
 {
-    if (share->subscribers.first && !share->forgotten)
-        lmq_group_start_generation(share->group);
-    share->forgotten = true;
-    for (size_t i = 0; i < share->seat_count; i++)
-        lmq_seat_commit(&share->seats[i], LIBMQ_OFFSET_NONE, false, NULL);
-    lmq_share_release(share);
+    if (group_topic->subscribers.first && !group_topic->forgotten)
+        lmq_group_start_generation(group_topic->group);
+    group_topic->forgotten = true;
+    for (size_t i = 0; i < group_topic->partition_count; i++)
+        lmq_group_partition_commit(&group_topic->partitions[i], LIBMQ_OFFSET_NONE, false, NULL);
+    lmq_group_topic_release(group_topic);
 }
 
 void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *topic)
@@ -143,9 +170,9 @@ void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *top
     const struct lmq_id_text id_text = lmq_id_text(topic);
     for (size_t i = groups->by_name.count; i-- > 0;) {
         const struct lmq_group *group = groups->by_name.rows[i].item;
-        struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
-        if (share)
-            lmq_share_forget(share);
+        struct lmq_group_topic *group_topic = lmq_table_find(&group->topics_read, id_text.text);
+        if (group_topic)
+            lmq_group_topic_forget(group_topic);
     }
 }
 
@@ -156,34 +183,94 @@ int64_t lmq_groups_least_commit(const struct lmq_groups *groups, const struct lm
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < groups->by_name.count; i++) {
         const struct lmq_group *group = groups->by_name.rows[i].item;
-        const struct lmq_share *share = lmq_table_find(&group->shares, id_text.text);
-        const struct lmq_seat *seat =
-            share && (size_t)partition < share->seat_count ? &share->seats[partition] : NULL;
-        if (share)
-            least = LMQ_MIN(least, seat ? seat->committed : 0);
+        const struct lmq_group_topic *group_topic =
+            lmq_table_find(&group->topics_read, id_text.text);
+        const struct lmq_group_partition *part =
+            group_topic && (size_t)partition < group_topic->partition_count
+                ? &group_topic->partitions[partition]
+                : NULL;
+        if (group_topic)
+            least = LMQ_MIN(least, part ? part->committed : 0);
     }
     return LMQ_MAX(least, 0);
 }
 
-static void clear_share(void *context, struct lmq_share *share)
+LMQ_LOCKED static void clear_topic(void *context, struct lmq_group_topic *group_topic)
 {
     (void)context;
-    for (size_t i = 0; i < share->seat_count; i++)
-        lmq_seat_commit(&share->seats[i], LIBMQ_OFFSET_NONE, false, NULL);
-    lmq_share_release(share);
+    for (size_t i = 0; i < group_topic->partition_count; i++)
+        lmq_group_partition_commit(&group_topic->partitions[i], LIBMQ_OFFSET_NONE, false, NULL);
+    lmq_group_topic_release(group_topic);
 }
 
 void lmq_groups_clear(struct lmq_groups *groups)
 {
-    lmq_groups_visit(groups, clear_share, NULL);
+    lmq_groups_visit(groups, clear_topic, NULL);
 }
 
-void lmq_groups_visit(struct lmq_groups *groups, lmq_share_fn *visit, void *context)
+void lmq_groups_visit(struct lmq_groups *groups, lmq_group_topic_fn *visit, void *context)
 {
     /* Backwards, and by a count taken first, since forgetting the last share frees the group. */
     for (size_t i = groups->by_name.count; i-- > 0;) {
         const struct lmq_group *group = groups->by_name.rows[i].item;
-        for (size_t k = group->shares.count; k-- > 0;)
-            visit(context, group->shares.rows[k].item);
+        for (size_t k = group->topics_read.count; k-- > 0;)
+            visit(context, group->topics_read.rows[k].item);
     }
+}
+
+/* ---- Members, and the group topics that they read ---- */
+
+int lmq_group_join(struct lmq_groups *groups, const char *name, struct lmq_member *member,
+                   enum libmq_assignor assignor, struct libmq_error *err)
+{
+    struct lmq_group *group = get_group(groups, name);
+    if (!group)
+        return lmq_fail_memory(err);
+    if (group->members > 0 && group->assignor != assignor)
+        return lmq_fail(err, LIBMQ_EINVAL, "the members of group %s use another assignor",
+                        lmq_quote(group->name).text);
+    group->assignor = assignor;
+    lmq_group_start_generation(group);
+    group->members++;
+    member->group = group;
+    member->id = ++group->groups->last_number;
+    lmq_list_push(&group->member_list, &member->link);
+    return 0;
+}
+
+void lmq_group_leave(struct lmq_member *member)
+{
+    lmq_list_remove(&member->link);
+    member->group->members--;
+    lmq_group_start_generation(member->group);
+    release_group(member->group);
+}
+
+struct lmq_group_topic *lmq_group_topic_open(struct lmq_group *group, const struct lmq_topic *topic,
+                                             bool subscribes)
+{
+    struct lmq_group_topic *group_topic = get_topic(group, lmq_topic_id(topic));
+    if (group_topic) {
+        group_topic->users++;
+        group_topic->readers++;
+        group_topic->subscriptions += subscribes;
+        group_topic->transient = lmq_topic_memory(topic) != NULL;
+    }
+    return group_topic;
+}
+
+void lmq_group_topic_close(struct lmq_group_topic *group_topic, bool subscribes)
+{
+    if (subscribes)
+        lmq_group_topic_drop_subscription(group_topic);
+    group_topic->readers--;
+    group_topic->users--;
+    lmq_group_topic_release(group_topic);
+}
+
+void lmq_group_topic_note_polled(struct lmq_group_topic *group_topic, int32_t partition,
+                                 int64_t offset)
+{
+    if (!group_topic->forgotten)
+        group_topic->partitions[partition].committed = offset;
 }

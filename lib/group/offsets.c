@@ -1,318 +1,169 @@
-#include "group/offsets.h"
-
-#include "log/retention.h"
+/* The offsets that a transaction is to commit. */
+#include "group/private.h"
 
 #include <stdlib.h>
 
-/* A commit's record takes at most this, beside its group's name. */
-#define COMMIT_BYTES 48
-
-/* Packs commits into batches on one lane. */
-struct packer {
-    struct lmq_lane *lane;
-    struct packed *open;
-    size_t count;
-    size_t expected_bytes; /* of what is still to come */
-    bool failed;
+struct lmq_txn_offsets {
+    struct lmq_participant participant;
+    struct lmq_groups *groups;
+    struct lmq_txn_offsets_listener *listener; /* NULL after a restart */
+    struct lmq_plan plan LMQ_GUARDED;
+    bool holds_partitions LMQ_GUARDED;
 };
 
-struct packed {
-    struct lmq_append append;
-    size_t first; /* the number of its first commit */
-};
-
-struct waited_call {
-    struct lmq_commit_call call;
-    pthread_cond_t cond;
-    bool is_done;
-};
-
-size_t lmq_commit_bytes(const struct lmq_share *share, const char *metadata)
+LMQ_LOCKED static int64_t max_bytes(const struct lmq_participant *participant)
 {
-    return COMMIT_BYTES + strlen(share->group->name) + (metadata ? strlen(metadata) : 0);
+    return lmq_plan_bytes(&((const struct lmq_txn_offsets *)participant)->plan);
 }
 
-static void close_batch(struct packer *packer)
+LMQ_LOCKED static void encode(const struct lmq_participant *participant, struct lmq_buffer *pairs)
 {
-    if (packer->open) {
-        lmq_builder_finish(&packer->open->append.batch);
-        lmq_lane_enqueue(&packer->open->append);
-    }
-    packer->open = NULL;
+    lmq_plan_encode(&((const struct lmq_txn_offsets *)participant)->plan, pairs);
 }
 
-static bool open_batch(struct packer *packer)
+LMQ_LOCKED static void finish(struct lmq_participant *participant, bool committed)
 {
-    struct lmq_io *io = packer->lane->log->engine->io;
-    const size_t capacity = LMQ_MIN(LMQ_BATCH_HEADER + packer->expected_bytes, LMQ_BLOCK_BYTES);
-    struct packed *packed = malloc(sizeof *packed);
-    if (!packed || !lmq_append_start(&packed->append, packer->lane, capacity, io->date(io))) {
-        free(packed);
-        return false;
-    }
-    packed->first = packer->count;
-    packer->open = packed;
-    return true;
-}
-
-static bool add_record(const struct packer *packer, const struct libmq_record *record)
-{
-    struct lmq_builder *batch = packer->open ? &packer->open->append.batch : NULL;
-    return batch &&
-           lmq_builder_add(batch, record, lmq_record_fields_size(record), batch->base_timestamp);
-}
-
-void lmq_new_commit_encode(const struct lmq_new_commit *commit, struct lmq_commit_record *out)
-{
-    const struct libmq_bytes metadata = {commit->metadata,
-                                         commit->metadata ? strlen(commit->metadata) : 0};
-    lmq_commit_encode(commit->share->group->name,
-                      &(struct lmq_commit){commit->share->topic, commit->partition, commit->offset,
-                                           commit->vouches, metadata},
-                      out);
-}
-
-static bool pack(struct packer *packer, const struct lmq_new_commit *commit)
-{
-    const struct lmq_share *share = commit->share;
-    struct lmq_commit_record encoded;
-    lmq_new_commit_encode(commit, &encoded);
-    if (!add_record(packer, &encoded.record)) {
-        close_batch(packer);
-        packer->failed =
-            packer->failed || !open_batch(packer) || !add_record(packer, &encoded.record);
-    }
-    packer->count++;
-    packer->expected_bytes -= lmq_commit_bytes(share, commit->metadata);
-    return !packer->failed;
-}
-
-struct enrolment {
-    struct lmq_lane lane;
-    struct lmq_share *share;
-};
-
-/* It holds no seat up, since a member must get its partitions without waiting for the disk. */
-static void on_enrolled(struct lmq_append *append, const struct libmq_error *failure)
-{
-    struct enrolment *enrolment = (struct enrolment *)append->lane;
-    struct lmq_share *share = enrolment->share;
-    share->seats[0].enrolled = share->seats[0].enrolled && !failure;
-    share->users--;
-    lmq_share_release(share);
-    free(append);
-    free(enrolment);
-}
-
-void lmq_offsets_enrol(struct lmq_offsets *offsets, struct lmq_share *share)
-{
-    if (share->seat_count == 0 || share->seats[0].committing > 0 || share->forgotten ||
-        lmq_share_is_stored(share) ||
-        !lmq_log_has_reserved_room(offsets->journal->log, (int64_t)lmq_commit_bytes(share, NULL)))
-        return;
-    struct enrolment *enrolment = malloc(sizeof *enrolment);
-    if (!enrolment)
-        return;
-    *enrolment = (struct enrolment){{.log = offsets->journal->log, .settled = on_enrolled}, share};
-    struct packer packer = {.lane = &enrolment->lane,
-                            .expected_bytes = lmq_commit_bytes(share, NULL)};
-    if (!pack(&packer, &(struct lmq_new_commit){.share = share, .offset = LMQ_ENROLMENT})) {
-        free(enrolment);
-        return;
-    }
-    share->users++;
-    share->seats[0].enrolled = true;
-    close_batch(&packer);
-    lmq_writer_kick(offsets->journal->log);
-}
-
-bool lmq_offsets_disown(const struct lmq_offsets *offsets, const struct libmq_message *message)
-{
-    char name[LIBMQ_MAX_GROUP_NAME + 1];
-    struct lmq_commit commit;
-    if (lmq_commit_decode(message, name, &commit) != 0)
-        return false;
-    const struct lmq_group *group = lmq_table_find(&offsets->groups.by_name, name);
-    return !group || !lmq_table_find(&group->shares, lmq_id_text(&commit.topic).text);
-}
-
-static void on_starts_stored(struct lmq_commit_call *call)
-{
-    free(call->commits);
-    free(call);
-}
-
-static bool lacks_start(const struct lmq_share *share, const struct lmq_seat *seat)
-{
-    return !share->transient && !share->forgotten && seat->initial > 0 &&
-           seat->committed == LIBMQ_OFFSET_NONE && seat->committing == 0;
-}
-
-/* Once a group has a commit, it reads any partition without one from the earliest record. So the
- * ends at which it started are committed with its first. If that fails, it only reads more. */
-static void store_starts(struct lmq_offsets *offsets, struct lmq_group *group)
-{
-    struct lmq_commit_call *call = calloc(1, sizeof *call);
-    size_t capacity = 0;
-    group->has_unstored_starts = false;
-    if (!call)
-        return;
-    for (size_t i = 0; i < group->shares.count; i++) {
-        struct lmq_share *share = group->shares.rows[i].item;
-        for (size_t k = 0; k < share->seat_count; k++)
-            if (lacks_start(share, &share->seats[k]) &&
-                lmq_grow(&call->commits, &capacity, call->count + 1, sizeof *call->commits))
-                call->commits[call->count++] = (struct lmq_new_commit){
-                    .share = share, .partition = (int32_t)k, .offset = share->seats[k].initial};
-    }
-    call->done = on_starts_stored;
-    lmq_offsets_begin(offsets, call);
-}
-
-void lmq_offsets_apply(struct lmq_offsets *offsets, struct lmq_new_commit *commit)
-{
-    if (commit->share->forgotten)
-        return;
-    lmq_seat_commit(&commit->share->seats[commit->partition], commit->offset, commit->vouches,
-                    commit->metadata);
-    commit->metadata = NULL;
-    commit->share->group->commits++;
-    offsets->committed(offsets, commit->share, commit->partition);
-    if (commit->share->group->has_unstored_starts && !commit->share->transient)
-        store_starts(offsets, commit->share->group);
-}
-
-static void end_call(struct lmq_commit_call *call)
-{
-    if (!call->is_packed || call->lane.unsettled > 0)
-        return;
-    for (size_t i = 0; i < call->count; i++) {
-        struct lmq_new_commit *commit = &call->commits[i];
-        free(commit->metadata);
-        if (--commit->share->users == 0)
-            lmq_share_release(commit->share);
-    }
-    call->done(call);
-}
-
-static void on_commit_settled(struct lmq_append *append, const struct libmq_error *failure)
-{
-    struct lmq_commit_call *call = (struct lmq_commit_call *)append->lane;
-    struct lmq_new_commit *commit = call->commits + ((struct packed *)append)->first;
-    for (int32_t left = append->batch.count; left > 0; commit++) {
-        struct lmq_seat *seat = &commit->share->seats[commit->partition];
-        if (commit->share->transient)
-            continue;
-        left--;
-        if (!failure)
-            lmq_offsets_apply(call->offsets, commit);
-        if (seat->latest == commit)
-            seat->latest = NULL;
-        if (--seat->committing == 0 && !seat->owner)
-            lmq_seat_hand_over(seat);
-    }
-    if (failure && call->failure.code != LIBMQ_EUNKNOWN)
-        call->failure = *failure;
-    free(append);
-    end_call(call);
-}
-
-static bool deletes(const struct lmq_commit_call *call)
-{
-    return call->count > 0 && call->commits[0].offset == LIBMQ_OFFSET_NONE;
-}
-
-/* Deleting is the way out of a lack of room, so it may take all but what the rewrite will need. */
-static bool has_room_for(const struct lmq_commit_call *call, int64_t bytes)
-{
-    const struct lmq_log *log = call->offsets->journal->log;
-    const int64_t for_rewrite = lmq_segment_cost(log->settings.segment_bytes);
-    return lmq_log_has_reserved_room(log, bytes) ||
-           (deletes(call) &&
-            (lmq_log_is_within_caps(log, bytes + for_rewrite) || !lmq_log_is_within_caps(log, 0)));
-}
-
-static void refuse(struct lmq_commit_call *call)
-{
-    /* The last segment may hold outdated commits, and no write will come to finish it. */
-    if (lmq_log_last(call->offsets->journal->log)->summary.end.position > 0)
-        lmq_writer_ask_roll(call->offsets->journal->log);
-    lmq_error_set(&call->failure, LIBMQ_EFULL,
-                  "commits have taken all the room that the store's cap leaves them; trim a topic "
-                  "or delete a group");
-}
-
-static void pack_call(struct lmq_offsets *offsets, struct lmq_commit_call *call)
-{
-    struct packer packer = {.lane = &call->lane};
-    call->offsets = offsets;
-    call->failure.code = 0;
-    for (size_t i = 0; i < call->count; i++) {
-        struct lmq_share *share = call->commits[i].share;
-        share->users++;
-        packer.expected_bytes +=
-            share->transient ? 0 : lmq_commit_bytes(share, call->commits[i].metadata);
-    }
-    call->lane = (struct lmq_lane){.log = offsets->journal->log, .settled = on_commit_settled};
-    call->needs_disk = packer.expected_bytes > 0;
-    if (call->needs_disk && offsets->journal->log->problem)
-        lmq_log_fail(offsets->journal->log, &call->failure);
-    else if (call->needs_disk && !has_room_for(call, (int64_t)packer.expected_bytes))
-        refuse(call);
-    for (size_t i = 0; i < call->count && call->failure.code == 0; i++) {
-        const struct lmq_new_commit *commit = &call->commits[i];
-        struct lmq_seat *seat = &commit->share->seats[commit->partition];
-        if (commit->share->transient) {
-            packer.count++;
-        } else if (pack(&packer, commit)) {
-            seat->committing++;
-            seat->latest = commit;
-        } else {
-            lmq_error_set(&call->failure, LIBMQ_ENOMEM, "out of memory");
+    struct lmq_txn_offsets *offsets = (struct lmq_txn_offsets *)participant;
+    for (size_t i = 0; i < offsets->plan.count; i++) {
+        struct lmq_new_commit *commit = &offsets->plan.commits[i];
+        if (committed)
+            lmq_commit_apply(offsets->groups, commit);
+        if (offsets->holds_partitions) {
+            lmq_commit_partition(commit)->in_transaction = false;
+            lmq_group_partition_end_commit(lmq_commit_partition(commit));
         }
     }
-    close_batch(&packer);
-    /* By the time that the disk is done, these seats may have moved on, or changed hands. */
-    for (size_t i = 0; i < call->count && call->failure.code == 0; i++)
-        if (call->commits[i].share->transient)
-            lmq_offsets_apply(offsets, &call->commits[i]);
-    call->is_packed = true;
+    lmq_plan_free(&offsets->plan);
+    if (offsets->listener)
+        offsets->listener->finished(offsets->listener, committed);
 }
 
-void lmq_offsets_begin(struct lmq_offsets *offsets, struct lmq_commit_call *call)
+static void destroy(struct lmq_participant *participant)
 {
-    pack_call(offsets, call);
-    if (call->needs_disk)
-        lmq_writer_kick(offsets->journal->log);
-    end_call(call);
+    struct lmq_txn_offsets *offsets = (struct lmq_txn_offsets *)participant;
+    if (offsets->listener)
+        offsets->listener->destroyed(offsets->listener);
+    free(offsets);
 }
 
-static void on_waited_call_done(struct lmq_commit_call *call)
+struct lmq_txn_offsets *lmq_txn_offsets_new(struct lmq_groups *groups,
+                                            struct lmq_transaction *transaction,
+                                            struct lmq_txn_offsets_listener *listener)
 {
-    struct waited_call *waited = (struct waited_call *)call;
-    waited->is_done = true;
-    pthread_cond_signal(&waited->cond);
+    struct lmq_txn_offsets *offsets = malloc(sizeof *offsets);
+    if (!offsets)
+        return NULL;
+    *offsets = (struct lmq_txn_offsets){
+        .participant = {.max_bytes = max_bytes,
+                        .encode = encode,
+                        .finish = finish,
+                        .destroy = destroy},
+        .groups = groups,
+        .listener = listener,
+    };
+    lmq_transaction_join(transaction, &offsets->participant);
+    return offsets;
 }
 
-int lmq_offsets_commit(struct lmq_offsets *offsets, struct lmq_new_commit *commits, size_t count,
-                       struct libmq_error *err)
+const struct lmq_plan *lmq_txn_offsets_plan(const struct lmq_txn_offsets *offsets)
 {
-    struct waited_call waited = {
-        .call = {.commits = commits, .count = count, .done = on_waited_call_done}};
-    lmq_cond_init(&waited.cond);
-    pack_call(offsets, &waited.call);
-    end_call(&waited.call);
-    if (!waited.is_done)
-        lmq_writer_drive(&waited.call.lane);
-    while (!waited.is_done)
-        lmq_engine_wait(offsets->journal->log->engine, &waited.cond, LMQ_NEVER);
-    pthread_cond_destroy(&waited.cond);
-    if (waited.call.needs_disk && waited.call.failure.code != LIBMQ_EFULL) {
-        struct lmq_log *log = offsets->journal->log;
-        if (deletes(&waited.call) && !lmq_log_has_reserved_room(log, log->settings.segment_bytes))
-            lmq_log_clean(log, NULL);
-        else
-            lmq_log_keep_up(log);
+    return &offsets->plan;
+}
+
+void lmq_txn_offsets_abort(struct lmq_txn_offsets *offsets)
+{
+    finish(&offsets->participant, false);
+}
+
+int lmq_txn_offsets_reserve(struct lmq_txn_offsets *offsets, size_t count, struct libmq_error *err)
+{
+    struct lmq_plan *plan = &offsets->plan;
+    if (count > LIBMQ_MAX_TRANSACTION_PARTITIONS)
+        return lmq_fail(err, LIBMQ_ETOOBIG, "a transaction commits at most %d offsets",
+                        LIBMQ_MAX_TRANSACTION_PARTITIONS);
+    return lmq_grow(&plan->commits, &plan->capacity, count, sizeof *plan->commits)
+               ? 0
+               : lmq_fail_memory(err);
+}
+
+void lmq_txn_offsets_put(struct lmq_txn_offsets *offsets, size_t number, struct lmq_plan *from,
+                         size_t index)
+{
+    struct lmq_plan *plan = &offsets->plan;
+    if (number < plan->count) {
+        free(plan->commits[number].metadata);
+        plan->commits[number] = from->commits[index];
+    } else {
+        lmq_plan_push(plan, from->commits[index]);
     }
-    return waited.call.failure.code == 0 ? 0 : lmq_error_copy(err, &waited.call.failure);
+    from->commits[index].metadata = NULL;
+}
+
+int lmq_txn_offsets_sync_input(struct lmq_txn_offsets *offsets, struct libmq_error *err)
+{
+    int rc = 0;
+    /* The transaction may be aborted during a sync, which empties the plan. */
+    for (size_t i = 0; rc == 0 && i < offsets->plan.count; i++) {
+        const struct lmq_new_commit commit = offsets->plan.commits[i];
+        struct lmq_topic *topic =
+            lmq_catalogue_find_id(offsets->groups->catalogue, &commit.group_topic->topic);
+        offsets->plan.commits[i].is_synced = true;
+        if (!topic || commit.offset <= lmq_log_synced_end(lmq_topic_log(topic, commit.partition)))
+            continue;
+        lmq_topic_hold(topic);
+        rc = lmq_writer_sync(lmq_topic_log(topic, commit.partition), commit.offset, LMQ_NEVER, err);
+        lmq_topic_drop(topic);
+    }
+    return rc;
+}
+
+LMQ_LOCKED static void hold_partition(const struct lmq_new_commit *commit)
+{
+    lmq_commit_partition(commit)->committing++;
+    lmq_commit_partition(commit)->in_transaction = true;
+}
+
+int lmq_txn_offsets_hold(struct lmq_txn_offsets *offsets, struct libmq_error *err)
+{
+    const int rc = lmq_plan_check_no_transaction(&offsets->plan, err);
+    if (rc != 0)
+        return rc;
+    for (size_t i = 0; i < offsets->plan.count; i++)
+        hold_partition(&offsets->plan.commits[i]);
+    offsets->holds_partitions = true;
+    return 0;
+}
+
+static struct lmq_txn_offsets *offsets_of(struct lmq_groups *groups,
+                                          struct lmq_transaction *transaction)
+{
+    LMQ_LIST_EACH (participant, lmq_transaction_participants(transaction), struct lmq_participant,
+                   link)
+        if (participant->encode == encode)
+            return (struct lmq_txn_offsets *)participant;
+    return lmq_txn_offsets_new(groups, transaction, NULL);
+}
+
+int lmq_txn_offsets_restore(struct lmq_groups *groups, struct lmq_transaction *transaction,
+                            const struct libmq_message *message)
+{
+    char group[LIBMQ_MAX_GROUP_NAME + 1];
+    struct lmq_commit stored;
+    struct lmq_new_commit commit;
+    int rc = lmq_commit_decode(message, group, &stored);
+    if (rc != 0 || !lmq_catalogue_find_on_disk(
+                       groups->catalogue, &(struct lmq_identity){stored.topic, stored.partition}))
+        return rc;
+    struct lmq_txn_offsets *offsets = offsets_of(groups, transaction);
+    if (!offsets)
+        return LIBMQ_ENOMEM;
+    if ((rc = lmq_commit_load(groups, message, &commit)) != 0)
+        return rc;
+    if (!lmq_plan_push(&offsets->plan, commit)) {
+        lmq_group_topic_release(commit.group_topic);
+        return LIBMQ_ENOMEM;
+    }
+    hold_partition(&commit);
+    offsets->holds_partitions = true;
+    return 0;
 }

@@ -77,12 +77,12 @@ int lmq_file_write(struct lmq_io *io, const char *path, const struct lmq_buffer 
 int lmq_file_replace(struct lmq_io *io, const char *path, const struct lmq_buffer *contents,
                      enum lmq_sync_site site, struct libmq_error *err)
 {
-    const struct lmq_path draft = join(path, "", LMQ_DRAFT_SUFFIX);
-    int rc = lmq_file_write(io, draft.text, contents, site, err);
+    const struct lmq_path temp = join(path, "", LMQ_TEMP_SUFFIX);
+    int rc = lmq_file_write(io, temp.text, contents, site, err);
     if (rc == 0)
-        rc = lmq_io_check(io->rename(io, draft.text, path), "replace", path, err);
+        rc = lmq_io_check(io->rename(io, temp.text, path), "replace", path, err);
     if (rc != 0)
-        io->remove(io, draft.text);
+        io->remove(io, temp.text);
     return rc;
 }
 

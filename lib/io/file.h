@@ -38,7 +38,7 @@ int lmq_file_replace(struct lmq_io *io, const char *path, const struct lmq_buffe
                      enum lmq_sync_site site, struct libmq_error *err);
 
 /* What lmq_file_replace() adds to the name while it works. */
-#define LMQ_DRAFT_SUFFIX ".new"
+#define LMQ_TEMP_SUFFIX ".new"
 
 int lmq_directory_sync(struct lmq_io *io, const char *path, enum lmq_sync_site site,
                        struct libmq_error *err);

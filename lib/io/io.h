@@ -31,15 +31,15 @@ enum lmq_sync_site {
     LMQ_SYNC_BEFORE_END,
     LMQ_SYNC_BEFORE_TRIM,
     LMQ_SYNC_BEFORE_CLEAN_UP,
-    LMQ_SYNC_DRAFT,       /* a rewritten segment, */
-    LMQ_SYNC_DRAFT_NAME,  /* and its entry, before the manifest announces it */
+    LMQ_SYNC_TEMP,        /* a rewritten segment, */
+    LMQ_SYNC_TEMP_NAME,   /* and its entry, before the manifest announces it */
     LMQ_SYNC_BEFORE_SWAP, /* that manifest, before the old file is replaced */
     LMQ_SYNC_SWAPPED,     /* the replacement, before the manifest ends the announcement */
     LMQ_SYNC_RECORDS,
     LMQ_SYNC_EXCESS, /* the cut of padding, or of a failed write's remains */
     LMQ_SYNC_END,
     LMQ_SYNC_INDEX,
-    LMQ_SYNC_LEDGER,
+    LMQ_SYNC_PRODUCER_TABLE,
     LMQ_SYNC_TORN_COPY,
     LMQ_SYNC_TORN_COPY_NAME,
     LMQ_SYNC_RECOVERED,      /* a tail that recovery kept or cut */
@@ -172,10 +172,10 @@ struct lmq_io *lmq_posix_new(void);
 int lmq_above_standard_streams(int fd);
 
 /* A descriptor that is readable from a ring until the next hush. */
-int lmq_bell_open(void);
-void lmq_bell_ring(int bell);
-void lmq_bell_hush(int bell);
-void lmq_bell_close(int bell);
+int lmq_notifier_open(void);
+void lmq_notifier_set(int notifier);
+void lmq_notifier_clear(int notifier);
+void lmq_notifier_close(int notifier);
 
 /* Carries a request out on this thread. */
 static inline void lmq_request_perform(struct lmq_io *io, struct lmq_request *request)

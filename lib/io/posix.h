@@ -13,6 +13,8 @@
         LMQ_UNCANCELLED((result) = (call), (result) = (result) < 0 ? -errno : (result));           \
     while ((result) == -EINTR)
 
+/* ---- descriptor.c ---- */
+
 /* openat(2) and close(2). The descriptor is closed on exec, and is not a standard stream's. */
 int lmq_open_at(int directory, const char *path, int flags, mode_t mode);
 void lmq_close(int fd);

@@ -18,8 +18,8 @@ struct uring {
     struct lmq_io *io;
     struct io_uring ring;
     struct lmq_list backlog; /* not yet in the ring */
-    int bell;                /* an eventfd, for wakes */
-    bool listening;          /* the ring has a poll of the bell */
+    int notifier;            /* an eventfd, for wakes */
+    bool listening;          /* the ring has a poll of the notifier */
 };
 
 static void uring_submit(struct lmq_io_queue *queue, struct lmq_request *request)
@@ -42,7 +42,7 @@ static void fill_ring(struct uring *uring)
 {
     struct io_uring_sqe *sqe;
     if (!uring->listening && (sqe = io_uring_get_sqe(&uring->ring))) {
-        io_uring_prep_poll_add(sqe, uring->bell, POLLIN);
+        io_uring_prep_poll_add(sqe, uring->notifier, POLLIN);
         io_uring_sqe_set_data(sqe, NULL);
         uring->listening = true;
     }
@@ -71,7 +71,7 @@ static void reap(struct uring *uring, struct lmq_list *done)
             continue;
         }
         if (!request) {
-            lmq_bell_hush(uring->bell);
+            lmq_notifier_clear(uring->notifier);
             uring->listening = false;
         } else if (cqe->res == -EINTR || cqe->res == -EAGAIN || cqe->res == -ECANCELED) {
             /* It never ran, as when the kernel could not start a worker for it. */
@@ -111,15 +111,15 @@ static void uring_wait(struct lmq_io_queue *queue, int64_t deadline, struct lmq_
 
 static void uring_wake(struct lmq_io_queue *queue)
 {
-    lmq_bell_ring(((struct uring *)queue)->bell);
+    lmq_notifier_set(((struct uring *)queue)->notifier);
 }
 
 static void uring_close(struct lmq_io_queue *queue)
 {
     struct uring *uring = (struct uring *)queue;
     io_uring_queue_exit(&uring->ring);
-    if (uring->bell >= 0)
-        lmq_bell_close(uring->bell);
+    if (uring->notifier >= 0)
+        lmq_notifier_close(uring->notifier);
     free(uring);
 }
 
@@ -135,8 +135,8 @@ static int prepare(struct uring *uring)
     uring->ring.ring_fd = uring->ring.enter_ring_fd = ring;
     if (ring < 0)
         return ring;
-    if ((uring->bell = lmq_bell_open()) < 0)
-        return uring->bell;
+    if ((uring->notifier = lmq_notifier_open()) < 0)
+        return uring->notifier;
     /* A sandbox may allow the set-up and still refuse the first submission. */
     fill_ring(uring);
     rc = io_uring_submit(&uring->ring);
@@ -151,7 +151,7 @@ int lmq_uring_open(struct lmq_io *io, struct lmq_io_queue **queue)
     uring->queue = (struct lmq_io_queue){LIBMQ_BACKEND_URING, uring_submit, uring_wait, uring_wake,
                                          uring_close};
     uring->io = io;
-    uring->bell = -1;
+    uring->notifier = -1;
     int rc = io_uring_queue_init(RING_ENTRIES, &uring->ring, 0);
     if (rc != 0)
         free(uring);

@@ -1,35 +1,33 @@
 #include "queue/amend.h"
 
-#include "log/append.h"
-
 #include <stdlib.h>
 
 #define MAX_AMENDMENT_BYTES (16 * LMQ_MIB)
 
-struct draft {
-    struct lmq_board *board;
-    struct lmq_charter charter; /* with no eras for a deletion */
+struct proposal {
+    struct lmq_queue *queue;
+    struct lmq_queue_definition definition; /* with no versions for a deletion */
 };
 
 struct amendment {
-    struct lmq_board *board;
+    struct lmq_queue *queue;
     struct lmq_topic *topic;
-    const struct lmq_buffer *bindings; /* of that board; NULL for a deletion */
-    struct draft *drafts;              /* the first is that board's */
+    const struct lmq_buffer *bindings; /* of that queue; NULL for a deletion */
+    struct proposal *proposals;        /* the first is that queue's */
     size_t count;
 };
 
-void lmq_boards_take_turn(struct lmq_boards *boards)
+void lmq_queues_take_turn(struct lmq_queues *queues)
 {
-    while (boards->is_changing)
-        lmq_engine_wait(&boards->store->engine, &boards->store->engine.quiet, LMQ_NEVER);
-    boards->is_changing = true;
+    while (queues->is_changing)
+        lmq_wait_for_progress(lmq_store_runtime(queues->store), LMQ_NEVER);
+    queues->is_changing = true;
 }
 
-void lmq_boards_end_turn(struct lmq_boards *boards)
+void lmq_queues_end_turn(struct lmq_queues *queues)
 {
-    boards->is_changing = false;
-    pthread_cond_broadcast(&boards->store->engine.quiet);
+    queues->is_changing = false;
+    lmq_signal_progress(lmq_store_runtime(queues->store));
 }
 
 static void add_set(struct lmq_buffer *to, const struct lmq_buffer *set)
@@ -39,11 +37,12 @@ static void add_set(struct lmq_buffer *to, const struct lmq_buffer *set)
 }
 
 /* Whether the queue has yet to read a record from before `next` began. */
-static bool is_needed_before(const struct lmq_board *board, const struct lmq_era *next)
+LMQ_LOCKED static bool is_needed_before(const struct lmq_queue *queue,
+                                        const struct lmq_bindings_version *next)
 {
-    for (size_t i = 0; i < board->feed_count; i++) {
-        const struct lmq_progress *progress = &board->feeds[i]->progress;
-        const int64_t start = lmq_era_start(next, (int32_t)i);
+    for (size_t i = 0; i < queue->part_count; i++) {
+        const struct lmq_progress *progress = &queue->parts[i]->progress;
+        const int64_t start = lmq_bindings_version_start(next, (int32_t)i);
         for (int k = 0; k < LMQ_PRIORITIES; k++)
             if (progress->backlogs[k].count > 0 && progress->backlogs[k].next < start)
                 return true;
@@ -53,114 +52,124 @@ static bool is_needed_before(const struct lmq_board *board, const struct lmq_era
     return false;
 }
 
-static bool start_together(const struct lmq_era *a, const struct lmq_era *b)
+static bool start_together(const struct lmq_bindings_version *a,
+                           const struct lmq_bindings_version *b)
 {
     for (int32_t i = 0; (size_t)i < LMQ_MAX(a->start_count, b->start_count); i++)
-        if (lmq_era_start(a, i) != lmq_era_start(b, i))
+        if (lmq_bindings_version_start(a, i) != lmq_bindings_version_start(b, i))
             return false;
     return true;
 }
 
-static bool copy_era(struct lmq_era *copy, const struct lmq_era *era)
+static bool copy_version(struct lmq_bindings_version *copy,
+                         const struct lmq_bindings_version *version)
 {
-    if (!(copy->starts = calloc(era->start_count + 1, sizeof *copy->starts)))
+    if (!(copy->starts = calloc(version->start_count + 1, sizeof *copy->starts)))
         return false;
-    memcpy(copy->starts, era->starts, era->start_count * sizeof *copy->starts);
-    copy->start_count = era->start_count;
-    add_set(&copy->bindings, &era->bindings);
-    add_set(&copy->others, &era->others);
+    memcpy(copy->starts, version->starts, version->start_count * sizeof *copy->starts);
+    copy->start_count = version->start_count;
+    add_set(&copy->bindings, &version->bindings);
+    add_set(&copy->others, &version->others);
     return !copy->bindings.failed && !copy->others.failed;
 }
 
-static bool make_era(const struct amendment *amendment, const struct draft *draft,
-                     struct lmq_era *era)
+LMQ_LOCKED static bool make_version(const struct amendment *amendment,
+                                    const struct proposal *proposal,
+                                    struct lmq_bindings_version *version)
 {
-    const struct lmq_topic *topic = amendment->topic;
-    const struct lmq_board *board = draft->board;
-    if (!(era->starts = calloc((size_t)topic->entry.partitions, sizeof *era->starts)))
+    struct lmq_topic *topic = amendment->topic;
+    const struct lmq_queue *queue = proposal->queue;
+    if (!(version->starts = calloc((size_t)lmq_topic_partitions(topic), sizeof *version->starts)))
         return false;
-    for (; era->start_count < (size_t)topic->entry.partitions; era->start_count++) {
-        const struct lmq_log *log = topic->logs[era->start_count];
+    for (; version->start_count < (size_t)lmq_topic_partitions(topic); version->start_count++) {
+        const struct lmq_log *log = lmq_topic_log(topic, (int32_t)version->start_count);
 
-        era->starts[era->start_count] =
-            board->is_live || draft->charter.start_at_end ? lmq_log_safe_end(log) : log->start;
+        version->starts[version->start_count] = queue->is_live || proposal->definition.start_at_end
+                                                    ? lmq_log_safe_end(log)
+                                                    : lmq_log_start(log);
     }
-    add_set(&era->bindings, board == amendment->board ? amendment->bindings
-                                                      : &lmq_latest_era(&board->charter)->bindings);
-    LMQ_LIST_EACH (other, &topic->boards, struct lmq_board, sibling)
-        if (draft->charter.catch_all && other != board && other != amendment->board)
-            add_set(&era->others, &lmq_latest_era(&other->charter)->bindings);
-    if (board != amendment->board)
-        add_set(&era->others, amendment->bindings);
-    return !era->bindings.failed && !era->others.failed;
+    add_set(&version->bindings, queue == amendment->queue
+                                    ? amendment->bindings
+                                    : &lmq_latest_version(&queue->definition)->bindings);
+    LMQ_LIST_EACH (other, lmq_topic_queues(topic), struct lmq_queue, sibling)
+        if (proposal->definition.catch_all && other != queue && other != amendment->queue)
+            add_set(&version->others, &lmq_latest_version(&other->definition)->bindings);
+    if (queue != amendment->queue)
+        add_set(&version->others, amendment->bindings);
+    return !version->bindings.failed && !version->others.failed;
 }
 
-/* The board's eras that are still needed, and then a new one, if its bindings have changed. */
-static bool draft_eras(const struct amendment *amendment, struct draft *draft)
+/* The queue's versions that are still needed, and then a new one, if its bindings have changed. */
+LMQ_LOCKED static bool proposal_versions(const struct amendment *amendment,
+                                         struct proposal *proposal)
 {
-    const struct lmq_charter *old = &draft->board->charter;
-    struct lmq_charter *charter = &draft->charter;
-    struct lmq_era era = {0};
-    bool has_memory = (charter->eras = calloc(old->era_count + 1, sizeof *charter->eras)) &&
-                      make_era(amendment, draft, &era);
-    const bool is_new = old->era_count == 0 ||
-                        !lmq_buffer_equal(&era.bindings, &lmq_latest_era(old)->bindings) ||
-                        !lmq_buffer_equal(&era.others, &lmq_latest_era(old)->others);
-    for (size_t i = 0; has_memory && old->eras && i < old->era_count; i++) {
-        const struct lmq_era *next = i + 1 < old->era_count ? &old->eras[i + 1]
-                                     : is_new               ? &era
-                                                            : NULL;
-        if (!next || (is_needed_before(draft->board, next) && !start_together(&old->eras[i], next)))
-            has_memory = copy_era(&charter->eras[charter->era_count++], &old->eras[i]);
+    const struct lmq_queue_definition *old = &proposal->queue->definition;
+    struct lmq_queue_definition *definition = &proposal->definition;
+    struct lmq_bindings_version version = {0};
+    bool has_memory =
+        (definition->versions = calloc(old->version_count + 1, sizeof *definition->versions)) &&
+        make_version(amendment, proposal, &version);
+    const bool is_new = old->version_count == 0 ||
+                        !lmq_buffer_equal(&version.bindings, &lmq_latest_version(old)->bindings) ||
+                        !lmq_buffer_equal(&version.others, &lmq_latest_version(old)->others);
+    for (size_t i = 0; has_memory && old->versions && i < old->version_count; i++) {
+        const struct lmq_bindings_version *next = i + 1 < old->version_count ? &old->versions[i + 1]
+                                                  : is_new                   ? &version
+                                                                             : NULL;
+        if (!next ||
+            (is_needed_before(proposal->queue, next) && !start_together(&old->versions[i], next)))
+            has_memory =
+                copy_version(&definition->versions[definition->version_count++], &old->versions[i]);
     }
     if (has_memory && is_new)
-        charter->eras[charter->era_count++] = era;
+        definition->versions[definition->version_count++] = version;
     else
-        lmq_era_free(&era);
+        lmq_bindings_version_free(&version);
     return has_memory;
 }
 
-/* Scanning stops, so that no record past an era's start is judged by the one before. */
-static int convene(struct amendment *amendment, const struct lmq_charter *charter,
-                   struct libmq_error *err)
+/* Scanning stops, so that no record past a version's start is judged by the one before. */
+LMQ_MAY_UNLOCK static int convene(struct amendment *amendment,
+                                  const struct lmq_queue_definition *definition,
+                                  struct libmq_error *err)
 {
     size_t count = 1;
-    LMQ_LIST_EACH (other, &amendment->topic->boards, struct lmq_board, sibling)
+    LMQ_LIST_EACH (other, lmq_topic_queues(amendment->topic), struct lmq_queue, sibling)
         count++;
-    if (!(amendment->drafts = calloc(count, sizeof *amendment->drafts)))
+    if (!(amendment->proposals = calloc(count, sizeof *amendment->proposals)))
         return lmq_fail_memory(err);
-    amendment->drafts[amendment->count++] =
-        (struct draft){amendment->board, charter ? *charter : amendment->board->charter};
-    LMQ_LIST_EACH (other, &amendment->topic->boards, struct lmq_board, sibling)
-        if (other->charter.catch_all && other != amendment->board)
-            amendment->drafts[amendment->count++] = (struct draft){other, other->charter};
-    for (struct draft *draft = amendment->drafts; draft < amendment->drafts + amendment->count;
-         draft++) {
-        draft->charter.eras = NULL;
-        draft->charter.era_count = 0;
-        draft->board->references++;
+    amendment->proposals[amendment->count++] = (struct proposal){
+        amendment->queue, definition ? *definition : amendment->queue->definition};
+    LMQ_LIST_EACH (other, lmq_topic_queues(amendment->topic), struct lmq_queue, sibling)
+        if (other->definition.catch_all && other != amendment->queue)
+            amendment->proposals[amendment->count++] = (struct proposal){other, other->definition};
+    for (struct proposal *proposal = amendment->proposals;
+         proposal < amendment->proposals + amendment->count; proposal++) {
+        proposal->definition.versions = NULL;
+        proposal->definition.version_count = 0;
+        proposal->queue->references++;
     }
     int rc = 0;
     for (size_t i = 0; i < amendment->count; i++) {
-        struct lmq_board *board = amendment->drafts[i].board;
-        lmq_board_take_turn(board, &board->is_scanning);
-        /* An era goes only when the journal shows that it has been passed. */
+        struct lmq_queue *queue = amendment->proposals[i].queue;
+        lmq_queue_take_turn(queue, &queue->is_scanning);
+        /* A version goes only when the journal shows that it has been passed. */
         if (rc == 0 && (i > 0 || amendment->bindings))
-            rc = lmq_board_write(board, board->savings.changes, LMQ_NEVER, err);
+            rc = lmq_queue_write(queue, queue->saving.changes, LMQ_NEVER, err);
     }
     return rc;
 }
 
-static int encode(const struct amendment *amendment, struct lmq_buffer *pairs,
-                  struct libmq_error *err)
+LMQ_LOCKED static int encode(const struct amendment *amendment, struct lmq_buffer *pairs,
+                             struct libmq_error *err)
 {
     for (size_t i = 0; i < amendment->count; i++) {
-        struct draft *draft = &amendment->drafts[i];
+        struct proposal *proposal = &amendment->proposals[i];
         if (i == 0 && !amendment->bindings)
-            lmq_queue_put(pairs, (struct lmq_queue_key){LMQ_KIND_QUEUE, draft->board->id, 0, 0},
+            lmq_queue_put(pairs, (struct lmq_queue_key){LMQ_KIND_QUEUE, proposal->queue->id, 0, 0},
                           (struct libmq_bytes){NULL, 0});
-        else if (draft_eras(amendment, draft))
-            lmq_charter_encode(draft->board->id, &draft->charter, pairs);
+        else if (proposal_versions(amendment, proposal))
+            lmq_queue_definition_encode(proposal->queue->id, &proposal->definition, pairs);
         else
             return lmq_fail_memory(err);
     }
@@ -169,27 +178,27 @@ static int encode(const struct amendment *amendment, struct lmq_buffer *pairs,
                : lmq_fail(err, LIBMQ_ETOOBIG,
                           "the bindings on topic \"%s\" have changed too often for the backlogs "
                           "there; work those off first",
-                          amendment->topic->entry.name);
+                          lmq_topic_name(amendment->topic));
 }
 
 static int fail_topic_deleted(const struct lmq_topic *topic, struct libmq_error *err)
 {
-    return lmq_fail(err, LIBMQ_ENOTOPIC, "topic \"%s\" was deleted", topic->entry.name);
+    return lmq_fail(err, LIBMQ_ENOTOPIC, "topic \"%s\" was deleted", lmq_topic_name(topic));
 }
 
-static int store(const struct amendment *amendment, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int store(const struct amendment *amendment, struct libmq_error *err)
 {
-    struct lmq_board *board = amendment->board;
-    const struct lmq_journal *journal = &board->boards->store->journal;
+    struct lmq_queue *queue = amendment->queue;
+    const struct lmq_journal *journal = lmq_store_journal(queue->queues->store);
     struct lmq_buffer pairs = {0};
-    int rc = amendment->topic->deleted ? fail_topic_deleted(amendment->topic, err)
-                                       : encode(amendment, &pairs, err);
-    if (rc == 0 && !board->is_live) {
+    int rc = lmq_topic_is_deleted(amendment->topic) ? fail_topic_deleted(amendment->topic, err)
+                                                    : encode(amendment, &pairs, err);
+    if (rc == 0 && !queue->is_live) {
         /* Its holds must be there from the moment that its start is chosen. */
-        board->charter = amendment->drafts[0].charter;
-        amendment->drafts[0].charter = (struct lmq_charter){0};
-        if (!lmq_board_attach(board, amendment->topic) ||
-            !lmq_table_reserve(&board->boards->by_name, 1))
+        queue->definition = amendment->proposals[0].definition;
+        amendment->proposals[0].definition = (struct lmq_queue_definition){0};
+        if (!lmq_queue_attach(queue, amendment->topic) ||
+            !lmq_table_reserve(&queue->queues->by_name, 1))
             rc = lmq_fail_memory(err);
     }
     /* Deleting is the way out of a lack of room. */
@@ -198,81 +207,84 @@ static int store(const struct amendment *amendment, struct libmq_error *err)
     if (rc == 0)
         rc = lmq_journal_store(journal, &pairs, NULL, err);
     lmq_buffer_free(&pairs);
-    return rc == 0 && amendment->topic->deleted ? fail_topic_deleted(amendment->topic, err) : rc;
+    return rc == 0 && lmq_topic_is_deleted(amendment->topic)
+               ? fail_topic_deleted(amendment->topic, err)
+               : rc;
 }
 
 /* The count of unmatched records passes to the queue that keeps it from now on. */
-static void bequeath(const struct lmq_board *board)
+LMQ_LOCKED static void bequeath(const struct lmq_queue *queue)
 {
-    const struct lmq_board *heir = LMQ_OWNER(board->sibling.next, struct lmq_board, sibling);
+    const struct lmq_queue *heir = LMQ_OWNER(queue->sibling.next, struct lmq_queue, sibling);
     for (size_t i = 0;
-         heir && !board->sibling.previous && i < LMQ_MIN(board->feed_count, heir->feed_count);
+         heir && !queue->sibling.previous && i < LMQ_MIN(queue->part_count, heir->part_count);
          i++) {
-        heir->feeds[i]->progress.tallies[LMQ_TALLY_UNMATCHED] +=
-            board->feeds[i]->progress.tallies[LMQ_TALLY_UNMATCHED];
-        lmq_feed_touch(heir->feeds[i]);
+        heir->parts[i]->progress.tallies[LMQ_TALLY_UNMATCHED] +=
+            queue->parts[i]->progress.tallies[LMQ_TALLY_UNMATCHED];
+        lmq_queue_partition_touch(heir->parts[i]);
     }
 }
 
-static void enact(const struct amendment *amendment)
+LMQ_LOCKED static void enact(const struct amendment *amendment)
 {
-    struct lmq_board *board = amendment->board;
-    for (struct draft *draft = amendment->drafts; draft < amendment->drafts + amendment->count;
-         draft++) {
-        if (!draft->charter.eras)
+    struct lmq_queue *queue = amendment->queue;
+    for (struct proposal *proposal = amendment->proposals;
+         proposal < amendment->proposals + amendment->count; proposal++) {
+        if (!proposal->definition.versions)
             continue;
-        const struct lmq_charter old = draft->board->charter;
-        draft->board->charter = draft->charter;
-        draft->charter = old;
+        const struct lmq_queue_definition old = proposal->queue->definition;
+        proposal->queue->definition = proposal->definition;
+        proposal->definition = old;
     }
     if (!amendment->bindings) {
-        bequeath(board);
-        lmq_board_remove(board);
+        bequeath(queue);
+        lmq_queue_remove(queue);
         return;
     }
-    if (!board->is_live)
-        lmq_board_publish(board);
-    lmq_board_attach(board, amendment->topic);
-    board->tend_at = LMQ_NEVER;
-    lmq_board_retry_dead(board);
+    if (!queue->is_live)
+        lmq_queue_publish(queue);
+    lmq_queue_attach(queue, amendment->topic);
+    queue->maintain_at = LMQ_NEVER;
+    lmq_queue_retry_dead(queue);
 }
 
 /* Records that have come so far are counted, and routed, by the bindings that were there for them.
  */
-static void catch_up(struct lmq_topic *topic, size_t count)
+LMQ_MAY_UNLOCK static void catch_up(struct lmq_topic *topic, size_t count)
 {
-    struct lmq_board *boards[2] = {0};
-    struct lmq_link *link = topic->boards.first;
+    struct lmq_queue *queues[2] = {0};
+    struct lmq_link *link = lmq_topic_queues(topic)->first;
     for (size_t i = 0; i < count && link; i++, link = link->next)
-        (boards[i] = LMQ_OWNER(link, struct lmq_board, sibling))->references++;
-    for (size_t i = 0; i < count && boards[i]; i++) {
-        lmq_board_catch_up(boards[i], NULL);
-        lmq_board_write(boards[i], boards[i]->savings.changes, LMQ_NEVER, NULL);
-        lmq_board_drop(boards[i]);
+        (queues[i] = LMQ_OWNER(link, struct lmq_queue, sibling))->references++;
+    for (size_t i = 0; i < count && queues[i]; i++) {
+        lmq_queue_catch_up(queues[i], NULL);
+        lmq_queue_write(queues[i], queues[i]->saving.changes, LMQ_NEVER, NULL);
+        lmq_queue_drop(queues[i]);
     }
-    for (int32_t i = 0; i < topic->entry.partitions; i++)
-        lmq_writer_sync(topic->logs[i], topic->logs[i]->visible.offset, NULL);
+    for (int32_t i = 0; i < lmq_topic_partitions(topic); i++)
+        lmq_writer_sync(lmq_topic_log(topic, i), lmq_log_high_watermark(lmq_topic_log(topic, i)),
+                        LMQ_NEVER, NULL);
 }
 
-int lmq_board_amend(struct lmq_board *board, struct lmq_topic *topic,
-                    const struct lmq_charter *charter, const struct lmq_buffer *bindings,
-                    struct libmq_error *err)
+int lmq_queue_amend(struct lmq_queue *queue, struct lmq_topic *topic,
+                    const struct lmq_queue_definition *definition,
+                    const struct lmq_buffer *bindings, struct libmq_error *err)
 {
-    struct amendment amendment = {board, topic, charter ? bindings : NULL, NULL, 0};
-    board->references++;
-    catch_up(topic, !charter && !board->sibling.previous ? 2 : 1);
-    int rc = convene(&amendment, charter, err);
+    struct amendment amendment = {queue, topic, definition ? bindings : NULL, NULL, 0};
+    queue->references++;
+    catch_up(topic, !definition && !queue->sibling.previous ? 2 : 1);
+    int rc = convene(&amendment, definition, err);
     if (rc == 0 && (rc = store(&amendment, err)) == 0)
         enact(&amendment);
-    else if (!board->is_live && !board->is_deleted)
-        lmq_board_remove(board);
-    for (struct draft *draft = amendment.drafts;
-         draft && draft < amendment.drafts + amendment.count; draft++) {
-        lmq_charter_free(&draft->charter);
-        lmq_board_end_turn(draft->board, &draft->board->is_scanning);
-        lmq_board_drop(draft->board);
+    else if (!queue->is_live && !queue->is_deleted)
+        lmq_queue_remove(queue);
+    for (struct proposal *proposal = amendment.proposals;
+         proposal && proposal < amendment.proposals + amendment.count; proposal++) {
+        lmq_queue_definition_free(&proposal->definition);
+        lmq_queue_end_turn(proposal->queue, &proposal->queue->is_scanning);
+        lmq_queue_drop(proposal->queue);
     }
-    free(amendment.drafts);
-    lmq_board_drop(board);
+    free(amendment.proposals);
+    lmq_queue_drop(queue);
     return rc;
 }

@@ -8,70 +8,64 @@
  *
  * A timeout counts as an attempt only if the worker held no other job during the lease. After one
  * that does not count, the job gets a claim to itself, so that the next one can. */
-#include "queue/board.h"
+#include "queue/private.h"
 
 #define SUSPICIOUS_CRASHES 2
 
-static bool reaches_limit(const struct lmq_board *board, const struct lmq_task *task, int more)
+LMQ_LOCKED static bool reaches_limit(const struct lmq_queue *queue,
+                                     const struct lmq_job_entry *entry, int more)
 {
-    return board->charter.max_attempts > 0 &&
-           task->attempts - task->excused + more >= board->charter.max_attempts;
+    return queue->definition.max_attempts > 0 &&
+           entry->attempts - entry->excused + more >= queue->definition.max_attempts;
 }
 
-bool lmq_task_is_out_of_attempts(const struct lmq_board *board, const struct lmq_task *task)
+bool lmq_job_entry_is_out_of_attempts(const struct lmq_queue *queue,
+                                      const struct lmq_job_entry *entry)
 {
-    return reaches_limit(board, task, 0);
+    return reaches_limit(queue, entry, 0);
 }
 
-/* `more` is 1 for a task whose next attempt is not counted yet. */
-static bool is_suspect(const struct lmq_board *board, const struct lmq_task *task, int more)
+/* `more` is 1 for an entry whose next attempt is not counted yet. */
+LMQ_LOCKED static bool is_suspect(const struct lmq_queue *queue, const struct lmq_job_entry *entry,
+                                  int more)
 {
-    return task->crashes >= SUSPICIOUS_CRASHES ||
-           (task->crashes > 0 && reaches_limit(board, task, more));
+    return entry->crashes >= SUSPICIOUS_CRASHES ||
+           (entry->crashes > 0 && reaches_limit(queue, entry, more));
 }
 
-bool lmq_task_is_suspect(const struct lmq_board *board, const struct lmq_task *task)
+bool lmq_job_entry_is_suspect(const struct lmq_queue *queue, const struct lmq_job_entry *entry)
 {
-    return is_suspect(board, task, 1);
+    return is_suspect(queue, entry, 1);
 }
 
-static void excuse(struct lmq_task *task, int attempts)
+void lmq_job_entry_excuse(struct lmq_job_entry *entry, int attempts)
 {
-    task->excused = (uint16_t)LMQ_MIN(task->excused + attempts, task->attempts);
+    entry->excused = (uint16_t)LMQ_MIN(entry->excused + attempts, entry->attempts);
 }
 
-void lmq_task_excuse_crashes(struct lmq_task *task)
+void lmq_job_entry_excuse_crashes(struct lmq_job_entry *entry)
 {
-    excuse(task, task->crashes);
-    task->crashes = 0;
+    lmq_job_entry_excuse(entry, entry->crashes);
+    entry->crashes = 0;
 }
 
-void lmq_task_time_out(struct lmq_board *board, lmq_ticket ticket, bool was_alone)
-{
-    if (was_alone) {
-        lmq_task_fail(board, ticket, LMQ_DIED_TIMED_OUT, 0, NULL);
-        return;
-    }
-    excuse(lmq_task(&board->tasks, ticket), 1);
-    lmq_task_retry(board, ticket);
-}
-
-int64_t lmq_boards_count_suspects_out(const struct lmq_boards *boards)
+int64_t lmq_queues_count_suspects_out(const struct lmq_queues *queues)
 {
     int64_t count = 0;
-    for (size_t i = 0; i < boards->by_id.count; i++) {
-        const struct lmq_board *board = boards->by_id.rows[i].item;
-        for (lmq_ticket ticket = 1; ticket <= board->tasks.last; ticket++) {
-            const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-            count += task->state == LMQ_TASK_LEASED && is_suspect(board, task, 0);
+    for (size_t i = 0; i < queues->by_id.count; i++) {
+        const struct lmq_queue *queue = queues->by_id.rows[i].item;
+        for (lmq_job_handle handle = 1; handle <= queue->entries.last; handle++) {
+            const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+            count += entry->state == LMQ_JOB_LEASED && is_suspect(queue, entry, 0);
         }
     }
     return count;
 }
 
-bool lmq_task_note_crash(const struct lmq_board *board, struct lmq_task *task, int64_t suspects)
+bool lmq_job_entry_note_crash(const struct lmq_queue *queue, struct lmq_job_entry *entry,
+                              int64_t suspects)
 {
-    const bool is_to_blame = suspects == 1 && is_suspect(board, task, 0);
-    task->crashes = (uint8_t)LMQ_MIN(task->crashes + 1, UINT8_MAX);
-    return is_to_blame && lmq_task_is_out_of_attempts(board, task);
+    const bool is_to_blame = suspects == 1 && is_suspect(queue, entry, 0);
+    entry->crashes = (uint8_t)LMQ_MIN(entry->crashes + 1, UINT8_MAX);
+    return is_to_blame && lmq_job_entry_is_out_of_attempts(queue, entry);
 }

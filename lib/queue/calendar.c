@@ -1,6 +1,6 @@
-/* Tasks are due by the store's clock, which ignores changes to the calendar. A job with
- * `deliver_at` waits for a time of the calendar, so its task is moved whenever that is set. */
-#include "queue/board.h"
+/* Entries are due by the store's clock, which ignores changes to the calendar. A job with
+ * `deliver_at` waits for a time of the calendar, so its entry is moved whenever that is set. */
+#include "queue/private.h"
 
 #include <stdlib.h>
 
@@ -10,36 +10,36 @@
 
 /* A job that the change makes overdue could not have been claimed sooner, so it keeps its whole
  * time to live. */
-static void move(const struct lmq_board *board, struct lmq_task *task, int64_t step_ms)
+static void move(const struct lmq_queue *queue, struct lmq_job_entry *entry, int64_t step_ms)
 {
-    const int64_t until_now = lmq_board_now(board) - task->due;
-    if (task->expires)
-        task->expires = LMQ_MAX(task->expires + LMQ_MAX(step_ms, LMQ_MIN(until_now, 0)), 1);
-    task->due = LMQ_MAX(task->due + step_ms, 1);
+    const int64_t until_now = lmq_queue_now(queue) - entry->due;
+    if (entry->expires)
+        entry->expires = LMQ_MAX(entry->expires + LMQ_MAX(step_ms, LMQ_MIN(until_now, 0)), 1);
+    entry->due = LMQ_MAX(entry->due + step_ms, 1);
 }
 
-void lmq_board_follow_calendar(struct lmq_board *board)
+void lmq_queue_follow_calendar(struct lmq_queue *queue)
 {
-    struct lmq_io *io = lmq_board_engine(board)->io;
-    struct lmq_tasks *tasks = &board->tasks;
+    struct lmq_io *io = lmq_runtime_io(lmq_queue_runtime(queue));
+    struct lmq_job_entries *entries = &queue->entries;
     /* In this order, a pause between the two readings can only make a job late. */
     const int64_t date = io->date(io);
-    const int64_t step_ms = lmq_board_now(board) - date - board->skew_ms;
+    const int64_t step_ms = lmq_queue_now(queue) - date - queue->skew_ms;
     if (llabs(step_ms) <= JITTER_MS)
         return;
-    board->skew_ms += step_ms;
-    if (tasks->dated_count == 0)
+    queue->skew_ms += step_ms;
+    if (entries->dated_count == 0)
         return;
-    for (lmq_ticket ticket = 1; ticket <= tasks->last; ticket++)
-        if (lmq_task(tasks, ticket)->is_dated)
-            move(board, lmq_task(tasks, ticket), step_ms);
-    lmq_heap_rebuild(tasks);
-    lmq_board_arm(board);
+    for (lmq_job_handle handle = 1; handle <= entries->last; handle++)
+        if (lmq_job_entry_at(entries, handle)->is_dated)
+            move(queue, lmq_job_entry_at(entries, handle), step_ms);
+    lmq_heap_rebuild(entries);
+    lmq_queue_arm(queue);
 }
 
-void lmq_task_set_date(struct lmq_board *board, struct lmq_task *task, int64_t date)
+void lmq_job_entry_set_date(struct lmq_queue *queue, struct lmq_job_entry *entry, int64_t date)
 {
-    move(board, task, date + board->skew_ms - task->due);
-    board->tasks.dated_count += !task->is_dated;
-    task->is_dated = true;
+    move(queue, entry, date + queue->skew_ms - entry->due);
+    queue->entries.dated_count += !entry->is_dated;
+    entry->is_dated = true;
 }

@@ -7,79 +7,82 @@
 #define MAX_STEPS_AHEAD 64
 #define MAX_BYTES_AT_ONCE (16 * LMQ_MIB)
 
-static int report_loss(struct lmq_board *board, struct libmq_error *err)
+LMQ_LOCKED static int report_loss(struct lmq_queue *queue, struct libmq_error *err)
 {
-    struct lmq_feed *feed = LMQ_LIST_POP(&board->losses, struct lmq_feed, loss);
-    const struct lmq_range range = feed->progress.unreported;
+    struct lmq_queue_partition *part =
+        LMQ_LIST_POP(&queue->losses, struct lmq_queue_partition, loss);
+    const struct lmq_range range = part->progress.unreported;
     lmq_error_set(err, LIBMQ_ELOST,
                   "%s: queue %s has lost jobs among offsets %" PRId64 "-%" PRId64
                   ", whose records were dropped or damaged",
-                  feed->log->directory, lmq_quote(board->charter.name).text, range.first,
+                  lmq_log_name(part->log), lmq_quote(queue->definition.name).text, range.first,
                   range.end - 1);
     lmq_error_range(err, range.first, range.end);
-    feed->progress.unreported = (struct lmq_range){0};
-    lmq_feed_touch(feed);
-    return lmq_log_blame(feed->log, LIBMQ_ELOST, err);
+    part->progress.unreported = (struct lmq_range){0};
+    lmq_queue_partition_touch(part);
+    return lmq_log_blame(part->log, LIBMQ_ELOST, err);
 }
 
 /* Brings the most urgent job within reach. A failure to read matters only if there is no other. */
-static int look_ahead(struct lmq_board *board, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int look_ahead(struct lmq_queue *queue, struct libmq_error *err)
 {
     int rc = 0;
-    for (int steps = 0; rc == 0 && !board->losses.first && steps < 2 * MAX_STEPS_AHEAD; steps++) {
-        const int top = lmq_board_top(board);
-        const int hunger = lmq_board_hunger(board);
-        const bool scans = lmq_board_may_scan(board) && steps < MAX_STEPS_AHEAD &&
-                           (top < 0 || !board->is_scanning);
+    for (int steps = 0; rc == 0 && !queue->losses.first && steps < 2 * MAX_STEPS_AHEAD; steps++) {
+        const int top = lmq_queue_top(queue);
+        const int hunger = lmq_queue_hunger(queue);
+        const bool scans = lmq_queue_may_scan(queue) && steps < MAX_STEPS_AHEAD &&
+                           (top < 0 || !queue->is_scanning);
         if (!scans && hunger <= top)
             break;
-        if (board->is_scanning) {
-            lmq_engine_wait(lmq_board_engine(board), &board->cond, LMQ_NEVER);
+        if (queue->is_scanning) {
+            lmq_wait(lmq_queue_runtime(queue), &queue->cond, LMQ_NEVER);
             continue;
         }
-        board->is_scanning = true;
-        rc = scans ? lmq_board_scan(board, err) : lmq_board_refill(board, hunger, err);
-        if (rc != 0 && scans && hunger > top && lmq_board_refill(board, hunger, NULL) == 0)
+        queue->is_scanning = true;
+        rc = scans ? lmq_queue_scan(queue, err) : lmq_queue_refill(queue, hunger, err);
+        if (rc != 0 && scans && hunger > top && lmq_queue_refill(queue, hunger, NULL) == 0)
             rc = LMQ_SCANNED_NONE;
-        lmq_board_end_turn(board, &board->is_scanning);
+        lmq_queue_end_turn(queue, &queue->is_scanning);
     }
-    const int top = lmq_board_top(board);
-    return top >= 0 && top >= lmq_board_hunger(board) ? 0 : LMQ_MIN(rc, 0);
+    const int top = lmq_queue_top(queue);
+    return top >= 0 && top >= lmq_queue_hunger(queue) ? 0 : LMQ_MIN(rc, 0);
 }
 
 /* Returns 1 with a new lease at the end of the worker's, or 0 if the job is lost. */
-static int hand_out(struct libmq_worker *worker, lmq_ticket ticket, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int hand_out(struct libmq_worker *worker, lmq_job_handle handle,
+                                   struct libmq_error *err)
 {
-    struct lmq_board *board = worker->board;
-    const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    const int found = lmq_task_fetch(board, task, &worker->tap, err);
+    struct lmq_queue *queue = worker->queue;
+    const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    const int found = lmq_job_entry_fetch(queue, entry, &worker->reader, err);
     struct lmq_lease *lease = found == 1 && lmq_map_reserve(&worker->held)
-                                  ? lmq_lease_new(board, task, &worker->tap.message)
+                                  ? lmq_lease_new(queue, entry, &worker->reader.message)
                                   : NULL;
     if (lease) {
-        lease->ticket = lease->first_ticket = ticket;
+        lease->handle = lease->first_handle = handle;
         lmq_map_set(&worker->held, (uintptr_t)lease, 1);
         lmq_list_push(&worker->leases, &lease->held);
         return 1;
     }
-    (found == 0 ? lmq_task_lose : lmq_task_release)(board, ticket);
+    (found == 0 ? lmq_job_entry_lose : lmq_job_entry_release)(queue, handle);
     return found == 1 ? lmq_fail_memory(err) : found;
 }
 
 /* Returns 0 if it has none, or any. */
-static int gather(struct libmq_worker *worker, const struct libmq_job **jobs, size_t capacity,
-                  size_t *count, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int gather(struct libmq_worker *worker, const struct libmq_job **jobs,
+                                 size_t capacity, size_t *count, struct libmq_error *err)
 {
-    struct lmq_board *board = worker->board;
+    struct lmq_queue *queue = worker->queue;
     int rc = 0;
     for (int64_t bytes = 0; rc >= 0 && *count < capacity && bytes < MAX_BYTES_AT_ONCE;) {
-        const lmq_ticket ticket = (rc = look_ahead(board, err)) == 0 && !board->is_deleted
-                                      ? lmq_board_take(board, *count == 0)
-                                      : 0;
-        if (!ticket)
+        const lmq_job_handle handle = (rc = look_ahead(queue, err)) == 0 && !queue->is_deleted
+                                          ? lmq_queue_take(queue, *count == 0)
+                                          : 0;
+        if (!handle)
             break;
-        const bool goes_alone = lmq_task_goes_alone(board, lmq_task(&board->tasks, ticket));
-        if ((rc = hand_out(worker, ticket, err)) != 1)
+        const bool goes_alone =
+            lmq_job_entry_goes_alone(queue, lmq_job_entry_at(&queue->entries, handle));
+        if ((rc = hand_out(worker, handle, err)) != 1)
             continue;
         const struct lmq_lease *lease = LMQ_OWNER(worker->leases.last, struct lmq_lease, held);
         jobs[(*count)++] = &lease->job;
@@ -89,44 +92,45 @@ static int gather(struct libmq_worker *worker, const struct libmq_job **jobs, si
 }
 
 /* Starts the worker's last `count` leases. */
-static void start_leases(struct libmq_worker *worker, size_t count)
+LMQ_LOCKED static void start_leases(struct libmq_worker *worker, size_t count)
 {
     struct lmq_link *first = worker->leases.last;
     for (size_t left = count; left > 1; left--)
         first = first->previous;
     /* Of the earlier leases that still run, only the latest can have been alone until now. */
     struct lmq_lease *other = LMQ_OWNER(first->previous, struct lmq_lease, held);
-    while (other && !other->ticket)
+    while (other && !other->handle)
         other = LMQ_OWNER(other->held.previous, struct lmq_lease, held);
     if (other)
         other->is_alone = false;
     for (struct lmq_link *link = first; link; link = link->next) {
         struct lmq_lease *lease = LMQ_OWNER(link, struct lmq_lease, held);
         lease->is_alone = count == 1 && !other;
-        lmq_lease_start(worker->board, lease, lmq_worker_lease_ms(worker));
+        lmq_lease_start(worker->queue, lease, lmq_worker_lease_ms(worker));
     }
 }
 
 /* No job leaves before its attempt is with the kernel, where a crash of the process can't take it.
  */
-static int record_attempts(struct libmq_worker *worker, size_t *count, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int record_attempts(struct libmq_worker *worker, size_t *count,
+                                          struct libmq_error *err)
 {
-    struct lmq_board *board = worker->board;
-    const uint64_t changes = board->savings.changes;
-    board->claim_count++;
-    lmq_log_keep_up(board->boards->store->journal.log);
-    int rc = lmq_board_write(board, changes, LMQ_NEVER, err);
-    if (rc == 0 && (rc = lmq_board_check(board, err)) == 0)
+    struct lmq_queue *queue = worker->queue;
+    const uint64_t changes = queue->saving.changes;
+    queue->claim_count++;
+    lmq_journal_keep_up(lmq_store_journal(queue->queues->store));
+    int rc = lmq_queue_write(queue, changes, LMQ_NEVER, err);
+    if (rc == 0 && (rc = lmq_queue_check(queue, err)) == 0)
         start_leases(worker, *count);
     for (; rc != 0 && *count > 0; --*count)
         lmq_worker_give_back(worker, LMQ_OWNER(worker->leases.last, struct lmq_lease, held));
     return rc;
 }
 
-static int attend(struct libmq_worker *worker, struct libmq_error *err)
+LMQ_LOCKED static int attend(struct libmq_worker *worker, struct libmq_error *err)
 {
-    struct lmq_board *board = worker->board;
-    const int rc = lmq_board_check(board, err);
+    struct lmq_queue *queue = worker->queue;
+    const int rc = lmq_queue_check(queue, err);
     if (rc != 0)
         return rc;
     if (worker->woken) {
@@ -137,19 +141,20 @@ static int attend(struct libmq_worker *worker, struct libmq_error *err)
         return lmq_fail(err, LIBMQ_EFULL,
                         "the worker holds its `max_jobs`, %" PRIu32 "; settle one first",
                         worker->options.max_jobs);
-    lmq_board_advance(board);
-    return board->losses.first ? report_loss(board, err) : 0;
+    lmq_queue_advance(queue);
+    return queue->losses.first ? report_loss(queue, err) : 0;
 }
 
 /* Past its deadline, a claim still looks at as many records as were waiting when it first found no
  * job, so that "none is ready" is true. An event loop is called again instead. */
-static bool is_overdue(const struct libmq_worker *worker, int64_t deadline, int64_t *goal)
+LMQ_LOCKED static bool is_overdue(const struct libmq_worker *worker, int64_t deadline,
+                                  int64_t *goal)
 {
-    const struct lmq_board *board = worker->board;
+    const struct lmq_queue *queue = worker->queue;
     if (*goal < 0)
-        *goal = board->scanned + lmq_board_unseen(board);
-    return lmq_board_ticks(board) >= deadline && lmq_board_top(board) < 0 && !board->losses.first &&
-           (worker->options.events || (board->scanned >= *goal && lmq_board_hunger(board) < 0));
+        *goal = queue->scanned + lmq_queue_unseen(queue);
+    return lmq_queue_ticks(queue) >= deadline && lmq_queue_top(queue) < 0 && !queue->losses.first &&
+           (worker->options.events || (queue->scanned >= *goal && lmq_queue_hunger(queue) < 0));
 }
 
 static int fail_timed_out(struct libmq_error *err)
@@ -158,22 +163,23 @@ static int fail_timed_out(struct libmq_error *err)
 }
 
 /* Every claim ends here, also one whose thread is cancelled while it waits. */
-static void leave(void *context)
+LMQ_RELEASES static void leave(void *context)
 {
     struct libmq_worker *worker = context;
     lmq_list_remove(&worker->idle);
-    if (worker->board->idlers.first && lmq_board_may_have_work(worker->board))
-        lmq_board_rouse(worker->board, false);
+    if (worker->queue->idlers.first && lmq_queue_may_have_work(worker->queue))
+        lmq_queue_wake_workers(worker->queue, false);
     lmq_worker_listen(worker);
     lmq_leave(worker->handle.store, 0);
 }
 
-static int claim(struct libmq_worker *worker, int64_t timeout_ms, const struct libmq_job **jobs,
-                 size_t capacity, size_t *count, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int claim(struct libmq_worker *worker, int64_t timeout_ms,
+                                const struct libmq_job **jobs, size_t capacity, size_t *count,
+                                struct libmq_error *err)
 {
-    struct lmq_board *board = worker->board;
-    struct lmq_engine *engine = lmq_board_engine(board);
-    const int64_t deadline = lmq_engine_deadline(engine, timeout_ms);
+    struct lmq_queue *queue = worker->queue;
+    struct lmq_runtime *runtime = lmq_queue_runtime(queue);
+    const int64_t deadline = lmq_deadline(runtime, timeout_ms);
     int64_t goal = -1;
     int rc;
     lmq_list_remove(&worker->idle);
@@ -183,17 +189,17 @@ static int claim(struct libmq_worker *worker, int64_t timeout_ms, const struct l
                      count, err)) == 0) {
         if (*count > 0)
             return record_attempts(worker, count, err);
-        if (worker->woken || lmq_board_check(board, NULL) != 0)
+        if (worker->woken || lmq_queue_check(queue, NULL) != 0)
             continue;
-        if (lmq_board_may_have_work(board)) {
+        if (lmq_queue_may_have_work(queue)) {
             if (is_overdue(worker, deadline, &goal))
                 return fail_timed_out(err);
             continue;
         }
-        lmq_tap_free(&worker->tap);
-        lmq_list_push(&board->idlers, &worker->idle);
+        lmq_record_reader_free(&worker->reader);
+        lmq_list_push(&queue->idlers, &worker->idle);
         const bool is_in_time =
-            lmq_engine_wait_cancellable(engine, &worker->handle.cond, deadline, leave, worker);
+            lmq_wait_cancellable(runtime, &worker->handle.cond, deadline, leave, worker);
         lmq_list_remove(&worker->idle);
         if (!is_in_time)
             return fail_timed_out(err);
@@ -210,10 +216,14 @@ int libmq_claim_many(struct libmq_worker *worker, int64_t timeout_ms, const stru
     if (capacity == 0)
         return lmq_fail(err, LIBMQ_EINVAL, "`capacity` must be at least 1");
     int rc = lmq_check_timeout(timeout_ms, err);
-    if (rc == 0 && (rc = lmq_worker_enter(worker, err)) == 0) {
-        rc = claim(worker, timeout_ms, jobs, capacity, count, err);
-        leave(worker);
-    }
+    jobs[0] = NULL;
+    if (rc != 0)
+        return rc;
+    rc = lmq_worker_enter(worker, err);
+    if (rc != 0)
+        return rc;
+    rc = claim(worker, timeout_ms, jobs, capacity, count, err);
+    leave(worker);
     jobs[0] = rc == 0 ? jobs[0] : NULL;
     return rc;
 }

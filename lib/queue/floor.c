@@ -3,7 +3,7 @@
  *
  * A job that waits for long is moved into the journal, if it keeps records from going. Near a cap,
  * where producers would wait as long as the job does, even a short wait is reason enough. */
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <stdlib.h>
 
@@ -11,8 +11,8 @@
 #define PRESSED_HOLD_MS 1000
 #define MAX_MOVE_BYTES (256 * LMQ_KIB)
 
-/* One partition's tasks that still need their records. */
-struct census {
+/* One partition's entries that still need their records. */
+struct survey {
     int64_t busy_floor; /* of all but the parked */
     int64_t floor;
     int64_t parked;       /* of those before the next */
@@ -23,32 +23,33 @@ struct census {
 };
 
 struct move {
-    lmq_ticket tickets[LMQ_STEP];
+    lmq_job_handle handles[LMQ_STEP];
     size_t count;
     int64_t freed_bytes; /* about, in the partition that gains most */
     struct lmq_buffer pairs;
 };
 
-static bool needs_record(const struct lmq_board *board, const struct lmq_task *task)
+LMQ_LOCKED static bool needs_record(const struct lmq_queue *queue,
+                                    const struct lmq_job_entry *entry)
 {
-    return task->state != LMQ_TASK_FREE && task->state != LMQ_TASK_FINISHED && task->body <= 0 &&
-           board->feeds[task->partition]->log &&
-           task->offset >= board->feeds[task->partition]->log->start;
+    return entry->state != LMQ_JOB_FREE && entry->state != LMQ_JOB_FINISHED && entry->body <= 0 &&
+           queue->parts[entry->partition]->log &&
+           entry->offset >= lmq_log_start(queue->parts[entry->partition]->log);
 }
 
-static bool is_parked(const struct lmq_board *board, const struct lmq_task *task,
-                      const struct census *census, int64_t now)
+LMQ_LOCKED static bool is_parked(const struct lmq_queue *queue, const struct lmq_job_entry *entry,
+                                 const struct survey *survey, int64_t now)
 {
-    switch (task->state) {
-    case LMQ_TASK_DELAYED:
-        return census->is_pressed || task->due - now > LONG_WAIT_MS;
-    case LMQ_TASK_LEASED:
-    case LMQ_TASK_PLEDGED:
-        return census->is_pressed && now - task->due >= PRESSED_HOLD_MS;
-    case LMQ_TASK_READY:
-        return census->is_pressed && lmq_task_is_suspect(board, task);
+    switch (entry->state) {
+    case LMQ_JOB_DELAYED:
+        return survey->is_pressed || entry->due - now > LONG_WAIT_MS;
+    case LMQ_JOB_LEASED:
+    case LMQ_JOB_IN_TRANSACTION:
+        return survey->is_pressed && now - entry->due >= PRESSED_HOLD_MS;
+    case LMQ_JOB_READY:
+        return survey->is_pressed && lmq_job_entry_is_suspect(queue, entry);
     default:
-        return task->state == LMQ_TASK_DEAD || task->state == LMQ_TASK_BLOCKED;
+        return entry->state == LMQ_JOB_DEAD || entry->state == LMQ_JOB_BLOCKED;
     }
 }
 
@@ -56,8 +57,10 @@ static bool is_parked(const struct lmq_board *board, const struct lmq_task *task
 static int64_t bytes_between(const struct lmq_log *log, int64_t first, int64_t end)
 {
     double bytes = 0;
-    for (size_t i = 0; i < log->segment_count && log->segments[i]->summary.base < end; i++) {
-        const struct lmq_summary *segment = &log->segments[i]->summary;
+    for (size_t i = 0; i < lmq_files_count(lmq_log_files(log)) &&
+                       lmq_files_summary(lmq_log_files(log), i)->base < end;
+         i++) {
+        const struct lmq_summary *segment = lmq_files_summary(lmq_log_files(log), i);
         const int64_t shared = LMQ_MIN(end, segment->end.offset) - LMQ_MAX(first, segment->base);
         if (shared > 0)
             bytes += (double)segment->end.position * (double)shared /
@@ -66,35 +69,36 @@ static int64_t bytes_between(const struct lmq_log *log, int64_t first, int64_t e
     return (int64_t)bytes;
 }
 
-static void take_census(const struct lmq_board *board, struct census *all, size_t count)
+LMQ_LOCKED static void take_survey(const struct lmq_queue *queue, struct survey *all, size_t count)
 {
-    const int64_t now = lmq_board_now(board);
+    const int64_t now = lmq_queue_now(queue);
     for (size_t i = 0; i < count; i++) {
-        const struct lmq_progress *progress = &board->feeds[i]->progress;
+        const struct lmq_progress *progress = &queue->parts[i]->progress;
         int64_t floor = progress->head;
         for (int k = 0; k < LMQ_PRIORITIES; k++)
             floor = progress->backlogs[k].count > 0 ? LMQ_MIN(floor, progress->backlogs[k].next)
                                                     : floor;
-        all[i] = (struct census){.busy_floor = floor,
+        all[i] = (struct survey){.busy_floor = floor,
                                  .floor = floor,
-                                 .is_pressed = lmq_log_is_pressed(board->feeds[i]->log)};
+                                 .is_pressed =
+                                     lmq_usage_is_near_cap(lmq_log_usage(queue->parts[i]->log))};
     }
-    for (lmq_ticket ticket = 1; ticket <= board->tasks.last; ticket++) {
-        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        if (!needs_record(board, task) || (size_t)task->partition >= count)
+    for (lmq_job_handle handle = 1; handle <= queue->entries.last; handle++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        if (!needs_record(queue, entry) || (size_t)entry->partition >= count)
             continue;
-        struct census *census = &all[task->partition];
-        census->floor = LMQ_MIN(census->floor, task->offset);
-        if (!is_parked(board, task, census, now)) {
-            census->busy_floor = LMQ_MIN(census->busy_floor, task->offset);
-        } else if (task->offset < board->feeds[task->partition]->log->unwanted_end) {
-            census->parked++;
-            census->parked_bytes += (INT64_C(1) << task->bulk) + LMQ_BATCH_HEADER;
+        struct survey *survey = &all[entry->partition];
+        survey->floor = LMQ_MIN(survey->floor, entry->offset);
+        if (!is_parked(queue, entry, survey, now)) {
+            survey->busy_floor = LMQ_MIN(survey->busy_floor, entry->offset);
+        } else if (entry->offset < lmq_log_unwanted_end(queue->parts[entry->partition]->log)) {
+            survey->parked++;
+            survey->parked_bytes += (INT64_C(1) << entry->bulk) + LMQ_BATCH_HEADER;
         }
     }
     for (size_t i = 0; i < count; i++) {
-        const int64_t goal = LMQ_MIN(all[i].busy_floor, board->feeds[i]->log->unwanted_end);
-        all[i].freed_bytes = bytes_between(board->feeds[i]->log, all[i].floor, goal);
+        const int64_t goal = LMQ_MIN(all[i].busy_floor, lmq_log_unwanted_end(queue->parts[i]->log));
+        all[i].freed_bytes = bytes_between(queue->parts[i]->log, all[i].floor, goal);
         /* Where most bytes are such jobs, moving them would free next to nothing. */
         const bool pays = all[i].parked < LMQ_STEP || all[i].parked <= (goal - all[i].floor) / 2 ||
                           all[i].parked_bytes <= all[i].freed_bytes / 2;
@@ -102,107 +106,111 @@ static void take_census(const struct lmq_board *board, struct census *all, size_
     }
 }
 
-static int pack(struct lmq_board *board, const struct census *all, size_t count, struct move *move,
-                struct libmq_error *err)
+LMQ_MAY_UNLOCK static int pack(struct lmq_queue *queue, const struct survey *all, size_t count,
+                               struct move *move, struct libmq_error *err)
 {
-    const int64_t now = lmq_board_now(board);
-    const int64_t limit =
-        LMQ_MIN(MAX_MOVE_BYTES, board->boards->store->journal.log->settings.segment_bytes / 4);
-    struct lmq_tap tap = {0};
+    const int64_t now = lmq_queue_now(queue);
+    const int64_t limit = LMQ_MIN(
+        MAX_MOVE_BYTES,
+        lmq_log_settings(lmq_journal_log(lmq_store_journal(queue->queues->store)))->segment_bytes /
+            4);
+    struct lmq_record_reader reader = {0};
     int rc = 0;
-    for (lmq_ticket ticket = 1; rc >= 0 && ticket <= board->tasks.last && move->count < LMQ_STEP &&
-                                (int64_t)move->pairs.size < limit;
-         ticket++) {
-        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        if (!needs_record(board, task) || (size_t)task->partition >= count ||
-            !is_parked(board, task, &all[task->partition], now) ||
-            task->offset >= all[task->partition].goal)
+    for (lmq_job_handle handle = 1; rc >= 0 && handle <= queue->entries.last &&
+                                    move->count < LMQ_STEP && (int64_t)move->pairs.size < limit;
+         handle++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        if (!needs_record(queue, entry) || (size_t)entry->partition >= count ||
+            !is_parked(queue, entry, &all[entry->partition], now) ||
+            entry->offset >= all[entry->partition].goal)
             continue;
-        const struct lmq_task copy = *task;
-        if ((rc = lmq_task_fetch(board, &copy, &tap, err)) == 1) {
-            lmq_body_encode(lmq_task_key(board, &copy, LMQ_KIND_BODY), &tap.message, &move->pairs);
-            move->tickets[move->count++] = ticket;
+        const struct lmq_job_entry copy = *entry;
+        if ((rc = lmq_job_entry_fetch(queue, &copy, &reader, err)) == 1) {
+            lmq_body_encode(lmq_job_entry_key(queue, &copy, LMQ_KIND_BODY), &reader.message,
+                            &move->pairs);
+            move->handles[move->count++] = handle;
             move->freed_bytes = LMQ_MAX(move->freed_bytes, all[copy.partition].freed_bytes);
         }
     }
-    lmq_tap_free(&tap);
+    lmq_record_reader_free(&reader);
     return LMQ_MIN(rc, 0);
 }
 
-/* Gives the task that the next of the move's records was made for; or NULL if that has finished
- * while the lock was released, so that its ticket may have passed to another. */
-static struct lmq_task *next_task(const struct lmq_board *board, lmq_ticket ticket,
-                                  struct lmq_input *pairs)
+/* Gives the entry that the next of the move's records was made for; or NULL if that has finished
+ * while the lock was released, so that its handle may have passed to another. */
+static struct lmq_job_entry *next_entry(const struct lmq_queue *queue, lmq_job_handle handle,
+                                        struct lmq_input *pairs)
 {
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
     struct libmq_record record;
     struct lmq_queue_key key;
     lmq_pair_take(pairs, &record);
     lmq_queue_key_decode(&(struct libmq_message){.key = record.key}, &key);
-    return task->state != LMQ_TASK_FREE && task->partition == key.partition &&
-                   task->offset == key.offset
-               ? task
+    return entry->state != LMQ_JOB_FREE && entry->partition == key.partition &&
+                   entry->offset == key.offset
+               ? entry
                : NULL;
 }
 
 /* Nothing would delete the copy of a job that is gone already. */
-static bool is_intact(const struct lmq_board *board, const struct move *move)
+static bool is_intact(const struct lmq_queue *queue, const struct move *move)
 {
     struct lmq_input in = lmq_input_of((struct libmq_bytes){move->pairs.data, move->pairs.size});
     for (size_t i = 0; i < move->count; i++)
-        if (!next_task(board, move->tickets[i], &in))
+        if (!next_entry(queue, move->handles[i], &in))
             return false;
     return true;
 }
 
-static void mark_bodies(struct lmq_board *board, const struct move *move, int64_t first,
+static void mark_bodies(struct lmq_queue *queue, const struct move *move, int64_t first,
                         int64_t step)
 {
     struct lmq_input in = lmq_input_of((struct libmq_bytes){move->pairs.data, move->pairs.size});
     for (size_t i = 0; i < move->count; i++) {
-        struct lmq_task *task = next_task(board, move->tickets[i], &in);
-        if (task)
-            task->body = first + (int64_t)i * step;
+        struct lmq_job_entry *entry = next_entry(queue, move->handles[i], &in);
+        if (entry)
+            entry->body = first + (int64_t)i * step;
     }
 }
 
 /* In a full store, a move that frees more than it takes may use most of the room that is kept for
  * claims and acks. May release the lock. */
-static bool find_room(struct lmq_board *board, const struct move *move)
+LMQ_MAY_UNLOCK static bool find_room(struct lmq_queue *queue, const struct move *move)
 {
-    const struct lmq_journal *journal = &board->boards->store->journal;
+    const struct lmq_journal *journal = lmq_store_journal(queue->queues->store);
     const int64_t size = (int64_t)move->pairs.size;
-    const int64_t least = size + journal->log->settings.segment_bytes / 2;
-    if (lmq_board_has_spare_room(board, 2 * size))
+    const int64_t least = size + lmq_log_settings(lmq_journal_log(journal))->segment_bytes / 2;
+    if (lmq_queue_has_spare_room(queue, 2 * size))
         return true;
-    if (move->freed_bytes < 2 * least || lmq_board_ticks(board) < board->squeeze_after)
+    if (move->freed_bytes < 2 * least || lmq_queue_ticks(queue) < queue->squeeze_after)
         return false;
-    if (!lmq_log_has_reserved_room(journal->log, least))
+    if (!lmq_journal_has_room(journal, least))
         lmq_journal_make_room(journal);
-    if (lmq_log_has_reserved_room(journal->log, least))
-        return !board->is_deleted;
-    board->squeeze_after = lmq_engine_deadline(lmq_board_engine(board), LMQ_CLEANER_RETRY_MS);
-    lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
+    if (lmq_journal_has_room(journal, least))
+        return !queue->is_deleted;
+    queue->squeeze_after = lmq_deadline(lmq_queue_runtime(queue), LMQ_CLEANER_RETRY_MS);
+    lmq_notice(lmq_queue_runtime(queue), LIBMQ_LOG_WARNING,
                "a waiting job of queue %s keeps the store full, and there is no room to move it; "
                "finish or discard the job, or raise the cap",
-               lmq_quote(board->charter.name).text);
+               lmq_quote(queue->definition.name).text);
     return false;
 }
 
 /* Returns 1 if it has moved any, or should try again at once. */
-static int move_some(struct lmq_board *board, const struct census *all, size_t count,
-                     struct libmq_error *err)
+LMQ_MAY_UNLOCK static int move_some(struct lmq_queue *queue, const struct survey *all, size_t count,
+                                    struct libmq_error *err)
 {
     struct move move = {0};
     int64_t end;
-    int rc = lmq_board_engine(board)->closing ? 0 : pack(board, all, count, &move, err);
+    int rc =
+        lmq_runtime_is_closing(lmq_queue_runtime(queue)) ? 0 : pack(queue, all, count, &move, err);
     if (rc == 0 && move.pairs.failed)
         rc = lmq_fail_memory(err);
-    if (rc == 0 && move.count > 0 && find_room(board, &move)) {
-        if (is_intact(board, &move)) {
-            mark_bodies(board, &move, LMQ_BODY_PENDING, 0);
-            rc = lmq_journal_store(&board->boards->store->journal, &move.pairs, &end, err);
-            mark_bodies(board, &move, rc == 0 ? end - (int64_t)move.count + 1 : 0, rc == 0);
+    if (rc == 0 && move.count > 0 && find_room(queue, &move)) {
+        if (is_intact(queue, &move)) {
+            mark_bodies(queue, &move, LMQ_BODY_PENDING, 0);
+            rc = lmq_journal_store(lmq_store_journal(queue->queues->store), &move.pairs, &end, err);
+            mark_bodies(queue, &move, rc == 0 ? end - (int64_t)move.count + 1 : 0, rc == 0);
         }
         rc = rc == 0 ? 1 : rc;
     }
@@ -211,97 +219,100 @@ static int move_some(struct lmq_board *board, const struct census *all, size_t c
 }
 
 /* A job that is out now, and in the way of a cap, may be worth moving soon. */
-static void look_again_if_pressed(struct lmq_board *board, const struct census *all, size_t count)
+LMQ_LOCKED static void look_again_if_pressed(struct lmq_queue *queue, const struct survey *all,
+                                             size_t count)
 {
-    const int64_t *counts = board->tasks.counts;
+    const int64_t *counts = queue->entries.counts;
     bool is_in_the_way = false;
     for (size_t i = 0; i < count; i++)
-        is_in_the_way |= all[i].is_pressed && all[i].floor < board->feeds[i]->log->unwanted_end;
-    if (!is_in_the_way || counts[LMQ_TASK_LEASED] + counts[LMQ_TASK_PLEDGED] == 0)
+        is_in_the_way |=
+            all[i].is_pressed && all[i].floor < lmq_log_unwanted_end(queue->parts[i]->log);
+    if (!is_in_the_way || counts[LMQ_JOB_LEASED] + counts[LMQ_JOB_IN_TRANSACTION] == 0)
         return;
-    board->floor_is_stale = true;
-    board->floor_after = lmq_engine_deadline(lmq_board_engine(board), PRESSED_HOLD_MS);
-    lmq_board_tend_in(board, PRESSED_HOLD_MS);
+    queue->floor_is_stale = true;
+    queue->floor_after = lmq_deadline(lmq_queue_runtime(queue), PRESSED_HOLD_MS);
+    lmq_queue_maintain_in(queue, PRESSED_HOLD_MS);
 }
 
-static void weed(struct lmq_board *board, size_t count)
+LMQ_MAY_UNLOCK static void drop_lost(struct lmq_queue *queue, size_t count)
 {
-    bool is_overtaken = board->tasks.counts[LMQ_TASK_DUPLICATE] > 0;
+    bool is_overtaken = queue->entries.counts[LMQ_JOB_DUPLICATE] > 0;
     for (size_t i = 0; i < count; i++) {
-        struct lmq_feed *feed = board->feeds[i];
-        is_overtaken |= feed->progress.floor < feed->log->start;
-        if (board->is_scanning || board->is_deleted)
+        struct lmq_queue_partition *part = queue->parts[i];
+        is_overtaken |= part->progress.floor < lmq_log_start(part->log);
+        if (queue->is_scanning || queue->is_deleted)
             continue;
-        board->is_scanning = true;
-        lmq_feed_follow_start(feed);
-        lmq_board_end_turn(board, &board->is_scanning);
+        queue->is_scanning = true;
+        lmq_queue_partition_follow_start(part);
+        lmq_queue_end_turn(queue, &queue->is_scanning);
     }
     if (is_overtaken)
-        lmq_board_sweep(board, true);
+        lmq_queue_sweep(queue, true);
 }
 
-static int publish(struct lmq_board *board, const struct census *all, size_t count,
-                   struct libmq_error *err)
+LMQ_MAY_UNLOCK static int publish(struct lmq_queue *queue, const struct survey *all, size_t count,
+                                  struct libmq_error *err)
 {
     bool is_awaited = false;
     for (size_t i = 0; i < count; i++) {
-        struct lmq_feed *feed = board->feeds[i];
-        if (all[i].floor > feed->progress.floor) {
-            feed->progress.floor = all[i].floor;
-            lmq_feed_touch(feed);
+        struct lmq_queue_partition *part = queue->parts[i];
+        if (all[i].floor > part->progress.floor) {
+            part->progress.floor = all[i].floor;
+            lmq_queue_partition_touch(part);
         }
-        is_awaited |= feed->hold.offset < feed->progress.floor;
+        is_awaited |= part->hold.offset < part->progress.floor;
     }
-    const int rc = is_awaited ? lmq_board_sync(board, board->savings.changes, LMQ_NEVER, err) : 0;
+    const int rc = is_awaited ? lmq_queue_sync(queue, queue->saving.changes, LMQ_NEVER, err) : 0;
     for (size_t i = 0; rc == 0 && i < count; i++) {
-        struct lmq_feed *feed = board->feeds[i];
-        if (feed->hold.offset < feed->progress.floor) {
-            feed->hold.offset = feed->progress.floor;
-            lmq_cleaner_call(feed->log, 0);
+        struct lmq_queue_partition *part = queue->parts[i];
+        if (part->hold.offset < part->progress.floor) {
+            part->hold.offset = part->progress.floor;
+            lmq_cleaner_call(part->log, 0);
         }
     }
     return rc;
 }
 
-int lmq_board_raise_floor(struct lmq_board *board, struct libmq_error *err)
+int lmq_queue_raise_floor(struct lmq_queue *queue, struct libmq_error *err)
 {
     size_t count = 0;
-    while (count < board->feed_count && board->feeds[count]->log)
+    while (count < queue->part_count && queue->parts[count]->log)
         count++;
-    struct census *all = calloc(count + 1, sizeof *all);
+    struct survey *all = calloc(count + 1, sizeof *all);
     if (!all)
         return lmq_fail_memory(err);
-    weed(board, count);
-    if (board->is_deleted) {
+    drop_lost(queue, count);
+    if (queue->is_deleted) {
         free(all);
-        return lmq_board_check(board, err);
+        return lmq_queue_check(queue, err);
     }
-    take_census(board, all, count);
-    const int moved = move_some(board, all, count, err);
-    take_census(board, all, count);
-    board->floor_is_stale = false;
-    look_again_if_pressed(board, all, count);
-    const int rc = publish(board, all, count, moved < 0 ? NULL : err);
+    take_survey(queue, all, count);
+    const int moved = move_some(queue, all, count, err);
+    take_survey(queue, all, count);
+    queue->floor_is_stale = false;
+    look_again_if_pressed(queue, all, count);
+    const int rc = publish(queue, all, count, moved < 0 ? NULL : err);
     free(all);
     return moved < 0 || rc == 0 ? moved : rc;
 }
 
-static void let_go(struct lmq_board *board)
+LMQ_MAY_UNLOCK static void let_go(struct lmq_queue *queue)
 {
-    board->references++;
-    lmq_board_catch_up(board, NULL);
-    lmq_board_take_turn(board, &board->is_tending);
-    while (lmq_board_check(board, NULL) == 0 && lmq_board_raise_floor(board, NULL) == 1)
+    queue->references++;
+    lmq_queue_catch_up(queue, NULL);
+    lmq_queue_take_turn(queue, &queue->is_maintaining);
+    while (lmq_queue_check(queue, NULL) == 0 && lmq_queue_raise_floor(queue, NULL) == 1)
         continue;
-    lmq_board_end_turn(board, &board->is_tending);
-    lmq_board_drop(board);
+    lmq_queue_end_turn(queue, &queue->is_maintaining);
+    lmq_queue_drop(queue);
 }
 
-void lmq_queues_let_go(struct libmq_store *store, const struct lmq_topic *topic)
+bool lmq_queues_let_go(struct libmq_store *store, const struct lmq_topic *topic)
 {
-    for (size_t i = 0; store->boards && i < store->boards->by_name.count; i++) {
-        struct lmq_board *board = store->boards->by_name.rows[i].item;
-        if (!topic || board->topic == topic)
-            let_go(board);
+    for (size_t i = 0; i < lmq_store_queues(store)->by_name.count; i++) {
+        struct lmq_queue *queue = lmq_store_queues(store)->by_name.rows[i].item;
+        if (!topic || queue->topic == topic)
+            let_go(queue);
     }
+    return lmq_store_queues(store)->by_name.count > 0;
 }

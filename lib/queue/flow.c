@@ -1,324 +1,302 @@
-/*   delayed -> blocked -> ready -> leased -> pledged -> finished
+/*   delayed -> blocked -> ready -> leased -> in a transaction -> finished
  *      ^                    ^         |
  *      +--------------------+---------+----> dead ----> finished
  */
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <stdlib.h>
 
 /* Marks a key as taken even if nobody waits for it. */
 #define TAKEN (UINT64_C(1) << 63)
-#define MEMORY_RETRY_MS 100
 
-static struct lmq_line waiting_for(const struct lmq_board *board, uint32_t key)
+static struct lmq_line waiting_for(const struct lmq_queue *queue, uint32_t key)
 {
-    const uint64_t value = lmq_map_get(&board->keys, key) & ~TAKEN;
-    return (struct lmq_line){(lmq_ticket)(value >> 32), (lmq_ticket)value};
+    const uint64_t value = lmq_map_get(&queue->keys, key) & ~TAKEN;
+    return (struct lmq_line){(lmq_job_handle)(value >> 32), (lmq_job_handle)value};
 }
 
-static void set_waiting(struct lmq_board *board, uint32_t key, struct lmq_line line)
+static void set_waiting(struct lmq_queue *queue, uint32_t key, struct lmq_line line)
 {
-    lmq_map_set(&board->keys, key, TAKEN | (uint64_t)line.first << 32 | line.last);
+    lmq_map_set(&queue->keys, key, TAKEN | (uint64_t)line.first << 32 | line.last);
 }
 
-static struct lmq_line *ready_line(struct lmq_board *board, const struct lmq_task *task)
+LMQ_LOCKED static struct lmq_line *ready_line(struct lmq_queue *queue,
+                                              const struct lmq_job_entry *entry)
 {
-    return lmq_task_is_suspect(board, task) ? &board->suspects : &board->ready[task->priority];
+    return lmq_job_entry_is_suspect(queue, entry) ? &queue->suspects
+                                                  : &queue->ready[entry->priority];
 }
 
-static void make_ready(struct lmq_board *board, lmq_ticket ticket, bool first)
+LMQ_LOCKED static void make_ready(struct lmq_queue *queue, lmq_job_handle handle, bool first)
 {
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    lmq_task_set_state(&board->tasks, task, LMQ_TASK_READY);
-    task->due = 0;
-    if (lmq_task_is_stranded(board, task))
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    lmq_job_entry_set_state(&queue->entries, entry, LMQ_JOB_READY);
+    entry->due = 0;
+    if (lmq_job_entry_is_stranded(queue, entry))
         return;
-    (first ? lmq_line_push_front : lmq_line_push)(&board->tasks, ready_line(board, task), ticket);
-    if (task->expires && task->expires < board->next_expiry) {
-        board->next_expiry = task->expires;
-        lmq_board_arm(board);
+    (first ? lmq_line_push_front : lmq_line_push)(&queue->entries, ready_line(queue, entry),
+                                                  handle);
+    if (entry->expires && entry->expires < queue->next_expiry) {
+        queue->next_expiry = entry->expires;
+        lmq_queue_arm(queue);
     }
-    lmq_board_rouse(board, false);
+    lmq_queue_wake_workers(queue, false);
 }
 
-void lmq_task_delay(struct lmq_board *board, lmq_ticket ticket)
+void lmq_job_entry_delay(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    lmq_task_set_state(&board->tasks, lmq_task(&board->tasks, ticket), LMQ_TASK_DELAYED);
-    lmq_heap_push(&board->tasks, ticket);
-    if (board->tasks.heap[0] == ticket || board->tasks.dated_count == 1)
-        lmq_board_arm(board);
+    lmq_job_entry_set_state(&queue->entries, lmq_job_entry_at(&queue->entries, handle),
+                            LMQ_JOB_DELAYED);
+    lmq_heap_push(&queue->entries, handle);
+    if (queue->entries.heap[0] == handle || queue->entries.dated_count == 1)
+        lmq_queue_arm(queue);
 }
 
-bool lmq_task_take_key(struct lmq_board *board, struct lmq_task *task)
+bool lmq_job_entry_take_key(struct lmq_queue *queue, struct lmq_job_entry *entry)
 {
-    if (task->key && !task->has_key && !lmq_map_get(&board->keys, task->key)) {
-        set_waiting(board, task->key, (struct lmq_line){0});
-        task->has_key = true;
+    if (entry->key && !entry->has_key && !lmq_map_get(&queue->keys, entry->key)) {
+        set_waiting(queue, entry->key, (struct lmq_line){0});
+        entry->has_key = true;
     }
-    return !task->key || task->has_key;
+    return !entry->key || entry->has_key;
 }
 
-void lmq_task_offer(struct lmq_board *board, lmq_ticket ticket)
+void lmq_job_entry_offer(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
     /* Clocks count whole milliseconds, so only the next one is sure to be late enough. */
-    if (task->due > 0 && task->due >= lmq_board_now(board)) {
-        lmq_task_delay(board, ticket);
-    } else if (lmq_task_take_key(board, task)) {
-        make_ready(board, ticket, false);
+    if (entry->due > 0 && entry->due >= lmq_queue_now(queue)) {
+        lmq_job_entry_delay(queue, handle);
+    } else if (lmq_job_entry_take_key(queue, entry)) {
+        make_ready(queue, handle, false);
     } else {
-        struct lmq_line line = waiting_for(board, task->key);
-        lmq_task_set_state(&board->tasks, task, LMQ_TASK_BLOCKED);
-        lmq_line_push(&board->tasks, &line, ticket);
-        set_waiting(board, task->key, line);
+        struct lmq_line line = waiting_for(queue, entry->key);
+        lmq_job_entry_set_state(&queue->entries, entry, LMQ_JOB_BLOCKED);
+        lmq_line_push(&queue->entries, &line, handle);
+        set_waiting(queue, entry->key, line);
     }
 }
 
-static void pass_key(struct lmq_board *board, struct lmq_task *task)
+LMQ_LOCKED static void pass_key(struct lmq_queue *queue, struct lmq_job_entry *entry)
 {
-    if (!task->has_key)
+    if (!entry->has_key)
         return;
-    struct lmq_line line = waiting_for(board, task->key);
-    const lmq_ticket heir = lmq_line_pop(&board->tasks, &line);
-    task->has_key = false;
+    struct lmq_line line = waiting_for(queue, entry->key);
+    const lmq_job_handle heir = lmq_line_pop(&queue->entries, &line);
+    entry->has_key = false;
     if (!heir) {
-        lmq_map_set(&board->keys, task->key, 0);
+        lmq_map_set(&queue->keys, entry->key, 0);
         return;
     }
-    set_waiting(board, task->key, line);
-    lmq_task(&board->tasks, heir)->has_key = true;
-    make_ready(board, heir, false);
+    set_waiting(queue, entry->key, line);
+    lmq_job_entry_at(&queue->entries, heir)->has_key = true;
+    make_ready(queue, heir, false);
 }
 
-void lmq_boards_acquit(struct lmq_boards *boards)
+void lmq_queues_release_suspect(struct lmq_queues *queues)
 {
-    boards->suspect = NULL;
-    for (size_t i = 0; i < boards->by_name.count; i++) {
-        struct lmq_board *board = boards->by_name.rows[i].item;
-        if (board->suspects.first)
-            lmq_board_rouse(board, false);
+    queues->suspect = NULL;
+    for (size_t i = 0; i < queues->by_name.count; i++) {
+        struct lmq_queue *queue = queues->by_name.rows[i].item;
+        if (queue->suspects.first)
+            lmq_queue_wake_workers(queue, false);
     }
 }
 
-/* What every change of a task starts with. */
-static struct lmq_task *change(struct lmq_board *board, lmq_ticket ticket)
+/* What every change of an entry starts with. */
+LMQ_LOCKED static struct lmq_job_entry *change(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    lmq_task_touch(board, ticket);
-    if (board->boards->suspect == task)
-        lmq_boards_acquit(board->boards);
-    return task;
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    lmq_job_entry_touch(queue, handle);
+    if (queue->queues->suspect == entry)
+        lmq_queues_release_suspect(queue->queues);
+    return entry;
 }
 
-static bool leave_line(struct lmq_board *board, lmq_ticket ticket)
+static bool leave_line(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    struct lmq_tasks *tasks = &board->tasks;
-    const struct lmq_task *task = lmq_task(tasks, ticket);
-    if (task->state == LMQ_TASK_READY)
-        return lmq_line_remove(tasks, &board->suspects, ticket) ||
-               lmq_line_remove(tasks, &board->ready[task->priority], ticket);
-    if (task->state == LMQ_TASK_DELAYED)
-        return lmq_heap_remove(tasks, ticket);
-    if (task->state == LMQ_TASK_DEAD)
-        return lmq_line_remove(tasks, &board->doomed, ticket) ||
-               lmq_line_remove(tasks, &board->dead, ticket);
-    if (task->state != LMQ_TASK_BLOCKED)
+    struct lmq_job_entries *entries = &queue->entries;
+    const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
+    if (entry->state == LMQ_JOB_READY)
+        return lmq_line_remove(entries, &queue->suspects, handle) ||
+               lmq_line_remove(entries, &queue->ready[entry->priority], handle);
+    if (entry->state == LMQ_JOB_DELAYED)
+        return lmq_heap_remove(entries, handle);
+    if (entry->state == LMQ_JOB_DEAD)
+        return lmq_line_remove(entries, &queue->dead_to_move, handle) ||
+               lmq_line_remove(entries, &queue->dead, handle);
+    if (entry->state != LMQ_JOB_BLOCKED)
         return false;
-    struct lmq_line line = waiting_for(board, task->key);
-    lmq_line_remove(tasks, &line, ticket);
-    set_waiting(board, task->key, line);
+    struct lmq_line line = waiting_for(queue, entry->key);
+    lmq_line_remove(entries, &line, handle);
+    set_waiting(queue, entry->key, line);
     return true;
 }
 
-static void lease(struct lmq_board *board, lmq_ticket ticket)
+LMQ_LOCKED static void lease(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    lmq_task_touch(board, ticket);
-    lmq_task_set_state(&board->tasks, task, LMQ_TASK_LEASED);
-    task->due = lmq_board_now(board);
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    lmq_job_entry_touch(queue, handle);
+    lmq_job_entry_set_state(&queue->entries, entry, LMQ_JOB_LEASED);
+    entry->due = lmq_queue_now(queue);
 }
 
-bool lmq_task_take_back(struct lmq_board *board, lmq_ticket ticket)
+bool lmq_job_entry_take_back(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    if (!leave_line(board, ticket))
+    if (!leave_line(queue, handle))
         return false;
-    lease(board, ticket);
+    lease(queue, handle);
     return true;
 }
 
-void lmq_task_release(struct lmq_board *board, lmq_ticket ticket)
+void lmq_job_entry_release(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    struct lmq_task *task = change(board, ticket);
-    task->attempts = (uint16_t)LMQ_MAX(task->attempts - 1, 0);
-    task->excused = LMQ_MIN(task->excused, task->attempts);
-    make_ready(board, ticket, true);
+    struct lmq_job_entry *entry = change(queue, handle);
+    entry->attempts = (uint16_t)LMQ_MAX(entry->attempts - 1, 0);
+    entry->excused = LMQ_MIN(entry->excused, entry->attempts);
+    make_ready(queue, handle, true);
 }
 
-void lmq_task_retry(struct lmq_board *board, lmq_ticket ticket)
+void lmq_job_entry_retry(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    lmq_task_excuse_crashes(change(board, ticket));
-    make_ready(board, ticket, false);
+    lmq_job_entry_excuse_crashes(change(queue, handle));
+    make_ready(queue, handle, false);
 }
 
-void lmq_task_fail(struct lmq_board *board, lmq_ticket ticket, enum lmq_death death,
-                   int64_t delay_ms, const char *reason)
+void lmq_job_entry_fail(struct lmq_queue *queue, lmq_job_handle handle, enum lmq_death death,
+                        int64_t delay_ms, const char *reason)
 {
-    struct lmq_task *task = change(board, ticket);
-    lmq_task_excuse_crashes(task);
-    if (lmq_task_is_out_of_attempts(board, task)) {
-        lmq_task_kill(board, ticket, death, reason);
+    struct lmq_job_entry *entry = change(queue, handle);
+    lmq_job_entry_excuse_crashes(entry);
+    if (lmq_job_entry_is_out_of_attempts(queue, entry)) {
+        lmq_job_entry_kill(queue, handle, death, reason);
     } else if (delay_ms > 0) {
-        task->due = lmq_board_now(board) + delay_ms;
-        lmq_task_delay(board, ticket);
-        lmq_board_doubt_floor(board);
+        entry->due = lmq_queue_now(queue) + delay_ms;
+        lmq_job_entry_delay(queue, handle);
+        lmq_queue_doubt_floor(queue);
     } else {
-        make_ready(board, ticket, false);
+        make_ready(queue, handle, false);
     }
 }
 
-void lmq_task_kill(struct lmq_board *board, lmq_ticket ticket, enum lmq_death death,
-                   const char *reason)
+void lmq_job_entry_kill(struct lmq_queue *queue, lmq_job_handle handle, enum lmq_death death,
+                        const char *reason)
 {
-    struct lmq_task *task = change(board, ticket);
-    lmq_task_set_state(&board->tasks, task, LMQ_TASK_DEAD);
-    task->death = (uint8_t)death;
+    struct lmq_job_entry *entry = change(queue, handle);
+    lmq_job_entry_set_state(&queue->entries, entry, LMQ_JOB_DEAD);
+    entry->death = (uint8_t)death;
     /* Without memory or room for its reason, it is dead all the same. */
-    task->reason = reason && lmq_board_has_spare_room(board, 0) ? strdup(reason) : NULL;
-    pass_key(board, task);
-    lmq_line_push(&board->tasks, &board->doomed, ticket);
-    lmq_board_tend_in(board, 0);
-    lmq_board_doubt_floor(board);
+    entry->reason = reason && lmq_queue_has_spare_room(queue, 0) ? strdup(reason) : NULL;
+    pass_key(queue, entry);
+    lmq_line_push(&queue->entries, &queue->dead_to_move, handle);
+    lmq_queue_maintain_in(queue, 0);
+    lmq_queue_doubt_floor(queue);
 }
 
-void lmq_task_finish(struct lmq_board *board, lmq_ticket ticket, enum lmq_tally tally)
+void lmq_job_entry_finish(struct lmq_queue *queue, lmq_job_handle handle, enum lmq_tally tally)
 {
-    struct lmq_task *task = change(board, ticket);
-    struct lmq_feed *feed = board->feeds[task->partition];
-    if (task->state == LMQ_TASK_DUPLICATE)
-        lmq_map_set(&feed->tickets, (uint64_t)task->offset, 0);
-    lmq_task_set_state(&board->tasks, task, LMQ_TASK_FINISHED);
-    pass_key(board, task);
+    struct lmq_job_entry *entry = change(queue, handle);
+    struct lmq_queue_partition *part = queue->parts[entry->partition];
+    if (entry->state == LMQ_JOB_DUPLICATE)
+        lmq_map_set(&part->handles, (uint64_t)entry->offset, 0);
+    lmq_job_entry_set_state(&queue->entries, entry, LMQ_JOB_FINISHED);
+    pass_key(queue, entry);
     if (tally < LMQ_TALLIES)
-        feed->progress.tallies[tally]++;
-    lmq_feed_touch(feed);
-    lmq_board_doubt_floor(board);
+        part->progress.tallies[tally]++;
+    lmq_queue_partition_touch(part);
+    lmq_queue_doubt_floor(queue);
 }
 
-void lmq_task_lose(struct lmq_board *board, lmq_ticket ticket)
+void lmq_job_entry_lose(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    lmq_feed_lose(board->feeds[task->partition], (struct lmq_range){task->offset, task->offset + 1},
-                  1);
-    lmq_task_finish(board, ticket, LMQ_TALLIES);
+    const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    lmq_queue_partition_lose(queue->parts[entry->partition],
+                             (struct lmq_range){entry->offset, entry->offset + 1}, 1);
+    lmq_job_entry_finish(queue, handle, LMQ_TALLIES);
 }
 
-/* Deals with a task that is out of its line, if its record is gone or its time is up. */
-static bool is_weeded_out(struct lmq_board *board, lmq_ticket ticket)
+/* Deals with an entry that is out of its line, if its record is gone or its time is up. */
+LMQ_LOCKED static bool is_dropped_out(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    struct lmq_feed *feed = board->feeds[task->partition];
-    if (!task->body && task->offset < feed->log->start) {
-        lmq_task_lose(board, ticket);
+    const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    struct lmq_queue_partition *part = queue->parts[entry->partition];
+    if (!entry->body && entry->offset < lmq_log_start(part->log)) {
+        lmq_job_entry_lose(queue, handle);
         return true;
     }
-    if (task->state != LMQ_TASK_READY || !task->expires || task->expires > lmq_board_now(board))
+    if (entry->state != LMQ_JOB_READY || !entry->expires || entry->expires > lmq_queue_now(queue))
         return false;
-    feed->progress.tallies[LMQ_TALLY_EXPIRED]++;
-    lmq_feed_touch(feed);
-    if (board->charter.dead_letter_topic[0])
-        lmq_task_kill(board, ticket, LMQ_DIED_EXPIRED, NULL);
+    part->progress.tallies[LMQ_TALLY_EXPIRED]++;
+    lmq_queue_partition_touch(part);
+    if (queue->definition.dead_letter_topic[0])
+        lmq_job_entry_kill(queue, handle, LMQ_DIED_EXPIRED, NULL);
     else
-        lmq_task_finish(board, ticket, LMQ_TALLIES);
+        lmq_job_entry_finish(queue, handle, LMQ_TALLIES);
     return true;
 }
 
-int lmq_board_top(const struct lmq_board *board)
+lmq_job_handle lmq_queue_take(struct lmq_queue *queue, bool is_first)
 {
-    int priority = LIBMQ_MAX_PRIORITY;
-    if (board->suspects.first && !board->boards->suspect)
-        return priority;
-    while (priority >= 0 && !board->ready[priority].first)
-        priority--;
-    return priority;
-}
-
-lmq_ticket lmq_board_take(struct lmq_board *board, bool is_first)
-{
-    for (int top; (top = lmq_board_top(board)) >= 0 && top >= lmq_board_hunger(board);) {
-        const bool is_suspected = board->suspects.first && !board->boards->suspect;
-        struct lmq_line *line = is_suspected ? &board->suspects : &board->ready[top];
-        struct lmq_task *task = lmq_task(&board->tasks, line->first);
-        if (!is_first && (is_suspected || lmq_task_goes_alone(board, task)))
+    for (int top; (top = lmq_queue_top(queue)) >= 0 && top >= lmq_queue_hunger(queue);) {
+        const bool is_suspected = queue->suspects.first && !queue->queues->suspect;
+        struct lmq_line *line = is_suspected ? &queue->suspects : &queue->ready[top];
+        struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, line->first);
+        if (!is_first && (is_suspected || lmq_job_entry_goes_alone(queue, entry)))
             break;
-        const lmq_ticket ticket = lmq_line_pop(&board->tasks, line);
-        if (is_weeded_out(board, ticket))
+        const lmq_job_handle handle = lmq_line_pop(&queue->entries, line);
+        if (is_dropped_out(queue, handle))
             continue;
-        lease(board, ticket);
-        task->attempts = (uint16_t)LMQ_MIN(task->attempts + 1, UINT16_MAX);
+        lease(queue, handle);
+        entry->attempts = (uint16_t)LMQ_MIN(entry->attempts + 1, UINT16_MAX);
         if (is_suspected)
-            board->boards->suspect = task;
-        return ticket;
+            queue->queues->suspect = entry;
+        return handle;
     }
     return 0;
 }
 
-void lmq_board_advance(struct lmq_board *board)
-{
-    struct lmq_tasks *tasks = &board->tasks;
-    lmq_board_check_leases(board);
-    if (tasks->dated_count > 0)
-        lmq_board_follow_calendar(board);
-    const int64_t now = tasks->heap_size > 0 ? lmq_board_now(board) : 0;
-    while (lmq_heap_due(tasks) < now) {
-        const lmq_ticket ticket = lmq_heap_pop(tasks);
-        if (board->charter.ordered && !lmq_map_reserve(&board->keys))
-            lmq_task(tasks, ticket)->due = now + MEMORY_RETRY_MS;
-        lmq_task_offer(board, ticket);
-    }
-}
-
-/* Weeding may add to the line, and those are looked at too. */
-static void sweep_line(struct lmq_board *board, struct lmq_line *line)
+/* Dropping may add to the line, and those are looked at too. */
+LMQ_LOCKED static void sweep_line(struct lmq_queue *queue, struct lmq_line *line)
 {
     struct lmq_line kept = {0};
-    for (lmq_ticket ticket; (ticket = lmq_line_pop(&board->tasks, line));) {
-        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        if (is_weeded_out(board, ticket))
+    for (lmq_job_handle handle; (handle = lmq_line_pop(&queue->entries, line));) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        if (is_dropped_out(queue, handle))
             continue;
-        lmq_line_push(&board->tasks, &kept, ticket);
-        if (task->state == LMQ_TASK_READY && task->expires)
-            board->next_expiry = LMQ_MIN(board->next_expiry, task->expires);
+        lmq_line_push(&queue->entries, &kept, handle);
+        if (entry->state == LMQ_JOB_READY && entry->expires)
+            queue->next_expiry = LMQ_MIN(queue->next_expiry, entry->expires);
     }
     *line = kept;
 }
 
-static void sweep_the_rest(struct lmq_board *board)
+LMQ_LOCKED static void sweep_the_rest(struct lmq_queue *queue)
 {
-    struct lmq_tasks *tasks = &board->tasks;
-    const size_t delayed = tasks->heap_size;
-    tasks->heap_size = 0;
+    struct lmq_job_entries *entries = &queue->entries;
+    const size_t delayed = entries->heap_size;
+    entries->heap_size = 0;
     for (size_t i = 0; i < delayed; i++)
-        if (!is_weeded_out(board, tasks->heap[i]))
-            lmq_heap_push(tasks, tasks->heap[i]);
-    sweep_line(board, &board->dead);
-    sweep_line(board, &board->doomed);
-    for (lmq_ticket ticket = 1; ticket <= tasks->last; ticket++) {
-        const struct lmq_task *task = lmq_task(tasks, ticket);
-        if (task->state != LMQ_TASK_DUPLICATE)
+        if (!is_dropped_out(queue, entries->heap[i]))
+            lmq_heap_push(entries, entries->heap[i]);
+    sweep_line(queue, &queue->dead);
+    sweep_line(queue, &queue->dead_to_move);
+    for (lmq_job_handle handle = 1; handle <= entries->last; handle++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
+        if (entry->state != LMQ_JOB_DUPLICATE)
             continue;
         const struct lmq_backlog *backlog =
-            &board->feeds[task->partition]->progress.backlogs[task->priority];
-        if (backlog->count == 0 || task->offset < backlog->next)
-            lmq_task_finish(board, ticket, LMQ_TALLIES);
+            &queue->parts[entry->partition]->progress.backlogs[entry->priority];
+        if (backlog->count == 0 || entry->offset < backlog->next)
+            lmq_job_entry_finish(queue, handle, LMQ_TALLIES);
     }
 }
 
-void lmq_board_sweep(struct lmq_board *board, bool all)
+void lmq_queue_sweep(struct lmq_queue *queue, bool all)
 {
-    board->next_expiry = INT64_MAX;
+    queue->next_expiry = INT64_MAX;
     if (all)
-        sweep_the_rest(board);
-    sweep_line(board, &board->suspects);
+        sweep_the_rest(queue);
+    sweep_line(queue, &queue->suspects);
     for (int i = 0; i < LMQ_PRIORITIES; i++)
-        sweep_line(board, &board->ready[i]);
+        sweep_line(queue, &queue->ready[i]);
 }

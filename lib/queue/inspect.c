@@ -1,125 +1,130 @@
-/* A read-only store keeps no boards. Each call here builds its own, and works on them as the writer
+/* A read-only store keeps no queues. Each call here builds its own, and works on them as the writer
  * would, but stores nothing. */
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <stdlib.h>
 
 struct inspection {
     struct libmq_store *store;
-    struct lmq_boards *boards; /* may be NULL */
-    struct lmq_boards snapshot;
+    struct lmq_queues *queues; /* may be NULL */
+    struct lmq_queues snapshot;
 };
 
-static int begin(struct inspection *inspection, struct libmq_store *store, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int begin(struct inspection *inspection, struct libmq_store *store,
+                                struct libmq_error *err)
 {
-    struct lmq_engine *engine = &store->engine;
-    *inspection = (struct inspection){store, store->boards, {.store = store}};
-    if (!engine->read_only)
+    struct lmq_runtime *runtime = lmq_store_runtime(store);
+    *inspection = (struct inspection){store, lmq_store_queues(store), {.store = store}};
+    if (!lmq_runtime_is_read_only(runtime))
         return 0;
-    /* Topics have room for one set of boards. */
-    while (store->is_inspected)
-        lmq_engine_wait(engine, &engine->quiet, LMQ_NEVER);
-    store->is_inspected = true;
-    inspection->boards = &inspection->snapshot;
-    return lmq_boards_snapshot(inspection->boards, err);
+    /* Topics have room for one set of queues. */
+    while (lmq_store_queues(store)->is_inspected)
+        lmq_wait_for_progress(runtime, LMQ_NEVER);
+    lmq_store_queues(store)->is_inspected = true;
+    inspection->queues = &inspection->snapshot;
+    return lmq_queues_snapshot(inspection->queues, err);
 }
 
-static void end(struct inspection *inspection)
+LMQ_LOCKED static void end(struct inspection *inspection)
 {
-    if (inspection->boards != &inspection->snapshot)
+    if (inspection->queues != &inspection->snapshot)
         return;
-    lmq_boards_clear(&inspection->snapshot);
-    inspection->store->is_inspected = false;
-    pthread_cond_broadcast(&inspection->store->engine.quiet);
+    lmq_queues_clear(&inspection->snapshot);
+    lmq_store_queues(inspection->store)->is_inspected = false;
+    lmq_signal_progress(lmq_store_runtime(inspection->store));
 }
 
-static int refresh(struct lmq_board *board, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int refresh(struct lmq_queue *queue, struct libmq_error *err)
 {
     bool is_overtaken = false;
     const int rc =
-        board->unreadable ? lmq_error_copy(err, board->unreadable) : lmq_board_catch_up(board, err);
-    if (rc != 0 || board->is_deleted)
-        return rc != 0 ? rc : lmq_board_check(board, err);
-    lmq_board_take_turn(board, &board->is_scanning);
-    for (size_t i = 0; i < board->feed_count && board->feeds[i]->log && !board->is_deleted; i++) {
-        is_overtaken |= board->feeds[i]->progress.floor < board->feeds[i]->log->start;
-        lmq_feed_follow_start(board->feeds[i]);
+        queue->unreadable ? lmq_error_copy(err, queue->unreadable) : lmq_queue_catch_up(queue, err);
+    if (rc != 0 || queue->is_deleted)
+        return rc != 0 ? rc : lmq_queue_check(queue, err);
+    lmq_queue_take_turn(queue, &queue->is_scanning);
+    for (size_t i = 0; i < queue->part_count && queue->parts[i]->log && !queue->is_deleted; i++) {
+        is_overtaken |= queue->parts[i]->progress.floor < lmq_log_start(queue->parts[i]->log);
+        lmq_queue_partition_follow_start(queue->parts[i]);
     }
-    lmq_board_end_turn(board, &board->is_scanning);
-    if (board->is_deleted)
-        return lmq_board_check(board, err);
-    lmq_board_follow_calendar(board);
-    lmq_board_advance(board);
-    if (is_overtaken || board->next_expiry <= lmq_board_now(board))
-        lmq_board_sweep(board, is_overtaken);
+    lmq_queue_end_turn(queue, &queue->is_scanning);
+    if (queue->is_deleted)
+        return lmq_queue_check(queue, err);
+    lmq_queue_follow_calendar(queue);
+    lmq_queue_advance(queue);
+    if (is_overtaken || queue->next_expiry <= lmq_queue_now(queue))
+        lmq_queue_sweep(queue, is_overtaken);
     return 0;
 }
 
 /* ---- Counts ---- */
 
-static int64_t tally(const struct lmq_board *board, enum lmq_tally which)
+LMQ_LOCKED static int64_t tally(const struct lmq_queue *queue, enum lmq_tally which)
 {
     int64_t sum = 0;
-    for (size_t i = 0; i < board->feed_count; i++)
-        sum += board->feeds[i]->progress.tallies[which];
+    for (size_t i = 0; i < queue->part_count; i++)
+        sum += queue->parts[i]->progress.tallies[which];
     return sum;
 }
 
-static void count(const struct lmq_board *board, struct libmq_queue_info *info)
+LMQ_LOCKED static void count(const struct lmq_queue *queue, struct libmq_queue_info *info)
 {
-    const int64_t *counts = board->tasks.counts;
-    int64_t backlog = -counts[LMQ_TASK_DUPLICATE];
-    for (size_t i = 0; i < board->feed_count; i++)
+    const int64_t *counts = queue->entries.counts;
+    int64_t backlog = -counts[LMQ_JOB_DUPLICATE];
+    for (size_t i = 0; i < queue->part_count; i++)
         for (int k = 0; k < LMQ_PRIORITIES; k++)
-            backlog += board->feeds[i]->progress.backlogs[k].count;
-    if (!lmq_board_may_scan(board))
-        backlog += lmq_board_unseen(board);
-    info->ready = LMQ_MAX(backlog, 0) + counts[LMQ_TASK_READY] + counts[LMQ_TASK_BLOCKED];
-    info->leased = counts[LMQ_TASK_LEASED] + counts[LMQ_TASK_PLEDGED];
-    info->long_held = lmq_board_count_long_held(board);
-    info->delayed = counts[LMQ_TASK_DELAYED];
-    info->dead = counts[LMQ_TASK_DEAD];
-    info->completed = tally(board, LMQ_TALLY_COMPLETED);
-    info->dead_lettered = tally(board, LMQ_TALLY_DEAD_LETTERED);
-    info->expired = tally(board, LMQ_TALLY_EXPIRED);
-    info->duplicates = tally(board, LMQ_TALLY_DUPLICATES);
-    info->forgotten_ids = lmq_board_engine(board)->read_only ? -1 : board->ids.forgotten;
-    info->lost = tally(board, LMQ_TALLY_LOST);
-    info->unmatched = tally(LMQ_LIST_FIRST(&board->topic->boards, struct lmq_board, sibling),
-                            LMQ_TALLY_UNMATCHED);
+            backlog += queue->parts[i]->progress.backlogs[k].count;
+    if (!lmq_queue_may_scan(queue))
+        backlog += lmq_queue_unseen(queue);
+    info->ready = LMQ_MAX(backlog, 0) + counts[LMQ_JOB_READY] + counts[LMQ_JOB_BLOCKED];
+    info->leased = counts[LMQ_JOB_LEASED] + counts[LMQ_JOB_IN_TRANSACTION];
+    info->long_held = lmq_queue_count_long_held(queue);
+    info->delayed = counts[LMQ_JOB_DELAYED];
+    info->dead = counts[LMQ_JOB_DEAD];
+    info->completed = tally(queue, LMQ_TALLY_COMPLETED);
+    info->dead_lettered = tally(queue, LMQ_TALLY_DEAD_LETTERED);
+    info->expired = tally(queue, LMQ_TALLY_EXPIRED);
+    info->duplicates = tally(queue, LMQ_TALLY_DUPLICATES);
+    info->forgotten_ids =
+        lmq_runtime_is_read_only(lmq_queue_runtime(queue)) ? -1 : queue->ids.forgotten;
+    info->lost = tally(queue, LMQ_TALLY_LOST);
+    info->unmatched =
+        tally(LMQ_LIST_FIRST(lmq_topic_queues(queue->topic), struct lmq_queue, sibling),
+              LMQ_TALLY_UNMATCHED);
 }
 
 /* Fills the names and counts, as far as they are known after a failure. */
-static int measure(struct lmq_board *board, struct libmq_queue_info *info, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int measure(struct lmq_queue *queue, struct libmq_queue_info *info,
+                                  struct libmq_error *err)
 {
-    struct lmq_board *oldest = LMQ_LIST_FIRST(&board->topic->boards, struct lmq_board, sibling);
+    struct lmq_queue *oldest =
+        LMQ_LIST_FIRST(lmq_topic_queues(queue->topic), struct lmq_queue, sibling);
     int64_t expired = 0;
     oldest->references++;
-    if (oldest != board && !oldest->unreadable)
-        lmq_board_catch_up(oldest, NULL);
-    lmq_board_drop(oldest);
-    int rc = refresh(board, err);
-    *info =
-        (struct libmq_queue_info){.name = board->charter.name, .topic = board->topic->entry.name};
-    if (board->is_deleted)
-        return lmq_board_check(board, err);
-    count(board, info);
+    if (oldest != queue && !oldest->unreadable)
+        lmq_queue_catch_up(oldest, NULL);
+    lmq_queue_drop(oldest);
+    int rc = refresh(queue, err);
+    *info = (struct libmq_queue_info){.name = queue->definition.name,
+                                      .topic = lmq_topic_name(queue->topic)};
+    if (queue->is_deleted)
+        return lmq_queue_check(queue, err);
+    count(queue, info);
     if (rc == 0)
-        rc = lmq_board_count_expired(board, &expired, err);
+        rc = lmq_queue_count_expired(queue, &expired, err);
     info->ready = LMQ_MAX(info->ready - expired, 0);
     /* A job that was counted as expired may yet be dropped with its record, and count as lost. */
-    info->expired = board->most_expired = LMQ_MAX(board->most_expired, info->expired + expired);
+    info->expired = queue->most_expired = LMQ_MAX(queue->most_expired, info->expired + expired);
     return rc;
 }
 
-static int list_board(void *chain, struct lmq_board *board, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int list_queue(void *chain, struct lmq_queue *queue, struct libmq_error *err)
 {
     struct libmq_queue_info info;
-    const int rc = measure(board, &info, err);
+    const int rc = measure(queue, &info, err);
     if (rc != 0)
         return rc;
-    const struct lmq_charter *charter = &board->charter;
-    const struct lmq_buffer *set = &lmq_latest_era(charter)->bindings;
+    const struct lmq_queue_definition *definition = &queue->definition;
+    const struct lmq_buffer *set = &lmq_latest_version(definition)->bindings;
     size_t binding_count = 0;
     for (size_t i = 0; i < set->size; i++)
         binding_count += set->data[i] == '\0';
@@ -127,9 +132,10 @@ static int list_board(void *chain, struct lmq_board *board, struct libmq_error *
         struct libmq_queue_info info;
         struct libmq_queue_options options;
         const char *bindings[];
-    } *entry = lmq_chain_add(chain, sizeof *entry + binding_count * sizeof(char *),
-                             set->size + strlen(charter->name) + strlen(board->topic->entry.name) +
-                                 strlen(charter->dead_letter_topic) + 3);
+    } *entry =
+        lmq_chain_add(chain, sizeof *entry + binding_count * sizeof(char *),
+                      set->size + strlen(definition->name) + strlen(lmq_topic_name(queue->topic)) +
+                          strlen(definition->dead_letter_topic) + 3);
     if (!entry)
         return 0;
     entry->info = info;
@@ -139,42 +145,42 @@ static int list_board(void *chain, struct lmq_board *board, struct libmq_error *
         .size = sizeof entry->options,
         .bindings = entry->bindings,
         .binding_count = binding_count,
-        .dead_letter_topic = lmq_chain_text(chain, charter->dead_letter_topic),
-        .lease_ms = charter->lease_ms,
-        .backoff_ms = charter->backoff_ms,
-        .max_backoff_ms = charter->max_backoff_ms,
-        .dedupe_ms = charter->dedupe_ms,
-        .max_attempts = charter->max_attempts,
-        .dedupe_count = charter->dedupe_count,
-        .ordered = charter->ordered,
-        .catch_all = charter->catch_all,
-        .start_at_end = charter->start_at_end,
+        .dead_letter_topic = lmq_chain_text(chain, definition->dead_letter_topic),
+        .lease_ms = definition->lease_ms,
+        .backoff_ms = definition->backoff_ms,
+        .max_backoff_ms = definition->max_backoff_ms,
+        .dedupe_ms = definition->dedupe_ms,
+        .max_attempts = definition->max_attempts,
+        .dedupe_count = definition->dedupe_count,
+        .ordered = definition->ordered,
+        .catch_all = definition->catch_all,
+        .start_at_end = definition->start_at_end,
     };
-    entry->info.name = lmq_chain_text(chain, charter->name);
-    entry->info.topic = lmq_chain_text(chain, board->topic->entry.name);
+    entry->info.name = lmq_chain_text(chain, definition->name);
+    entry->info.topic = lmq_chain_text(chain, lmq_topic_name(queue->topic));
     entry->info.options = &entry->options;
     return 0;
 }
 
-typedef int visit_fn(void *context, struct lmq_board *board, struct libmq_error *err);
+typedef int visit_fn(void *context, struct lmq_queue *queue, struct libmq_error *err);
 
-static int visit_one(const struct lmq_boards *boards, const char *name, visit_fn *visit,
-                     void *context, struct libmq_error *err)
+LMQ_LOCKED static int visit_one(const struct lmq_queues *queues, const char *name, visit_fn *visit,
+                                void *context, struct libmq_error *err)
 {
-    struct lmq_board *board;
-    int rc = lmq_board_find(boards, name, &board, err);
+    struct lmq_queue *queue;
+    int rc = lmq_queue_find(queues, name, &queue, err);
     if (rc == 0) {
-        rc = visit(context, board, err);
-        lmq_board_drop(board);
+        rc = visit(context, queue, err);
+        lmq_queue_drop(queue);
     }
     return rc;
 }
 
 /* Queues may come and go meanwhile. */
-static int visit_all(const struct lmq_boards *boards, visit_fn *visit, void *context,
-                     struct libmq_error *err)
+LMQ_LOCKED static int visit_all(const struct lmq_queues *queues, visit_fn *visit, void *context,
+                                struct libmq_error *err)
 {
-    const struct lmq_table *table = &boards->by_name;
+    const struct lmq_table *table = &queues->by_name;
     char name[LIBMQ_MAX_QUEUE_NAME + 1] = "";
     int rc = 0;
     for (size_t i = 0; (rc == 0 || rc == LIBMQ_ENOQUEUE);) {
@@ -185,21 +191,21 @@ static int visit_all(const struct lmq_boards *boards, visit_fn *visit, void *con
         if (i == table->count)
             return 0;
         memcpy(name, table->rows[i].name, strlen(table->rows[i].name) + 1);
-        rc = visit_one(boards, name, visit, context, err);
+        rc = visit_one(queues, name, visit, context, err);
     }
     return rc;
 }
 
 /* Visits one queue, or with a NULL name all. */
-static int inspect(struct libmq_store *store, const char *name, visit_fn *visit, void *context,
-                   struct libmq_error *err)
+LMQ_MAY_UNLOCK static int inspect(struct libmq_store *store, const char *name, visit_fn *visit,
+                                  void *context, struct libmq_error *err)
 {
     struct inspection inspection;
     int rc = begin(&inspection, store, err);
     if (rc == 0 && name)
-        rc = visit_one(inspection.boards, name, visit, context, err);
-    else if (rc == 0 && inspection.boards)
-        rc = visit_all(inspection.boards, visit, context, err);
+        rc = visit_one(inspection.queues, name, visit, context, err);
+    else if (rc == 0 && inspection.queues)
+        rc = visit_all(inspection.queues, visit, context, err);
     end(&inspection);
     return rc;
 }
@@ -209,11 +215,12 @@ struct visitor {
     void *context;
 };
 
-static int pass_counts(void *context, struct lmq_board *board, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int pass_counts(void *context, struct lmq_queue *queue,
+                                      struct libmq_error *err)
 {
     const struct visitor *visitor = context;
     struct libmq_queue_info info;
-    const int rc = measure(board, &info, err);
+    const int rc = measure(queue, &info, err);
     if (rc == LIBMQ_ENOQUEUE || rc == LIBMQ_ECLOSED || rc == LIBMQ_ENOMEM)
         return rc;
     visitor->visit(visitor->context, &info, rc == 0);
@@ -226,24 +233,24 @@ int lmq_queues_measure(struct libmq_store *store, lmq_queue_visit_fn *visit, voi
     return inspect(store, NULL, pass_counts, &(struct visitor){visit, context}, err);
 }
 
-static int list(struct libmq_store *store, const char *name, struct libmq_queue_info **queues,
-                struct libmq_error *err)
+LMQ_UNLOCKED static int list(struct libmq_store *store, const char *name,
+                             struct libmq_queue_info **infos, struct libmq_error *err)
 {
     struct lmq_chain chain = {0};
     int rc = lmq_enter(store, err);
     if (rc != 0)
         return rc;
-    rc = inspect(store, name, list_board, &chain, err);
-    return lmq_leave(store, lmq_chain_finish(&chain, rc, queues, err));
+    rc = inspect(store, name, list_queue, &chain, err);
+    return lmq_leave(store, lmq_chain_finish(&chain, rc, infos, err));
 }
 
-int libmq_queue_list(struct libmq_store *store, struct libmq_queue_info **queues,
+int libmq_queue_list(struct libmq_store *store, struct libmq_queue_info **infos,
                      struct libmq_error *err)
 {
-    if (!queues)
+    if (!infos)
         return lmq_fail_null(err, "queues");
-    *queues = NULL;
-    return list(store, NULL, queues, err);
+    *infos = NULL;
+    return list(store, NULL, infos, err);
 }
 
 int libmq_queue_describe(struct libmq_store *store, const char *queue,
@@ -268,12 +275,12 @@ int libmq_queue_peek(struct libmq_store *store, const char *queue, enum libmq_jo
         return rc;
     struct inspection inspection;
     struct lmq_chain chain = {0};
-    struct lmq_board *board;
+    struct lmq_queue *found;
     if ((rc = begin(&inspection, store, err)) == 0 &&
-        (rc = lmq_board_find(inspection.boards, queue, &board, err)) == 0) {
-        if ((rc = refresh(board, err)) == 0)
-            rc = lmq_board_peek(board, state, limit, &chain, err);
-        lmq_board_drop(board);
+        (rc = lmq_queue_find(inspection.queues, queue, &found, err)) == 0) {
+        if ((rc = refresh(found, err)) == 0)
+            rc = lmq_queue_peek(found, state, limit, &chain, err);
+        lmq_queue_drop(found);
     }
     end(&inspection);
     return lmq_leave(store, lmq_chain_finish(&chain, rc, jobs, err));

@@ -1,4 +1,4 @@
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <stdlib.h>
 
@@ -12,32 +12,32 @@ const char *lmq_death_name(enum lmq_death death)
     return names[death];
 }
 
-static int fetch(struct lmq_board *board, const struct lmq_task *task, struct lmq_tap *tap,
-                 struct libmq_error *err)
+LMQ_MAY_UNLOCK static int fetch(struct lmq_queue *queue, const struct lmq_job_entry *entry,
+                                struct lmq_record_reader *reader, struct libmq_error *err)
 {
-    const bool is_moved = task->body > 0;
-    struct lmq_log *log =
-        is_moved ? board->boards->store->journal.log : board->feeds[task->partition]->log;
-    const int64_t offset = is_moved ? task->body - 1 : task->offset;
+    const bool is_moved = entry->body > 0;
+    struct lmq_log *log = is_moved ? lmq_journal_log(lmq_store_journal(queue->queues->store))
+                                   : queue->parts[entry->partition]->log;
+    const int64_t offset = is_moved ? entry->body - 1 : entry->offset;
     struct libmq_error failure;
-    const int found = lmq_tap_find(tap, log, offset, offset + 1, &failure);
-    if (board->is_deleted)
-        return lmq_board_check(board, err);
+    const int found = lmq_record_reader_find(reader, log, offset, offset + 1, &failure);
+    if (queue->is_deleted)
+        return lmq_queue_check(queue, err);
     if (found >= 0)
-        return found && (!is_moved || lmq_tap_unwrap(tap));
+        return found && (!is_moved || lmq_record_reader_unwrap(reader));
     /* A partition that is missing may yet be put back. */
     const bool is_lost =
-        lmq_log_readable(log) && (found == LIBMQ_ECORRUPT || found == LIBMQ_ERANGE);
+        lmq_log_is_readable(log) && (found == LIBMQ_ECORRUPT || found == LIBMQ_ERANGE);
     return is_lost ? 0 : lmq_error_copy(err, &failure);
 }
 
-int lmq_task_fetch(struct lmq_board *board, const struct lmq_task *task, struct lmq_tap *tap,
-                   struct libmq_error *err)
+int lmq_job_entry_fetch(struct lmq_queue *queue, const struct lmq_job_entry *entry,
+                        struct lmq_record_reader *reader, struct libmq_error *err)
 {
-    const int64_t body = task->body;
-    const int found = fetch(board, task, tap, err);
+    const int64_t body = entry->body;
+    const int found = fetch(queue, entry, reader, err);
     /* The job may have been moved to the journal, and its record deleted, during the read. */
-    return found == 0 && task->body != body ? fetch(board, task, tap, err) : found;
+    return found == 0 && entry->body != body ? fetch(queue, entry, reader, err) : found;
 }
 
 /* A worker that passed these on with the rest would steer its own records by mistake. */
@@ -60,12 +60,12 @@ static const char *copy_text(uint8_t **spare, const char *text)
     return copy(spare, (struct libmq_bytes){text, strlen(text) + 1}).data;
 }
 
-struct lmq_lease *lmq_lease_new(const struct lmq_board *board, const struct lmq_task *task,
+struct lmq_lease *lmq_lease_new(const struct lmq_queue *queue, const struct lmq_job_entry *entry,
                                 const struct libmq_message *message)
 {
-    const bool is_dead = task->state == LMQ_TASK_DEAD;
-    const char *reason = is_dead && task->reason ? task->reason : "";
-    const char *topic = board->topic->entry.name;
+    const bool is_dead = entry->state == LMQ_JOB_DEAD;
+    const char *reason = is_dead && entry->reason ? entry->reason : "";
+    const char *topic = lmq_topic_name(queue->topic);
     size_t size = sizeof(struct lmq_lease) + message->header_count * sizeof *message->headers +
                   message->key.size + message->value.size + strlen(reason) + strlen(topic) + 2;
     for (size_t i = 0; i < message->header_count; i++)
@@ -78,9 +78,9 @@ struct lmq_lease *lmq_lease_new(const struct lmq_board *board, const struct lmq_
     uint8_t *spare = (uint8_t *)(headers + message->header_count);
     struct libmq_message *ours = &lease->message;
     struct lmq_terms terms;
-    *lease = (struct lmq_lease){.self = lease, .was_in_crash = !is_dead && task->crashes > 0};
-    *ours = (struct libmq_message){.partition = task->partition,
-                                   .offset = task->offset,
+    *lease = (struct lmq_lease){.self = lease, .was_in_crash = !is_dead && entry->crashes > 0};
+    *ours = (struct libmq_message){.partition = entry->partition,
+                                   .offset = entry->offset,
                                    .timestamp = message->timestamp,
                                    .headers = headers,
                                    .header_count = message->header_count};
@@ -100,10 +100,10 @@ struct lmq_lease *lmq_lease_new(const struct lmq_board *board, const struct lmq_
         .message = ours,
         .routing_key = terms.route,
         .id = terms.id,
-        .priority = task->priority,
-        .attempts = task->attempts,
-        .due = task->state == LMQ_TASK_DELAYED ? task->due - board->skew_ms : 0,
-        .cause = is_dead ? lmq_death_name(task->death) : "",
+        .priority = entry->priority,
+        .attempts = entry->attempts,
+        .due = entry->state == LMQ_JOB_DELAYED ? entry->due - queue->skew_ms : 0,
+        .cause = is_dead ? lmq_death_name(entry->death) : "",
         .reason = copy_text(&spare, reason),
     };
     return lease;

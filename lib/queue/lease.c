@@ -1,97 +1,135 @@
 /* How long a job is out. A lease that has run out stays with its worker until it is settled. */
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <inttypes.h>
 
-#define LONG_HOLD_NS (LMQ_LONG_HOLD_MS * LMQ_NS_PER_MS)
+#define SWEEP_GAP_MS 1000
 
-static void set_deadline(struct lmq_board *board, struct lmq_lease *lease, int64_t deadline)
+#define MEMORY_RETRY_MS 100
+
+LMQ_LOCKED static void set_deadline(struct lmq_queue *queue, struct lmq_lease *lease,
+                                    int64_t deadline)
 {
     lease->deadline = deadline;
     lmq_list_remove(&lease->timed);
-    struct lmq_link *before = board->leases.last;
+    struct lmq_link *before = queue->leases.last;
     while (before && LMQ_OWNER(before, struct lmq_lease, timed)->deadline > deadline)
         before = before->previous;
-    lmq_list_insert(&board->leases, before, &lease->timed);
-    if (!board->tick.link.list || board->tick.due > lmq_board_lease_deadline(board))
-        lmq_board_arm(board);
+    lmq_list_insert(&queue->leases, before, &lease->timed);
+    if (!lmq_task_is_posted(&queue->tick) || queue->tick.due_ns > lmq_queue_lease_deadline(queue))
+        lmq_queue_arm(queue);
 }
 
-void lmq_lease_start(struct lmq_board *board, struct lmq_lease *lease, int64_t lease_ms)
+void lmq_lease_start(struct lmq_queue *queue, struct lmq_lease *lease, int64_t lease_ms)
 {
-    lease->began = lmq_board_ticks(board);
-    lmq_list_push(&board->recent, &lease->recent);
-    set_deadline(board, lease, lease->began + lease_ms * LMQ_NS_PER_MS);
+    lease->began = lmq_queue_ticks(queue);
+    lmq_list_push(&queue->recent, &lease->recent);
+    set_deadline(queue, lease, lease->began + lease_ms * LMQ_NS_PER_MS);
 }
 
-void lmq_lease_extend(struct lmq_board *board, struct lmq_lease *lease, int64_t lease_ms)
+void lmq_lease_extend(struct lmq_queue *queue, struct lmq_lease *lease, int64_t lease_ms)
 {
-    set_deadline(board, lease, lmq_board_ticks(board) + lease_ms * LMQ_NS_PER_MS);
+    set_deadline(queue, lease, lmq_queue_ticks(queue) + lease_ms * LMQ_NS_PER_MS);
 }
 
-lmq_ticket lmq_lease_end(struct lmq_lease *lease)
+lmq_job_handle lmq_lease_end(struct lmq_lease *lease)
 {
-    const lmq_ticket ticket = lease->ticket;
+    const lmq_job_handle handle = lease->handle;
     lmq_list_remove(&lease->timed);
     lmq_list_remove(&lease->recent);
-    lease->ticket = 0;
-    return ticket;
+    lease->handle = 0;
+    return handle;
 }
 
-void lmq_lease_regain(struct lmq_board *board, struct lmq_lease *lease, bool needs_key)
+void lmq_lease_regain(struct lmq_queue *queue, struct lmq_lease *lease, bool needs_key)
 {
-    if (lease->ticket || lease->first_ticket > board->tasks.last)
+    if (lease->handle || lease->first_handle > queue->entries.last)
         return;
-    struct lmq_task *task = lmq_task(&board->tasks, lease->first_ticket);
-    if (task->partition != lease->message.partition || task->offset != lease->message.offset)
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, lease->first_handle);
+    if (entry->partition != lease->message.partition || entry->offset != lease->message.offset)
         return;
-    const bool takes_key = needs_key && task->key && !task->has_key;
-    if (takes_key && (lmq_map_get(&board->keys, task->key) || !lmq_map_reserve(&board->keys)))
+    const bool takes_key = needs_key && entry->key && !entry->has_key;
+    if (takes_key && (lmq_map_get(&queue->keys, entry->key) || !lmq_map_reserve(&queue->keys)))
         return;
-    if (!lmq_task_take_back(board, lease->first_ticket))
+    if (!lmq_job_entry_take_back(queue, lease->first_handle))
         return;
     if (takes_key)
-        lmq_task_take_key(board, task);
-    lease->ticket = lease->first_ticket;
+        lmq_job_entry_take_key(queue, entry);
+    lease->handle = lease->first_handle;
 }
 
-void lmq_board_check_leases(struct lmq_board *board)
+LMQ_LOCKED static void time_out(struct lmq_queue *queue, lmq_job_handle handle, bool was_alone)
 {
-    const int64_t now = board->leases.first ? lmq_board_ticks(board) : 0;
+    if (was_alone) {
+        lmq_job_entry_fail(queue, handle, LMQ_DIED_TIMED_OUT, 0, NULL);
+        return;
+    }
+    lmq_job_entry_excuse(lmq_job_entry_at(&queue->entries, handle), 1);
+    lmq_job_entry_retry(queue, handle);
+}
+
+void lmq_queue_check_leases(struct lmq_queue *queue)
+{
+    const int64_t now = queue->leases.first ? lmq_queue_ticks(queue) : 0;
     struct lmq_lease *lease;
-    while ((lease = LMQ_LIST_FIRST(&board->leases, struct lmq_lease, timed)) &&
+    while ((lease = LMQ_LIST_FIRST(&queue->leases, struct lmq_lease, timed)) &&
            lease->deadline <= now)
-        lmq_task_time_out(board, lmq_lease_end(lease), lease->is_alone);
-    while ((lease = LMQ_LIST_FIRST(&board->recent, struct lmq_lease, recent)) &&
-           lease->began + LONG_HOLD_NS <= now) {
+        time_out(queue, lmq_lease_end(lease), lease->is_alone);
+    while ((lease = LMQ_LIST_FIRST(&queue->recent, struct lmq_lease, recent)) &&
+           lease->began + LMQ_LONG_HOLD_NS <= now) {
         lmq_list_remove(&lease->recent);
-        lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
+        lmq_notice(lmq_queue_runtime(queue), LIBMQ_LOG_WARNING,
                    "%s-%" PRId32 ": a worker of queue %s has held the job at offset %" PRId64
                    " for five minutes; if it is stuck, close the worker or set `lease_ms`",
                    lease->message.topic, lease->message.partition,
-                   lmq_quote(board->charter.name).text, lease->message.offset);
+                   lmq_quote(queue->definition.name).text, lease->message.offset);
     }
 }
 
-int64_t lmq_board_lease_deadline(const struct lmq_board *board)
+int64_t lmq_queue_count_long_held(const struct lmq_queue *queue)
 {
-    const struct lmq_lease *soonest = LMQ_LIST_FIRST(&board->leases, struct lmq_lease, timed);
-    const struct lmq_lease *oldest = LMQ_LIST_FIRST(&board->recent, struct lmq_lease, recent);
-    return LMQ_MIN(soonest ? soonest->deadline : LMQ_NEVER,
-                   oldest ? oldest->began + LONG_HOLD_NS : LMQ_NEVER);
-}
-
-int64_t lmq_board_count_long_held(const struct lmq_board *board)
-{
-    const int64_t latest = lmq_board_now(board) - LMQ_LONG_HOLD_MS;
+    const int64_t latest = lmq_queue_now(queue) - LMQ_LONG_HOLD_MS;
     int64_t count = 0;
-    LMQ_LIST_EACH (lease, &board->leases, struct lmq_lease, timed)
+    LMQ_LIST_EACH (lease, &queue->leases, struct lmq_lease, timed)
         count += !lease->recent.list;
     /* A read-only store has no leases, but the journal has the time of each claim. */
-    for (lmq_ticket ticket = 1; lmq_board_engine(board)->read_only && ticket <= board->tasks.last;
-         ticket++) {
-        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        count += task->state == LMQ_TASK_LEASED && task->due > 0 && task->due <= latest;
+    for (lmq_job_handle handle = 1;
+         lmq_runtime_is_read_only(lmq_queue_runtime(queue)) && handle <= queue->entries.last;
+         handle++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        count += entry->state == LMQ_JOB_LEASED && entry->due > 0 && entry->due <= latest;
     }
     return count;
+}
+
+void lmq_queue_advance(struct lmq_queue *queue)
+{
+    struct lmq_job_entries *entries = &queue->entries;
+    lmq_queue_check_leases(queue);
+    if (entries->dated_count > 0)
+        lmq_queue_follow_calendar(queue);
+    const int64_t now = entries->heap_size > 0 ? lmq_queue_now(queue) : 0;
+    while (lmq_heap_due(entries) < now) {
+        const lmq_job_handle handle = lmq_heap_pop(entries);
+        if (queue->definition.ordered && !lmq_map_reserve(&queue->keys))
+            lmq_job_entry_at(entries, handle)->due = now + MEMORY_RETRY_MS;
+        lmq_job_entry_offer(queue, handle);
+    }
+}
+
+void lmq_queue_on_tick(struct lmq_task *task)
+{
+    struct lmq_queue *queue = LMQ_OWNER(task, struct lmq_queue, tick);
+    lmq_queue_advance(queue);
+    if (lmq_queue_sweep_deadline(queue) <= lmq_queue_ticks(queue)) {
+        lmq_queue_sweep(queue, false);
+        queue->sweep_after = lmq_deadline(lmq_queue_runtime(queue), SWEEP_GAP_MS);
+    }
+    if (queue->maintain_at <= lmq_queue_ticks(queue)) {
+        queue->maintain_at = LMQ_NEVER;
+        if (!queue->due.list)
+            lmq_list_push(&queue->queues->due, &queue->due);
+        lmq_task_post_background(lmq_queue_runtime(queue), &queue->queues->maintenance, 0);
+    }
+    lmq_queue_arm(queue);
 }

@@ -1,190 +1,191 @@
 /* Compaction leaves a queue's records in any order, so they are first gathered, and only then put
  * in their lines. */
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static int replay_charter(struct lmq_board *board, struct libmq_bytes value)
+LMQ_LOCKED static int replay_definition(struct lmq_queue *queue, struct libmq_bytes value)
 {
-    struct lmq_charter charter = {0};
-    const int rc = value.data ? lmq_charter_decode(value, &charter) : 0;
-    lmq_charter_free(rc == 0 ? &board->charter : &charter);
+    struct lmq_queue_definition definition = {0};
+    const int rc = value.data ? lmq_queue_definition_decode(value, &definition) : 0;
+    lmq_queue_definition_free(rc == 0 ? &queue->definition : &definition);
     if (rc == 0)
-        board->charter = charter;
+        queue->definition = definition;
     return rc;
 }
 
-static int replay_progress(struct lmq_feed *feed, struct libmq_bytes value)
+static int replay_progress(struct lmq_queue_partition *part, struct libmq_bytes value)
 {
     struct lmq_progress progress;
     const int rc = value.data ? lmq_progress_decode(value, &progress) : LIBMQ_ECORRUPT;
     if (rc == 0)
-        feed->progress = progress;
-    feed->has_progress |= rc == 0;
+        part->progress = progress;
+    part->has_progress |= rc == 0;
     return rc;
 }
 
-static int replay_seen(struct lmq_board *board, size_t slot, struct libmq_bytes value)
+static int replay_seen(struct lmq_queue *queue, size_t slot, struct libmq_bytes value)
 {
     struct lmq_seen seen = {0};
     const int rc = value.data ? lmq_seen_decode(value, &seen) : 0;
-    return rc != 0 || lmq_ids_put(&board->ids, slot, &seen) ? rc : LIBMQ_ENOMEM;
+    return rc != 0 || lmq_ids_put(&queue->ids, slot, &seen) ? rc : LIBMQ_ENOMEM;
 }
 
-static int load_job(struct lmq_board *board, struct lmq_task *task,
-                    const struct lmq_job_record *job)
+LMQ_LOCKED static int load_job(struct lmq_queue *queue, struct lmq_job_entry *entry,
+                               const struct lmq_job_record *job)
 {
-    static const enum lmq_task_state states[] = {
-        [LMQ_FATE_WAITING] = LMQ_TASK_READY,      [LMQ_FATE_LEASED] = LMQ_TASK_LEASED,
-        [LMQ_FATE_DEAD] = LMQ_TASK_DEAD,          [LMQ_FATE_DUPLICATE] = LMQ_TASK_DUPLICATE,
-        [LMQ_FATE_COMPLETED] = LMQ_TASK_FINISHED, [LMQ_FATE_DEAD_LETTERED] = LMQ_TASK_FINISHED,
+    static const enum lmq_job_entry_state states[] = {
+        [LMQ_FATE_WAITING] = LMQ_JOB_READY,      [LMQ_FATE_LEASED] = LMQ_JOB_LEASED,
+        [LMQ_FATE_DEAD] = LMQ_JOB_DEAD,          [LMQ_FATE_DUPLICATE] = LMQ_JOB_DUPLICATE,
+        [LMQ_FATE_COMPLETED] = LMQ_JOB_FINISHED, [LMQ_FATE_DEAD_LETTERED] = LMQ_JOB_FINISHED,
     };
-    lmq_task_set_state(&board->tasks, task, states[job->fate]);
-    lmq_task_set_priority(task, job->priority);
-    task->expires = job->expires;
-    task->key = job->key;
-    task->attempts = job->attempts;
-    task->excused = job->excused;
-    task->bulk = job->bulk;
-    if (task->state == LMQ_TASK_DEAD) {
-        task->death = (uint8_t)job->death;
-        task->reason = job->reason.size > 0 ? strndup(job->reason.data, job->reason.size) : NULL;
-        return job->reason.size > 0 && !task->reason ? LIBMQ_ENOMEM : 0;
+    lmq_job_entry_set_state(&queue->entries, entry, states[job->fate]);
+    lmq_job_entry_set_priority(entry, job->priority);
+    entry->expires = job->expires;
+    entry->key = job->key;
+    entry->attempts = job->attempts;
+    entry->excused = job->excused;
+    entry->bulk = job->bulk;
+    if (entry->state == LMQ_JOB_DEAD) {
+        entry->death = (uint8_t)job->death;
+        entry->reason = job->reason.size > 0 ? strndup(job->reason.data, job->reason.size) : NULL;
+        return job->reason.size > 0 && !entry->reason ? LIBMQ_ENOMEM : 0;
     }
-    task->due = job->due;
-    if (task->state == LMQ_TASK_FINISHED)
-        /* A finished task has no other use for it. */
-        task->death =
+    entry->due = job->due;
+    if (entry->state == LMQ_JOB_FINISHED)
+        /* A finished entry has no other use for it. */
+        entry->death =
             job->fate == LMQ_FATE_COMPLETED ? LMQ_TALLY_COMPLETED : LMQ_TALLY_DEAD_LETTERED;
     else
-        task->crashes = job->crashes;
-    if (task->state == LMQ_TASK_READY && job->date)
-        lmq_task_set_date(board, task, job->date);
+        entry->crashes = job->crashes;
+    if (entry->state == LMQ_JOB_READY && job->date)
+        lmq_job_entry_set_date(queue, entry, job->date);
     return 0;
 }
 
-static int replay_task(struct lmq_feed *feed, struct lmq_queue_key key,
-                       const struct libmq_message *message)
+LMQ_LOCKED static int replay_entry(struct lmq_queue_partition *part, struct lmq_queue_key key,
+                                   const struct libmq_message *message)
 {
-    struct lmq_tasks *tasks = &feed->board->tasks;
+    struct lmq_job_entries *entries = &part->queue->entries;
     const bool is_job = key.kind == LMQ_KIND_JOB;
     struct lmq_job_record job = {.fate = LMQ_FATE_COMPLETED};
     int rc = is_job && message->value.data ? lmq_job_decode(message->value, &job) : 0;
     if (rc != 0)
         return rc;
-    lmq_ticket ticket = (lmq_ticket)lmq_map_get(&feed->tickets, (uint64_t)key.offset);
-    if (!ticket && (!lmq_map_reserve(&feed->tickets) ||
-                    !(ticket = lmq_task_new(tasks, key.partition, key.offset))))
+    lmq_job_handle handle = (lmq_job_handle)lmq_map_get(&part->handles, (uint64_t)key.offset);
+    if (!handle && (!lmq_map_reserve(&part->handles) ||
+                    !(handle = lmq_job_entry_new(entries, key.partition, key.offset))))
         return LIBMQ_ENOMEM;
-    struct lmq_task *task = lmq_task(tasks, ticket);
+    struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
     if (is_job) {
-        task->is_stored = message->value.data;
-        rc = load_job(feed->board, task, &job);
+        entry->is_stored = message->value.data;
+        rc = load_job(part->queue, entry, &job);
     } else {
-        task->body = message->value.data ? message->offset + 1 : 0;
+        entry->body = message->value.data ? message->offset + 1 : 0;
     }
-    const bool is_gone = !task->is_stored && !task->body;
-    lmq_map_set(&feed->tickets, (uint64_t)key.offset, is_gone ? 0 : ticket);
+    const bool is_gone = !entry->is_stored && !entry->body;
+    lmq_map_set(&part->handles, (uint64_t)key.offset, is_gone ? 0 : handle);
     if (is_gone)
-        lmq_task_free(tasks, ticket);
+        lmq_job_entry_free(entries, handle);
     return rc;
 }
 
-static int replay(struct lmq_boards *boards, const struct libmq_message *message)
+LMQ_LOCKED static int replay(struct lmq_queues *queues, const struct libmq_message *message)
 {
     struct lmq_queue_key key;
     const int rc = lmq_queue_key_decode(message, &key);
-    struct lmq_board *board = rc == 0 && boards ? lmq_board_get(boards, key.queue) : NULL;
-    if (!board)
+    struct lmq_queue *queue = rc == 0 && queues ? lmq_queue_get(queues, key.queue) : NULL;
+    if (!queue)
         return rc != 0 ? rc : LIBMQ_ENOMEM;
     if (key.kind == LMQ_KIND_QUEUE)
-        return replay_charter(board, message->value);
+        return replay_definition(queue, message->value);
     if (key.kind == LMQ_KIND_SEEN)
-        return replay_seen(board, (size_t)key.partition, message->value);
-    if (!lmq_board_grow(board, (size_t)key.partition + 1))
+        return replay_seen(queue, (size_t)key.partition, message->value);
+    if (!lmq_queue_grow(queue, (size_t)key.partition + 1))
         return LIBMQ_ENOMEM;
-    struct lmq_feed *feed = board->feeds[key.partition];
-    return key.kind == LMQ_KIND_PROGRESS ? replay_progress(feed, message->value)
-                                         : replay_task(feed, key, message);
+    struct lmq_queue_partition *part = queue->parts[key.partition];
+    return key.kind == LMQ_KIND_PROGRESS ? replay_progress(part, message->value)
+                                         : replay_entry(part, key, message);
 }
 
 int lmq_queues_replay(struct libmq_store *store, const struct libmq_message *message)
 {
     struct lmq_queue_key key;
-    return store->engine.read_only ? lmq_queue_key_decode(message, &key)
-                                   : replay(lmq_boards_of(store), message);
+    return lmq_runtime_is_read_only(lmq_store_runtime(store))
+               ? lmq_queue_key_decode(message, &key)
+               : replay(lmq_store_queues(store), message);
 }
 
-static struct lmq_topic *topic_of(const struct lmq_board *board)
+LMQ_LOCKED static struct lmq_topic *topic_of(const struct lmq_queue *queue)
 {
-    struct lmq_topic *topic =
-        board->charter.eras
-            ? lmq_catalogue_find_id(&board->boards->store->catalogue, &board->charter.topic)
-            : NULL;
-    return topic && !lmq_entry_is_in_memory(&topic->entry) ? topic : NULL;
+    struct lmq_topic *topic = queue->definition.versions
+                                  ? lmq_catalogue_find_id(lmq_store_catalogue(queue->queues->store),
+                                                          &queue->definition.topic)
+                                  : NULL;
+    return topic && !lmq_entry_is_in_memory(lmq_topic_entry(topic)) ? topic : NULL;
 }
 
-void lmq_queues_vouch(struct libmq_store *store)
+void lmq_queues_expect_synced(struct libmq_store *store)
 {
-    for (size_t i = 0; store->boards && i < store->boards->by_id.count; i++) {
-        const struct lmq_board *board = store->boards->by_id.rows[i].item;
-        const struct lmq_topic *topic = topic_of(board);
-        for (size_t k = 0; topic && k < LMQ_MIN(board->feed_count, (size_t)topic->entry.partitions);
-             k++)
-            topic->logs[k]->vouched =
-                LMQ_MAX(topic->logs[k]->vouched, board->feeds[k]->progress.head);
+    for (size_t i = 0; i < lmq_store_queues(store)->by_id.count; i++) {
+        const struct lmq_queue *queue = lmq_store_queues(store)->by_id.rows[i].item;
+        const struct lmq_topic *topic = topic_of(queue);
+        for (size_t k = 0;
+             topic && k < LMQ_MIN(queue->part_count, (size_t)lmq_topic_partitions(topic)); k++)
+            lmq_log_expect_synced(lmq_topic_log(topic, (int32_t)k), queue->parts[k]->progress.head);
     }
 }
 
 /* ---- After damage ---- */
 
 /* Starts again from the floor, so that jobs come twice rather than never. */
-static void rewind_feed(struct lmq_feed *feed)
+LMQ_MAY_UNLOCK static void rewind_part(struct lmq_queue_partition *part)
 {
-    struct lmq_board *board = feed->board;
-    struct lmq_progress *progress = &feed->progress;
+    struct lmq_queue *queue = part->queue;
+    struct lmq_progress *progress = &part->progress;
     struct libmq_finding finding =
-        lmq_finding(LIBMQ_FOUND_REWOUND, feed->log->topic, feed->partition);
-    finding.first_offset =
-        LMQ_MIN(LMQ_MAX(progress->floor, feed->log->start), feed->log->visible.offset);
+        lmq_finding(LIBMQ_FOUND_REWOUND, lmq_log_topic(part->log), part->partition);
+    finding.first_offset = LMQ_MIN(LMQ_MAX(progress->floor, lmq_log_start(part->log)),
+                                   lmq_log_high_watermark(part->log));
     finding.end_offset = progress->head;
-    feed->hold.offset = progress->floor = progress->head = finding.first_offset;
-    lmq_feed_count_debt(feed);
+    part->hold.offset = progress->floor = progress->head = finding.first_offset;
+    lmq_queue_partition_count_debt(part);
     for (int i = 0; i < LMQ_PRIORITIES; i++) {
-        board->backlogs[i] -= progress->backlogs[i].count;
+        queue->backlogs[i] -= progress->backlogs[i].count;
         progress->backlogs[i].count = 0;
     }
-    board->savings.must_drain = true;
-    lmq_feed_touch(feed);
-    if (feed->log->engine->read_only)
+    queue->saving.must_drain = true;
+    lmq_queue_partition_touch(part);
+    if (lmq_runtime_is_read_only(lmq_log_runtime(part->log)))
         return;
-    lmq_unlock(feed->log->engine);
-    lmq_report(feed->log->engine, finding,
-               "%s: queue %s has lost track of some jobs, so those from offset %" PRId64
-               " come again",
-               feed->log->directory, lmq_quote(board->charter.name).text, finding.first_offset);
-    lmq_lock(feed->log->engine);
+    lmq_unlock(lmq_log_runtime(part->log));
+    lmq_report(
+        lmq_log_runtime(part->log), finding,
+        "%s: queue %s has lost track of some jobs, so those from offset %" PRId64 " come again",
+        lmq_log_name(part->log), lmq_quote(queue->definition.name).text, finding.first_offset);
+    lmq_lock(lmq_log_runtime(part->log));
 }
 
 /* Each digest is 0 between the two loops, if it is right. */
-static void check_feeds(struct lmq_board *board)
+LMQ_MAY_UNLOCK static void check_parts(struct lmq_queue *queue)
 {
     for (int round = 0; round < 2; round++) {
-        for (lmq_ticket ticket = 1; ticket <= board->tasks.last; ticket++) {
-            const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-            if (task->is_stored)
-                board->feeds[task->partition]->progress.digest ^=
-                    lmq_scatter((uint64_t)task->offset);
+        for (lmq_job_handle handle = 1; handle <= queue->entries.last; handle++) {
+            const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+            if (entry->is_stored)
+                queue->parts[entry->partition]->progress.digest ^=
+                    lmq_scatter((uint64_t)entry->offset);
         }
-        for (size_t i = 0; round == 0 && i < board->feed_count && board->feeds[i]->log; i++) {
-            struct lmq_feed *feed = board->feeds[i];
-            if (feed->progress.digest == 0 &&
-                (feed->log->problem || feed->progress.head <= feed->log->visible.offset))
+        for (size_t i = 0; round == 0 && i < queue->part_count && queue->parts[i]->log; i++) {
+            struct lmq_queue_partition *part = queue->parts[i];
+            if (part->progress.digest == 0 &&
+                (lmq_log_problem(part->log) ||
+                 part->progress.head <= lmq_log_high_watermark(part->log)))
                 continue;
-            if (lmq_log_readable(feed->log)) {
-                feed->progress.digest = 0;
-                rewind_feed(feed);
+            if (lmq_log_is_readable(part->log)) {
+                part->progress.digest = 0;
+                rewind_part(part);
             }
         }
     }
@@ -192,16 +193,16 @@ static void check_feeds(struct lmq_board *board)
 
 /* ---- Into their lines ---- */
 
-static bool was_out(const struct lmq_task *task)
+static bool was_out(const struct lmq_job_entry *entry)
 {
-    return task->attempts > 0;
+    return entry->attempts > 0;
 }
 
 /* Those that were out come first, since they have their keys. */
-static int compare_turns(const void *one, const void *other, void *tasks)
+static int compare_turns(const void *one, const void *other, void *entries)
 {
-    const struct lmq_task *a = lmq_task(tasks, *(const lmq_ticket *)one);
-    const struct lmq_task *b = lmq_task(tasks, *(const lmq_ticket *)other);
+    const struct lmq_job_entry *a = lmq_job_entry_at(entries, *(const lmq_job_handle *)one);
+    const struct lmq_job_entry *b = lmq_job_entry_at(entries, *(const lmq_job_handle *)other);
     if (was_out(a) != was_out(b))
         return was_out(b) - was_out(a);
     if (a->offset != b->offset)
@@ -210,89 +211,89 @@ static int compare_turns(const void *one, const void *other, void *tasks)
 }
 
 /* `suspects` is how many the last process left out, in all of the store's queues. */
-static void resume_job(struct lmq_board *board, lmq_ticket ticket, int64_t suspects)
+LMQ_LOCKED static void resume_job(struct lmq_queue *queue, lmq_job_handle handle, int64_t suspects)
 {
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    if (was_out(task))
-        lmq_task_take_key(board, task);
-    if (task->state == LMQ_TASK_PLEDGED ||
-        (task->state == LMQ_TASK_LEASED && lmq_board_engine(board)->read_only))
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    if (was_out(entry))
+        lmq_job_entry_take_key(queue, entry);
+    if (entry->state == LMQ_JOB_IN_TRANSACTION ||
+        (entry->state == LMQ_JOB_LEASED && lmq_runtime_is_read_only(lmq_queue_runtime(queue))))
         return;
-    if (task->state == LMQ_TASK_LEASED) {
-        task->due = 0;
-        lmq_task_touch(board, ticket);
+    if (entry->state == LMQ_JOB_LEASED) {
+        entry->due = 0;
+        lmq_job_entry_touch(queue, handle);
     }
-    if (task->state == LMQ_TASK_LEASED && lmq_task_note_crash(board, task, suspects))
-        lmq_task_kill(board, ticket, LMQ_DIED_CRASHED, NULL);
+    if (entry->state == LMQ_JOB_LEASED && lmq_job_entry_note_crash(queue, entry, suspects))
+        lmq_job_entry_kill(queue, handle, LMQ_DIED_CRASHED, NULL);
     else
-        lmq_task_offer(board, ticket);
+        lmq_job_entry_offer(queue, handle);
 }
 
-static bool resume(struct lmq_board *board, lmq_ticket ticket, int64_t suspects)
+LMQ_LOCKED static bool resume(struct lmq_queue *queue, lmq_job_handle handle, int64_t suspects)
 {
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    struct lmq_feed *feed = board->feeds[task->partition];
-    if (task->key && !lmq_map_reserve(&board->keys))
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    struct lmq_queue_partition *part = queue->parts[entry->partition];
+    if (entry->key && !lmq_map_reserve(&queue->keys))
         return false;
-    if (task->state == LMQ_TASK_FINISHED) {
-        lmq_task_finish(board, ticket, task->is_stored ? task->death : LMQ_TALLIES);
-    } else if (task->state != LMQ_TASK_PLEDGED &&
-               (!feed->log || task->offset >= feed->progress.head)) {
-        lmq_task_finish(board, ticket, LMQ_TALLIES);
-    } else if (task->state == LMQ_TASK_DEAD) {
-        lmq_line_push(&board->tasks, &board->doomed, ticket);
-    } else if (task->state != LMQ_TASK_DUPLICATE) {
-        resume_job(board, ticket, suspects);
-    } else if (lmq_map_reserve(&feed->tickets)) {
-        lmq_map_set(&feed->tickets, (uint64_t)task->offset, ticket);
+    if (entry->state == LMQ_JOB_FINISHED) {
+        lmq_job_entry_finish(queue, handle, entry->is_stored ? entry->death : LMQ_TALLIES);
+    } else if (entry->state != LMQ_JOB_IN_TRANSACTION &&
+               (!part->log || entry->offset >= part->progress.head)) {
+        lmq_job_entry_finish(queue, handle, LMQ_TALLIES);
+    } else if (entry->state == LMQ_JOB_DEAD) {
+        lmq_line_push(&queue->entries, &queue->dead_to_move, handle);
+    } else if (entry->state != LMQ_JOB_DUPLICATE) {
+        resume_job(queue, handle, suspects);
+    } else if (lmq_map_reserve(&part->handles)) {
+        lmq_map_set(&part->handles, (uint64_t)entry->offset, handle);
     } else {
         return false;
     }
     return true;
 }
 
-static bool arrange(struct lmq_board *board, int64_t suspects)
+LMQ_LOCKED static bool arrange(struct lmq_queue *queue, int64_t suspects)
 {
-    struct lmq_tasks *tasks = &board->tasks;
+    struct lmq_job_entries *entries = &queue->entries;
     /* The store's clock may have moved up while its logs were loaded. */
-    lmq_board_follow_calendar(board);
-    for (size_t i = 0; i < board->feed_count; i++)
-        lmq_map_free(&board->feeds[i]->tickets);
-    lmq_ticket *order = calloc((size_t)tasks->last + 1, sizeof *order);
+    lmq_queue_follow_calendar(queue);
+    for (size_t i = 0; i < queue->part_count; i++)
+        lmq_map_free(&queue->parts[i]->handles);
+    lmq_job_handle *order = calloc((size_t)entries->last + 1, sizeof *order);
     size_t count = 0;
     if (!order)
         return false;
-    for (lmq_ticket ticket = 1; ticket <= tasks->last; ticket++)
-        if (lmq_task(tasks, ticket)->state != LMQ_TASK_FREE)
-            order[count++] = ticket;
-    qsort_r(order, count, sizeof *order, compare_turns, tasks);
-    bool has_memory = lmq_ids_index(&board->ids);
+    for (lmq_job_handle handle = 1; handle <= entries->last; handle++)
+        if (lmq_job_entry_at(entries, handle)->state != LMQ_JOB_FREE)
+            order[count++] = handle;
+    qsort_r(order, count, sizeof *order, compare_turns, entries);
+    bool has_memory = lmq_ids_index(&queue->ids);
     for (size_t i = 0; has_memory && i < count; i++)
-        has_memory = resume(board, order[i], suspects);
+        has_memory = resume(queue, order[i], suspects);
     free(order);
     return has_memory;
 }
 
-static int start(struct lmq_boards *boards, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int start(struct lmq_queues *queues, struct libmq_error *err)
 {
-    const int64_t suspects = lmq_boards_count_suspects_out(boards);
-    if (!lmq_table_reserve(&boards->by_name, boards->by_id.count))
+    const int64_t suspects = lmq_queues_count_suspects_out(queues);
+    if (!lmq_table_reserve(&queues->by_name, queues->by_id.count))
         return lmq_fail_memory(err);
-    for (size_t i = boards->by_id.count; i-- > 0;) {
-        struct lmq_board *board = boards->by_id.rows[i].item;
-        struct lmq_topic *topic = topic_of(board);
+    for (size_t i = queues->by_id.count; i-- > 0;) {
+        struct lmq_queue *queue = queues->by_id.rows[i].item;
+        struct lmq_topic *topic = topic_of(queue);
         if (!topic) {
-            lmq_board_remove(board);
+            lmq_queue_remove(queue);
             continue;
         }
         /* Damage has taken a deletion, and nothing says of which. */
-        if (lmq_table_find(&boards->by_name, board->charter.name))
-            memcpy(board->charter.name, board->id_text.text, sizeof board->id_text.text);
-        if (!lmq_board_attach(board, topic))
+        if (lmq_table_find(&queues->by_name, queue->definition.name))
+            memcpy(queue->definition.name, queue->id_text.text, sizeof queue->id_text.text);
+        if (!lmq_queue_attach(queue, topic))
             return lmq_fail_memory(err);
-        lmq_board_publish(board);
-        check_feeds(board);
-        if (!arrange(board, suspects))
+        lmq_queue_publish(queue);
+        check_parts(queue);
+        if (!arrange(queue, suspects))
             return lmq_fail_memory(err);
     }
     return 0;
@@ -300,67 +301,67 @@ static int start(struct lmq_boards *boards, struct libmq_error *err)
 
 int lmq_queues_start(struct libmq_store *store, struct libmq_error *err)
 {
-    struct lmq_boards *boards = store->boards;
-    const int rc = boards ? start(boards, err) : 0;
-    if (rc != 0 || !boards)
+    struct lmq_queues *queues = lmq_store_queues(store);
+    const int rc = start(queues, err);
+    if (rc != 0)
         return rc;
-    boards->has_started = boards->is_running = true;
-    for (size_t i = 0; i < boards->by_name.count; i++)
-        lmq_board_retry_dead(boards->by_name.rows[i].item);
+    queues->has_started = queues->is_running = true;
+    for (size_t i = 0; i < queues->by_name.count; i++)
+        lmq_queue_retry_dead(queues->by_name.rows[i].item);
     return 0;
 }
 
 /* ---- Beside a writer ---- */
 
 struct snapshot {
-    struct lmq_journal journal;
-    struct lmq_boards *boards;
+    struct lmq_journal_listener listener;
+    struct lmq_queues *queues;
 };
 
-static int apply(struct lmq_journal *journal, const struct libmq_message *message)
+LMQ_LOCKED static int apply(struct lmq_journal_listener *listener,
+                            const struct libmq_message *message)
 {
-    return lmq_is_of_queue(message) ? replay(((struct snapshot *)journal)->boards, message) : 0;
+    return lmq_is_of_queue(message) ? replay(((struct snapshot *)listener)->queues, message) : 0;
 }
 
-static void clear(struct lmq_journal *journal)
+LMQ_LOCKED static void clear(struct lmq_journal_listener *listener)
 {
-    lmq_boards_clear(((struct snapshot *)journal)->boards);
+    lmq_queues_clear(((struct snapshot *)listener)->queues);
 }
 
 /* A topic that can't be read is a failure of its own queues only. */
-static int follow_topic(struct lmq_board *board, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int follow_topic(struct lmq_queue *queue, struct libmq_error *err)
 {
-    struct lmq_topic *topic = topic_of(board);
+    struct lmq_topic *topic = topic_of(queue);
     struct libmq_error failure;
     int rc = 0;
     if (!topic)
         return 0;
-    topic->references++;
-    for (int32_t i = 0; rc == 0 && lmq_topic_exists(topic) && i < topic->entry.partitions; i++)
-        rc = lmq_follow_log(topic->logs[i], &failure);
+    lmq_topic_hold(topic);
+    for (int32_t i = 0; rc == 0 && lmq_topic_exists(topic) && i < lmq_topic_partitions(topic); i++)
+        rc = lmq_follow_log(queue->queues->store, lmq_topic_log(topic, i), &failure);
     lmq_topic_drop(topic);
     if (rc == 0)
         return 0;
-    if (!(board->unreadable = malloc(sizeof failure)))
+    if (!(queue->unreadable = malloc(sizeof failure)))
         return lmq_fail_memory(err);
-    *board->unreadable = failure;
+    *queue->unreadable = failure;
     return 0;
 }
 
-int lmq_boards_snapshot(struct lmq_boards *boards, struct libmq_error *err)
+int lmq_queues_snapshot(struct lmq_queues *queues, struct libmq_error *err)
 {
-    struct libmq_store *store = boards->store;
-    struct snapshot snapshot = {{.log = store->journal.log, .apply = apply, .clear = clear},
-                                boards};
-    lmq_unlock(&store->engine);
-    pthread_mutex_lock(&store->admin);
-    int rc = lmq_journal_follow(&snapshot.journal, err);
-    pthread_mutex_unlock(&store->admin);
-    lmq_lock(&store->engine);
-    if (rc != 0 || boards->by_id.count == 0)
+    struct libmq_store *store = queues->store;
+    struct snapshot snapshot = {{.apply = apply, .clear = clear}, queues};
+    lmq_unlock(lmq_store_runtime(store));
+    lmq_store_lock_topics(store);
+    int rc = lmq_journal_replay_to(lmq_store_journal(store), &snapshot.listener, err);
+    lmq_store_unlock_topics(store);
+    lmq_lock(lmq_store_runtime(store));
+    if (rc != 0 || queues->by_id.count == 0)
         return rc;
     rc = lmq_follow_journal(store, err);
-    for (size_t i = 0; rc == 0 && i < boards->by_id.count; i++)
-        rc = follow_topic(boards->by_id.rows[i].item, err);
-    return rc != 0 ? rc : start(boards, err);
+    for (size_t i = 0; rc == 0 && i < queues->by_id.count; i++)
+        rc = follow_topic(queues->by_id.rows[i].item, err);
+    return rc != 0 ? rc : start(queues, err);
 }

@@ -1,34 +1,34 @@
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <stdlib.h>
 
 struct peek {
-    struct lmq_board *board;
+    struct lmq_queue *queue;
     struct lmq_chain *chain;
     size_t left;
     int64_t now;
-    struct lmq_tap tap;
-    struct lmq_task *tasks; /* copies, since the lock is released to read their records */
+    struct lmq_record_reader reader;
+    struct lmq_job_entry *entries; /* copies, since the lock is released to read their records */
     size_t count;
     size_t capacity;
 };
 
-static bool is_in(const struct lmq_task *task, enum libmq_job_state state, int64_t now)
+static bool is_in(const struct lmq_job_entry *entry, enum libmq_job_state state, int64_t now)
 {
-    static const enum libmq_job_state states[LMQ_TASK_STATES] = {
-        [LMQ_TASK_READY] = LIBMQ_JOB_READY,     [LMQ_TASK_BLOCKED] = LIBMQ_JOB_READY,
-        [LMQ_TASK_DELAYED] = LIBMQ_JOB_DELAYED, [LMQ_TASK_LEASED] = LIBMQ_JOB_LEASED,
-        [LMQ_TASK_PLEDGED] = LIBMQ_JOB_LEASED,  [LMQ_TASK_DEAD] = LIBMQ_JOB_DEAD,
+    static const enum libmq_job_state states[LMQ_JOB_STATES] = {
+        [LMQ_JOB_READY] = LIBMQ_JOB_READY,           [LMQ_JOB_BLOCKED] = LIBMQ_JOB_READY,
+        [LMQ_JOB_DELAYED] = LIBMQ_JOB_DELAYED,       [LMQ_JOB_LEASED] = LIBMQ_JOB_LEASED,
+        [LMQ_JOB_IN_TRANSACTION] = LIBMQ_JOB_LEASED, [LMQ_JOB_DEAD] = LIBMQ_JOB_DEAD,
     };
-    return states[task->state] == state &&
-           (task->state != LMQ_TASK_BLOCKED || !lmq_has_expired(task->expires, now));
+    return states[entry->state] == state &&
+           (entry->state != LMQ_JOB_BLOCKED || !lmq_has_expired(entry->expires, now));
 }
 
-static int compare_tasks(const void *one, const void *other)
+static int compare_entries(const void *one, const void *other)
 {
-    const struct lmq_task *a = one;
-    const struct lmq_task *b = other;
-    if (a->state == LMQ_TASK_DELAYED && a->due != b->due)
+    const struct lmq_job_entry *a = one;
+    const struct lmq_job_entry *b = other;
+    if (a->state == LMQ_JOB_DELAYED && a->due != b->due)
         return a->due < b->due ? -1 : 1;
     if (a->priority != b->priority)
         return b->priority - a->priority;
@@ -40,33 +40,34 @@ static int compare_tasks(const void *one, const void *other)
 static void keep_the_first(struct peek *peek)
 {
     if (peek->count > 0)
-        qsort(peek->tasks, peek->count, sizeof *peek->tasks, compare_tasks);
+        qsort(peek->entries, peek->count, sizeof *peek->entries, compare_entries);
     peek->count = LMQ_MIN(peek->count, peek->left);
 }
 
 static bool choose(struct peek *peek, enum libmq_job_state state)
 {
-    const struct lmq_tasks *tasks = &peek->board->tasks;
+    const struct lmq_job_entries *entries = &peek->queue->entries;
     bool has_memory = true;
-    for (lmq_ticket ticket = 1; has_memory && ticket <= tasks->last; ticket++) {
-        if (!is_in(lmq_task(tasks, ticket), state, peek->now))
+    for (lmq_job_handle handle = 1; has_memory && handle <= entries->last; handle++) {
+        if (!is_in(lmq_job_entry_at(entries, handle), state, peek->now))
             continue;
         if (peek->count / 2 > peek->left)
             keep_the_first(peek);
         if ((has_memory =
-                 lmq_grow(&peek->tasks, &peek->capacity, peek->count + 1, sizeof *peek->tasks)))
-            peek->tasks[peek->count++] = *lmq_task(tasks, ticket);
+                 lmq_grow(&peek->entries, &peek->capacity, peek->count + 1, sizeof *peek->entries)))
+            peek->entries[peek->count++] = *lmq_job_entry_at(entries, handle);
     }
     keep_the_first(peek);
     for (size_t i = 0; state == LIBMQ_JOB_DEAD && i < peek->count; i++)
-        if (peek->tasks[i].reason && !(peek->tasks[i].reason = strdup(peek->tasks[i].reason)))
+        if (peek->entries[i].reason && !(peek->entries[i].reason = strdup(peek->entries[i].reason)))
             has_memory = false;
     return has_memory;
 }
 
-static int show(struct peek *peek, const struct lmq_task *task, struct libmq_error *err)
+LMQ_LOCKED static int show(struct peek *peek, const struct lmq_job_entry *entry,
+                           struct libmq_error *err)
 {
-    struct lmq_lease *lease = lmq_lease_new(peek->board, task, &peek->tap.message);
+    struct lmq_lease *lease = lmq_lease_new(peek->queue, entry, &peek->reader.message);
     if (!lease)
         return lmq_fail_memory(err);
     lmq_chain_join(peek->chain, &(struct lmq_chain){.first = lease, .last = lease});
@@ -74,61 +75,63 @@ static int show(struct peek *peek, const struct lmq_task *task, struct libmq_err
     return 0;
 }
 
-static int show_backlog(struct peek *peek, const struct lmq_feed *feed, int priority,
-                        struct libmq_error *err)
+LMQ_MAY_UNLOCK static int show_backlog(struct peek *peek, const struct lmq_queue_partition *part,
+                                       int priority, struct libmq_error *err)
 {
-    const struct libmq_message *message = &peek->tap.message;
-    const int64_t end = feed->progress.head;
-    struct lmq_backlog backlog = feed->progress.backlogs[priority];
+    const struct libmq_message *message = &peek->reader.message;
+    const int64_t end = part->progress.head;
+    struct lmq_backlog backlog = part->progress.backlogs[priority];
     struct lmq_terms terms;
     int rc = 0;
     while (rc == 0 && peek->left > 0 && backlog.count > 0 &&
-           (rc = lmq_tap_find(&peek->tap, feed->log, LMQ_MAX(backlog.next, feed->log->start), end,
-                              err)) == 1) {
-        const bool is_counted = lmq_backlog_has(feed, priority, message, &terms);
-        struct lmq_task task = {.offset = message->offset, .partition = feed->partition};
-        lmq_task_set_priority(&task, terms.priority);
+           (rc = lmq_record_reader_find(&peek->reader, part->log,
+                                        LMQ_MAX(backlog.next, lmq_log_start(part->log)), end,
+                                        err)) == 1) {
+        const bool is_counted = lmq_backlog_has(part, priority, message, &terms);
+        struct lmq_job_entry entry = {.offset = message->offset, .partition = part->partition};
+        lmq_job_entry_set_priority(&entry, terms.priority);
         backlog.next = message->offset + 1;
         backlog.count -= is_counted;
-        rc = is_counted && !lmq_map_get(&feed->tickets, (uint64_t)task.offset) &&
-                     !lmq_has_expired(lmq_board_expiry_of(peek->board, message, &terms), peek->now)
-                 ? show(peek, &task, err)
+        rc = is_counted && !lmq_map_get(&part->handles, (uint64_t)entry.offset) &&
+                     !lmq_has_expired(lmq_queue_expiry_of(peek->queue, message, &terms), peek->now)
+                 ? show(peek, &entry, err)
                  : 0;
     }
     return rc;
 }
 
-static int show_tasks(struct peek *peek, size_t *at, int least_priority, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int show_entries(struct peek *peek, size_t *at, int least_priority,
+                                       struct libmq_error *err)
 {
     int rc = 0;
     for (; rc == 0 && peek->left > 0 && *at < peek->count &&
-           peek->tasks[*at].priority >= least_priority;
+           peek->entries[*at].priority >= least_priority;
          ++*at)
-        if ((rc = lmq_task_fetch(peek->board, &peek->tasks[*at], &peek->tap, err)) == 1)
-            rc = show(peek, &peek->tasks[*at], err);
+        if ((rc = lmq_job_entry_fetch(peek->queue, &peek->entries[*at], &peek->reader, err)) == 1)
+            rc = show(peek, &peek->entries[*at], err);
     return rc;
 }
 
-int lmq_board_peek(struct lmq_board *board, enum libmq_job_state state, size_t limit,
+int lmq_queue_peek(struct lmq_queue *queue, enum libmq_job_state state, size_t limit,
                    struct lmq_chain *chain, struct libmq_error *err)
 {
-    struct peek peek = {.board = board, .chain = chain, .left = limit, .now = lmq_board_now(board)};
+    struct peek peek = {.queue = queue, .chain = chain, .left = limit, .now = lmq_queue_now(queue)};
     size_t at = 0;
-    /* No job may pass from a backlog to a task meanwhile, and so be missed. */
-    lmq_board_take_turn(board, &board->is_scanning);
+    /* No job may pass from a backlog to an entry meanwhile, and so be missed. */
+    lmq_queue_take_turn(queue, &queue->is_scanning);
     int rc = choose(&peek, state) ? 0 : lmq_fail_memory(err);
     for (int priority = LIBMQ_MAX_PRIORITY; rc == 0 && state == LIBMQ_JOB_READY && priority >= 0;
          priority--) {
-        rc = show_tasks(&peek, &at, priority, err);
-        for (size_t i = 0; rc == 0 && i < board->feed_count && board->feeds[i]->log; i++)
-            rc = show_backlog(&peek, board->feeds[i], priority, err);
+        rc = show_entries(&peek, &at, priority, err);
+        for (size_t i = 0; rc == 0 && i < queue->part_count && queue->parts[i]->log; i++)
+            rc = show_backlog(&peek, queue->parts[i], priority, err);
     }
-    lmq_board_end_turn(board, &board->is_scanning);
+    lmq_queue_end_turn(queue, &queue->is_scanning);
     if (rc == 0)
-        rc = show_tasks(&peek, &at, 0, err);
+        rc = show_entries(&peek, &at, 0, err);
     for (size_t i = 0; state == LIBMQ_JOB_DEAD && i < peek.count; i++)
-        free(peek.tasks[i].reason);
-    free(peek.tasks);
-    lmq_tap_free(&peek.tap);
+        free(peek.entries[i].reason);
+    free(peek.entries);
+    lmq_record_reader_free(&peek.reader);
     return rc;
 }

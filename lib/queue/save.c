@@ -1,255 +1,284 @@
-/* A board's changes go to the journal in order, one batch at a time. A batch has all that the
+/* A queue's changes go to the journal in order, one batch at a time. A batch has all that the
  * head or a backlog has passed since the last, so no crash can come between a cursor's move and the
- * tasks that it made. */
-#include "queue/board.h"
+ * entries that it made. */
+#include "queue/private.h"
 
-#include "log/append.h"
+#include <inttypes.h>
 
-#define MAX_CHANGED_TASKS ((size_t)2 * LMQ_STEP)
+#define MAX_CHANGED_ENTRIES ((size_t)2 * LMQ_STEP)
 /* What a record takes in a batch is less than twice what it takes as a pair. */
 #define FRAMING 2
 /* Changes that nobody waits for gather this long. */
 #define LINGER_MS 10
 #define MAX_KEPT_BYTES (64 * LMQ_KIB)
 
-static void count_change(struct lmq_board *board)
+LMQ_LOCKED static void count_change(struct lmq_queue *queue)
 {
-    if (board->savings.changes++ == board->savings.encoded)
-        lmq_board_tend_in(board, LINGER_MS);
+    if (queue->saving.changes++ == queue->saving.encoded)
+        lmq_queue_maintain_in(queue, LINGER_MS);
 }
 
-void lmq_feed_touch(struct lmq_feed *feed)
+void lmq_queue_partition_touch(struct lmq_queue_partition *part)
 {
-    if (!feed->unsaved.list)
-        lmq_list_push(&feed->board->savings.feeds, &feed->unsaved);
-    count_change(feed->board);
+    if (!part->unsaved.list)
+        lmq_list_push(&part->queue->saving.parts, &part->unsaved);
+    count_change(part->queue);
 }
 
-void lmq_task_touch(struct lmq_board *board, lmq_ticket ticket)
+void lmq_job_entry_touch(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    struct lmq_savings *savings = &board->savings;
-    struct lmq_task *task = lmq_task(&board->tasks, ticket);
-    struct lmq_line *line = task->is_stored ? &savings->changed_tasks : &savings->new_tasks;
-    count_change(board);
-    if (task->is_unsaved)
+    struct lmq_save_state *saving = &queue->saving;
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    struct lmq_line *line = entry->is_stored ? &saving->changed_entries : &saving->new_entries;
+    count_change(queue);
+    if (entry->is_unsaved)
         return;
-    task->is_unsaved = true;
-    task->next_unsaved = 0;
-    *(line->first ? &lmq_task(&board->tasks, line->last)->next_unsaved : &line->first) = ticket;
-    line->last = ticket;
-    savings->new_count += !task->is_stored;
+    entry->is_unsaved = true;
+    entry->next_unsaved = 0;
+    *(line->first ? &lmq_job_entry_at(&queue->entries, line->last)->next_unsaved : &line->first) =
+        handle;
+    line->last = handle;
+    saving->new_count += !entry->is_stored;
 }
 
-static struct lmq_job_record record_of(const struct lmq_board *board, const struct lmq_task *task)
+LMQ_LOCKED static struct lmq_job_record record_of(const struct lmq_queue *queue,
+                                                  const struct lmq_job_entry *entry)
 {
-    static const enum lmq_fate fates[LMQ_TASK_STATES] = {
-        [LMQ_TASK_LEASED] = LMQ_FATE_LEASED,
-        [LMQ_TASK_PLEDGED] = LMQ_FATE_LEASED,
-        [LMQ_TASK_DEAD] = LMQ_FATE_DEAD,
-        [LMQ_TASK_DUPLICATE] = LMQ_FATE_DUPLICATE,
+    static const enum lmq_fate fates[LMQ_JOB_STATES] = {
+        [LMQ_JOB_LEASED] = LMQ_FATE_LEASED,
+        [LMQ_JOB_IN_TRANSACTION] = LMQ_FATE_LEASED,
+        [LMQ_JOB_DEAD] = LMQ_FATE_DEAD,
+        [LMQ_JOB_DUPLICATE] = LMQ_FATE_DUPLICATE,
     };
-    struct lmq_job_record job = {.fate = fates[task->state],
-                                 .priority = task->priority,
-                                 .bulk = task->bulk,
-                                 .attempts = task->attempts,
-                                 .key = task->key,
-                                 .expires = task->expires};
-    if (task->state == LMQ_TASK_DEAD) {
-        job.death = task->death;
-        job.reason = (struct libmq_bytes){task->reason, task->reason ? strlen(task->reason) : 0};
+    struct lmq_job_record job = {.fate = fates[entry->state],
+                                 .priority = entry->priority,
+                                 .bulk = entry->bulk,
+                                 .attempts = entry->attempts,
+                                 .key = entry->key,
+                                 .expires = entry->expires};
+    if (entry->state == LMQ_JOB_DEAD) {
+        job.death = entry->death;
+        job.reason = (struct libmq_bytes){entry->reason, entry->reason ? strlen(entry->reason) : 0};
         return job;
     }
-    job.crashes = task->crashes;
-    job.excused = task->excused;
-    job.due = task->due;
-    if (task->is_dated)
-        job.date = LMQ_MIN(LMQ_MAX(task->due - board->skew_ms, 1), LMQ_MAX_TIME_MS);
+    job.crashes = entry->crashes;
+    job.excused = entry->excused;
+    job.due = entry->due;
+    if (entry->is_dated)
+        job.date = LMQ_MIN(LMQ_MAX(entry->due - queue->skew_ms, 1), LMQ_MAX_TIME_MS);
     return job;
 }
 
-static void encode_task(const struct lmq_board *board, const struct lmq_task *task,
-                        struct lmq_buffer *pairs)
+LMQ_LOCKED static void encode_entry(const struct lmq_queue *queue,
+                                    const struct lmq_job_entry *entry, struct lmq_buffer *pairs)
 {
-    const struct lmq_queue_key key = lmq_task_key(board, task, LMQ_KIND_JOB);
-    if (task->state != LMQ_TASK_FINISHED) {
-        const struct lmq_job_record job = record_of(board, task);
+    const struct lmq_queue_key key = lmq_job_entry_key(queue, entry, LMQ_KIND_JOB);
+    if (entry->state != LMQ_JOB_FINISHED) {
+        const struct lmq_job_record job = record_of(queue, entry);
         lmq_job_encode(key, &job, pairs);
         return;
     }
-    if (task->is_stored)
+    if (entry->is_stored)
         lmq_queue_put(pairs, key, (struct libmq_bytes){NULL, 0});
-    if (task->body)
-        lmq_queue_put(pairs, lmq_task_key(board, task, LMQ_KIND_BODY),
+    if (entry->body)
+        lmq_queue_put(pairs, lmq_job_entry_key(queue, entry, LMQ_KIND_BODY),
                       (struct libmq_bytes){NULL, 0});
 }
 
 /* Returns how many it has taken. */
-static size_t encode_line(struct lmq_board *board, const struct lmq_line *line, size_t limit)
+LMQ_LOCKED static size_t encode_line(struct lmq_queue *queue, const struct lmq_line *line,
+                                     size_t limit)
 {
     size_t count = 0;
-    for (lmq_ticket ticket = line->first; ticket && count < limit; count++) {
-        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        encode_task(board, task, &board->savings.pairs);
-        ticket = task->next_unsaved;
+    for (lmq_job_handle handle = line->first; handle && count < limit; count++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        encode_entry(queue, entry, &queue->saving.pairs);
+        handle = entry->next_unsaved;
     }
     return count;
 }
 
 /* Done twice, this changes no digest. */
-static void flip_digests(struct lmq_board *board, const struct lmq_line *line, size_t count)
+LMQ_LOCKED static void flip_digests(struct lmq_queue *queue, const struct lmq_line *line,
+                                    size_t count)
 {
-    for (lmq_ticket ticket = line->first; count-- > 0;) {
-        const struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        struct lmq_feed *feed = board->feeds[task->partition];
-        if (task->is_stored == (task->state == LMQ_TASK_FINISHED)) {
-            feed->progress.digest ^= lmq_scatter((uint64_t)task->offset);
-            if (!feed->unsaved.list)
-                lmq_list_push(&board->savings.feeds, &feed->unsaved);
+    for (lmq_job_handle handle = line->first; count-- > 0;) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        struct lmq_queue_partition *part = queue->parts[entry->partition];
+        if (entry->is_stored == (entry->state == LMQ_JOB_FINISHED)) {
+            part->progress.digest ^= lmq_scatter((uint64_t)entry->offset);
+            if (!part->unsaved.list)
+                lmq_list_push(&queue->saving.parts, &part->unsaved);
         }
-        ticket = task->next_unsaved;
+        handle = entry->next_unsaved;
     }
 }
 
-static void clear_line(struct lmq_board *board, struct lmq_line *line, size_t count)
+static void clear_line(struct lmq_queue *queue, struct lmq_line *line, size_t count)
 {
     while (count-- > 0) {
-        const lmq_ticket ticket = line->first;
-        struct lmq_task *task = lmq_task(&board->tasks, ticket);
-        line->first = task->next_unsaved;
-        task->is_unsaved = false;
-        task->is_stored = true;
-        if (task->state == LMQ_TASK_FINISHED)
-            lmq_task_free(&board->tasks, ticket);
+        const lmq_job_handle handle = line->first;
+        struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        line->first = entry->next_unsaved;
+        entry->is_unsaved = false;
+        entry->is_stored = true;
+        if (entry->state == LMQ_JOB_FINISHED)
+            lmq_job_entry_free(&queue->entries, handle);
     }
 }
 
-static void encode_cursors(struct lmq_board *board)
+LMQ_LOCKED static void encode_cursors(struct lmq_queue *queue)
 {
-    struct lmq_savings *savings = &board->savings;
-    const struct lmq_ids *ids = &board->ids;
-    const int64_t count = board->charter.dedupe_count;
-    LMQ_LIST_EACH (feed, &savings->feeds, struct lmq_feed, unsaved)
+    struct lmq_save_state *saving = &queue->saving;
+    const struct lmq_ids *ids = &queue->ids;
+    const int64_t count = queue->definition.dedupe_count;
+    LMQ_LIST_EACH (part, &saving->parts, struct lmq_queue_partition, unsaved)
         lmq_progress_encode(
-            (struct lmq_queue_key){LMQ_KIND_PROGRESS, board->id, feed->partition, 0},
-            &feed->progress, &savings->pairs);
+            (struct lmq_queue_key){LMQ_KIND_PROGRESS, queue->id, part->partition, 0},
+            &part->progress, &saving->pairs);
     for (int64_t i = LMQ_MAX(ids->saved_serial, ids->serial - count); i < ids->serial; i++)
-        lmq_seen_encode((struct lmq_queue_key){LMQ_KIND_SEEN, board->id, (int32_t)(i % count), 0},
-                        &ids->ring[i % count], &savings->pairs);
+        lmq_seen_encode((struct lmq_queue_key){LMQ_KIND_SEEN, queue->id, (int32_t)(i % count), 0},
+                        &ids->ring[i % count], &saving->pairs);
 }
 
 /* If there is no memory, nothing has changed. */
-static bool encode(struct lmq_board *board)
+LMQ_LOCKED static bool encode(struct lmq_queue *queue)
 {
-    struct lmq_savings *savings = &board->savings;
-    struct lmq_line *lines[] = {&savings->changed_tasks, &savings->new_tasks};
-    const size_t counts[] = {encode_line(board, lines[0], MAX_CHANGED_TASKS),
-                             encode_line(board, lines[1], SIZE_MAX)};
+    struct lmq_save_state *saving = &queue->saving;
+    struct lmq_line *lines[] = {&saving->changed_entries, &saving->new_entries};
+    const size_t counts[] = {encode_line(queue, lines[0], MAX_CHANGED_ENTRIES),
+                             encode_line(queue, lines[1], SIZE_MAX)};
     for (size_t i = 0; i < LMQ_COUNT(counts); i++)
-        flip_digests(board, lines[i], counts[i]);
-    encode_cursors(board);
-    if (savings->pairs.failed) {
+        flip_digests(queue, lines[i], counts[i]);
+    encode_cursors(queue);
+    if (saving->pairs.failed) {
         for (size_t i = 0; i < LMQ_COUNT(counts); i++)
-            flip_digests(board, lines[i], counts[i]);
-        lmq_buffer_free(&savings->pairs);
+            flip_digests(queue, lines[i], counts[i]);
+        lmq_buffer_free(&saving->pairs);
         return false;
     }
     for (size_t i = 0; i < LMQ_COUNT(counts); i++)
-        clear_line(board, lines[i], counts[i]);
-    while (lmq_list_pop(&savings->feeds))
+        clear_line(queue, lines[i], counts[i]);
+    while (lmq_list_pop(&saving->parts))
         continue;
-    savings->new_count = 0;
-    board->ids.saved_serial = board->ids.serial;
-    if (!savings->changed_tasks.first)
-        savings->encoded = savings->changes;
+    saving->new_count = 0;
+    queue->ids.saved_serial = queue->ids.serial;
+    if (!saving->changed_entries.first)
+        saving->encoded = saving->changes;
     return true;
 }
 
-static void count_as_written(struct lmq_board *board)
+LMQ_LOCKED static void count_as_written(struct lmq_queue *queue)
 {
-    struct lmq_savings *savings = &board->savings;
-    savings->written = savings->encoded;
-    savings->must_drain = savings->must_drain && savings->written < savings->changes;
-    board->has_promised = board->has_promised && savings->written < savings->changes;
-    savings->pairs.size = 0;
-    if (savings->pairs.capacity > MAX_KEPT_BYTES)
-        lmq_buffer_free(&savings->pairs);
+    struct lmq_save_state *saving = &queue->saving;
+    saving->written = saving->encoded;
+    saving->must_drain = saving->must_drain && saving->written < saving->changes;
+    queue->has_promised = queue->has_promised && saving->written < saving->changes;
+    saving->pairs.size = 0;
+    if (saving->pairs.capacity > MAX_KEPT_BYTES)
+        lmq_buffer_free(&saving->pairs);
 }
 
-static void on_written(struct lmq_journal_write *write, const struct libmq_error *failure)
+LMQ_LOCKED static void on_written(struct lmq_journal_write *write,
+                                  const struct libmq_error *failure)
 {
-    struct lmq_board *board = LMQ_OWNER(write, struct lmq_board, savings.write);
-    struct lmq_savings *savings = &board->savings;
+    struct lmq_queue *queue = LMQ_OWNER(write, struct lmq_queue, saving.write);
+    struct lmq_save_state *saving = &queue->saving;
     if (failure) {
-        savings->failures++;
-        savings->failure = *failure;
+        saving->failures++;
+        saving->failure = *failure;
     } else {
-        savings->written_end = write->append.end.offset;
-        count_as_written(board);
+        saving->written_end = lmq_journal_write_end(write);
+        count_as_written(queue);
     }
-    lmq_board_end_turn(board, &savings->is_writing);
-    lmq_board_drop(board);
+    lmq_queue_end_turn(queue, &saving->is_writing);
+    lmq_queue_drop(queue);
 }
 
 /* It may return 0 with nothing started, after it has released the lock. */
-static int start_write(struct lmq_board *board, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int start_write(struct lmq_queue *queue, struct libmq_error *err)
 {
-    const struct lmq_journal *journal = &board->boards->store->journal;
-    struct lmq_savings *savings = &board->savings;
-    if (savings->pairs.size == 0 && !encode(board))
+    const struct lmq_journal *journal = lmq_store_journal(queue->queues->store);
+    struct lmq_save_state *saving = &queue->saving;
+    if (saving->pairs.size == 0 && !encode(queue))
         return lmq_fail_memory(err);
-    if (savings->pairs.size == 0 || journal->log->engine->read_only) {
-        count_as_written(board);
+    if (saving->pairs.size == 0 ||
+        lmq_runtime_is_read_only(lmq_log_runtime(lmq_journal_log(journal)))) {
+        count_as_written(queue);
         return 0;
     }
-    const int64_t bytes = LMQ_BATCH_HEADER + FRAMING * (int64_t)savings->pairs.size;
-    if (!journal->log->problem && !lmq_log_has_reserved_room(journal->log, bytes))
+    const int64_t bytes = LMQ_BATCH_HEADER + FRAMING * (int64_t)saving->pairs.size;
+    if (!lmq_log_problem(lmq_journal_log(journal)) && !lmq_journal_has_room(journal, bytes))
         return lmq_journal_await_room(journal, bytes, err);
-    savings->write = (struct lmq_journal_write){.is_lazy = true, .done = on_written};
-    const int rc = lmq_journal_begin(journal, &savings->write, &savings->pairs, err);
+    saving->write = (struct lmq_journal_write){.is_lazy = true, .done = on_written};
+    const int rc = lmq_journal_enqueue(journal, &saving->write, &saving->pairs, err);
     if (rc != 0)
         return rc;
-    savings->is_writing = true;
-    board->references++;
-    lmq_writer_hurry(&savings->write.lane);
+    saving->is_writing = true;
+    queue->references++;
+    lmq_journal_hurry(&saving->write);
     return 0;
 }
 
-int lmq_board_write(struct lmq_board *board, uint64_t changes, int64_t deadline,
+int lmq_queue_write(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
                     struct libmq_error *err)
 {
-    const struct lmq_savings *savings = &board->savings;
-    const uint64_t failures = savings->failures;
+    const struct lmq_save_state *saving = &queue->saving;
+    const uint64_t failures = saving->failures;
     int rc = 0;
-    while (rc == 0 && savings->written < changes && !board->is_deleted) {
-        if (savings->failures != failures)
-            rc = lmq_error_copy(err, &savings->failure);
-        else if (!savings->is_writing)
-            rc = start_write(board, err);
-        else if (!lmq_engine_wait(lmq_board_engine(board), &board->cond, deadline))
+    while (rc == 0 && saving->written < changes && !queue->is_deleted) {
+        if (saving->failures != failures)
+            rc = lmq_error_copy(err, &saving->failure);
+        else if (!saving->is_writing)
+            rc = start_write(queue, err);
+        else if (!lmq_wait(lmq_queue_runtime(queue), &queue->cond, deadline))
             rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "it is still on its way");
     }
     if (rc != 0)
         lmq_error_prefix(err, "the state of queue %s is not stored",
-                         lmq_quote(board->charter.name).text);
+                         lmq_quote(queue->definition.name).text);
     return rc;
 }
 
-int lmq_board_sync(struct lmq_board *board, uint64_t changes, int64_t deadline,
+int lmq_queue_sync(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
                    struct libmq_error *err)
 {
-    struct lmq_log *log = board->boards->store->journal.log;
+    struct lmq_log *log = lmq_journal_log(lmq_store_journal(queue->queues->store));
 
-    int rc = lmq_board_write(board, changes, deadline, err);
-    const int64_t end = board->savings.written_end;
-    if (rc != 0 || log->synced.end.offset >= end)
+    int rc = lmq_queue_write(queue, changes, deadline, err);
+    const int64_t end = queue->saving.written_end;
+    if (rc != 0 || lmq_log_synced_end(log) >= end)
         return rc;
-    rc = lmq_writer_sync_by(log, end, deadline, err);
-    return rc != 0 && log->problem ? lmq_log_fail_unsynced(log, err) : rc;
+    rc = lmq_writer_sync(log, end, deadline, err);
+    return rc != 0 && lmq_log_problem(log) ? lmq_log_fail_unsynced(log, err) : rc;
 }
 
-bool lmq_board_has_spare_room(const struct lmq_board *board, int64_t bytes)
+bool lmq_queue_has_spare_room(const struct lmq_queue *queue, int64_t bytes)
 {
-    const struct lmq_log *log = board->boards->store->journal.log;
-    return log->engine->read_only ||
-           lmq_log_has_reserved_room(log, bytes + 2 * log->settings.segment_bytes);
+    const struct lmq_log *log = lmq_journal_log(lmq_store_journal(queue->queues->store));
+    return lmq_runtime_is_read_only(lmq_log_runtime(log)) ||
+           lmq_journal_has_room(lmq_store_journal(queue->queues->store),
+                                bytes + 2 * lmq_log_settings(log)->segment_bytes);
+}
+
+void lmq_queue_partition_lose(struct lmq_queue_partition *part, struct lmq_range range,
+                              int64_t count)
+{
+    struct lmq_range *unreported = &part->progress.unreported;
+    if (count <= 0)
+        return;
+    range.end = LMQ_MAX(range.end, range.first + 1);
+    if (part->loss.list) {
+        range = (struct lmq_range){LMQ_MIN(range.first, unreported->first),
+                                   LMQ_MAX(range.end, unreported->end)};
+    } else {
+        lmq_list_push(&part->queue->losses, &part->loss);
+        lmq_notice(lmq_log_runtime(part->log), LIBMQ_LOG_WARNING,
+                   "%s: queue %s has lost jobs from offset %" PRId64, lmq_log_name(part->log),
+                   lmq_quote(part->queue->definition.name).text, range.first);
+        lmq_queue_wake_workers(part->queue, false);
+    }
+    *unreported = range;
+    part->progress.tallies[LMQ_TALLY_LOST] += LMQ_MIN(count, INT32_MAX);
+    lmq_queue_partition_touch(part);
 }

@@ -1,6 +1,6 @@
 /* The latest ids, in a ring. A slot is a key in the journal, so a new id replaces an old one there.
  */
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include "base/checksum.h"
 
@@ -45,54 +45,55 @@ bool lmq_ids_index(struct lmq_ids *ids)
 }
 
 /* Counts an id that is forgotten at `now`, if it was still in force. */
-static void note_forgotten(struct lmq_board *board, const struct lmq_seen *seen, int64_t now,
-                           const char *why)
+LMQ_LOCKED static void note_forgotten(struct lmq_queue *queue, const struct lmq_seen *seen,
+                                      int64_t now, const char *why)
 {
-    struct lmq_ids *ids = &board->ids;
-    if (seen->serial == 0 || now - seen->sent >= board->charter.dedupe_ms)
+    struct lmq_ids *ids = &queue->ids;
+    if (seen->serial == 0 || now - seen->sent >= queue->definition.dedupe_ms)
         return;
     ids->forgotten++;
-    if (lmq_board_ticks(board) < ids->warn_after)
+    if (lmq_queue_ticks(queue) < ids->warn_after)
         return;
-    ids->warn_after = lmq_engine_deadline(lmq_board_engine(board), WARNING_GAP_MS);
-    lmq_notice(lmq_board_engine(board), LIBMQ_LOG_WARNING,
+    ids->warn_after = lmq_deadline(lmq_queue_runtime(queue), WARNING_GAP_MS);
+    lmq_notice(lmq_queue_runtime(queue), LIBMQ_LOG_WARNING,
                "queue %s forgets ids before `dedupe_ms` is over, %" PRId64
                " so far, and may miss duplicates: %s",
-               lmq_quote(board->charter.name).text, ids->forgotten, why);
+               lmq_quote(queue->definition.name).text, ids->forgotten, why);
 }
 
-int lmq_board_has_seen(struct lmq_board *board, struct libmq_bytes id, struct lmq_seen record)
+int lmq_queue_has_seen(struct lmq_queue *queue, struct libmq_bytes id, struct lmq_seen record)
 {
-    struct lmq_ids *ids = &board->ids;
+    struct lmq_ids *ids = &queue->ids;
     uint32_t words[4];
-    lmq_xxh3_128(id.data, id.size, board->id, words);
+    lmq_xxh3_128(id.data, id.size, queue->id, words);
     memcpy(record.hash, words, sizeof words);
     const struct lmq_seen *first = find(ids, record.hash[0]);
     if (first && first->hash[1] == record.hash[1] &&
-        llabs(record.sent - first->sent) < board->charter.dedupe_ms)
+        llabs(record.sent - first->sent) < queue->definition.dedupe_ms)
         return first->partition != record.partition || first->offset != record.offset;
 
-    const size_t slot = (size_t)(ids->serial % board->charter.dedupe_count);
+    const size_t slot = (size_t)(ids->serial % queue->definition.dedupe_count);
     const struct lmq_seen evicted = slot < ids->size ? ids->ring[slot] : (struct lmq_seen){0};
     record.serial = ids->serial + 1;
     if (!lmq_map_reserve(&ids->slots) || !lmq_ids_put(ids, slot, &record))
         return LIBMQ_ENOMEM;
     if (lmq_map_get(&ids->slots, evicted.hash[0]) == slot + 1) {
         lmq_map_set(&ids->slots, evicted.hash[0], 0);
-        note_forgotten(board, &evicted, record.sent, "more arrive than `dedupe_count`");
+        note_forgotten(queue, &evicted, record.sent, "more arrive than `dedupe_count`");
     }
     lmq_map_set(&ids->slots, record.hash[0], slot + 1);
     return 0;
 }
 
 /* Forgets those that were sent before `time`, or came before `serial`. */
-static int forget(struct lmq_board *board, int64_t time, int64_t serial, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int forget(struct lmq_queue *queue, int64_t time, int64_t serial,
+                                 struct libmq_error *err)
 {
-    const struct lmq_journal *journal = &board->boards->store->journal;
-    struct lmq_ids *ids = &board->ids;
+    const struct lmq_journal *journal = lmq_store_journal(queue->queues->store);
+    struct lmq_ids *ids = &queue->ids;
     struct lmq_buffer pairs = {0};
-    int rc = lmq_board_write(board, board->savings.changes, LMQ_NEVER, err);
-    for (size_t slot = 0; rc == 0 && slot < ids->size && lmq_board_check(board, NULL) == 0;) {
+    int rc = lmq_queue_write(queue, queue->saving.changes, LMQ_NEVER, err);
+    for (size_t slot = 0; rc == 0 && slot < ids->size && lmq_queue_check(queue, NULL) == 0;) {
         int64_t count = 0;
         for (pairs.size = 0; slot < ids->size && count < LMQ_STEP; slot++) {
             struct lmq_seen *seen = &ids->ring[slot];
@@ -100,12 +101,12 @@ static int forget(struct lmq_board *board, int64_t time, int64_t serial, struct 
                 continue;
             if (lmq_map_get(&ids->slots, seen->hash[0]) == slot + 1) {
                 lmq_map_set(&ids->slots, seen->hash[0], 0);
-                note_forgotten(board, seen, lmq_board_now(board),
+                note_forgotten(queue, seen, lmq_queue_now(queue),
                                "the store's cap leaves no room for them");
             }
             *seen = (struct lmq_seen){0};
             lmq_queue_put(&pairs,
-                          (struct lmq_queue_key){LMQ_KIND_SEEN, board->id, (int32_t)slot, 0},
+                          (struct lmq_queue_key){LMQ_KIND_SEEN, queue->id, (int32_t)slot, 0},
                           (struct libmq_bytes){NULL, 0});
             count++;
         }
@@ -116,22 +117,23 @@ static int forget(struct lmq_board *board, int64_t time, int64_t serial, struct 
     return rc;
 }
 
-int lmq_board_forget_old_ids(struct lmq_board *board, struct libmq_error *err)
+int lmq_queue_forget_old_ids(struct lmq_queue *queue, struct libmq_error *err)
 {
-    struct lmq_engine *engine = lmq_board_engine(board);
-    if (engine->space.cap == 0 || board->ids.slots.count <= LMQ_STEP)
+    struct lmq_runtime *runtime = lmq_queue_runtime(queue);
+    if (lmq_space_cap(lmq_store_space(queue->queues->store)) == 0 ||
+        queue->ids.slots.count <= LMQ_STEP)
         return 0;
-    const bool is_pressed = lmq_space_is_pressed(&engine->space);
-    lmq_board_tend_in(board, is_pressed ? FORGET_GAP_MS : CALM_GAP_MS);
-    if (!is_pressed || lmq_board_ticks(board) < board->ids.forget_after)
+    const bool is_pressed = lmq_space_is_near_cap(lmq_store_space(queue->queues->store), NULL);
+    lmq_queue_maintain_in(queue, is_pressed ? FORGET_GAP_MS : CALM_GAP_MS);
+    if (!is_pressed || lmq_queue_ticks(queue) < queue->ids.forget_after)
         return 0;
-    board->ids.forget_after = lmq_engine_deadline(engine, FORGET_GAP_MS);
-    const int rc = forget(board, lmq_board_now(board) - board->charter.dedupe_ms, 0, err);
-    lmq_cleaner_relieve(engine);
+    queue->ids.forget_after = lmq_deadline(runtime, FORGET_GAP_MS);
+    const int rc = forget(queue, lmq_queue_now(queue) - queue->definition.dedupe_ms, 0, err);
+    lmq_space_relieve(lmq_store_space(queue->queues->store));
     return rc;
 }
 
-int lmq_board_shed_ids(struct lmq_board *board, struct libmq_error *err)
+int lmq_queue_shed_ids(struct lmq_queue *queue, struct libmq_error *err)
 {
-    return forget(board, INT64_MIN, board->ids.serial - (int64_t)board->ids.slots.count / 2, err);
+    return forget(queue, INT64_MIN, queue->ids.serial - (int64_t)queue->ids.slots.count / 2, err);
 }

@@ -1,12 +1,10 @@
 #include "queue/worker.h"
 
-#include "client/producer.h"
-
 #include <inttypes.h>
 
 /* Enters the store with the job's lease, which may have run out. */
-static int enter(struct libmq_worker *worker, const struct libmq_job *job, struct lmq_lease **lease,
-                 struct libmq_error *err)
+LMQ_ACQUIRES_IF_OK static int enter(struct libmq_worker *worker, const struct libmq_job *job,
+                                    struct lmq_lease **lease, struct libmq_error *err)
 {
     const int rc = lmq_worker_enter(worker, err);
     if (rc != 0)
@@ -17,14 +15,14 @@ static int enter(struct libmq_worker *worker, const struct libmq_job *job, struc
                         "the worker does not hold this job: it is another's, or was settled");
     }
     *lease = ((const struct lmq_lease *)job)->self;
-    lmq_board_advance(worker->board);
+    lmq_queue_advance(worker->queue);
     return 0;
 }
 
 static int check_lease(const struct lmq_lease *lease, struct libmq_error *err)
 {
     const struct libmq_message *message = &lease->message;
-    if (lease->ticket)
+    if (lease->handle)
         return 0;
     lmq_error_set(err, LIBMQ_EEXPIRED,
                   "%s-%" PRId32 ": the lease on the job at offset %" PRId64
@@ -40,40 +38,43 @@ int libmq_job_extend(struct libmq_worker *worker, const struct libmq_job *job, i
 {
     struct lmq_lease *lease;
     int rc = lmq_period_read("lease_ms", &lease_ms, err);
-    if (rc != 0 || (rc = enter(worker, job, &lease, err)) != 0)
+    if (rc != 0)
+        return rc;
+    rc = enter(worker, job, &lease, err);
+    if (rc != 0)
         return rc;
     if ((rc = check_lease(lease, err)) == 0)
-        lmq_lease_extend(worker->board, lease, lease_ms ? lease_ms : lmq_worker_lease_ms(worker));
+        lmq_lease_extend(worker->queue, lease, lease_ms ? lease_ms : lmq_worker_lease_ms(worker));
     return lmq_leave(worker->handle.store, rc);
 }
 
 /* Frees a lease that has been dealt with. The job's own bytes may have been the reason. */
-static void conclude(struct libmq_worker *worker, struct lmq_lease *lease)
+LMQ_MAY_UNLOCK static void conclude(struct libmq_worker *worker, struct lmq_lease *lease)
 {
     const bool was_in_crash = lease->was_in_crash;
     lmq_worker_let_go(worker, lease);
-    worker->changes = worker->board->savings.changes;
-    worker->board->has_promised = true;
+    worker->changes = worker->queue->saving.changes;
+    worker->queue->has_promised = true;
     if (worker->held.count + 1 == worker->options.max_jobs)
         lmq_worker_listen(worker);
     /* It must not be taken for the cause of another. A failure shows in the next flush. */
     if (was_in_crash)
-        lmq_board_write(worker->board, worker->changes, LMQ_NEVER, NULL);
+        lmq_queue_write(worker->queue, worker->changes, LMQ_NEVER, NULL);
 }
 
-static int ack(struct libmq_worker *worker, const struct libmq_job *job, bool waits,
-               struct libmq_error *err)
+LMQ_UNLOCKED static int ack(struct libmq_worker *worker, const struct libmq_job *job, bool waits,
+                            struct libmq_error *err)
 {
     struct lmq_lease *lease;
     int rc = enter(worker, job, &lease, err);
     if (rc != 0)
         return rc;
-    lmq_lease_regain(worker->board, lease, false);
+    lmq_lease_regain(worker->queue, lease, false);
     if ((rc = check_lease(lease, err)) == 0)
-        lmq_task_finish(worker->board, lmq_lease_end(lease), LMQ_TALLY_COMPLETED);
+        lmq_job_entry_finish(worker->queue, lmq_lease_end(lease), LMQ_TALLY_COMPLETED);
     conclude(worker, lease);
     if (rc == 0 && waits)
-        rc = lmq_board_sync(worker->board, worker->changes, LMQ_NEVER, err);
+        rc = lmq_queue_sync(worker->queue, worker->changes, LMQ_NEVER, err);
     return lmq_leave(worker->handle.store, rc);
 }
 
@@ -96,7 +97,7 @@ int libmq_job_release(struct libmq_worker *worker, const struct libmq_job *job,
     if (rc != 0)
         return rc;
     if ((rc = check_lease(lease, err)) == 0)
-        lmq_task_release(worker->board, lmq_lease_end(lease));
+        lmq_job_entry_release(worker->queue, lmq_lease_end(lease));
     conclude(worker, lease);
     return lmq_leave(worker->handle.store, rc);
 }
@@ -118,12 +119,12 @@ static const char *shorten(const char *text, struct reason *reason)
     return memcpy(reason->text, text, size);
 }
 
-static int64_t backoff_ms(const struct lmq_charter *charter, int32_t attempts)
+static int64_t backoff_ms(const struct lmq_queue_definition *definition, int32_t attempts)
 {
-    int64_t delay_ms = charter->backoff_ms;
-    while (--attempts > 0 && delay_ms < charter->max_backoff_ms)
+    int64_t delay_ms = definition->backoff_ms;
+    while (--attempts > 0 && delay_ms < definition->max_backoff_ms)
         delay_ms *= 2;
-    return LMQ_MIN(delay_ms, charter->max_backoff_ms);
+    return LMQ_MIN(delay_ms, definition->max_backoff_ms);
 }
 
 int libmq_job_fail(struct libmq_worker *worker, const struct libmq_job *job, int64_t delay_ms,
@@ -134,13 +135,16 @@ int libmq_job_fail(struct libmq_worker *worker, const struct libmq_job *job, int
     int rc = delay_ms == LIBMQ_BACK_OFF
                  ? 0
                  : lmq_check_number("delay_ms", delay_ms, LMQ_MAX_PERIOD_MS, err);
-    if (rc != 0 || (rc = enter(worker, job, &lease, err)) != 0)
+    if (rc != 0)
+        return rc;
+    rc = enter(worker, job, &lease, err);
+    if (rc != 0)
         return rc;
     if (delay_ms == LIBMQ_BACK_OFF)
-        delay_ms = backoff_ms(&worker->board->charter, job->attempts);
+        delay_ms = backoff_ms(&worker->queue->definition, job->attempts);
     if ((rc = check_lease(lease, err)) == 0)
-        lmq_task_fail(worker->board, lmq_lease_end(lease), LMQ_DIED_FAILED, delay_ms,
-                      shorten(reason, &room));
+        lmq_job_entry_fail(worker->queue, lmq_lease_end(lease), LMQ_DIED_FAILED, delay_ms,
+                           shorten(reason, &room));
     conclude(worker, lease);
     return lmq_leave(worker->handle.store, rc);
 }
@@ -154,45 +158,45 @@ int libmq_job_reject(struct libmq_worker *worker, const struct libmq_job *job, c
     if (rc != 0)
         return rc;
     if ((rc = check_lease(lease, err)) == 0)
-        lmq_task_kill(worker->board, lmq_lease_end(lease), LMQ_DIED_REJECTED,
-                      shorten(reason, &room));
+        lmq_job_entry_kill(worker->queue, lmq_lease_end(lease), LMQ_DIED_REJECTED,
+                           shorten(reason, &room));
     conclude(worker, lease);
     return lmq_leave(worker->handle.store, rc);
 }
 
 /* The end of the lease was a change to the job, and no record of that may follow the one that the
  * transaction writes. Releases the lock. */
-static int regain_for_transaction(struct lmq_board *board, struct lmq_lease *lease,
-                                  struct libmq_error *err)
+LMQ_MAY_UNLOCK static int regain_for_transaction(struct lmq_queue *queue, struct lmq_lease *lease,
+                                                 struct libmq_error *err)
 {
-    lmq_lease_regain(board, lease, true);
+    lmq_lease_regain(queue, lease, true);
     int rc = check_lease(lease, err);
     if (rc == 0)
-        rc = lmq_board_write(board, board->savings.changes, LMQ_NEVER, err);
-    return rc != 0 ? rc : lmq_board_check(board, err);
+        rc = lmq_queue_write(queue, queue->saving.changes, LMQ_NEVER, err);
+    return rc != 0 ? rc : lmq_queue_check(queue, err);
 }
 
-static int join(const struct libmq_producer *producer, struct libmq_worker *worker,
-                struct lmq_lease *lease, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int join(const struct libmq_producer *producer, struct libmq_worker *worker,
+                               struct lmq_lease *lease, struct libmq_error *err)
 {
     struct libmq_error cause;
-    int rc = producer->handle.store == worker->handle.store
+    int rc = lmq_producer_store(producer) == worker->handle.store
                  ? lmq_producer_check_open(producer, &cause)
                  : lmq_fail(&cause, LIBMQ_EINVAL, "the worker belongs to another store");
     if (rc == LIBMQ_EINVAL)
         return lmq_error_copy(err, &cause);
-    if (rc == 0 && !lease->ticket &&
-        (rc = regain_for_transaction(worker->board, lease, &cause)) == 0)
+    if (rc == 0 && !lease->handle &&
+        (rc = regain_for_transaction(worker->queue, lease, &cause)) == 0)
         rc = lmq_producer_check_open(producer, &cause);
-    struct lmq_transaction *transaction = producer->holder.transaction;
-    const lmq_ticket ticket = lmq_lease_end(lease);
-    if (rc == 0 && !lmq_task_pledge(worker->board, ticket, transaction))
+    struct lmq_transaction *transaction = lmq_producer_transaction(producer);
+    const lmq_job_handle handle = lmq_lease_end(lease);
+    if (rc == 0 && !lmq_job_entry_join_transaction(worker->queue, handle, transaction))
         rc = lmq_fail_memory(&cause);
-    if (rc != 0 && ticket && !worker->board->is_deleted)
-        lmq_task_fail(worker->board, ticket, LMQ_DIED_ABORTED, 0, NULL);
+    if (rc != 0 && handle && !worker->queue->is_deleted)
+        lmq_job_entry_fail(worker->queue, handle, LMQ_DIED_ABORTED, 0, NULL);
     /* Its records must not count without the job. */
     if (rc != 0 && transaction)
-        lmq_transaction_doom(transaction, &cause);
+        lmq_transaction_abort_soon(transaction, &cause);
     conclude(worker, lease);
     return rc == 0 ? 0 : lmq_error_copy(err, &cause);
 }
@@ -201,6 +205,10 @@ int libmq_transaction_add_job(struct libmq_producer *producer, struct libmq_work
                               const struct libmq_job *job, struct libmq_error *err)
 {
     struct lmq_lease *lease;
-    const int rc = producer ? enter(worker, job, &lease, err) : lmq_fail_null(err, "producer");
-    return rc != 0 ? rc : lmq_leave(worker->handle.store, join(producer, worker, lease, err));
+    if (!producer)
+        return lmq_fail_null(err, "producer");
+    const int rc = enter(worker, job, &lease, err);
+    if (rc != 0)
+        return rc;
+    return lmq_leave(worker->handle.store, join(producer, worker, lease, err));
 }

@@ -5,52 +5,27 @@
 
 #define DEFAULT_MAX_JOBS 256
 
-static void tell(struct libmq_worker *worker)
-{
-    lmq_list_remove(&worker->idle);
-    pthread_cond_signal(&worker->handle.cond);
-    lmq_events_signal(worker->options.events, &worker->post, LIBMQ_EVENT_CLAIM,
-                      worker->options.context);
-}
-
-void lmq_board_rouse(struct lmq_board *board, bool all)
-{
-    /* A worker in a claim is sure to come, and rouses the next. The one that came last is warmest.
-     */
-    for (bool more = true; more && board->idlers.last; more = all) {
-        struct libmq_worker *worker = LMQ_OWNER(board->idlers.last, struct libmq_worker, idle);
-        lmq_list_remove(&worker->idle);
-        pthread_cond_signal(&worker->handle.cond);
-    }
-    while (board->listeners.first)
-        tell(LMQ_LIST_FIRST(&board->listeners, struct libmq_worker, idle));
-}
-
-bool lmq_board_may_have_work(const struct lmq_board *board)
-{
-    return lmq_board_top(board) >= 0 || lmq_board_hunger(board) >= 0 || board->losses.first ||
-           lmq_board_may_scan(board);
-}
-
 void lmq_worker_listen(struct libmq_worker *worker)
 {
     lmq_list_remove(&worker->idle);
     if (!worker->options.events)
         return;
     const bool has_room = worker->held.count < worker->options.max_jobs;
-    if (worker->woken || (has_room && lmq_board_may_have_work(worker->board))) {
-        tell(worker);
+    if (worker->woken || (has_room && lmq_queue_may_have_work(worker->queue))) {
+        lmq_worker_tell(worker);
         return;
     }
     lmq_events_withdraw(worker->options.events, &worker->post);
     if (has_room)
-        lmq_list_push(&worker->board->listeners, &worker->idle);
+        lmq_list_push(&worker->queue->listeners, &worker->idle);
 }
 
 int lmq_worker_enter(struct libmq_worker *worker, struct libmq_error *err)
 {
-    int rc = worker ? lmq_enter(worker->handle.store, err) : lmq_fail_null(err, "worker");
-    if (rc == 0 && (rc = lmq_board_check(worker->board, err)) != 0)
+    if (!worker)
+        return lmq_fail_null(err, "worker");
+    int rc = lmq_enter(worker->handle.store, err);
+    if (rc == 0 && (rc = lmq_queue_check(worker->queue, err)) != 0)
         lmq_leave(worker->handle.store, rc);
     return rc;
 }
@@ -64,11 +39,11 @@ void lmq_worker_let_go(struct libmq_worker *worker, struct lmq_lease *lease)
 
 void lmq_worker_give_back(struct libmq_worker *worker, struct lmq_lease *lease)
 {
-    const lmq_ticket ticket = lmq_lease_end(lease);
+    const lmq_job_handle handle = lmq_lease_end(lease);
     lmq_worker_let_go(worker, lease);
-    if (ticket && !worker->board->is_deleted) {
-        lmq_task_release(worker->board, ticket);
-        worker->changes = worker->board->savings.changes;
+    if (handle && !worker->queue->is_deleted) {
+        lmq_job_entry_release(worker->queue, handle);
+        worker->changes = worker->queue->saving.changes;
     }
 }
 
@@ -88,15 +63,18 @@ int libmq_worker_open(struct libmq_store *store, const char *queue,
         return lmq_fail_null(err, "worker");
     *worker = NULL;
     struct libmq_worker_options ours;
-    struct lmq_board *board;
+    struct lmq_queue *found;
     int rc = read_options(&ours, options, err);
-    if (rc != 0 || (rc = lmq_board_enter(store, queue, &board, err)) != 0)
+    if (rc != 0)
+        return rc;
+    rc = lmq_queue_enter(store, queue, &found, err);
+    if (rc != 0)
         return rc;
     if ((rc = lmq_events_check(ours.events, store, err)) != 0)
-        return lmq_board_leave(board, rc);
+        return lmq_queue_leave(found, rc);
     if (!(*worker = malloc(sizeof **worker)))
-        return lmq_board_leave(board, lmq_fail_memory(err));
-    **worker = (struct libmq_worker){.board = board, .options = ours};
+        return lmq_queue_leave(found, lmq_fail_memory(err));
+    **worker = (struct libmq_worker){.queue = found, .options = ours};
     lmq_events_hold(ours.events);
     lmq_handle_attach(&(*worker)->handle, store);
     lmq_worker_listen(*worker);
@@ -106,21 +84,26 @@ int libmq_worker_open(struct libmq_store *store, const char *queue,
 int libmq_worker_flush(struct libmq_worker *worker, int64_t timeout_ms, struct libmq_error *err)
 {
     int rc = lmq_check_timeout(timeout_ms, err);
-    if (rc != 0 || (rc = lmq_worker_enter(worker, err)) != 0)
+    if (rc != 0)
+        return rc;
+    rc = lmq_worker_enter(worker, err);
+    if (rc != 0)
         return rc;
     struct libmq_store *store = worker->handle.store;
-    rc = lmq_board_sync(worker->board, worker->changes,
-                        lmq_engine_deadline(&store->engine, timeout_ms), err);
+    rc = lmq_queue_sync(worker->queue, worker->changes,
+                        lmq_deadline(lmq_store_runtime(store), timeout_ms), err);
     return lmq_leave(store, rc);
 }
 
 int libmq_worker_wakeup(struct libmq_worker *worker, struct libmq_error *err)
 {
-    const int rc = worker ? lmq_enter(worker->handle.store, err) : lmq_fail_null(err, "worker");
+    if (!worker)
+        return lmq_fail_null(err, "worker");
+    const int rc = lmq_enter(worker->handle.store, err);
     if (rc != 0)
         return rc;
     worker->woken = true;
-    tell(worker);
+    lmq_worker_tell(worker);
     return lmq_leave(worker->handle.store, 0);
 }
 
@@ -136,13 +119,13 @@ int libmq_worker_close(struct libmq_worker *worker, struct libmq_error *err)
     while (worker->leases.last)
         lmq_worker_give_back(worker, LMQ_OWNER(worker->leases.last, struct lmq_lease, held));
     if (is_open && worker->changes > 0)
-        rc = lmq_board_sync(worker->board, worker->changes, LMQ_NEVER, err);
+        rc = lmq_queue_sync(worker->queue, worker->changes, LMQ_NEVER, err);
     lmq_events_withdraw(worker->options.events, &worker->post);
     lmq_events_drop(worker->options.events);
-    lmq_board_leave(worker->board, 0);
-    lmq_lock(&store->engine);
+    lmq_queue_leave(worker->queue, 0);
+    lmq_lock(lmq_store_runtime(store));
     lmq_handle_detach(&worker->handle);
-    lmq_tap_free(&worker->tap);
+    lmq_record_reader_free(&worker->reader);
     lmq_map_free(&worker->held);
     free(worker);
     return rc;

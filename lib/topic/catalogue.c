@@ -1,10 +1,44 @@
-#include "topic/catalogue.h"
-
-#include "log/files.h"
-#include "log/load.h"
+#include "topic/private.h"
 
 #include <errno.h>
 #include <stdlib.h>
+
+struct lmq_catalogue *lmq_catalogue_new(struct lmq_committer *committer, int64_t max_bytes,
+                                        struct lmq_catalogue_listener *listener)
+{
+    const struct lmq_disk *disk = lmq_committer_disk(committer);
+    struct lmq_catalogue *catalogue = malloc(sizeof *catalogue);
+    if (catalogue)
+        *catalogue = (struct lmq_catalogue){
+            .runtime = lmq_disk_runtime(disk),
+            .io = lmq_runtime_io(lmq_disk_runtime(disk)),
+            .space = lmq_disk_space(disk),
+            .committer = committer,
+            .listener = listener,
+            .new_max_bytes = max_bytes,
+        };
+    return catalogue;
+}
+
+void lmq_catalogue_free(struct lmq_catalogue *catalogue)
+{
+    free(catalogue);
+}
+
+struct lmq_runtime *lmq_catalogue_runtime(const struct lmq_catalogue *catalogue)
+{
+    return catalogue->runtime;
+}
+
+const struct lmq_catalogue_file *lmq_catalogue_head(const struct lmq_catalogue *catalogue)
+{
+    return &catalogue->head;
+}
+
+const struct lmq_table *lmq_catalogue_topics(const struct lmq_catalogue *catalogue)
+{
+    return &catalogue->by_name;
+}
 
 struct lmq_topic *lmq_catalogue_find(const struct lmq_catalogue *catalogue, const char *name)
 {
@@ -19,61 +53,96 @@ struct lmq_topic *lmq_catalogue_find_id(const struct lmq_catalogue *catalogue,
     return lmq_topic_exists(topic) ? topic : NULL;
 }
 
+struct lmq_topic *lmq_catalogue_find_on_disk(const struct lmq_catalogue *catalogue,
+                                             const struct lmq_identity *identity)
+{
+    struct lmq_topic *topic = lmq_catalogue_find_id(catalogue, &identity->topic);
+    return topic && identity->partition < topic->entry.partitions && !topic->memory ? topic : NULL;
+}
+
+int lmq_catalogue_get(const struct lmq_catalogue *catalogue, const char *name,
+                      struct lmq_topic **topic, struct libmq_error *err)
+{
+    if (!name)
+        return lmq_fail_null(err, "topic");
+    if ((*topic = lmq_catalogue_find(catalogue, name))) {
+        lmq_topic_hold(*topic);
+        return 0;
+    }
+    const int rc = lmq_topic_name_check(name, err);
+    return rc != 0 ? rc : lmq_fail(err, LIBMQ_ENOTOPIC, "there is no topic \"%s\"", name);
+}
+
+int lmq_partitions_visit(const struct lmq_catalogue *catalogue, lmq_log_visit_fn *visit,
+                         void *context, struct libmq_error *err)
+{
+    const struct lmq_table *topics = &catalogue->by_name;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
+        const struct lmq_topic *topic = topics->rows[i].item;
+        for (int32_t k = 0;
+             rc == 0 && k < topic->entry.partitions && !lmq_entry_is_in_memory(&topic->entry); k++)
+            rc = visit(context, topic->logs[k], err);
+    }
+    return rc;
+}
+
 int lmq_catalogue_add(struct lmq_catalogue *catalogue, const struct lmq_entry *stored,
                       struct lmq_topic **topic, struct libmq_error *err)
 {
     if (lmq_table_find(&catalogue->by_id, lmq_id_text(&stored->id).text))
         return lmq_fail(err, LIBMQ_ECORRUPT, LMQ_CATALOGUE_NAME ": two topics have one id");
-    lmq_lock(catalogue->engine);
+    lmq_lock(catalogue->runtime);
     const bool has_room =
         lmq_table_reserve(&catalogue->by_name, 1) && lmq_table_reserve(&catalogue->by_id, 1);
-    if ((*topic = has_room ? lmq_topic_new(stored) : NULL)) {
+    if ((*topic = has_room ? lmq_topic_new(catalogue, stored) : NULL)) {
         lmq_table_add(&catalogue->by_name, (*topic)->entry.name, *topic);
         lmq_table_add(&catalogue->by_id, (*topic)->id_text.text, *topic);
-        lmq_space_add(catalogue->engine, NULL, LMQ_TOPIC_COST, 0);
+        lmq_space_add(catalogue->space, NULL, LMQ_TOPIC_COST);
     }
-    lmq_unlock(catalogue->engine);
+    lmq_unlock(catalogue->runtime);
     return *topic ? 0 : lmq_fail_memory(err);
 }
 
 void lmq_catalogue_remove(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
 {
-    lmq_lock(catalogue->engine);
+    lmq_lock(catalogue->runtime);
     lmq_table_remove(&catalogue->by_name, topic->entry.name);
     lmq_table_remove(&catalogue->by_id, topic->id_text.text);
-    lmq_space_add(catalogue->engine, NULL, -LMQ_TOPIC_COST, 0);
+    lmq_space_add(catalogue->space, NULL, -LMQ_TOPIC_COST);
     lmq_topic_drop(topic);
-    lmq_unlock(catalogue->engine);
+    lmq_unlock(catalogue->runtime);
 }
 
 void lmq_catalogue_publish(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
 {
-    lmq_lock(catalogue->engine);
-    lmq_topic_publish(topic, catalogue->engine);
-    catalogue->changed(catalogue, topic);
-    lmq_unlock(catalogue->engine);
+    lmq_lock(catalogue->runtime);
+    lmq_topic_publish(topic, catalogue->space);
+    catalogue->listener->changed(catalogue->listener, topic);
+    lmq_unlock(catalogue->runtime);
 }
 
-void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                            bool is_durable)
 {
-    lmq_lock(catalogue->engine);
+    lmq_lock(catalogue->runtime);
     topic->deleted = true;
-    catalogue->changed(catalogue, topic);
-    lmq_unlock(catalogue->engine);
+    catalogue->listener->changed(catalogue->listener, topic);
+    lmq_unlock(catalogue->runtime);
     for (size_t i = 0; i < topic->log_count; i++)
-        lmq_log_retire(topic->logs[i]);
-    lmq_lock(catalogue->engine);
-    lmq_ghosts_disown(catalogue->engine, &topic->space);
-    lmq_unlock(catalogue->engine);
+        lmq_log_retire(topic->logs[i], is_durable);
+    lmq_lock(catalogue->runtime);
+    /* Its deleted segments that are still open count only against the store from now on. */
+    lmq_account_set_cap(topic->account, 0);
+    lmq_unlock(catalogue->runtime);
 }
 
-int lmq_catalogue_file_read(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
-                            uint64_t *stamp, struct libmq_error *err)
+static int read_file(const struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                     uint64_t *stamp, struct libmq_error *err)
 {
     struct lmq_buffer bytes = {0};
     *file = (struct lmq_catalogue_file){0};
-    int rc = lmq_file_read(catalogue->engine->io, LMQ_CATALOGUE_NAME, LMQ_MAX_METADATA_BYTES,
-                           &bytes, err);
+    int rc = lmq_file_read(catalogue->io, LMQ_CATALOGUE_NAME, LMQ_MAX_METADATA_BYTES, &bytes, err);
     *stamp = bytes.size >= LMQ_ENVELOPE_HEADER ? lmq_envelope_stamp(bytes.data) : 0;
     if (rc == 0)
         rc = lmq_catalogue_decode(bytes.data, bytes.size, file, err);
@@ -87,25 +156,43 @@ int lmq_catalogue_file_read(const struct lmq_catalogue *catalogue, struct lmq_ca
     return rc;
 }
 
+int lmq_catalogue_begin_read(struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                             struct libmq_error *err)
+{
+    return read_file(catalogue, file, &catalogue->stamp, err);
+}
+
+int lmq_catalogue_start_new(struct lmq_catalogue *catalogue, struct libmq_error *err)
+{
+    struct lmq_io *io = catalogue->io;
+    catalogue->head.file_mode = io->file_mode;
+    lmq_space_open(catalogue->space, catalogue->new_max_bytes);
+    return lmq_io_check(io->random(io, &catalogue->head.store, sizeof catalogue->head.store),
+                        "make", "an id", err);
+}
+
+void lmq_catalogue_set_file_mode(struct lmq_catalogue *catalogue, uint32_t file_mode)
+{
+    catalogue->io->file_mode = catalogue->head.file_mode = file_mode;
+}
+
 int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_catalogue_file *file,
                           struct libmq_error *err)
 {
     int rc = 0;
-    catalogue->store = file->store;
-    catalogue->file_mode = file->file_mode;
-    catalogue->revision = file->revision;
-    catalogue->max_bytes = file->max_bytes;
-    catalogue->clock = file->clock;
-    lmq_clock_start(&catalogue->engine->clock, catalogue->engine->io, file->clock);
+    catalogue->head = *file;
+    catalogue->head.entries = NULL;
+    catalogue->head.count = 0;
+    lmq_clock_start(catalogue->runtime, file->clock);
     /* A reader removes nothing, so it can take the calendar at its word. */
-    if (catalogue->engine->read_only)
-        lmq_clock_advance(&catalogue->engine->clock, catalogue->engine->clock.downtime_ms);
-    lmq_space_open(catalogue->engine,
+    if (lmq_runtime_is_read_only(catalogue->runtime))
+        lmq_clock_advance(catalogue->runtime, lmq_clock_uncounted_ms(catalogue->runtime));
+    lmq_space_open(catalogue->space,
                    catalogue->new_max_bytes ? catalogue->new_max_bytes : file->max_bytes);
     for (size_t i = 0; rc == 0 && i < file->count; i++) {
         struct lmq_topic *topic;
         if ((rc = lmq_catalogue_add(catalogue, &file->entries[i], &topic, err)) == 0 &&
-            (rc = lmq_topic_add_logs(topic, catalogue->engine, topic->stored.partitions, err)) == 0)
+            (rc = lmq_topic_add_logs(topic, catalogue, topic->stored.partitions, err)) == 0)
             lmq_catalogue_publish(catalogue, topic);
     }
     return rc;
@@ -114,7 +201,7 @@ int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_cata
 int lmq_catalogue_read(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
     struct lmq_catalogue_file file;
-    int rc = lmq_catalogue_file_read(catalogue, &file, &catalogue->stamp, err);
+    int rc = lmq_catalogue_begin_read(catalogue, &file, err);
     if (rc == 0)
         rc = lmq_catalogue_install(catalogue, &file, err);
     else if (rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED)
@@ -127,7 +214,8 @@ int lmq_catalogue_read(struct lmq_catalogue *catalogue, struct libmq_error *err)
 bool lmq_catalogue_is_outdated(const struct lmq_catalogue *catalogue)
 {
     uint64_t stamp;
-    return lmq_stamp_read(catalogue->engine->io, LMQ_CATALOGUE_NAME, &stamp, NULL) == 0 &&
+    return catalogue->stamp != 0 &&
+           lmq_stamp_read(catalogue->io, LMQ_CATALOGUE_NAME, &stamp, NULL) == 0 &&
            stamp != catalogue->stamp;
 }
 
@@ -135,15 +223,16 @@ bool lmq_catalogue_has_dropped(const struct lmq_catalogue *catalogue, const stru
 {
     struct lmq_catalogue_file file = {0};
     uint64_t stamp;
-    bool dropped = lmq_catalogue_is_outdated(catalogue) &&
-                   lmq_catalogue_file_read(catalogue, &file, &stamp, NULL) == 0;
+    bool dropped =
+        lmq_catalogue_is_outdated(catalogue) && read_file(catalogue, &file, &stamp, NULL) == 0;
     for (size_t i = 0; dropped && i < file.count; i++)
         dropped = file.entries[i].partitions == 0 || !lmq_id_equal(&file.entries[i].id, id);
     free(file.entries);
     return dropped;
 }
 
-static int load_from(const struct lmq_topic *topic, size_t first, struct libmq_error *err)
+LMQ_UNLOCKED static int load_from(const struct lmq_topic *topic, size_t first,
+                                  struct libmq_error *err)
 {
     int rc = 0;
     for (size_t i = first; rc == 0 && i < topic->log_count; i++)
@@ -159,7 +248,8 @@ int lmq_catalogue_load_logs(struct lmq_catalogue *catalogue, struct libmq_error 
     return rc;
 }
 
-static void follow_deletions(struct lmq_catalogue *catalogue, const struct lmq_catalogue_file *file)
+LMQ_UNLOCKED static void follow_deletions(struct lmq_catalogue *catalogue,
+                                          const struct lmq_catalogue_file *file)
 {
     for (size_t i = catalogue->by_name.count; i-- > 0;) {
         struct lmq_topic *topic = catalogue->by_name.rows[i].item;
@@ -169,20 +259,20 @@ static void follow_deletions(struct lmq_catalogue *catalogue, const struct lmq_c
                                             : NULL;
         if (!entry || !lmq_id_equal(&entry->id, &topic->entry.id) ||
             entry->partitions < topic->entry.partitions) {
-            lmq_catalogue_withdraw(catalogue, topic);
+            lmq_catalogue_withdraw(catalogue, topic, false);
             lmq_catalogue_remove(catalogue, topic);
         }
     }
 }
 
-static int follow_entry(struct lmq_catalogue *catalogue, const struct lmq_entry *entry,
-                        struct libmq_error *err)
+LMQ_UNLOCKED static int follow_entry(struct lmq_catalogue *catalogue, const struct lmq_entry *entry,
+                                     struct libmq_error *err)
 {
     struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, entry->name);
     int rc = topic ? 0 : lmq_catalogue_add(catalogue, entry, &topic, err);
     if (rc != 0)
         return rc;
-    if ((rc = lmq_topic_add_logs(topic, catalogue->engine, entry->partitions, err)) != 0 ||
+    if ((rc = lmq_topic_add_logs(topic, catalogue, entry->partitions, err)) != 0 ||
         (rc = load_from(topic, (size_t)topic->entry.partitions, err)) != 0) {
         lmq_topic_discard_logs(topic);
         return rc;
@@ -193,10 +283,11 @@ static int follow_entry(struct lmq_catalogue *catalogue, const struct lmq_entry 
 }
 
 /* `*stamp` is that of the file which it has tried to follow. */
-static int follow_file(struct lmq_catalogue *catalogue, uint64_t *stamp, struct libmq_error *err)
+LMQ_UNLOCKED static int follow_file(struct lmq_catalogue *catalogue, uint64_t *stamp,
+                                    struct libmq_error *err)
 {
     struct lmq_catalogue_file file;
-    int rc = lmq_catalogue_file_read(catalogue, &file, stamp, err);
+    int rc = read_file(catalogue, &file, stamp, err);
     if (rc == 0)
         follow_deletions(catalogue, &file);
     else
@@ -211,7 +302,7 @@ static int follow_file(struct lmq_catalogue *catalogue, uint64_t *stamp, struct 
 
 int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
-    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_io *io = catalogue->io;
     uint64_t stamp;
     int rc = lmq_stamp_read(io, LMQ_CATALOGUE_NAME, &stamp, err);
     if (rc != 0 || stamp == catalogue->stamp)
@@ -227,10 +318,10 @@ int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *er
 static int encode(const struct lmq_catalogue *catalogue, struct lmq_reading clock,
                   struct lmq_buffer *bytes, struct libmq_error *err)
 {
-    struct lmq_catalogue_file file = {.store = catalogue->store,
-                                      .file_mode = catalogue->file_mode,
-                                      .revision = catalogue->revision,
-                                      .max_bytes = catalogue->engine->space.cap,
+    struct lmq_catalogue_file file = {.store = catalogue->head.store,
+                                      .file_mode = catalogue->head.file_mode,
+                                      .revision = catalogue->head.revision,
+                                      .max_bytes = lmq_space_cap(catalogue->space),
                                       .clock = clock};
     if (!(file.entries = calloc(catalogue->by_name.count + 1, sizeof *file.entries)))
         return lmq_fail_memory(err);
@@ -256,8 +347,8 @@ static int fail_unknown(const struct lmq_catalogue *catalogue, struct libmq_erro
 
 int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
-    struct lmq_io *io = catalogue->engine->io;
-    if (catalogue->engine->diskless)
+    struct lmq_io *io = catalogue->io;
+    if (lmq_runtime_is_diskless(catalogue->runtime))
         return 0;
     if (catalogue->sync_failure)
         return lmq_fail_system(
@@ -268,18 +359,18 @@ int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err)
             err, ESTALE,
             "another directory has taken the place of the store's, so reopen the store");
     struct lmq_buffer bytes = {0};
-    catalogue->revision++;
-    const struct lmq_reading clock = lmq_clock_read(&catalogue->engine->clock);
+    catalogue->head.revision++;
+    const struct lmq_reading clock = lmq_clock_read(catalogue->runtime);
     int rc = encode(catalogue, clock, &bytes, err);
     if (rc == 0)
-        rc = lmq_reserve_put(catalogue->engine, lmq_file_replace, LMQ_CATALOGUE_NAME, &bytes,
+        rc = lmq_reserve_put(catalogue->space, lmq_file_replace, LMQ_CATALOGUE_NAME, &bytes,
                              LMQ_SYNC_CATALOGUE, err);
     lmq_buffer_free(&bytes);
     if (rc != 0)
         return rc;
-    lmq_lock(catalogue->engine);
-    catalogue->clock = clock;
-    lmq_unlock(catalogue->engine);
+    lmq_lock(catalogue->runtime);
+    catalogue->head.clock = clock;
+    lmq_unlock(catalogue->runtime);
     catalogue->sync_failure = -io->sync_directory(io, ".", LMQ_SYNC_CATALOGUE_NAME);
     return catalogue->sync_failure ? fail_unknown(catalogue, err) : 0;
 }
@@ -294,11 +385,11 @@ int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err
             rc = rc == 0 ? closed : rc;
         }
     }
-    lmq_lock(catalogue->engine);
+    lmq_lock(catalogue->runtime);
     for (size_t i = 0; i < catalogue->by_name.count; i++)
         lmq_topic_drop(catalogue->by_name.rows[i].item);
     lmq_table_free(&catalogue->by_name);
     lmq_table_free(&catalogue->by_id);
-    lmq_unlock(catalogue->engine);
+    lmq_unlock(catalogue->runtime);
     return rc;
 }

@@ -4,17 +4,15 @@
  *   create, grow   save "directories up to N may exist"; make them; save "N partitions"
  *   delete         save "no partitions, N directories"; remove them; save without the topic
  */
-#include "topic/catalogue.h"
-
-#include "log/files.h"
+#include "topic/private.h"
 
 #include <errno.h>
 
 /* For the oldest records of other topics to be dropped. */
 #define ROOM_TIMEOUT_MS 30000
 
-static int save_as(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
-                   const struct lmq_entry *entry, struct libmq_error *err)
+LMQ_UNLOCKED static int save_as(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                                const struct lmq_entry *entry, struct libmq_error *err)
 {
     const struct lmq_entry before = topic->stored;
     topic->stored = *entry;
@@ -25,9 +23,10 @@ static int save_as(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
 }
 
 /* Removes the directories that an intent names, then the intent, then a topic with nothing left. */
-static int sweep(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struct libmq_error *err)
+LMQ_UNLOCKED static int sweep(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                              struct libmq_error *err)
 {
-    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_io *io = catalogue->io;
     struct lmq_entry entry = topic->stored;
     int rc = 0;
     if (entry.directories > entry.partitions && lmq_entry_is_in_memory(&entry)) {
@@ -38,7 +37,7 @@ static int sweep(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struc
         if (catalogue->sync_failure)
             return lmq_catalogue_save(catalogue, err);
         for (; rc == 0 && entry.directories > entry.partitions; entry.directories--)
-            rc = lmq_partition_remove(io, catalogue->engine, entry.name,
+            rc = lmq_partition_remove(io, catalogue->space, entry.name,
                                       &(struct lmq_identity){entry.id, entry.directories - 1},
                                       entry.deleting ? LMQ_REMOVE_IF_OURS : LMQ_REMOVE_IF_EMPTY,
                                       err);
@@ -56,7 +55,7 @@ static int check_directories_are_free(const struct lmq_catalogue *catalogue,
                                       const struct lmq_entry *wanted, int32_t first,
                                       struct libmq_error *err)
 {
-    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_io *io = catalogue->io;
     for (int32_t i = first; i < wanted->partitions; i++) {
         const struct lmq_path directory = lmq_partition_directory(wanted->name, i);
         const int64_t size = io->size(io, directory.text);
@@ -72,35 +71,39 @@ static int check_directories_are_free(const struct lmq_catalogue *catalogue,
 }
 
 /* Waits for the room that new partitions take, and claims it. */
-static int claim_room(struct lmq_log *first, int64_t claim, struct libmq_error *err)
+LMQ_UNLOCKED static int claim_room(const struct lmq_catalogue *catalogue, struct lmq_log *first,
+                                   int64_t claim, struct libmq_error *err)
 {
-    struct lmq_engine *engine = first->engine;
-    int rc = lmq_reserve_refill(engine, err);
+    struct lmq_runtime *runtime = catalogue->runtime;
+    int rc = lmq_reserve_refill(catalogue->space, err);
     if (rc != 0)
         return rc;
-    lmq_lock(engine);
+    pthread_cond_t cond;
+    lmq_cond_init(&cond);
+    lmq_lock(runtime);
     /* Merely asking for too much would cost other topics all their records. */
-    rc = lmq_log_could_fit(first, claim)
-             ? lmq_space_await(first, claim, &engine->quiet,
-                               lmq_engine_deadline(engine, ROOM_TIMEOUT_MS))
+    rc = lmq_usage_could_fit(lmq_log_usage(first), claim)
+             ? lmq_usage_await_room(lmq_log_usage(first), claim, &cond,
+                                    lmq_deadline(runtime, ROOM_TIMEOUT_MS))
              : LIBMQ_EFULL;
     if (rc == 0)
-        lmq_space_add(engine, first->space, claim, 0);
+        lmq_space_add(catalogue->space, lmq_usage_account(lmq_log_usage(first)), claim);
     else if (rc == LIBMQ_EFULL)
-        lmq_space_fail(first, claim, "new partitions", err);
+        lmq_usage_fail_full(lmq_log_usage(first), claim, "new partitions", err);
     else
         lmq_error_set(err, rc, "the store is closed");
-    lmq_unlock(engine);
+    lmq_unlock(runtime);
+    pthread_cond_destroy(&cond);
     return rc;
 }
 
-static int make_directories(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
-                            int32_t partitions, struct libmq_error *err)
+LMQ_UNLOCKED static int make_directories(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                                         int32_t partitions, struct libmq_error *err)
 {
-    struct lmq_engine *engine = catalogue->engine;
+    struct lmq_runtime *runtime = catalogue->runtime;
     struct lmq_entry intent = topic->stored;
     int64_t claim = (partitions - intent.partitions) * lmq_partition_cost();
-    int rc = claim_room(topic->logs[intent.partitions], claim, err);
+    int rc = claim_room(catalogue, topic->logs[intent.partitions], claim, err);
     if (rc != 0)
         return rc;
     intent.directories = partitions;
@@ -109,43 +112,43 @@ static int make_directories(struct lmq_catalogue *catalogue, struct lmq_topic *t
         /* A log that is made counts for itself. */
         const int64_t freed = rc == 0 ? lmq_partition_cost() : claim;
         if (rc == 0)
-            rc = lmq_log_create(topic->logs[i], 0, err);
-        lmq_lock(engine);
-        lmq_space_add(engine, &topic->space, -freed, 0);
-        lmq_unlock(engine);
+            rc = lmq_files_create(lmq_log_files(topic->logs[i]), 0, false, err);
+        lmq_lock(runtime);
+        lmq_space_add(catalogue->space, topic->account, -freed);
+        lmq_unlock(runtime);
         claim -= freed;
     }
-    return rc != 0 ? rc : lmq_directory_sync(engine->io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
+    return rc != 0 ? rc : lmq_directory_sync(catalogue->io, ".", LMQ_SYNC_NEW_PARTITIONS, err);
 }
 
-static void set_cap(struct lmq_engine *engine, struct lmq_topic *topic, int64_t cap)
+LMQ_UNLOCKED static void set_cap(struct lmq_runtime *runtime, struct lmq_topic *topic, int64_t cap)
 {
-    lmq_lock(engine);
-    lmq_space_configure(engine, &topic->space, cap);
-    lmq_unlock(engine);
+    lmq_lock(runtime);
+    lmq_account_set_cap(topic->account, cap);
+    lmq_unlock(runtime);
 }
 
-static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
-                           const struct lmq_entry *wanted, struct libmq_error *err)
+LMQ_UNLOCKED static int make_partitions(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                                        const struct lmq_entry *wanted, struct libmq_error *err)
 {
     const bool in_memory = lmq_entry_is_in_memory(wanted);
     int rc = in_memory
                  ? 0
                  : check_directories_are_free(catalogue, wanted, topic->stored.partitions, err);
     if (rc == 0)
-        rc = lmq_topic_add_logs(topic, catalogue->engine, wanted->partitions, err);
+        rc = lmq_topic_add_logs(topic, catalogue, wanted->partitions, err);
     if (rc != 0 || in_memory)
         return rc;
     /* A cap that rises with this change is what makes room for it. A lower one waits for the change
      * to hold, since it may drop records. As unsigned, LIBMQ_UNLIMITED is the highest. */
     const int64_t cap = wanted->settings[LMQ_SETTING_MAX_BYTES];
     if ((uint64_t)cap > (uint64_t)topic->entry.settings[LMQ_SETTING_MAX_BYTES])
-        set_cap(catalogue->engine, topic, cap);
+        set_cap(catalogue->runtime, topic, cap);
     return make_directories(catalogue, topic, wanted->partitions, err);
 }
 
-static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic, struct lmq_entry wanted,
-                  struct libmq_error *err)
+LMQ_UNLOCKED static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                               struct lmq_entry wanted, struct libmq_error *err)
 {
     int rc = lmq_policy_check(&wanted, err);
     wanted.directories = wanted.partitions;
@@ -158,7 +161,7 @@ static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic, stru
         return 0;
     }
     lmq_topic_discard_logs(topic);
-    set_cap(catalogue->engine, topic, topic->entry.settings[LMQ_SETTING_MAX_BYTES]);
+    set_cap(catalogue->runtime, topic, topic->entry.settings[LMQ_SETTING_MAX_BYTES]);
     sweep(catalogue, topic, NULL);
     return rc;
 }
@@ -166,7 +169,7 @@ static int change(struct lmq_catalogue *catalogue, struct lmq_topic *topic, stru
 int lmq_catalogue_create(struct lmq_catalogue *catalogue, const char *name,
                          const struct libmq_topic_options *options, struct libmq_error *err)
 {
-    struct lmq_io *io = catalogue->engine->io;
+    struct lmq_io *io = catalogue->io;
     struct lmq_topic *topic = lmq_table_find(&catalogue->by_name, name);
     int rc = topic ? sweep(catalogue, topic, err) : 0;
     if (rc == 0 && catalogue->by_name.count >= LIBMQ_MAX_TOPICS)
@@ -174,9 +177,10 @@ int lmq_catalogue_create(struct lmq_catalogue *catalogue, const char *name,
 
     struct lmq_entry entry = {0};
     memcpy(entry.name, name, strlen(name) + 1);
-    entry.settings[LMQ_SETTING_DURABILITY] = catalogue->engine->diskless ? LIBMQ_MEMORY : 0;
+    entry.settings[LMQ_SETTING_DURABILITY] =
+        lmq_runtime_is_diskless(catalogue->runtime) ? LIBMQ_MEMORY : 0;
     lmq_settings_apply(&entry, options);
-    if (rc == 0 && catalogue->engine->diskless && !lmq_entry_is_in_memory(&entry))
+    if (rc == 0 && lmq_runtime_is_diskless(catalogue->runtime) && !lmq_entry_is_in_memory(&entry))
         rc = lmq_fail(err, LIBMQ_EINVAL, "a store with no directory has only memory topics");
     if (rc == 0)
         rc = lmq_io_check(io->random(io, &entry.id, sizeof entry.id), "make", "an id", err);
@@ -218,30 +222,28 @@ int lmq_catalogue_alter(struct lmq_catalogue *catalogue, struct lmq_topic *topic
 }
 
 /* Its files count against the cap until they are gone, which is later than its logs are. */
-static void remove_deleted(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+LMQ_UNLOCKED static void remove_deleted(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
 {
-    struct lmq_engine *engine = catalogue->engine;
+    struct lmq_runtime *runtime = catalogue->runtime;
     const struct lmq_entry entry = topic->stored;
     struct libmq_error failure;
     int64_t cost = 0;
-    lmq_lock(engine);
-    for (size_t i = 0; i < topic->log_count; i++) {
-        topic->logs[i]->is_condemned = true;
-        cost += topic->logs[i]->cost;
-    }
-    engine->space.departing += cost;
-    lmq_unlock(engine);
-    lmq_catalogue_withdraw(catalogue, topic);
+    lmq_lock(runtime);
+    for (size_t i = 0; i < topic->log_count; i++)
+        cost += lmq_usage_stored(lmq_log_usage(topic->logs[i]));
+    lmq_space_add_departing(catalogue->space, cost);
+    lmq_unlock(runtime);
+    lmq_catalogue_withdraw(catalogue, topic, true);
     const int rc = sweep(catalogue, topic, &failure);
-    lmq_lock(engine);
-    engine->space.departing -= cost;
-    lmq_space_add(engine, NULL, rc == 0 ? 0 : cost, 0);
-    lmq_space_wake(engine);
+    lmq_lock(runtime);
+    lmq_space_add_departing(catalogue->space, -cost);
+    lmq_space_add(catalogue->space, NULL, rc == 0 ? 0 : cost);
+    lmq_space_wake(catalogue->space);
     if (rc != 0)
-        lmq_notice(engine, LIBMQ_LOG_WARNING,
+        lmq_notice(runtime, LIBMQ_LOG_WARNING,
                    "topic \"%s\" is deleted, and the next open will remove its files: %s",
                    entry.name, failure.message);
-    lmq_unlock(engine);
+    lmq_unlock(runtime);
 }
 
 int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
@@ -258,13 +260,13 @@ int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topi
     /* If it may be gone, it must acknowledge nothing more. */
     if (rc == LIBMQ_EUNKNOWN) {
         topic->stored = intent;
-        lmq_catalogue_withdraw(catalogue, topic);
+        lmq_catalogue_withdraw(catalogue, topic, false);
     }
     lmq_error_prefix(err, "cannot delete topic \"%s\"", intent.name);
     return rc;
 }
 
-static int report_stray(void *context, const char *name)
+LMQ_UNLOCKED static int report_stray(void *context, const char *name)
 {
     struct lmq_catalogue *catalogue = context;
     char topic_name[LIBMQ_MAX_TOPIC_NAME + 1];
@@ -275,17 +277,17 @@ static int report_stray(void *context, const char *name)
     struct libmq_finding finding = lmq_finding(LIBMQ_FOUND_STRAY, topic_name, partition);
     finding.file = name;
     if (!topic || partition >= topic->stored.directories || lmq_entry_is_in_memory(&topic->stored))
-        lmq_report(catalogue->engine, finding,
+        lmq_report(catalogue->runtime, finding,
                    "%s is not in the catalogue, which may be an old copy; it was left alone", name);
     return 0;
 }
 
-static void finish_change(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
+LMQ_UNLOCKED static void finish_change(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
 {
     const struct lmq_entry entry = topic->stored;
     struct libmq_error failure;
     const int rc = sweep(catalogue, topic, &failure);
-    lmq_report(catalogue->engine, lmq_finding(LIBMQ_FOUND_UNFINISHED_CHANGE, entry.name, -1),
+    lmq_report(catalogue->runtime, lmq_finding(LIBMQ_FOUND_UNFINISHED_CHANGE, entry.name, -1),
                "topic \"%s\": %s%s%s", entry.name,
                entry.deleting     ? "a deletion was finished"
                : entry.partitions ? "an unfinished addition of partitions was undone"
@@ -295,12 +297,12 @@ static void finish_change(struct lmq_catalogue *catalogue, struct lmq_topic *top
 
 int lmq_catalogue_recover(struct lmq_catalogue *catalogue, struct libmq_error *err)
 {
-    struct lmq_engine *engine = catalogue->engine;
-    for (size_t i = catalogue->by_name.count; !engine->read_only && i-- > 0;) {
+    struct lmq_runtime *runtime = catalogue->runtime;
+    for (size_t i = catalogue->by_name.count; !lmq_runtime_is_read_only(runtime) && i-- > 0;) {
         struct lmq_topic *topic = catalogue->by_name.rows[i].item;
         if (topic->stored.directories > topic->stored.partitions)
             finish_change(catalogue, topic);
     }
-    return lmq_io_check(engine->io->list(engine->io, ".", report_stray, catalogue), "list",
+    return lmq_io_check(catalogue->io->list(catalogue->io, ".", report_stray, catalogue), "list",
                         "the store", err);
 }

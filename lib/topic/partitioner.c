@@ -1,4 +1,4 @@
-#include "topic/partitioner.h"
+#include "topic/private.h"
 
 #include "base/bytes.h"
 #include "base/checksum.h"

@@ -1,5 +1,5 @@
 /* What follows from a topic's settings taken together. */
-#include "topic/settings.h"
+#include "topic/private.h"
 
 #include <inttypes.h>
 
@@ -68,11 +68,11 @@ static int64_t lesser(int64_t a, int64_t b)
     return a && b ? LMQ_MIN(a, b) : a + b;
 }
 
-int64_t lmq_policy_cap(const struct lmq_entry *entry, const struct lmq_engine *engine)
+int64_t lmq_policy_cap(const struct lmq_entry *entry, const struct lmq_space *space)
 {
     return lmq_entry_is_in_memory(entry)
                ? 0
-               : lesser(limit_of(entry, LMQ_SETTING_MAX_BYTES), engine->space.cap);
+               : lesser(limit_of(entry, LMQ_SETTING_MAX_BYTES), lmq_space_cap(space));
 }
 
 /* Lowers `value` to `part`, but not below `least`; unless `whole` is 0. */
@@ -82,14 +82,15 @@ static int64_t lower(int64_t value, int64_t whole, int64_t part, int64_t least)
 }
 
 struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry,
-                                             const struct lmq_engine *engine)
+                                             const struct lmq_space *space)
 {
-    const int64_t cap = lmq_policy_cap(entry, engine);
+    const int64_t cap = lmq_policy_cap(entry, space);
     const int64_t retention_ms = limit_of(entry, LMQ_SETTING_RETENTION_MS);
     const int64_t retention_bytes = limit_of(entry, LMQ_SETTING_RETENTION_BYTES);
     int64_t bytes = entry->settings[LMQ_SETTING_SEGMENT_BYTES];
     bytes = lower(bytes, cap, lmq_cap_share(cap) / entry->partitions, LMQ_BLOCK_BYTES);
-    bytes = lower(bytes, engine->disk_size, engine->disk_size / SEGMENTS_ON_DISK, LMQ_BLOCK_BYTES);
+    bytes = lower(bytes, lmq_space_disk_size(space), lmq_space_disk_size(space) / SEGMENTS_ON_DISK,
+                  LMQ_BLOCK_BYTES);
     bytes =
         lower(bytes, retention_bytes, retention_bytes / SEGMENTS_IN_RETENTION, LEAST_SEGMENT_BYTES);
     return (struct lmq_log_settings){
@@ -106,4 +107,16 @@ struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry,
         .compacts = lmq_entry_is_compacted(entry),
         .grace_ms = entry->settings[LMQ_SETTING_DELETE_RETENTION_MS],
     };
+}
+
+int libmq_topic_check(const char *topic, const struct libmq_topic_options *options,
+                      struct libmq_error *err)
+{
+    struct libmq_topic_options ours;
+    int rc = lmq_topic_name_check(topic, err);
+    if (rc != 0 || (rc = lmq_options_read(&ours, options, err)) != 0)
+        return rc;
+    struct lmq_entry entry = {.partitions = LMQ_MAX(ours.partitions, 1)};
+    lmq_settings_apply(&entry, &ours);
+    return lmq_policy_check(&entry, err);
 }

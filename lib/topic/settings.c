@@ -1,4 +1,4 @@
-#include "topic/settings.h"
+#include "topic/private.h"
 
 #include "format/batch.h"
 #include "topic/quantity.h"
@@ -228,18 +228,6 @@ int lmq_options_read(struct libmq_topic_options *ours, const struct libmq_topic_
             return fail_range(&settings[i], text_of(&settings[i], value).text, err);
     }
     return ours->compression ? lmq_codec_check(lmq_codec_of(ours->compression), err) : 0;
-}
-
-int libmq_topic_check(const char *topic, const struct libmq_topic_options *options,
-                      struct libmq_error *err)
-{
-    struct libmq_topic_options ours;
-    int rc = lmq_topic_name_check(topic, err);
-    if (rc != 0 || (rc = lmq_options_read(&ours, options, err)) != 0)
-        return rc;
-    struct lmq_entry entry = {.partitions = LMQ_MAX(ours.partitions, 1)};
-    lmq_settings_apply(&entry, &ours);
-    return lmq_policy_check(&entry, err);
 }
 
 void lmq_settings_apply(struct lmq_entry *entry, const struct libmq_topic_options *options)

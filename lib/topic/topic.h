@@ -1,47 +1,179 @@
-/* A topic that is open: its entry in the catalogue, and a log for each partition. */
+/* A store's topics: their names, settings and partitions, and the catalogue file that lists them.
+ */
 #ifndef LMQ_TOPIC_TOPIC_H
 #define LMQ_TOPIC_TOPIC_H
 
-#include "log/memory.h"
-#include "topic/settings.h"
+#include "base/table.h"
+#include "cleaner/cleaner.h"
+#include "format/catalogue.h"
 
-struct lmq_topic {
-    /* Changed under both the store's `admin` and the engine lock. The name and id never change. */
-    struct lmq_entry entry;
-    struct lmq_log **logs;
-    size_t log_count; /* runs ahead of entry.partitions while partitions are added */
-    size_t log_capacity;
-    bool deleted;
+struct lmq_topic;
+struct lmq_catalogue;
 
-    struct lmq_memory memory; /* these two are under the engine lock, for memory topics */
-    struct lmq_list subscriptions;
-    struct lmq_space space; /* under it too, as are its work queues, oldest first */
-    struct lmq_list boards;
+/* ---- One topic ---- */
 
-    struct lmq_id_text id_text;
-    struct lmq_entry stored; /* under `admin`: what the catalogue file says, intents included */
-    uint32_t references;     /* these two are under the engine lock */
-    uint32_t producers;      /* that are open, and have sent to it */
-};
+/* Its memory, and its logs', last until the last reference is dropped. */
+LMQ_LOCKED struct lmq_topic *lmq_topic_hold(struct lmq_topic *topic);
+LMQ_LOCKED void lmq_topic_drop(struct lmq_topic *topic);
 
-/* A topic with no partitions and one reference, or NULL. */
-struct lmq_topic *lmq_topic_new(const struct lmq_entry *stored);
+/* These never change. */
+const char *lmq_topic_name(const struct lmq_topic *topic);
+const struct lmq_id *lmq_topic_id(const struct lmq_topic *topic);
+const char *lmq_topic_id_text(const struct lmq_topic *topic);
+struct lmq_account *lmq_topic_account(const struct lmq_topic *topic);
 
+/* NULL unless its records are in memory. */
+struct lmq_memory *lmq_topic_memory(const struct lmq_topic *topic);
+
+/* These change under both the runtime lock and the store's lock on its topics, so either is enough
+ * to read them. A topic exists from the end of its creation until its deletion. */
+const struct lmq_entry *lmq_topic_entry(const struct lmq_topic *topic);
+int32_t lmq_topic_partitions(const struct lmq_topic *topic);
+struct lmq_log *lmq_topic_log(const struct lmq_topic *topic, int32_t partition);
+bool lmq_topic_exists(const struct lmq_topic *topic);
+bool lmq_topic_is_deleted(const struct lmq_topic *topic);
+
+int lmq_topic_check_partition(const struct lmq_topic *topic, int32_t partition,
+                              struct libmq_error *err);
 int lmq_fail_partition(const char *topic, int32_t partitions, int32_t partition,
                        struct libmq_error *err);
 
-/* These need the engine lock. */
-void lmq_topic_drop(struct lmq_topic *topic);
-int lmq_topic_check_partition(const struct lmq_topic *topic, int32_t partition,
-                              struct libmq_error *err);
+/* Lists that it keeps for two higher modules, each of which alone links its own structs there: a
+ * memory topic's subscriptions, and its work queues from the oldest. */
+LMQ_LOCKED struct lmq_list *lmq_topic_subscriptions(struct lmq_topic *topic);
+LMQ_LOCKED struct lmq_list *lmq_topic_queues(struct lmq_topic *topic);
 
-/* Puts `stored` into effect. */
-void lmq_topic_publish(struct lmq_topic *topic, struct lmq_engine *engine);
+/* Counts the producers that are open and have sent to it. */
+LMQ_LOCKED void lmq_topic_count_producer(struct lmq_topic *topic, bool is_open);
+LMQ_LOCKED bool lmq_topic_has_producer(const struct lmq_topic *topic);
 
-/* These are called without it. The first adds logs with no segments, up to `count`; the second
- * retires and frees those that were never published. */
-int lmq_topic_add_logs(struct lmq_topic *topic, struct lmq_engine *engine, int32_t count,
+/* ---- The catalogue ----
+ *
+ * The calls that read or write its file need the store's lock on its topics. */
+
+#define LMQ_CATALOGUE_NAME "libmq.catalogue"
+
+struct lmq_catalogue_listener {
+    /* Called with the runtime lock when a topic has come, changed or gone. */
+    void (*changed)(struct lmq_catalogue_listener *listener, struct lmq_topic *topic);
+};
+
+/* `max_bytes` is a new cap for the store, or 0 to keep the stored one. Returns NULL if there is no
+ * memory. */
+struct lmq_catalogue *lmq_catalogue_new(struct lmq_committer *committer, int64_t max_bytes,
+                                        struct lmq_catalogue_listener *listener);
+void lmq_catalogue_free(struct lmq_catalogue *catalogue);
+
+struct lmq_runtime *lmq_catalogue_runtime(const struct lmq_catalogue *catalogue);
+
+/* What its file says of the store, with no `entries`. */
+const struct lmq_catalogue_file *lmq_catalogue_head(const struct lmq_catalogue *catalogue);
+
+/* These give NULL unless the topic exists. The third also needs it to have this partition on disk.
+ */
+struct lmq_topic *lmq_catalogue_find(const struct lmq_catalogue *catalogue, const char *name);
+struct lmq_topic *lmq_catalogue_find_id(const struct lmq_catalogue *catalogue,
+                                        const struct lmq_id *id);
+struct lmq_topic *lmq_catalogue_find_on_disk(const struct lmq_catalogue *catalogue,
+                                             const struct lmq_identity *identity);
+
+/* Gives a reference, or says what is wrong with the name. */
+LMQ_LOCKED int lmq_catalogue_get(const struct lmq_catalogue *catalogue, const char *name,
+                                 struct lmq_topic **topic, struct libmq_error *err);
+
+/* Every topic by name, also those that are being created or deleted. */
+const struct lmq_table *lmq_catalogue_topics(const struct lmq_catalogue *catalogue);
+
+/* Visits every partition that has files, until a visit fails. The topics must not change meanwhile.
+ */
+typedef int lmq_log_visit_fn(void *context, struct lmq_log *log, struct libmq_error *err);
+int lmq_partitions_visit(const struct lmq_catalogue *catalogue, lmq_log_visit_fn *visit,
+                         void *context, struct libmq_error *err);
+
+/* For a new store: gives it an id, and sizes its limits. Nothing is written until the first save.
+ */
+LMQ_UNLOCKED int lmq_catalogue_start_new(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* Opening takes two steps. In between, the journal says how far each log is known to be synced. */
+LMQ_UNLOCKED int lmq_catalogue_read(struct lmq_catalogue *catalogue, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_catalogue_load_logs(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* The halves of the first, for a repair. The caller frees file->entries. Messages lack the file's
+ * name. */
+int lmq_catalogue_begin_read(struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
+                             struct libmq_error *err);
+LMQ_UNLOCKED int lmq_catalogue_install(struct lmq_catalogue *catalogue,
+                                       const struct lmq_catalogue_file *file,
+                                       struct libmq_error *err);
+
+/* Finishes or undoes the changes that a crash cut off, and reports directories that no topic owns.
+ */
+LMQ_UNLOCKED int lmq_catalogue_recover(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* Sets the mode of the store's files from now on. The next save stores it. */
+void lmq_catalogue_set_file_mode(struct lmq_catalogue *catalogue, uint32_t file_mode);
+
+/* For a read-only store: whether the writer has changed the file since it was read; whether it has
+ * deleted this topic; and bringing the catalogue up to date. */
+bool lmq_catalogue_is_outdated(const struct lmq_catalogue *catalogue);
+bool lmq_catalogue_has_dropped(const struct lmq_catalogue *catalogue, const struct lmq_id *id);
+LMQ_UNLOCKED int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* Writes the file, with the next revision. LIBMQ_EUNKNOWN means that it may or may not have. */
+LMQ_UNLOCKED int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* Closes every log of a store that is drained. Returns the first sync that had failed. */
+LMQ_UNLOCKED int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err);
+
+/* `options` are checked already. */
+LMQ_UNLOCKED int lmq_catalogue_create(struct lmq_catalogue *catalogue, const char *name,
+                                      const struct libmq_topic_options *options,
+                                      struct libmq_error *err);
+LMQ_UNLOCKED int lmq_catalogue_alter(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                                     const struct libmq_topic_options *options,
+                                     struct libmq_error *err);
+LMQ_UNLOCKED int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                                      struct libmq_error *err);
+
+/* ---- Settings, in their three forms: struct fields, text, and numbers in the catalogue ---- */
+
+/* Checks a name, and copies and checks a caller's options, which may be NULL. */
+int lmq_topic_name_check(const char *name, struct libmq_error *err);
+int lmq_options_read(struct libmq_topic_options *ours, const struct libmq_topic_options *theirs,
+                     struct libmq_error *err);
+
+/* Sets the entry's settings from the fields that are not zero, and the rest that are unset to
+ * their defaults. */
+void lmq_settings_apply(struct lmq_entry *entry, const struct libmq_topic_options *options);
+
+/* Returns LIBMQ_EUNSUPPORTED if a stored value is not one that this release knows. */
+int lmq_settings_check(const struct lmq_entry *entry, struct libmq_error *err);
+
+/* Returns LIBMQ_EEXIST, naming the setting, if one that `options` gives differs. */
+int lmq_settings_match(const struct lmq_entry *entry, const struct libmq_topic_options *options,
                        struct libmq_error *err);
-void lmq_topic_discard_logs(struct lmq_topic *topic);
+
+static inline enum lmq_codec lmq_codec_of(int64_t compression)
+{
+    return (enum lmq_codec)(compression - LIBMQ_COMPRESSION_NONE);
+}
+
+struct libmq_topic_options lmq_settings_as_options(const struct lmq_entry *entry);
+
+struct lmq_setting_text {
+    char text[24];
+};
+
+const char *lmq_setting_name(enum lmq_setting_id id);
+int64_t lmq_setting_default(enum lmq_setting_id id);
+struct lmq_setting_text lmq_setting_text(enum lmq_setting_id id, int64_t value);
+
+/* The smaller of the topic's cap and the store's, or 0. */
+int64_t lmq_policy_cap(const struct lmq_entry *entry, const struct lmq_space *space);
+
+/* ---- Partitioners ---- */
+
+int32_t lmq_partition_of(enum libmq_partitioner partitioner, struct libmq_bytes key,
+                         int32_t partitions);
 
 #endif

@@ -1,39 +1,51 @@
 /* The store's transactions as a whole. */
-#include "txn/name.h"
+#include "txn/private.h"
 
 #include <stdlib.h>
 
-static struct lmq_transaction *find_key(const struct lmq_coordinator *coordinator, uint64_t key)
+struct lmq_coordinator *lmq_coordinator_new(const struct lmq_catalogue *catalogue,
+                                            const struct lmq_journal *journal)
 {
-    for (struct lmq_link *link = coordinator->transactions.last; link; link = link->previous)
-        if (LMQ_OWNER(link, struct lmq_transaction, link)->record.key == key)
-            return LMQ_OWNER(link, struct lmq_transaction, link);
-    return NULL;
+    struct lmq_coordinator *coordinator = malloc(sizeof *coordinator);
+    if (coordinator)
+        *coordinator = (struct lmq_coordinator){.runtime = lmq_catalogue_runtime(catalogue),
+                                                .catalogue = catalogue,
+                                                .journal = journal};
+    return coordinator;
 }
 
-int lmq_transaction_replay(struct lmq_coordinator *coordinator, const struct libmq_message *message)
+void lmq_coordinator_free(struct lmq_coordinator *coordinator)
 {
-    struct lmq_transaction_record record;
-    const int rc = lmq_transaction_decode(message, &record);
-    if (rc != 0)
-        return rc;
-    struct lmq_transaction *transaction = find_key(coordinator, record.key);
-    if (transaction)
-        lmq_transaction_discard(transaction);
-    if (record.outcome == LMQ_OUTCOME_NONE)
-        return 0;
-    if (!(transaction = lmq_transaction_new(coordinator, &record))) {
-        free(record.parts);
-        return LIBMQ_ENOMEM;
+    free(coordinator);
+}
+
+uint64_t lmq_coordinator_count_abort(struct lmq_coordinator *coordinator)
+{
+    return ++coordinator->aborts;
+}
+
+uint64_t lmq_coordinator_aborts(const struct lmq_coordinator *coordinator)
+{
+    return coordinator->aborts;
+}
+
+bool lmq_part_covers(const struct lmq_stored_part *part, const struct lmq_producer_state *state)
+{
+    return state->open.first >= part->range.first && state->open.first < part->range.end;
+}
+
+const struct lmq_transaction *lmq_transaction_find_stored(const struct lmq_coordinator *coordinator,
+                                                          const struct lmq_log *log,
+                                                          const struct lmq_producer_state *state)
+{
+    LMQ_LIST_EACH (stored, &coordinator->transactions, struct lmq_transaction, link) {
+        const struct lmq_transaction_record *record = &stored->record;
+        for (size_t i = 0; record->producer_id == state->id && i < record->part_count; i++)
+            if (lmq_identity_equal(&record->parts[i].identity, lmq_log_identity(log)) &&
+                lmq_part_covers(&record->parts[i], state))
+                return stored;
     }
-    if (record.effects.size > 0)
-        lmq_put(&transaction->effects, record.effects.data, record.effects.size);
-    transaction->record.effects = (struct libmq_bytes){NULL, 0};
-    transaction->commits = record.outcome == LMQ_OUTCOME_COMMITTED;
-    transaction->was_prepared = !transaction->commits;
-    transaction->stage = transaction->commits ? LMQ_STALLED : LMQ_PREPARED;
-    transaction->decision = message->offset;
-    return transaction->effects.failed ? LIBMQ_ENOMEM : 0;
+    return NULL;
 }
 
 struct lmq_transaction *lmq_transaction_find(const struct lmq_coordinator *coordinator,
@@ -46,8 +58,8 @@ struct lmq_transaction *lmq_transaction_find(const struct lmq_coordinator *coord
     return NULL;
 }
 
-static struct lmq_transaction *first_unsettled(const struct lmq_coordinator *coordinator,
-                                               int64_t producer_id)
+LMQ_LOCKED static struct lmq_transaction *first_unsettled(const struct lmq_coordinator *coordinator,
+                                                          int64_t producer_id)
 {
     LMQ_LIST_EACH (transaction, &coordinator->transactions, struct lmq_transaction, link)
         if ((producer_id < 0 || transaction->record.producer_id == producer_id) &&
@@ -68,18 +80,13 @@ void lmq_transactions_settle(struct lmq_coordinator *coordinator, int64_t produc
     for (struct lmq_transaction *transaction;
          (transaction = first_unsettled(coordinator, producer_id)) &&
          transaction->stage != LMQ_OPEN;) {
-        transaction->references++;
+        lmq_transaction_hold(transaction);
         lmq_transaction_await(transaction);
         lmq_transaction_drop(transaction);
     }
 }
 
-void lmq_coordinator_clear(struct lmq_coordinator *coordinator)
+int lmq_label_check(const char *label, struct libmq_error *err)
 {
-    for (struct lmq_transaction *transaction;
-         (transaction = LMQ_LIST_POP(&coordinator->transactions, struct lmq_transaction, link));)
-        lmq_transaction_discard(transaction);
-    while (coordinator->names.count > 0)
-        lmq_name_remove(coordinator, coordinator->names.rows[coordinator->names.count - 1].item);
-    lmq_table_free(&coordinator->names);
+    return lmq_name_check("label", label, LIBMQ_MAX_LABEL, err);
 }

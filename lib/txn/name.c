@@ -1,4 +1,4 @@
-#include "txn/name.h"
+#include "txn/private.h"
 
 #include <stdlib.h>
 
@@ -27,15 +27,15 @@ void lmq_name_remove(struct lmq_coordinator *coordinator, struct lmq_name *name)
         free(name);
 }
 
-static void release(struct lmq_coordinator *coordinator, struct lmq_name *name)
+LMQ_LOCKED static void release(struct lmq_coordinator *coordinator, struct lmq_name *name)
 {
     if (--name->users == 0 && (!name->is_stored || !name->is_listed))
         lmq_name_remove(coordinator, name);
 }
 
 /* A negative id deletes it. */
-static int store(const struct lmq_coordinator *coordinator, const struct lmq_name *name, int64_t id,
-                 struct libmq_error *err)
+LMQ_MAY_UNLOCK static int store(const struct lmq_coordinator *coordinator,
+                                const struct lmq_name *name, int64_t id, struct libmq_error *err)
 {
     struct lmq_name_record record = {.id = id, .epoch = name->epoch};
     struct lmq_buffer pairs = {0};
@@ -46,10 +46,10 @@ static int store(const struct lmq_coordinator *coordinator, const struct lmq_nam
     return rc;
 }
 
-static int find_or_add(struct lmq_coordinator *coordinator, const char *text,
-                       struct lmq_name **name, struct libmq_error *err)
+LMQ_LOCKED static int find_or_add(struct lmq_coordinator *coordinator, const char *text,
+                                  struct lmq_name **name, struct libmq_error *err)
 {
-    struct lmq_io *io = coordinator->engine->io;
+    struct lmq_io *io = lmq_runtime_io(coordinator->runtime);
     uint64_t draw;
     if ((*name = lmq_table_find(&coordinator->names, text)))
         return 0;
@@ -65,41 +65,41 @@ static int find_or_add(struct lmq_coordinator *coordinator, const char *text,
     return *name ? 0 : lmq_fail_memory(err);
 }
 
-int lmq_name_take(struct lmq_coordinator *coordinator, const char *text, struct lmq_holder *holder,
-                  struct libmq_error *err)
+int lmq_name_take(struct lmq_coordinator *coordinator, const char *text,
+                  struct lmq_producer_identity *identity, struct libmq_error *err)
 {
     struct lmq_name *name;
     int rc =
         lmq_journal_await_room(coordinator->journal, RECORD_BYTES + (int64_t)strlen(text), err);
     if (rc != 0 || (rc = find_or_add(coordinator, text, &name, err)) != 0)
         return rc;
-    if (name->holder) {
-        name->holder->veto = LIBMQ_EFENCED;
-        name->holder->vetoed(name->holder);
+    if (name->identity) {
+        name->identity->veto = LIBMQ_EFENCED;
+        name->identity->vetoed(name->identity);
     }
     name->users++;
-    name->holder = holder;
+    name->identity = identity;
     name->epoch = (int16_t)((name->epoch + 1) & INT16_MAX);
-    holder->name = name;
-    holder->id = name->id;
-    holder->epoch = name->epoch;
+    identity->name = name;
+    identity->id = name->id;
+    identity->epoch = name->epoch;
     rc = store(coordinator, name, name->id, err);
     name->is_stored |= rc == 0;
-    if (name->holder == holder)
+    if (name->identity == identity)
         lmq_transactions_settle(coordinator, name->id);
     if (rc != 0)
-        lmq_name_give_up(coordinator, holder);
+        lmq_name_give_up(coordinator, identity);
     return rc;
 }
 
-void lmq_name_give_up(struct lmq_coordinator *coordinator, struct lmq_holder *holder)
+void lmq_name_give_up(struct lmq_coordinator *coordinator, struct lmq_producer_identity *identity)
 {
-    struct lmq_name *name = holder->name;
+    struct lmq_name *name = identity->name;
     if (!name)
         return;
-    if (name->holder == holder)
-        name->holder = NULL;
-    holder->name = NULL;
+    if (name->identity == identity)
+        name->identity = NULL;
+    identity->name = NULL;
     release(coordinator, name);
 }
 
@@ -146,4 +146,9 @@ int lmq_name_replay(struct lmq_coordinator *coordinator, const struct libmq_mess
     name->epoch = record.epoch;
     name->is_stored = true;
     return 0;
+}
+
+int lmq_producer_name_check(const char *name, struct libmq_error *err)
+{
+    return lmq_name_check("producer", name, LIBMQ_MAX_PRODUCER_NAME, err);
 }

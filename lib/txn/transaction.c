@@ -1,38 +1,79 @@
-#include "txn/transaction.h"
-
-#include "format/marker.h"
-#include "txn/name.h"
+#include "txn/private.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define RETRY_MS 200
 
-static struct lmq_engine *engine_of(const struct lmq_transaction *transaction)
+/* What a transaction's record takes: beside its parts, and for each. */
+#define RECORD_BYTES 512
+#define PART_BYTES 48
+
+static struct lmq_runtime *runtime_of(const struct lmq_transaction *transaction)
 {
-    return transaction->coordinator->engine;
+    return transaction->coordinator->runtime;
 }
 
-static void set_timer(struct lmq_transaction *transaction, int64_t delay_ms)
+LMQ_LOCKED static void set_timer(struct lmq_transaction *transaction, int64_t delay_ms)
 {
-    lmq_list_remove(&transaction->timer.link);
-    lmq_engine_post_later(engine_of(transaction), &transaction->timer, delay_ms);
+    lmq_task_withdraw(&transaction->timer);
+    lmq_task_post_later(runtime_of(transaction), &transaction->timer, delay_ms);
 }
 
-static void set_veto(const struct lmq_transaction *transaction, int veto)
+LMQ_LOCKED static void set_veto(const struct lmq_transaction *transaction, int veto)
 {
-    struct lmq_holder *holder = transaction->holder;
-    if (holder && holder->veto != LIBMQ_EFENCED) {
-        holder->veto = veto;
-        holder->vetoed(holder);
+    struct lmq_producer_identity *identity = transaction->identity;
+    if (identity && identity->veto != LIBMQ_EFENCED) {
+        identity->veto = veto;
+        identity->vetoed(identity);
     }
 }
 
-static void set_stage(struct lmq_transaction *transaction, enum lmq_stage stage)
+LMQ_LOCKED static void set_stage(struct lmq_transaction *transaction, enum lmq_stage stage)
 {
     transaction->stage = stage;
     if (stage != LMQ_STORING && stage != LMQ_MARKING)
         pthread_cond_broadcast(&transaction->cond);
+}
+
+enum lmq_stage lmq_transaction_stage(const struct lmq_transaction *transaction)
+{
+    return transaction->stage;
+}
+
+bool lmq_transaction_is_decided(const struct lmq_transaction *transaction)
+{
+    return transaction->stage >= LMQ_MARKING;
+}
+
+bool lmq_transaction_commits(const struct lmq_transaction *transaction)
+{
+    return transaction->commits;
+}
+
+bool lmq_transaction_was_prepared(const struct lmq_transaction *transaction)
+{
+    return transaction->was_prepared;
+}
+
+const char *lmq_transaction_label(const struct lmq_transaction *transaction)
+{
+    return transaction->record.label;
+}
+
+const struct libmq_error *lmq_transaction_failure(const struct lmq_transaction *transaction)
+{
+    return &transaction->failure;
+}
+
+const struct lmq_list *lmq_transaction_participants(const struct lmq_transaction *transaction)
+{
+    return &transaction->participants;
+}
+
+void lmq_transaction_hold(struct lmq_transaction *transaction)
+{
+    transaction->references++;
 }
 
 void lmq_transaction_drop(struct lmq_transaction *transaction)
@@ -48,14 +89,14 @@ void lmq_transaction_drop(struct lmq_transaction *transaction)
     free(transaction);
 }
 
-static void drop_part(struct lmq_part *part)
+LMQ_LOCKED static void drop_part(struct lmq_part *part)
 {
-    if (part->source) {
-        part->source->is_enlisted = false;
-        part->source->pins--;
+    if (part->state) {
+        lmq_producer_state_set_enlisted(part->state, false);
+        lmq_producer_state_unpin(part->state);
     }
     lmq_list_remove(&part->link);
-    part->transaction->coordinator->release(part->keeper);
+    lmq_topic_drop(part->topic);
     free(part);
 }
 
@@ -71,21 +112,22 @@ void lmq_transaction_discard(struct lmq_transaction *transaction)
         finish_participants(transaction, false);
     for (struct lmq_part *part; (part = LMQ_LIST_POP(&transaction->parts, struct lmq_part, link));)
         drop_part(part);
-    lmq_list_remove(&transaction->timer.link);
+    lmq_task_withdraw(&transaction->timer);
     lmq_list_remove(&transaction->link);
     lmq_transaction_drop(transaction);
 }
 
 /* ---- Markers ---- */
 
-static void on_forgotten(struct lmq_journal_write *write, const struct libmq_error *failure)
+LMQ_LOCKED static void on_forgotten(struct lmq_journal_write *write,
+                                    const struct libmq_error *failure)
 {
     (void)failure;
     lmq_transaction_discard(LMQ_OWNER(write, struct lmq_transaction, write));
 }
 
 /* An outcome that outlasts this matches no open transaction at the next open, and goes then. */
-static void end(struct lmq_transaction *transaction)
+LMQ_LOCKED static void end(struct lmq_transaction *transaction)
 {
     const struct lmq_journal *journal = transaction->coordinator->journal;
     struct lmq_buffer pairs = {0};
@@ -97,18 +139,18 @@ static void end(struct lmq_transaction *transaction)
     lmq_transaction_encode(&(struct lmq_transaction_record){.key = transaction->record.key},
                            &pairs);
     transaction->write = (struct lmq_journal_write){.is_lazy = true, .done = on_forgotten};
-    if (lmq_journal_begin(journal, &transaction->write, &pairs, NULL) == 0)
-        lmq_writer_kick(journal->log);
+    if (lmq_journal_enqueue(journal, &transaction->write, &pairs, NULL) == 0)
+        lmq_journal_start(journal);
     else
         lmq_transaction_discard(transaction);
     lmq_buffer_free(&pairs);
 }
 
-static void end_round(struct lmq_transaction *transaction)
+LMQ_LOCKED static void end_round(struct lmq_transaction *transaction)
 {
     bool may_succeed = false;
     LMQ_LIST_EACH (part, &transaction->parts, struct lmq_part, link)
-        may_succeed |= !part->lane.log->problem || !transaction->commits;
+        may_succeed |= !lmq_log_problem(part->log) || !transaction->commits;
     if (!transaction->parts.first) {
         end(transaction);
     } else if (may_succeed && transaction->rounds == 1) {
@@ -116,57 +158,45 @@ static void end_round(struct lmq_transaction *transaction)
         set_timer(transaction, 0);
     } else {
         set_stage(transaction, LMQ_STALLED);
-        if (may_succeed && !engine_of(transaction)->closing)
+        if (may_succeed && !lmq_runtime_is_closing(runtime_of(transaction)))
             set_timer(transaction, RETRY_MS);
     }
 }
 
-static void on_marker_settled(struct lmq_append *marker, const struct libmq_error *failure)
+LMQ_LOCKED static void on_marker_settled(struct lmq_marker_write *marker,
+                                         const struct libmq_error *failure)
 {
     struct lmq_part *part = LMQ_OWNER(marker, struct lmq_part, marker);
     struct lmq_transaction *transaction = part->transaction;
-    part->lane.failed = false;
-    if (!failure || part->lane.log->problem == LMQ_PROBLEM_DELETED)
+
+    if (!failure || lmq_log_problem(part->log) == LMQ_PROBLEM_DELETED)
         drop_part(part);
     if (--transaction->markers == 0)
         end_round(transaction);
 }
 
 /* A log that has stopped is left to the next open, which needs the outcome only of a commit. */
-static bool needs_marker(const struct lmq_part *part)
+LMQ_LOCKED static bool needs_marker(const struct lmq_part *part)
 {
-    const enum lmq_problem problem = part->lane.log->problem;
+    const enum lmq_problem problem = lmq_log_problem(part->log);
     if (problem)
         return problem != LMQ_PROBLEM_DELETED && part->transaction->commits;
-    return part->source->open_records > 0 || part->source->queued > 0;
+    return part->state->open_records > 0 || part->state->queued > 0;
 }
 
-static void write_marker(struct lmq_part *part)
+LMQ_LOCKED static void write_marker(struct lmq_part *part)
 {
     struct lmq_transaction *transaction = part->transaction;
-    struct lmq_log *log = part->lane.log;
-    struct lmq_append *marker = &part->marker;
-    const int64_t decision = transaction->decision & INT32_MAX;
-    if (log->problem || (!transaction->commits && !lmq_source_reserve(part->source)) ||
-        !lmq_append_start(marker, &part->lane, LMQ_MARKER_BYTES,
-                          log->engine->io->date(log->engine->io)))
-        return;
-    marker->codec = LMQ_CODEC_NONE;
-    marker->durable = true;
-    marker->commits = transaction->commits;
-    marker->source = part->source;
-    marker->source->pins++;
-    marker->batch.stamp.producer_id = transaction->record.producer_id;
-    marker->batch.stamp.epoch = transaction->record.epoch;
-    lmq_marker_encode(&marker->batch, (struct lmq_marker){transaction->commits, (int32_t)decision});
-    transaction->markers++;
-    lmq_lane_enqueue(marker);
-    lmq_writer_kick(log);
+    const struct lmq_marker marker = {transaction->commits,
+                                      (int32_t)(transaction->decision & INT32_MAX)};
+    if (!lmq_log_problem(part->log) &&
+        lmq_marker_submit(&part->marker, part->log, part->state, transaction->record.epoch, marker))
+        transaction->markers++;
 }
 
-static void write_markers(struct lmq_transaction *transaction)
+LMQ_LOCKED static void write_markers(struct lmq_transaction *transaction)
 {
-    lmq_list_remove(&transaction->timer.link);
+    lmq_task_withdraw(&transaction->timer);
     set_stage(transaction, LMQ_MARKING);
     transaction->rounds++;
     struct lmq_list unseen = {0};
@@ -184,7 +214,7 @@ static void write_markers(struct lmq_transaction *transaction)
         end_round(transaction);
 }
 
-static void decide(struct lmq_transaction *transaction, bool commits)
+LMQ_LOCKED static void decide(struct lmq_transaction *transaction, bool commits)
 {
     transaction->commits = commits;
     set_veto(transaction, commits || transaction->was_prepared ? 0 : LIBMQ_EABORTED);
@@ -199,7 +229,8 @@ void lmq_transaction_resume(struct lmq_transaction *transaction)
 
 /* ---- While it is open ---- */
 
-void lmq_transaction_doom(struct lmq_transaction *transaction, const struct libmq_error *cause)
+void lmq_transaction_abort_soon(struct lmq_transaction *transaction,
+                                const struct libmq_error *cause)
 {
     if (transaction->stage != LMQ_OPEN || transaction->failure.code != 0)
         return;
@@ -217,10 +248,10 @@ void lmq_transaction_abort(struct lmq_transaction *transaction, const struct lib
     decide(transaction, false);
 }
 
-static void on_timer(struct lmq_job *job)
+LMQ_LOCKED static void on_timer(struct lmq_task *task)
 {
-    struct lmq_transaction *transaction = LMQ_OWNER(job, struct lmq_transaction, timer);
-    const struct lmq_name *name = transaction->holder ? transaction->holder->name : NULL;
+    struct lmq_transaction *transaction = LMQ_OWNER(task, struct lmq_transaction, timer);
+    const struct lmq_name *name = transaction->identity ? transaction->identity->name : NULL;
     if (transaction->stage != LMQ_OPEN) {
         write_markers(transaction);
         return;
@@ -229,7 +260,7 @@ static void on_timer(struct lmq_job *job)
         lmq_error_set(&transaction->failure, LIBMQ_ETIMEDOUT,
                       "it stayed open for more than `transaction_timeout_ms`, %" PRId64,
                       transaction->timeout_ms);
-        lmq_notice(engine_of(transaction), LIBMQ_LOG_WARNING,
+        lmq_notice(runtime_of(transaction), LIBMQ_LOG_WARNING,
                    "a transaction of %s%s has timed out, and is aborted",
                    name ? "producer " : "a producer with no name",
                    name ? lmq_quote(name->text).text : "");
@@ -250,13 +281,14 @@ struct lmq_transaction *lmq_transaction_new(struct lmq_coordinator *coordinator,
     return transaction;
 }
 
-int lmq_transaction_begin(struct lmq_coordinator *coordinator, struct lmq_holder *holder,
-                          int64_t timeout_ms, struct libmq_error *err)
+int lmq_transaction_begin(struct lmq_coordinator *coordinator,
+                          struct lmq_producer_identity *identity, int64_t timeout_ms,
+                          struct libmq_error *err)
 {
-    struct lmq_io *io = coordinator->engine->io;
+    struct lmq_io *io = lmq_runtime_io(coordinator->runtime);
     uint64_t draws[2];
     LMQ_LIST_EACH (other, &coordinator->transactions, struct lmq_transaction, link)
-        if (other->record.producer_id == holder->id && other->stage <= LMQ_PREPARED)
+        if (other->record.producer_id == identity->id && other->stage <= LMQ_PREPARED)
             return lmq_fail(err, LIBMQ_EBUSY,
                             "the producer's transaction %s is prepared; resolve that first",
                             lmq_quote(other->record.label).text);
@@ -265,53 +297,70 @@ int lmq_transaction_begin(struct lmq_coordinator *coordinator, struct lmq_holder
         return rc;
     const struct lmq_transaction_record record = {
         .key = draws[0],
-        .producer_id = holder->id >= 0 ? holder->id : (int64_t)(draws[1] % LIBMQ_FIRST_NAMED_ID),
-        .epoch = holder->epoch,
+        .producer_id =
+            identity->id >= 0 ? identity->id : (int64_t)(draws[1] % LIBMQ_FIRST_NAMED_ID),
+        .epoch = identity->epoch,
         .began_ms = io->date(io),
     };
     struct lmq_transaction *transaction = lmq_transaction_new(coordinator, &record);
     if (!transaction)
         return lmq_fail_memory(err);
-    transaction->references++;
-    transaction->holder = holder;
-    holder->transaction = transaction;
-    holder->id = record.producer_id;
+    lmq_transaction_hold(transaction);
+    transaction->identity = identity;
+    identity->transaction = transaction;
+    identity->id = record.producer_id;
     if ((transaction->timeout_ms = timeout_ms) != LIBMQ_FOREVER)
         set_timer(transaction, timeout_ms);
     return 0;
 }
 
-int lmq_transaction_enlist(struct lmq_transaction *transaction, struct lmq_log *log, void *keeper,
-                           struct libmq_error *err)
+int lmq_transaction_enlist(struct lmq_transaction *transaction, struct lmq_topic *topic,
+                           struct lmq_log *log, struct libmq_error *err)
 {
+    const int64_t id = transaction->record.producer_id;
+    const bool is_usable = !lmq_log_problem(log);
+    const struct lmq_producer_state *known = lmq_log_find_producer(log, id);
     if (transaction->partitions == LIBMQ_MAX_TRANSACTION_PARTITIONS)
         return lmq_fail(err, LIBMQ_ETOOBIG, "a transaction writes to at most %d partitions",
                         LIBMQ_MAX_TRANSACTION_PARTITIONS);
-    struct lmq_source *source =
-        log->problem ? NULL : lmq_source_get(&log->ledger, transaction->record.producer_id);
-    if (source && source->is_enlisted)
+    if (is_usable && known && known->is_enlisted)
         return lmq_fail(err, LIBMQ_EBUSY,
                         "%s: the marker of the producer's last transaction is yet to be written",
-                        log->directory);
-    struct lmq_part *part = source || log->problem ? malloc(sizeof *part) : NULL;
-    if (!part)
+                        lmq_log_name(log));
+    struct lmq_part *part = malloc(sizeof *part);
+    struct lmq_producer_state *state = part && is_usable ? lmq_log_pin_producer(log, id) : NULL;
+    if (!part || (is_usable && !state)) {
+        free(part);
         return lmq_fail_memory(err);
-    *part = (struct lmq_part){.lane = {.log = log, .settled = on_marker_settled},
-                              .transaction = transaction,
-                              .source = source,
-                              .keeper = keeper};
-    if (source) {
-        source->is_enlisted = true;
-        source->pins++;
     }
+    *part = (struct lmq_part){.transaction = transaction,
+                              .topic = lmq_topic_hold(topic),
+                              .log = log,
+                              .state = state,
+                              .marker.done = on_marker_settled};
+    if (state)
+        lmq_producer_state_set_enlisted(state, true);
     lmq_list_push(&transaction->parts, &part->link);
     transaction->partitions++;
     return 0;
 }
 
+void lmq_transaction_join(struct lmq_transaction *transaction, struct lmq_participant *participant)
+{
+    lmq_list_push(&transaction->participants, &participant->link);
+}
+
+int64_t lmq_transaction_max_bytes(const struct lmq_transaction *transaction)
+{
+    int64_t bytes = RECORD_BYTES + (int64_t)transaction->partitions * PART_BYTES;
+    LMQ_LIST_EACH (participant, &transaction->participants, struct lmq_participant, link)
+        bytes += participant->max_bytes(participant);
+    return bytes;
+}
+
 /* ---- Its record ---- */
 
-static void on_stored(struct lmq_journal_write *write, const struct libmq_error *failure)
+LMQ_LOCKED static void on_stored(struct lmq_journal_write *write, const struct libmq_error *failure)
 {
     struct lmq_transaction *transaction = LMQ_OWNER(write, struct lmq_transaction, write);
     if (failure) {
@@ -323,7 +372,7 @@ static void on_stored(struct lmq_journal_write *write, const struct libmq_error 
         return;
     }
     transaction->record.outcome = transaction->goal;
-    transaction->decision = write->append.end.offset - 1;
+    transaction->decision = lmq_journal_write_end(write) - 1;
     if (transaction->goal != LMQ_OUTCOME_PREPARED) {
         decide(transaction, transaction->goal == LMQ_OUTCOME_COMMITTED);
         return;
@@ -333,19 +382,19 @@ static void on_stored(struct lmq_journal_write *write, const struct libmq_error 
     set_stage(transaction, LMQ_PREPARED);
 }
 
-static bool list_parts(struct lmq_transaction *transaction)
+LMQ_LOCKED static bool list_parts(struct lmq_transaction *transaction)
 {
     struct lmq_transaction_record *record = &transaction->record;
     if (!(record->parts = calloc((size_t)transaction->partitions + 1, sizeof *record->parts)))
         return false;
     LMQ_LIST_EACH (part, &transaction->parts, struct lmq_part, link)
-        if (part->source && part->source->open_records > 0)
+        if (part->state && part->state->open_records > 0)
             record->parts[record->part_count++] =
-                (struct lmq_stored_part){part->lane.log->identity, part->source->open};
+                (struct lmq_stored_part){*lmq_log_identity(part->log), part->state->open};
     return true;
 }
 
-static void encode(struct lmq_transaction *transaction, struct lmq_buffer *pairs)
+LMQ_LOCKED static void encode(struct lmq_transaction *transaction, struct lmq_buffer *pairs)
 {
     struct lmq_buffer effects = {0};
     pairs->failed = !transaction->was_prepared && !list_parts(transaction);
@@ -368,7 +417,7 @@ void lmq_transaction_store(struct lmq_transaction *transaction, enum lmq_outcome
     const struct lmq_journal *journal = transaction->coordinator->journal;
     struct lmq_buffer pairs = {0};
     struct libmq_error failure;
-    lmq_list_remove(&transaction->timer.link);
+    lmq_task_withdraw(&transaction->timer);
     set_stage(transaction, LMQ_STORING);
     transaction->goal = outcome;
     transaction->failure.code = 0;
@@ -376,29 +425,36 @@ void lmq_transaction_store(struct lmq_transaction *transaction, enum lmq_outcome
     encode(transaction, &pairs);
     if (pairs.size == 0 && !pairs.failed)
         decide(transaction, true);
-    else if (lmq_journal_begin(journal, &transaction->write, &pairs, &failure) != 0)
+    else if (lmq_journal_enqueue(journal, &transaction->write, &pairs, &failure) != 0)
         on_stored(&transaction->write, &failure);
     else
-        lmq_writer_kick(journal->log);
+        lmq_journal_start(journal);
     lmq_buffer_free(&pairs);
+}
+
+void lmq_transaction_prepare(struct lmq_transaction *transaction, const char *label)
+{
+    memcpy(transaction->record.label, label, strlen(label));
+    lmq_transaction_store(transaction, LMQ_OUTCOME_PREPARED);
 }
 
 void lmq_transaction_await(struct lmq_transaction *transaction)
 {
     while (transaction->stage == LMQ_STORING || transaction->stage == LMQ_MARKING)
-        lmq_engine_wait(engine_of(transaction), &transaction->cond, LMQ_NEVER);
+        lmq_wait(runtime_of(transaction), &transaction->cond, LMQ_NEVER);
 }
 
-/* ---- Its holder ---- */
+/* ---- Its producer ---- */
 
-int lmq_holder_fail(const struct lmq_holder *holder, struct libmq_error *err)
+int lmq_producer_identity_fail(const struct lmq_producer_identity *identity,
+                               struct libmq_error *err)
 {
-    const struct lmq_transaction *transaction = holder->transaction;
-    if (holder->veto == LIBMQ_EFENCED)
+    const struct lmq_transaction *transaction = identity->transaction;
+    if (identity->veto == LIBMQ_EFENCED)
         return lmq_fail(err, LIBMQ_EFENCED,
                         "a later producer has taken the name %s; close this one",
-                        lmq_quote(holder->name->text).text);
-    if (holder->veto == LIBMQ_EINVAL)
+                        lmq_quote(identity->name->text).text);
+    if (identity->veto == LIBMQ_EINVAL)
         return lmq_fail(err, LIBMQ_EINVAL, "transaction %s is prepared, and takes nothing more",
                         lmq_quote(transaction->record.label).text);
     if (transaction->failure.code == 0)
@@ -410,11 +466,11 @@ int lmq_holder_fail(const struct lmq_holder *holder, struct libmq_error *err)
     return LIBMQ_EABORTED;
 }
 
-void lmq_holder_let_go(struct lmq_holder *holder)
+void lmq_producer_identity_let_go(struct lmq_producer_identity *identity)
 {
-    struct lmq_transaction *transaction = holder->transaction;
+    struct lmq_transaction *transaction = identity->transaction;
     set_veto(transaction, 0);
-    transaction->holder = NULL;
-    holder->transaction = NULL;
+    transaction->identity = NULL;
+    identity->transaction = NULL;
     lmq_transaction_drop(transaction);
 }

@@ -1,11 +1,11 @@
-#include "client/fixture.h"
+#include "support/fixture.h"
 #include "support/broker.h"
 
 #include "admin/import.h"
 #include "support/sample.h"
 #include "support/shortage.h"
 #include "support/tree.h"
-#include "topic/partitioner.h"
+#include "topic/topic.h"
 
 #include <stdio.h>
 #include <stdlib.h>

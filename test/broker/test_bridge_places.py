@@ -24,7 +24,7 @@ class Outbound(Places):
     def to(self, broker, *flags, status=0):
         return self.bridge("--to", broker.address, "t", *flags, status=status)
 
-    def commit_without_receipt(self, offset):
+    def commit_without_delivery(self, offset):
         self.mqctl("reset", "mqbridge", "t", "--to", str(offset), store=self.local)
 
     def test_a_second_cluster_is_refused_until_it_has_its_own_group(self):
@@ -83,9 +83,9 @@ class Outbound(Places):
         self.assertEqual(bridge.wait(PATIENCE_S), 1)
         self.assertIn("another cluster now answers", self.log.read_text())
 
-    def test_a_commit_with_no_receipt_counts_only_for_a_cluster_with_that_many_records(self):
+    def test_a_commit_with_no_delivery_counts_only_for_a_cluster_with_that_many_records(self):
         self.fill(range(8))
-        self.commit_without_receipt(5)
+        self.commit_without_delivery(5)
         self.assertIn("ends at offset 0, not at 5", self.to(self.broker, status=1))
         self.send("t", range(4))
         self.assertIn("ends at offset 4, not at 5", self.to(self.broker, status=1))
@@ -97,7 +97,7 @@ class Outbound(Places):
     def test_a_group_that_is_reset_to_the_start_sends_all_that_is_held(self):
         self.fill(range(8))
         self.mqctl("trim", "t", "--before", "5", store=self.local)
-        self.commit_without_receipt(5)
+        self.commit_without_delivery(5)
         self.to(self.broker)
         self.assertEqual(self.values("t"), numbers(5, 8))
 
@@ -160,7 +160,7 @@ class Inbound(Places):
         self.into(self.local)
         self.assertIn("ends at offset 5, not at 6", self.into(self.folder / "backup", status=1))
 
-    def test_a_commit_with_no_receipt_counts_only_for_a_store_that_has_records(self):
+    def test_a_commit_with_no_delivery_counts_only_for_a_store_that_has_records(self):
         self.send("t", range(8))
         self.consumer("mqbridge").commit(offsets=[TopicPartition("t", 0, 5)], asynchronous=False)
         self.assertIn("has passed records that the store lacks", self.into(self.local, status=1))

@@ -18,7 +18,7 @@ static void round_trip(uint64_t seed)
     const size_t length = seed == 1 ? LIBMQ_MAX_GROUP_NAME : 1 + random_below(&random, 100);
     for (size_t i = 0; i < length; i++)
         name[i] = (char)(1 + random_below(&random, 255));
-    struct lmq_commit commit = {.vouches = random_one_in(&random, 2)};
+    struct lmq_commit commit = {.is_synced = random_one_in(&random, 2)};
     random_fill(&random, &commit.topic, sizeof commit.topic);
     commit.partition = (int32_t)random_below(&random, LIBMQ_MAX_PARTITIONS);
     commit.offset = (int64_t)(random_next(&random) >> 1);
@@ -28,7 +28,7 @@ static void round_trip(uint64_t seed)
     OK(decode(&encoded.record));
     REQUIRE(strcmp(group, name) == 0 && lmq_id_equal(&decoded.topic, &commit.topic));
     REQUIRE(decoded.partition == commit.partition && decoded.offset == commit.offset &&
-            decoded.vouches == commit.vouches);
+            decoded.is_synced == commit.is_synced);
 }
 
 TEST(a_commit_comes_back)
@@ -41,11 +41,11 @@ TEST(an_enrolment_a_deletion_and_a_commit_of_offset_0_stay_apart)
     static const int64_t offsets[] = {LMQ_ENROLMENT, LIBMQ_OFFSET_NONE, 0};
     struct lmq_commit_record encoded;
     for (size_t i = 0; i < 2 * LMQ_COUNT(offsets); i++) {
-        const struct lmq_commit commit = {.offset = offsets[i / 2], .vouches = i % 2};
+        const struct lmq_commit commit = {.offset = offsets[i / 2], .is_synced = i % 2};
         lmq_commit_encode("g", &commit, &encoded);
         OK(decode(&encoded.record));
         ck_assert_int_eq(decoded.offset, commit.offset);
-        ck_assert_int_eq(decoded.vouches, commit.vouches && commit.offset == 0);
+        ck_assert_int_eq(decoded.is_synced, commit.is_synced && commit.offset == 0);
     }
 }
 

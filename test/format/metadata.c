@@ -49,7 +49,7 @@ static struct lmq_summary draw_summary(struct random *random)
     summary.first_append_ms = draw_number(random, 63);
     summary.last_append_ms = draw_number(random, 63);
     summary.head_crc = (uint32_t)random_next(random);
-    summary.edition = draw_number(random, 62);
+    summary.generation = draw_number(random, 62);
     return summary;
 }
 
@@ -61,7 +61,7 @@ static void require_owner(struct random *random, const struct lmq_identity *iden
 
 static void require_same_summary(const struct lmq_summary *a, const struct lmq_summary *b)
 {
-    REQUIRE(a->base == b->base && a->head_crc == b->head_crc && a->edition == b->edition);
+    REQUIRE(a->base == b->base && a->head_crc == b->head_crc && a->generation == b->generation);
     REQUIRE(memcmp(&a->end, &b->end, sizeof a->end) == 0);
     REQUIRE(a->first_append_ms == b->first_append_ms && a->last_append_ms == b->last_append_ms);
 }
@@ -111,25 +111,26 @@ static int read_end(struct random *random, const uint8_t *data, size_t size)
     return rc;
 }
 
-static struct lmq_upkeep draw_upkeep(struct random *random, const int64_t *bases, size_t count)
+static struct lmq_cleanup_state draw_cleanup(struct random *random, const int64_t *bases,
+                                             size_t count)
 {
-    struct lmq_upkeep upkeep = {.edition = draw_number(random, 62)};
+    struct lmq_cleanup_state cleanup = {.generation = draw_number(random, 62)};
     for (size_t i = 0; i < LMQ_CAUSES; i++)
-        upkeep.removed[i] = draw_number(random, 61);
-    upkeep.sparse_end = draw_number(random, 63);
-    upkeep.purged_end = draw_number(random, 61);
-    upkeep.tombstones_end = upkeep.purged_end + draw_number(random, 61);
-    upkeep.compacted_end = upkeep.tombstones_end + draw_number(random, 61);
-    upkeep.tombstones_ms = draw_number(random, 62);
-    if (count > 1 && upkeep.edition > 0 && random_one_in(random, 2)) {
+        cleanup.removed[i] = draw_number(random, 61);
+    cleanup.sparse_end = draw_number(random, 63);
+    cleanup.purged_end = draw_number(random, 61);
+    cleanup.tombstones_end = cleanup.purged_end + draw_number(random, 61);
+    cleanup.compacted_end = cleanup.tombstones_end + draw_number(random, 61);
+    cleanup.tombstones_ms = draw_number(random, 62);
+    if (count > 1 && cleanup.generation > 0 && random_one_in(random, 2)) {
         const size_t at = random_below(random, count - 1);
-        upkeep.swap = draw_summary(random);
-        upkeep.swap.base = bases[at];
-        upkeep.swap.end.offset = bases[at + 1];
-        upkeep.swap.end.position++;
-        upkeep.swap.edition = upkeep.edition;
+        cleanup.swap = draw_summary(random);
+        cleanup.swap.base = bases[at];
+        cleanup.swap.end.offset = bases[at + 1];
+        cleanup.swap.end.position++;
+        cleanup.swap.generation = cleanup.generation;
     }
-    return upkeep;
+    return cleanup;
 }
 
 static struct lmq_manifest draw_manifest(struct random *random, int64_t bases[MAX_ITEMS])
@@ -141,7 +142,7 @@ static struct lmq_manifest draw_manifest(struct random *random, int64_t bases[MA
         bases[i] = bases[i - 1] + 1 + draw_number(random, 57);
     manifest.start = bases[0] + draw_number(random, 8);
     manifest.partitioner = (int32_t)draw_number(random, 31);
-    manifest.upkeep = draw_upkeep(random, bases, manifest.count);
+    manifest.cleanup = draw_cleanup(random, bases, manifest.count);
     return manifest;
 }
 
@@ -163,8 +164,9 @@ static int read_manifest(struct random *random, const uint8_t *data, size_t size
         REQUIRE(got.count == drawn.count);
         REQUIRE(memcmp(got.bases, bases, got.count * sizeof *bases) == 0);
         REQUIRE(got.partitioner == drawn.partitioner);
-        REQUIRE(memcmp(&got.upkeep, &drawn.upkeep, offsetof(struct lmq_upkeep, swap)) == 0);
-        require_same_summary(&got.upkeep.swap, &drawn.upkeep.swap);
+        REQUIRE(memcmp(&got.cleanup, &drawn.cleanup, offsetof(struct lmq_cleanup_state, swap)) ==
+                0);
+        require_same_summary(&got.cleanup.swap, &drawn.cleanup.swap);
     }
     REQUIRE(rc != 0 || got.count > 0);
     for (size_t i = 1; i < got.count; i++)
@@ -178,7 +180,7 @@ static struct lmq_index_file draw_index(struct random *random, struct lmq_mark m
     struct lmq_index_file index = {.identity = draw_identity(random), .marks = marks};
     index.base = draw_number(random, 62);
     index.head_crc = (uint32_t)random_next(random);
-    index.edition = draw_number(random, 62);
+    index.generation = draw_number(random, 62);
     index.count = random_below(random, MAX_ITEMS);
     for (size_t i = 0; i < index.count; i++)
         marks[i] = draw_mark(random, i > 0 ? marks[i - 1] : lmq_first_mark(index.base));
@@ -200,7 +202,7 @@ static int read_index(struct random *random, const uint8_t *data, size_t size)
         struct lmq_mark marks[MAX_ITEMS];
         const struct lmq_index_file drawn = draw_index(random, marks);
         REQUIRE(lmq_identity_equal(&got.identity, &drawn.identity) && got.base == drawn.base);
-        REQUIRE(got.head_crc == drawn.head_crc && got.edition == drawn.edition);
+        REQUIRE(got.head_crc == drawn.head_crc && got.generation == drawn.generation);
         REQUIRE(got.count == drawn.count);
         REQUIRE(memcmp(got.marks, marks, got.count * sizeof *marks) == 0);
     }
@@ -360,20 +362,20 @@ TEST(an_unknown_format_version_is_refused_by_name)
 
 TEST(a_manifest_that_contradicts_itself_is_damaged)
 {
-    static const struct lmq_upkeep cases[] = {
+    static const struct lmq_cleanup_state cases[] = {
         {.removed = {INT64_MAX, 1}},
         {.compacted_end = 5, .tombstones_end = 6},
         {.compacted_end = 5, .purged_end = 6},
-        {.edition = 2, .swap = {.base = 0, .end = {10, 100, 0}, .edition = 1}},
-        {.edition = 1, .swap = {.base = 0, .end = {9, 100, 0}, .edition = 1}},
-        {.edition = 1, .swap = {.base = 10, .end = {20, 100, 0}, .edition = 1}},
+        {.generation = 2, .swap = {.base = 0, .end = {10, 100, 0}, .generation = 1}},
+        {.generation = 1, .swap = {.base = 0, .end = {9, 100, 0}, .generation = 1}},
+        {.generation = 1, .swap = {.base = 10, .end = {20, 100, 0}, .generation = 1}},
     };
     int64_t bases[] = {0, 10};
     for (size_t i = 0; i < LMQ_COUNT(cases); i++) {
         struct lmq_buffer file = {0};
         test_context("case %zu", i);
         OK(lmq_manifest_encode(
-            &(struct lmq_manifest){.upkeep = cases[i], .bases = bases, .count = LMQ_COUNT(bases)},
+            &(struct lmq_manifest){.cleanup = cases[i], .bases = bases, .count = LMQ_COUNT(bases)},
             &file, ERR));
         FAILS(LIBMQ_ECORRUPT, read_manifest(NULL, file.data, file.size));
         lmq_buffer_free(&file);

@@ -3,8 +3,8 @@
 
 #include "base/bytes.h"
 #include "fuzz/fuzz.h"
-#include "log/files.h"
-#include "topic/catalogue.h"
+#include "segment/private.h"
+#include "topic/topic.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,7 +97,7 @@ static void make_original(void)
     add_directory("t-1");
     add_directory("c-0");
     add_directory("__journal-0");
-    add_path(lmq_draft_path("c-0", &(struct lmq_summary){.edition = 1}));
+    add_path(lmq_temp_segment_path("c-0", &(struct lmq_summary){.generation = 1}));
     add_path(lmq_segment_path("t-0", 7, LMQ_INDEX_SUFFIX));
     add_path(lmq_segment_path("t-0", 10, LMQ_SEGMENT_SUFFIX));
     add_path(lmq_segment_path("t-0", 36, LMQ_SEGMENT_SUFFIX));

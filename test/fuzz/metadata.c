@@ -1,11 +1,11 @@
-/* The catalogue, downtime, manifest, seal, durable end, index and ledger. What one of their
+/* The catalogue, downtime, manifest, seal, durable end, index and producer table. What one of their
  * decoders accepts must encode to a file that it accepts too, and that encodes to the same bytes
  * again. */
 #include "fuzz/fuzz.h"
 
 #include "base/bytes.h"
 #include "format/catalogue.h"
-#include "format/ledger.h"
+#include "format/producer_table.h"
 
 #include <stdlib.h>
 
@@ -33,15 +33,15 @@ static int recode_downtime(const uint8_t *data, size_t size, struct lmq_buffer *
     return rc;
 }
 
-static void check_upkeep(const struct lmq_manifest *manifest)
+static void check_cleanup(const struct lmq_manifest *manifest)
 {
-    const struct lmq_upkeep *upkeep = &manifest->upkeep;
+    const struct lmq_cleanup_state *cleanup = &manifest->cleanup;
     int64_t removed = 0;
     for (size_t i = 0; i < LMQ_CAUSES; i++)
-        REQUIRE(!__builtin_add_overflow(removed, upkeep->removed[i], &removed));
-    REQUIRE(LMQ_MAX(upkeep->tombstones_end, upkeep->purged_end) <= upkeep->compacted_end);
-    REQUIRE(upkeep->swap.edition == 0 ||
-            upkeep->swap.end.offset <= manifest->bases[manifest->count - 1]);
+        REQUIRE(!__builtin_add_overflow(removed, cleanup->removed[i], &removed));
+    REQUIRE(LMQ_MAX(cleanup->tombstones_end, cleanup->purged_end) <= cleanup->compacted_end);
+    REQUIRE(cleanup->swap.generation == 0 ||
+            cleanup->swap.end.offset <= manifest->bases[manifest->count - 1]);
 }
 
 static int recode_manifest(const uint8_t *data, size_t size, struct lmq_buffer *out)
@@ -53,7 +53,7 @@ static int recode_manifest(const uint8_t *data, size_t size, struct lmq_buffer *
     for (size_t i = 1; i < manifest.count; i++)
         REQUIRE(manifest.bases[i] > manifest.bases[i - 1]);
     if (rc == 0)
-        check_upkeep(&manifest);
+        check_cleanup(&manifest);
     free(manifest.bases);
     return rc;
 }
@@ -86,15 +86,15 @@ static int recode_index(const uint8_t *data, size_t size, struct lmq_buffer *out
     return rc;
 }
 
-static int recode_ledger(const uint8_t *data, size_t size, struct lmq_buffer *out)
+static int recode_producer_table(const uint8_t *data, size_t size, struct lmq_buffer *out)
 {
     struct lmq_identity identity;
-    struct lmq_ledger *ledger;
-    const int rc = lmq_ledger_decode(data, size, &identity, &ledger, ERR);
+    struct lmq_producer_table *producers;
+    const int rc = lmq_producer_table_decode(data, size, &identity, &producers, ERR);
     if (rc == 0)
-        OK(lmq_ledger_encode(&identity, ledger, out, ERR));
-    REQUIRE(rc != 0 || (int64_t)out->size <= lmq_ledger_size(ledger));
-    lmq_ledger_free(ledger);
+        OK(lmq_producer_table_encode(&identity, producers, out, ERR));
+    REQUIRE(rc != 0 || (int64_t)out->size <= lmq_producer_table_size(producers));
+    lmq_producer_table_free(producers);
     return rc;
 }
 
@@ -109,7 +109,8 @@ void fuzz_make_seeds(void)
 {
     const struct lmq_identity identity = {{{1, 2, 3}}, 7};
     const struct lmq_summary summary = {100, {200, 70000, 5000}, 4000, 5000, 0xc0ffee, 3, 150};
-    const struct lmq_upkeep upkeep = {3, {10, 20, 30, 40}, 190, 180, 170, 4500, 160, summary, 2};
+    const struct lmq_cleanup_state cleanup = {3,   {10, 20, 30, 40}, 190, 180, 170, 4500,
+                                              160, summary,          2};
     struct lmq_entry entries[] = {
         {"a", {{1}}, 2, 3, false, {1, 2, 1000, 2000, 3000, 4000, 3, 5000, LIBMQ_UNLIMITED}},
         {"b", {{2}}, 0, 1, true, {0}}};
@@ -117,7 +118,7 @@ void fuzz_make_seeds(void)
     struct lmq_mark marks[] = {{150, 60000, 4500}, {190, 120000, 4500}};
     const struct lmq_catalogue_file catalogue = {
         {{9}}, 0640, 5, 4 * LMQ_MIB, {5000, -3000}, entries, LMQ_COUNT(entries)};
-    const struct lmq_manifest manifest = {identity, 1, 150, upkeep, bases, LMQ_COUNT(bases)};
+    const struct lmq_manifest manifest = {identity, 1, 150, cleanup, bases, LMQ_COUNT(bases)};
     const struct lmq_index_file index = {identity, 100, 0xc0ffee, 3, marks, LMQ_COUNT(marks)};
 
     struct lmq_buffer file = {0};
@@ -130,13 +131,13 @@ void fuzz_make_seeds(void)
     seed(lmq_index_encode(&index, &file, ERR), &file);
 
     struct lmq_range aborted[] = {{10, 20}, {30, 31}};
-    struct lmq_source sources[] = {
+    struct lmq_producer_state sources[] = {
         {.id = 1, .recent = {{0, 5, 100}}, .recent_count = 1, .records = 5},
         {.id = 2, .open_records = 3, .open = {40, 50}, .aborted = aborted, .aborted_count = 2}};
-    struct lmq_source *by_id[] = {&sources[0], &sources[1]};
-    struct lmq_ledger ledger = {200, 50, 50, 40, .sources = by_id, .count = 2};
-    lmq_list_push(&ledger.open, &sources[1].open_link);
-    seed(lmq_ledger_encode(&identity, &ledger, &file, ERR), &file);
+    struct lmq_producer_state *by_id[] = {&sources[0], &sources[1]};
+    struct lmq_producer_table producers = {200, 50, 50, 40, .sources = by_id, .count = 2};
+    lmq_list_push(&producers.open, &sources[1].open_link);
+    seed(lmq_producer_table_encode(&identity, &producers, &file, ERR), &file);
 }
 
 static void check(recode_fn *recode, const uint8_t *data, size_t size)
@@ -158,7 +159,7 @@ static void check(recode_fn *recode, const uint8_t *data, size_t size)
 void fuzz_run(const uint8_t *data, size_t size)
 {
     static recode_fn *const kinds[] = {recode_catalogue, recode_manifest, recode_seal,
-                                       recode_end,       recode_index,    recode_ledger,
+                                       recode_end,       recode_index,    recode_producer_table,
                                        recode_downtime};
     uint8_t *signed_copy = fuzz_copy(data, size);
     fuzz_sign_metadata(signed_copy, size);

@@ -2,9 +2,9 @@
  * Whatever they say, the store must open, and its queues must come to an end. */
 #include "fuzz/fuzz.h"
 
-#include "client/store.h"
 #include "format/queue.h"
 #include "sim/scene.h"
+#include "store/store.h"
 #include "support/query.h"
 
 #define MAX_CLAIMS 2000
@@ -36,9 +36,9 @@ static struct libmq_store *stage(struct sim *sim)
 
 static struct lmq_buffer seeds;
 
-static int collect(struct lmq_journal *journal, const struct libmq_message *message)
+static int collect(struct lmq_journal_listener *listener, const struct libmq_message *message)
 {
-    (void)journal;
+    (void)listener;
     const size_t start = seeds.size;
     lmq_pair_put(&seeds, &(struct libmq_record){.key = message->key, .value = message->value});
     fuzz_seed(seeds.data + start, seeds.size - start);
@@ -49,7 +49,8 @@ void fuzz_make_seeds(void)
 {
     struct sim sim;
     struct libmq_store *store = stage(&sim);
-    OK(lmq_journal_follow(&(struct lmq_journal){.log = store->journal.log, .apply = collect}, ERR));
+    OK(lmq_journal_replay_to(lmq_store_journal(store),
+                             &(struct lmq_journal_listener){.apply = collect}, ERR));
     fuzz_seed(seeds.data, seeds.size);
     lmq_buffer_free(&seeds);
     scene_end(&sim, store);
@@ -95,9 +96,9 @@ void fuzz_run(const uint8_t *data, size_t size)
     if (pairs.size == 0)
         return;
     struct libmq_store *store = stage(&sim);
-    lmq_lock(&store->engine);
-    OK(lmq_journal_store(&store->journal, &pairs, NULL, ERR));
-    lmq_unlock(&store->engine);
+    lmq_lock(lmq_store_runtime(store));
+    OK(lmq_journal_store(lmq_store_journal(store), &pairs, NULL, ERR));
+    lmq_unlock(lmq_store_runtime(store));
     lmq_buffer_free(&pairs);
     scene_kill(&sim, store);
     for (int round = 0; round < 2; round++) {

@@ -3,7 +3,7 @@
 #include "fuzz/fuzz.h"
 
 #include "base/bytes.h"
-#include "topic/settings.h"
+#include "topic/private.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,9 +45,10 @@ void fuzz_make_seeds(void)
 /* Whatever a limit is, the segments that follow from it can hold something. */
 static void check_derived(struct lmq_entry entry)
 {
-    static const struct lmq_engine engine;
+    struct lmq_space *space = lmq_space_new(NULL, 0);
     entry.partitions = 1;
-    const struct lmq_log_settings derived = lmq_settings_for_log(&entry, &engine);
+    const struct lmq_log_settings derived = lmq_settings_for_log(&entry, space);
+    lmq_space_free(space);
     REQUIRE(derived.segment_bytes >= LMQ_KIB && derived.segment_ms > 0 && derived.grace_ms > 0);
     REQUIRE(derived.retention_ms >= 0 && derived.retention_bytes >= 0);
 }

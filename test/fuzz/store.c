@@ -95,7 +95,7 @@ static bool read_partition(struct libmq_store *store, const char *topic,
         slice(store, topic, info, offsets[i], i == 2);
         met_damage |= consume(store, topic, info, offsets[i]);
     }
-    const int64_t times[] = {1, store->engine.io->date(store->engine.io) + 20, INT64_MAX};
+    const int64_t times[] = {1, lmq_store_io(store)->date(lmq_store_io(store)) + 20, INT64_MAX};
     for (size_t i = 0; i < LMQ_COUNT(times); i++) {
         int64_t offset;
         const int rc = libmq_offset_at_time(store, topic, info->partition, times[i], &offset, ERR);

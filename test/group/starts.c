@@ -1,5 +1,5 @@
 /* Where a consumer starts in partitions and topics that came while it was away. */
-#include "client/fixture.h"
+#include "support/fixture.h"
 #include "sim/scene.h"
 
 static struct sim sim;

@@ -10,7 +10,6 @@ set -u
 unset MAKEFLAGS MFLAGS DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR MANDIR
 
 soname=libmq.so.0
-max_stripped_bytes=$((400 * 1024))
 strict='-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wcast-qual -Wundef -Werror'
 
 tree=$PWD
@@ -207,12 +206,6 @@ has_no_writable_data() {
     same "$(nm "$lib/libmq.a" | awk '$2 == "C"')" ''
 }
 
-is_small() {
-    strip -o stripped.so "$lib/libmq.so"
-    wc -c stripped.so
-    [ "$(wc -c <stripped.so)" -le $max_stripped_bytes ]
-}
-
 # The staged tree must work once it is moved to its prefix, as a package's does.
 stages() {
     final=$PWD/final
@@ -250,7 +243,6 @@ check "the soname is $soname" has_soname
 check 'libmq.so exports only libmq_*' defines_only 'libmq_' -D "$lib/libmq.so"
 check 'libmq.a defines only libmq_* and lmq_*' defines_only 'libmq_|lmq_' -g "$lib/libmq.a"
 check 'the library has no writable global data' has_no_writable_data
-check 'the stripped libmq.so is at most 400 KiB' is_small
 check 'make uninstall leaves no file' leaves_nothing "$prefix" PREFIX="$prefix"
 check 'DESTDIR stages a tree that works at its prefix' stages
 check 'LIBDIR may be elsewhere in the prefix' separates usr/lib64

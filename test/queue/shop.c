@@ -1,6 +1,6 @@
 #include "queue/shop.h"
 
-#include "client/store.h"
+#include "store/store.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,17 +28,24 @@ const char *logged(void)
     return log_text;
 }
 
+static void open_logging(void)
+{
+    OK(sim_open(&sim, STORE_OPTIONS(.log = keep_message), &store, ERR));
+}
+
 static void open_handles(void)
 {
     log_text[0] = '\0';
-    store->engine.reports.log = keep_message;
+
     producer = open_producer(store);
     OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
 }
 
 void shop_open(const struct libmq_topic_options *topic, const struct libmq_queue_options *queue)
 {
-    store = scene_start(&sim, 1, topic);
+    sim_init(&sim, 1);
+    open_logging();
+    OK(libmq_topic_create(store, "t", topic, ERR));
     OK(libmq_topic_create(store, "dead", NULL, ERR));
     OK(libmq_queue_create(store, "q", "t", queue, ERR));
     open_handles();
@@ -60,7 +67,7 @@ void restart(int how)
     libmq_worker_close(worker, NULL);
     libmq_producer_close(producer, NULL);
     sim_heal(&sim);
-    store = scene_open(&sim);
+    open_logging();
     open_handles();
 }
 
@@ -155,5 +162,5 @@ int64_t records_in_journal(void)
         OK(libmq_clean(store, NULL, ERR));
         sim_run(store, 10);
     }
-    return lmq_log_records(store->journal.log);
+    return lmq_log_records(lmq_journal_log(lmq_store_journal(store)));
 }

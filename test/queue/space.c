@@ -76,7 +76,7 @@ RESTART_TEST(jobs_that_wait_for_a_month_or_are_dead_pin_no_segments)
     ck_assert(job->message->offset == 0 && bytes_are(job->message->key, "k") &&
               bytes_are(job->routing_key, "r"));
     OK(libmq_job_ack(worker, job, ERR));
-    /* Its charter, and its progress. */
+    /* Its definition, and its progress. */
     ck_assert_int_eq(records_in_journal(), 2);
     shop_close();
 }

@@ -1,6 +1,6 @@
 #include "queue/shop.h"
 
-#include "queue/board.h"
+#include "queue/private.h"
 
 #include <stdio.h>
 
@@ -79,9 +79,9 @@ TEST(a_correction_past_its_date_makes_a_job_ready_unasked_with_its_whole_time_to
     sim_run(store, 10000);
     sim.date_offset_ms += DAY_MS;
     sim_run(store, 1100);
-    const struct lmq_board *board = store->boards->by_name.rows[0].item;
+    const struct lmq_queue *queue = lmq_store_queues(store)->by_name.rows[0].item;
     /* Any call would make the queue look at the calendar. */
-    ck_assert_int_eq(board->tasks.counts[LMQ_TASK_READY], 1);
+    ck_assert_int_eq(queue->entries.counts[LMQ_JOB_READY], 1);
     sim_run(store, 50000);
     claim_word("dated");
     shop_close();

@@ -74,7 +74,7 @@ static enum lmq_sync_site moment_for(enum lmq_sync_site omitted)
         return LMQ_SYNC_BEFORE_APPEND;
     if (omitted == LMQ_SYNC_BEFORE_TRIM || omitted == LMQ_SYNC_BEFORE_CLEAN_UP)
         return LMQ_SYNC_BEFORE_TRIM;
-    if (omitted == LMQ_SYNC_DRAFT_NAME)
+    if (omitted == LMQ_SYNC_TEMP_NAME)
         return LMQ_SYNC_BEFORE_SWAP;
     if (omitted == LMQ_SYNC_BEFORE_SWAP)
         return LMQ_SYNC_SWAPPED;
@@ -94,8 +94,8 @@ LOOP_TEST(leaving_out_any_one_sync_is_noticed, LMQ_SYNC_REWRITTEN)
                                 .omitted_site = site,
                                 .has_focus = true,
                                 .focus = moment_for(site),
-                                .kind = site == LMQ_SYNC_LEDGER ? HISTORY_OF_TRANSACTIONS
-                                                                : HISTORY_OF_LOGS};
+                                .kind = site == LMQ_SYNC_PRODUCER_TABLE ? HISTORY_OF_TRANSACTIONS
+                                                                        : HISTORY_OF_LOGS};
     struct history_result result = {0};
     while (!result.violation[0] && ++plan.seed <= 20000)
         result = history_run(&plan);

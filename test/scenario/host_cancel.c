@@ -1,5 +1,5 @@
 /* A host that cancels its threads. */
-#include "client/fixture.h"
+#include "support/fixture.h"
 
 #include <fcntl.h>
 

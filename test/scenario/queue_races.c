@@ -1,6 +1,7 @@
 /* Queues on real threads. */
-#include "client/fixture.h"
-#include "client/store.h"
+#include "runtime/private.h"
+#include "store/store.h"
+#include "support/fixture.h"
 #include "support/shortage.h"
 
 #include <stdatomic.h>
@@ -225,15 +226,16 @@ TEST(a_redrive_larger_than_the_topics_cap_goes_through_as_workers_make_room)
     OK(libmq_close(store, ERR));
 }
 
-static uint32_t count_chore_threads(struct libmq_store *store)
+static uint32_t count_background_threads(struct libmq_store *store)
 {
-    lmq_lock(&store->engine);
-    const uint32_t count = store->engine.chore_thread_count;
-    lmq_unlock(&store->engine);
+    lmq_lock(lmq_store_runtime(store));
+    const uint32_t count = lmq_store_runtime(store)->thread_count;
+    lmq_unlock(lmq_store_runtime(store));
     return count;
 }
 
-/* The store has no thread for its chores, or one. Its journal rolls and is compacted many times. */
+/* The store has no thread for its background tasks, or one. Its journal rolls and is compacted many
+ * times. */
 LOOP_TEST(jobs_and_dead_letters_flow_when_no_thread_can_be_started, 2)
 {
     const int jobs = 8000;
@@ -260,7 +262,7 @@ LOOP_TEST(jobs_and_dead_letters_flow_when_no_thread_can_be_started, 2)
     struct libmq_consumer *consumer = open_subscriber(store, NULL, "dead");
     for (int i = 0; i < jobs / 100; i++)
         OK(libmq_poll(consumer, LIBMQ_FOREVER, &letter, ERR));
-    ck_assert_uint_le(count_chore_threads(store), (unsigned)_i);
+    ck_assert_uint_le(count_background_threads(store), (unsigned)_i);
     OK(libmq_consumer_close(consumer, ERR));
     OK(libmq_worker_close(worker, ERR));
     OK(libmq_close(store, ERR));

@@ -1,6 +1,6 @@
 #include "sim/labour.h"
 
-#include "queue/board.h"
+#include "queue/private.h"
 #include "support/query.h"
 
 #include <inttypes.h>
@@ -169,10 +169,10 @@ static void check_duty(struct labour *l, enum labour_queue queue, size_t number,
 /* Jobs that have expired behind others are counted, but no call shows them. */
 static int64_t count_hidden(const struct labour *l, enum labour_queue queue)
 {
-    struct lmq_board *board;
+    struct lmq_queue *found;
     int64_t count;
-    OK(lmq_board_enter(l->workload->store, labour_queues[queue], &board, ERR));
-    OK(lmq_board_leave(board, lmq_board_count_expired(board, &count, ERR)));
+    OK(lmq_queue_enter(l->workload->store, labour_queues[queue], &found, ERR));
+    OK(lmq_queue_leave(found, lmq_queue_count_expired(found, &count, ERR)));
     return count;
 }
 

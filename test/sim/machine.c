@@ -1,6 +1,6 @@
 /* The machine: its processes, their deaths, and the faults that strike their calls. */
 #include "base/checksum.h"
-#include "client/store.h"
+#include "queue/queue.h"
 #include "sim/process.h"
 #include "support/test.h"
 
@@ -32,8 +32,9 @@ int sim_open_path(struct sim *sim, const char *path, const struct libmq_store_op
                   struct libmq_store **store, struct libmq_error *err)
 {
     const bool writes = !options || options->mode != LIBMQ_OPEN_READ_ONLY;
-    return lmq_store_open(&(struct lmq_opening){sim_io(sim, writes), true, lmq_catalogue_read},
-                          path, options, store, err);
+    return lmq_store_open(
+        &(struct lmq_opening){sim_io(sim, writes), true, lmq_catalogue_read, &lmq_queue_hooks},
+        path, options, store, err);
 }
 
 int sim_open(struct sim *sim, const struct libmq_store_options *options, struct libmq_store **store,
@@ -67,24 +68,24 @@ void sim_cut_power(struct sim *sim)
 
 bool sim_is_dead(const struct libmq_store *store)
 {
-    return ((const struct sim_process *)store->engine.io)->dead;
+    return ((const struct sim_process *)lmq_store_io(store))->dead;
 }
 
 void sim_step(struct libmq_store *store)
 {
-    lmq_lock(&store->engine);
-    lmq_engine_step(&store->engine, 0);
-    lmq_unlock(&store->engine);
+    lmq_lock(lmq_store_runtime(store));
+    lmq_runtime_step(lmq_store_runtime(store), 0);
+    lmq_unlock(lmq_store_runtime(store));
 }
 
 void sim_run(struct libmq_store *store, int64_t ms)
 {
-    struct lmq_engine *engine = &store->engine;
-    const int64_t deadline = lmq_engine_deadline(engine, ms);
-    lmq_lock(engine);
-    while (lmq_engine_wait(engine, &engine->quiet, deadline))
+    struct lmq_runtime *runtime = lmq_store_runtime(store);
+    const int64_t deadline = lmq_deadline(runtime, ms);
+    lmq_lock(runtime);
+    while (lmq_wait_for_progress(runtime, deadline))
         continue;
-    lmq_unlock(engine);
+    lmq_unlock(runtime);
 }
 
 static int spring(struct sim_process *process, struct sim_trap *trap, enum sim_call call,

@@ -1,7 +1,7 @@
 #include "sim/scene.h"
 
 #include "base/checksum.h"
-#include "log/segment.h"
+#include "store/store.h"
 #include "support/shortage.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "stored/recipes.h"
 
 #include "admin/admin.h"
-#include "log/segment.h"
+#include "store/store.h"
 #include "support/query.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "support/host.h"
 
-#include "client/store.h"
+#include "store/store.h"
 
 #include <glob.h>
 #include <linux/filter.h>
@@ -25,11 +25,9 @@ void join_thread(pthread_t thread)
 
 static size_t count_sleepers(struct libmq_store *store)
 {
-    size_t count = 0;
-    lmq_lock(&store->engine);
-    for (const struct lmq_link *link = store->engine.sleepers.first; link; link = link->next)
-        count++;
-    lmq_unlock(&store->engine);
+    lmq_lock(lmq_store_runtime(store));
+    const size_t count = lmq_runtime_sleepers(lmq_store_runtime(store));
+    lmq_unlock(lmq_store_runtime(store));
     return count;
 }
 

@@ -1,6 +1,6 @@
 #include "support/rig.h"
 
-#include "client/store.h"
+#include "queue/queue.h"
 #include "support/host.h"
 
 static struct lmq_io real_io;
@@ -51,8 +51,8 @@ struct libmq_store *rig_open(const struct libmq_store_options *options)
     io->open_queue = rigged_open_queue;
     io->date = rigged_date;
     io->uptime = rigged_uptime;
-    OK(lmq_store_open(&(struct lmq_opening){io, false, lmq_catalogue_read}, "store", options,
-                      &store, ERR));
+    OK(lmq_store_open(&(struct lmq_opening){io, false, lmq_catalogue_read, &lmq_queue_hooks},
+                      "store", options, &store, ERR));
     return store;
 }
 

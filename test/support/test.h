@@ -1,5 +1,5 @@
 /* Declaring tests. Each runs in a process of its own, inside a new, empty directory. A file's tests
- * form a suite that is named after it, such as "client/producer". */
+ * form a suite that is named after it, such as "producer/acks". */
 #ifndef TEST_SUPPORT_TEST_H
 #define TEST_SUPPORT_TEST_H
 

@@ -1,6 +1,6 @@
-#include "topic/partitioner.h"
 #include "base/bytes.h"
 #include "support/store.h"
+#include "topic/topic.h"
 
 #include <stdio.h>
 

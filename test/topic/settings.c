@@ -1,8 +1,8 @@
-#include "topic/settings.h"
 #include "base/bytes.h"
 #include "support/random.h"
 #include "support/store.h"
 #include "topic/quantity.h"
+#include "topic/topic.h"
 
 TEST(topic_names_follow_kafkas_rule)
 {

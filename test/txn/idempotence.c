@@ -1,6 +1,6 @@
 #include "txn/stage.h"
 
-#include "log/ledger.h"
+#include "store/store.h"
 
 #include <errno.h>
 
@@ -110,7 +110,7 @@ TEST(compaction_does_not_make_a_partition_forget)
 
 TEST(a_partition_remembers_a_bounded_number_of_producers_and_always_the_latest)
 {
-    const int64_t count = INT64_C(5) * LMQ_KEPT_SOURCES;
+    const int64_t count = INT64_C(5) * LMQ_KEPT_PRODUCERS;
     struct libmq_store *store = scene_start(&sim, 1, NULL);
     struct libmq_producer *producer = open_producer(store);
     for (int64_t id = 0; id < count; id++) {
@@ -120,10 +120,10 @@ TEST(a_partition_remembers_a_bounded_number_of_producers_and_always_the_latest)
     }
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_close(store, ERR));
-    ck_assert_uint_lt(file_bytes(&sim, "t-0/ledger")->size, (size_t)20 * LMQ_KEPT_SOURCES);
+    ck_assert_uint_lt(file_bytes(&sim, "t-0/ledger")->size, (size_t)20 * LMQ_KEPT_PRODUCERS);
 
     store = scene_open(&sim);
-    for (int64_t id = count - LMQ_KEPT_SOURCES; id < count; id++)
+    for (int64_t id = count - LMQ_KEPT_PRODUCERS; id < count; id++)
         REQUIRE(offer(store, STAMP(id, 0, 0), "a") == id);
     ck_assert_int_eq(offer(store, STAMP(0, 0, 1), "b"), LIBMQ_ENOTFOUND);
     scene_end(&sim, store);

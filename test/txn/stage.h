@@ -3,7 +3,7 @@
 #ifndef TEST_TXN_STAGE_H
 #define TEST_TXN_STAGE_H
 
-#include "client/fixture.h"
+#include "support/fixture.h"
 #include "format/batch.h"
 #include "sim/scene.h"
 

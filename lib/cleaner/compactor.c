@@ -1,0 +1,183 @@
+/* A pass rereads all that is compacted already, so one is made only when at least as much is new.
+ * That keeps the work in step with what is produced, and the log within twice what it must hold. */
+#include "cleaner/private.h"
+
+/* Less than this is not worth finishing a segment for. */
+#define LEAST_ROLL_BYTES (4 * LMQ_MIB)
+#define CONTESTED_DELAY_MS 2
+
+/* The finished segments of a log, up to its first unfinished transaction or job. */
+struct backlog {
+    int64_t clean_bytes;
+    int64_t bytes;
+    int64_t first_append_ms;
+};
+
+struct lmq_compactor *lmq_compactor_of(const struct lmq_log *log)
+{
+    return &lmq_cleaning_of(log)->cleaner->compactors[lmq_log_is_journal(log)];
+}
+
+LMQ_LOCKED static struct backlog measure(const struct lmq_log *log)
+{
+    struct backlog backlog = {0};
+    for (size_t i = lmq_files_number_of(lmq_log_files(log), lmq_log_cleanable_end(log)); i-- > 0;) {
+        const struct lmq_summary *summary = lmq_files_summary(lmq_log_files(log), i);
+        const bool is_dirty =
+            summary->end.offset >
+            LMQ_MAX(lmq_files_cleanup(lmq_log_files(log))->compacted_end, lmq_log_start(log));
+        *(is_dirty ? &backlog.bytes : &backlog.clean_bytes) += summary->end.position;
+        backlog.first_append_ms = is_dirty ? summary->first_append_ms : backlog.first_append_ms;
+    }
+    return backlog;
+}
+
+LMQ_LOCKED static bool has_ripe_tombstones(struct lmq_log *log)
+{
+    return lmq_files_cleanup(lmq_log_files(log))->tombstones_end > 0 && lmq_log_may_purge(log) &&
+           lmq_cleaner_has_passed(log, lmq_files_cleanup(lmq_log_files(log))->tombstones_ms,
+                                  lmq_log_settings(log)->grace_ms);
+}
+
+LMQ_LOCKED static bool is_worth_a_pass(struct lmq_log *log, const struct backlog *backlog)
+{
+    return has_ripe_tombstones(log) ||
+           (backlog->bytes > 0 &&
+            (backlog->bytes >= backlog->clean_bytes || lmq_usage_is_near_cap(lmq_log_usage(log)) ||
+             lmq_cleaner_has_passed(log, backlog->first_append_ms,
+                                    lmq_log_settings(log)->segment_ms)));
+}
+
+LMQ_LOCKED static void post(struct lmq_compactor *compactor, int64_t delay_ms)
+{
+    const bool has_work =
+        compactor->log ? compactor->pass != NULL : compactor->queue.first && !compactor->callers;
+    if (has_work && compactor->cleaner->running)
+        lmq_task_post_background(compactor->cleaner->runtime, &compactor->task, delay_ms);
+}
+
+void lmq_compactor_consider(struct lmq_log *log)
+{
+    struct lmq_compactor *compactor = lmq_compactor_of(log);
+    const struct backlog backlog = measure(log);
+    const struct lmq_summary *last = lmq_files_written(lmq_log_files(log));
+    if (lmq_cleaning_of(log)->dirty.list || compactor->log == log ||
+        lmq_cleaning_of(log)->is_unreadable || lmq_log_has_unknown_holds(log))
+        return;
+    if (!lmq_files_last_is_pending(lmq_log_files(log)) && is_worth_a_pass(log, &backlog)) {
+        lmq_list_push(&compactor->queue, &lmq_cleaning_of(log)->dirty);
+        post(compactor, 0);
+    } else if (last->end.position > 0 && !lmq_log_is_journal(log) &&
+               (lmq_usage_is_at_cap(lmq_log_usage(log)) ||
+                backlog.bytes + last->end.position >=
+                    LMQ_MAX(backlog.clean_bytes, LEAST_ROLL_BYTES) ||
+                lmq_cleaner_has_passed(log, last->first_append_ms,
+                                       lmq_log_settings(log)->segment_ms))) {
+        lmq_writer_ask_roll(log);
+    }
+}
+
+LMQ_LOCKED static void leave(struct lmq_compactor *compactor)
+{
+    struct lmq_log *log = compactor->log;
+    compactor->log = NULL;
+    lmq_signal_progress(compactor->cleaner->runtime);
+    lmq_cleaner_call(log, 0);
+    post(compactor, 0);
+}
+
+/* The log lasts until its pass ends, since lmq_compactor_abandon() waits for that. */
+LMQ_MAY_UNLOCK static void end_pass(struct lmq_compactor *compactor)
+{
+    struct lmq_pass *pass = compactor->pass;
+    compactor->pass = NULL;
+    lmq_pass_end(pass);
+    leave(compactor);
+}
+
+LMQ_MAY_UNLOCK static void run(struct lmq_task *task)
+{
+    struct lmq_compactor *compactor = LMQ_OWNER(task, struct lmq_compactor, task);
+    struct libmq_error failure;
+    int rc = 0;
+    if (task->runs > 1 || (compactor->log ? !compactor->pass : compactor->callers > 0))
+        return;
+    if (!compactor->log) {
+        if (!compactor->queue.first)
+            return;
+        compactor->log = LMQ_LIST_POP(&compactor->queue, struct lmq_cleaning, dirty)->log;
+        rc = lmq_pass_begin(compactor->log, LMQ_PASS_KEYS, &compactor->pass, &failure);
+    }
+    struct lmq_log *log = compactor->log;
+    if (rc == 0 && ((rc = lmq_pass_step(compactor->pass, &failure)) == 1 || rc == LIBMQ_EAGAIN)) {
+        post(compactor, rc == 1 ? 0 : CONTESTED_DELAY_MS);
+        return;
+    }
+    /* Trying again would only find the same bytes. The journal's next pass steps over them. */
+    lmq_cleaning_of(log)->is_unreadable =
+        (rc == LIBMQ_ECORRUPT && !lmq_log_is_journal(log)) || rc == LIBMQ_EUNSUPPORTED;
+    if (rc != 0)
+        lmq_cleaner_back_off(log, &failure);
+    end_pass(compactor);
+}
+
+LMQ_LOCKED static bool needs_pass(struct lmq_log *log, int64_t offset)
+{
+    const struct backlog backlog = measure(log);
+    if (!lmq_log_settings(log)->compacts)
+        return false;
+    if (offset == 0)
+        return !lmq_cleaning_of(log)->is_unreadable && is_worth_a_pass(log, &backlog);
+    return (backlog.bytes > 0 && lmq_files_cleanup(lmq_log_files(log))->compacted_end < offset) ||
+           has_ripe_tombstones(log);
+}
+
+int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err)
+{
+    struct lmq_compactor *compactor = lmq_compactor_of(log);
+    compactor->callers++;
+    while (compactor->log)
+        lmq_wait_for_progress(lmq_log_runtime(log), LMQ_NEVER);
+    compactor->callers--;
+    compactor->log = log;
+    lmq_list_remove(&lmq_cleaning_of(log)->dirty);
+    int rc = 0;
+    /* Under a steady load there are always more tombstones, so the last pass is one too many. */
+    for (int spare = 2; rc == 0 && spare > 0 && !lmq_log_problem(log) && needs_pass(log, offset);
+         spare -= lmq_files_cleanup(lmq_log_files(log))->compacted_end >= offset)
+        rc = lmq_pass_run(log, LMQ_PASS_KEYS, err);
+    leave(compactor);
+    return rc == 0 && lmq_log_problem(log) ? lmq_log_fail(log, err) : rc;
+}
+
+void lmq_journal_keep_up(const struct lmq_journal *journal)
+{
+    struct lmq_log *log = lmq_journal_log(journal);
+    struct libmq_error failure;
+    if (lmq_log_problem(log) || !lmq_cleaning_of(log)->cleaner->running)
+        return;
+    const struct backlog backlog = measure(log);
+    const int64_t allowed = lmq_usage_is_near_cap(lmq_log_usage(log)) ? 0 : backlog.clean_bytes;
+    if (backlog.bytes > allowed + lmq_log_settings(log)->segment_bytes &&
+        lmq_cleaning_of(log)->resting_until_ns <= lmq_now_ns(lmq_log_runtime(log)) &&
+        lmq_log_compact(log, 0, &failure) != 0)
+        lmq_cleaner_back_off(log, &failure);
+}
+
+void lmq_compactor_abandon(struct lmq_compactor *compactor, const struct lmq_log *log)
+{
+    struct lmq_runtime *runtime = compactor->cleaner->runtime;
+    if (!log)
+        lmq_task_cancel(runtime, &compactor->task);
+    while (compactor->log && (!log || compactor->log == log)) {
+        if (compactor->pass && compactor->task.runs == 0)
+            end_pass(compactor);
+        else
+            lmq_wait_for_progress(runtime, LMQ_NEVER);
+    }
+}
+
+void lmq_compactor_init(struct lmq_compactor *compactor, struct lmq_cleaner *cleaner)
+{
+    *compactor = (struct lmq_compactor){.task.run = run, .cleaner = cleaner};
+}

@@ -1,0 +1,145 @@
+/*   schedule.c    which log is looked at, and when      compactor.c   which log is compacted, and
+ * when retention.c   what goes from a log's start          drop.c        dropping the oldest for
+ * room keymap.c      the latest offset of each key         calls.c       cleaning that a call waits
+ * for pass.c        one pass of compaction                cleaner.c     life cycle, and each look
+ */
+#ifndef LMQ_CLEANER_PRIVATE_H
+#define LMQ_CLEANER_PRIVATE_H
+
+#include "cleaner/cleaner.h"
+
+struct lmq_pass;
+
+/* Makes one pass at a time. */
+struct lmq_compactor {
+    struct lmq_task task;
+    struct lmq_cleaner *cleaner;
+    struct lmq_list queue LMQ_GUARDED;
+    struct lmq_log *log LMQ_GUARDED;   /* that it is compacting, or NULL */
+    struct lmq_pass *pass LMQ_GUARDED; /* NULL while a call has taken over */
+    uint32_t callers LMQ_GUARDED;      /* who wait to take over */
+};
+
+struct lmq_cleaner {
+    struct lmq_runtime *runtime;
+    struct lmq_space *space;
+    struct lmq_disk *disk;
+    const struct lmq_journal *journal;
+    struct lmq_cleaner_listener *listener;
+    struct lmq_committer_listener committer_listener;
+    struct lmq_space_listener space_listener;
+
+    bool running LMQ_GUARDED;
+    struct lmq_list logs LMQ_GUARDED;  /* those with a policy */
+    struct lmq_list due LMQ_GUARDED;   /* of those, the ones to look at now, */
+    struct lmq_list timed LMQ_GUARDED; /* and later */
+    bool may_be_full LMQ_GUARDED;      /* so it should look for something to drop */
+    bool disk_is_full LMQ_GUARDED;     /* a write waits for one segment to be dropped */
+    struct lmq_task sweep;
+    struct lmq_task alarm;
+
+    /* The second is for the journal, which must not wait for a large topic. */
+    struct lmq_compactor compactors[2];
+};
+
+/* The cleaner's state for one log. */
+struct lmq_cleaning {
+    struct lmq_log_listener listener;
+    struct lmq_cleaner *cleaner;
+    struct lmq_log *log;
+
+    struct lmq_link member; /* on the cleaner's `logs` */
+    struct lmq_link look;   /* on `due` or `timed` */
+    struct lmq_link dirty;  /* on a compactor's queue */
+    int64_t look_at_ns LMQ_GUARDED;
+    int64_t resting_until_ns LMQ_GUARDED; /* after a failure */
+    uint32_t passes LMQ_GUARDED;          /* that have begun and not ended */
+    bool is_claimed LMQ_GUARDED;
+    bool is_contested LMQ_GUARDED;  /* another thread wants the claim */
+    bool is_unreadable LMQ_GUARDED; /* to compaction */
+};
+
+static inline struct lmq_cleaning *lmq_cleaning_of(const struct lmq_log *log)
+{
+    return LMQ_OWNER(lmq_log_listener(log, LMQ_LOG_CLEANER), struct lmq_cleaning, listener);
+}
+
+/* ---- schedule.c ---- */
+
+/* Posts the sweep, if it has anything to do. */
+LMQ_LOCKED void lmq_cleaner_post_sweep(struct lmq_cleaner *cleaner);
+
+/* The alarm's task, which makes timed logs due. */
+LMQ_LOCKED void lmq_cleaner_ring(struct lmq_task *task);
+
+/* Whether `period_ms` has passed since `ms`. If not, the log is looked at when it has. */
+LMQ_LOCKED bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms);
+
+/* Says what failed, and leaves the log alone for a while. */
+LMQ_LOCKED void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure);
+
+/* Whoever changes a log's start or its finished segments must have its claim. A thread that fails
+ * to claim it is next, if it tries again when progress is signalled. */
+LMQ_LOCKED bool lmq_log_claim(struct lmq_log *log);
+LMQ_LOCKED void lmq_log_release(struct lmq_log *log);
+
+/* ---- retention.c. These need the claim. ---- */
+
+/* Removes what the log's retention has ended, asks for a roll if that frees more, and says when to
+ * look again. `exactly` keeps to retention.bytes by the batch, and not by the segment. */
+LMQ_MAY_UNLOCK int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err);
+
+/* Moves the start up to `offset`, which is synced, and deletes the segments wholly before it. */
+LMQ_MAY_UNLOCK int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
+                                   struct libmq_error *err);
+
+/* ---- pass.c ---- */
+
+enum lmq_pass_kind {
+    LMQ_PASS_KEYS,
+    LMQ_PASS_HEAD /* only rewrites the first segment, without what is before the start */
+};
+
+LMQ_LOCKED int lmq_pass_begin(struct lmq_log *log, enum lmq_pass_kind kind, struct lmq_pass **pass,
+                              struct libmq_error *err);
+
+/* Returns 1 if there is more to do, LIBMQ_EAGAIN if another thread has the claim, or 0 at its end.
+ * The end comes at once if the topic is no longer compacted. */
+LMQ_MAY_UNLOCK int lmq_pass_step(struct lmq_pass *pass, struct libmq_error *err);
+
+/* Accepts NULL, and a pass that is unfinished. */
+LMQ_MAY_UNLOCK void lmq_pass_end(struct lmq_pass *pass);
+
+/* All three. */
+LMQ_MAY_UNLOCK int lmq_pass_run(struct lmq_log *log, enum lmq_pass_kind kind,
+                                struct libmq_error *err);
+
+/* A tombstone must stay while older records of its key may, as they do in a damaged journal. */
+LMQ_LOCKED bool lmq_log_may_purge(const struct lmq_log *log);
+
+/* ---- compactor.c ---- */
+
+void lmq_compactor_init(struct lmq_compactor *compactor, struct lmq_cleaner *cleaner);
+struct lmq_compactor *lmq_compactor_of(const struct lmq_log *log);
+
+/* Queues a log that is worth compacting, or has it looked at again when it may be. */
+LMQ_LOCKED void lmq_compactor_consider(struct lmq_log *log);
+
+/* Compacts up to `offset`, on the caller's thread. With 0, it does so only if that is worth it. */
+LMQ_MAY_UNLOCK int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err);
+
+/* Gives up its work on one log, or with NULL on any. */
+LMQ_MAY_UNLOCK void lmq_compactor_abandon(struct lmq_compactor *compactor,
+                                          const struct lmq_log *log);
+
+/* ---- drop.c ---- */
+
+/* Whether any segment may be dropped; and how many bytes of this account could be. */
+LMQ_LOCKED bool lmq_cleaner_can_drop(const struct lmq_cleaner *cleaner);
+LMQ_LOCKED int64_t lmq_cleaner_droppable(const struct lmq_cleaner *cleaner,
+                                         const struct lmq_account *account);
+
+/* Drops one segment, if a cap is near or the disk is full. */
+LMQ_MAY_UNLOCK void lmq_cleaner_drop_oldest(struct lmq_cleaner *cleaner);
+
+#endif

@@ -1,0 +1,167 @@
+/* Removing records from a log's start. */
+#include "cleaner/private.h"
+#include "format/decoder.h"
+
+static int64_t count_in_batch(const uint8_t *data, const struct lmq_batch *batch, int64_t from,
+                              int64_t to)
+{
+    if (batch->base_offset >= from && batch->end_offset <= to)
+        return batch->count;
+    struct lmq_decoder decoder = {0};
+    struct libmq_message message;
+    int64_t count = 0;
+    lmq_decoder_start(&decoder, data, batch->size, from);
+    for (; lmq_decoder_next(&decoder, &message) == LMQ_DECODED_MESSAGE && message.offset < to;
+         count++)
+        lmq_decoder_forget(&decoder);
+    lmq_decoder_free(&decoder);
+    return count;
+}
+
+/* Counts the records from the start up to `to`. Only below `sparse_end` can an offset have none.
+ * Damaged records still count as held, so they count here. */
+LMQ_MAY_UNLOCK static int count_records(struct lmq_log *log, int64_t to, int64_t sparse_end,
+                                        int64_t *count, struct libmq_error *err)
+{
+    struct lmq_buffer window = {0};
+    struct lmq_place place = {0};
+    struct libmq_error failure;
+    int64_t at = lmq_log_start(log);
+    int rc = 0;
+    *count = 0;
+    lmq_unlock(lmq_log_runtime(log));
+    while (rc == 0 && at < LMQ_MIN(to, sparse_end)) {
+        struct lmq_run run;
+        struct lmq_batch batch;
+        if ((rc = lmq_log_read(log, LIBMQ_READ_UNCOMMITTED, at, &place, &window, &run, &failure)) ==
+            LIBMQ_ECORRUPT) {
+            const int64_t end = LMQ_MIN(LMQ_MAX(failure.end_offset, at + 1), to);
+            *count += end - at;
+            at = end;
+            rc = 0;
+        }
+        for (size_t i = 0; i < run.size && at < to && lmq_batch_parse(run.data + i, &batch);
+             i += batch.size) {
+            *count += count_in_batch(run.data + i, &batch, at, to);
+            at = batch.end_offset;
+        }
+    }
+    *count += LMQ_MAX(to - at, 0);
+    lmq_buffer_free(&window);
+    lmq_lock(lmq_log_runtime(log));
+    return rc == 0 ? 0 : lmq_error_copy(err, &failure);
+}
+
+int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
+                    struct libmq_error *err)
+{
+    struct lmq_change change = lmq_files_no_change(lmq_log_files(log));
+    change.start = LMQ_MAX(change.start, offset);
+    change.first = change.end = 0;
+    while (change.end + 1 < lmq_files_count(lmq_log_files(log)) &&
+           lmq_files_summary(lmq_log_files(log), change.end + 1)->base <= change.start)
+        change.end++;
+    const bool moves = change.start > lmq_log_start(log) || change.end > 0;
+    if (!moves && !lmq_files_have_undeleted(lmq_log_files(log)))
+        return 0;
+
+    if (change.start > lmq_log_start(log))
+        change.cleanup.idle_head =
+            LMQ_MAX(change.start - lmq_log_records_end(log, LIBMQ_READ_COMMITTED), 0);
+
+    /* Records that only the counts know of, after a manifest was lost, go too. */
+    const int64_t held = lmq_log_records(log);
+    const int64_t least = held - lmq_log_records_from(log, change.start);
+    int64_t count;
+    int rc = count_records(log, change.start, change.cleanup.sparse_end, &count, err);
+    change.cleanup.removed[cause] += LMQ_MIN(LMQ_MAX(count, least), held);
+    lmq_unlock(lmq_log_runtime(log));
+    if (rc == 0)
+        rc = moves ? lmq_files_revise(lmq_log_files(log), &change, err)
+                   : lmq_files_finish_revision(lmq_log_files(log), err);
+    lmq_lock(lmq_log_runtime(log));
+    lmq_cleaning_of(log)->is_unreadable = lmq_cleaning_of(log)->is_unreadable && change.end == 0;
+    return rc;
+}
+
+int lmq_log_write_off(struct lmq_log *log, struct libmq_error *err)
+{
+    struct lmq_change change = lmq_files_no_change(lmq_log_files(log));
+    const int64_t end = lmq_log_high_watermark(log);
+    int64_t count;
+    change.cleanup.sparse_end = end;
+    int rc = count_records(log, end, end, &count, err);
+    change.cleanup.removed[LMQ_TRIMMED] += LMQ_MAX(lmq_log_records(log) - count, 0);
+    lmq_unlock(lmq_log_runtime(log));
+    if (rc == 0)
+        rc = lmq_files_revise(lmq_log_files(log), &change, err);
+    lmq_lock(lmq_log_runtime(log));
+    return rc;
+}
+
+/* The offset that a segment's records are all before. */
+static int64_t end_of(const struct lmq_log *log, size_t number)
+{
+    return number + 1 < lmq_files_count(lmq_log_files(log))
+               ? lmq_files_summary(lmq_log_files(log), number + 1)->base
+               : lmq_files_summary(lmq_log_files(log), number)->end.offset;
+}
+
+LMQ_LOCKED static int64_t expired_by_age(struct lmq_log *log)
+{
+    int64_t offset = 0;
+    for (size_t i = 0;
+         lmq_log_settings(log)->retention_ms && i < lmq_files_count(lmq_log_files(log)); i++) {
+        const struct lmq_summary *summary = lmq_files_summary(lmq_log_files(log), i);
+        if (summary->end.position > 0 &&
+            !lmq_cleaner_has_passed(log, summary->last_append_ms,
+                                    lmq_log_settings(log)->retention_ms))
+            break;
+        offset = end_of(log, i);
+    }
+    return offset;
+}
+
+/* Also gives the bytes that are too many in the first segment that stays. */
+LMQ_LOCKED static int64_t expired_by_size(const struct lmq_log *log, int64_t *excess)
+{
+    size_t kept = 0;
+    *excess = lmq_log_settings(log)->retention_bytes
+                  ? lmq_log_bytes(log) - lmq_log_settings(log)->retention_bytes
+                  : 0;
+    for (; *excess > 0 && kept + 1 < lmq_files_count(lmq_log_files(log)) &&
+           lmq_segment_end(lmq_files_segment(lmq_log_files(log), kept)).position <= *excess;
+         kept++)
+        *excess -= lmq_segment_end(lmq_files_segment(lmq_log_files(log), kept)).position;
+    return lmq_files_summary(lmq_log_files(log), kept)->base;
+}
+
+int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err)
+{
+    int64_t excess;
+    int64_t offset = expired_by_size(log, &excess);
+    int rc = exactly && excess > 0 ? lmq_log_find_position(log, excess, &offset, err) : 0;
+    const int64_t by_age = expired_by_age(log);
+    struct lmq_cleaner_listener *listener = lmq_cleaning_of(log)->cleaner->listener;
+    const int64_t by_commits =
+        lmq_log_settings(log)->until_committed ? listener->committed(listener, log) : 0;
+    offset = LMQ_MAX(LMQ_MAX(offset, lmq_log_start(log)), LMQ_MAX(by_age, by_commits));
+    const int64_t compactable_end =
+        lmq_log_settings(log)->compacts ? lmq_files_written(lmq_log_files(log))->base : 0;
+    lmq_log_press_holds(log,
+                        LMQ_MIN(LMQ_MAX(offset, compactable_end), lmq_log_high_watermark(log)));
+    offset = LMQ_MIN(offset, lmq_log_cleanable_end(log));
+    if (rc != 0)
+        return rc;
+
+    /* A start past the synced end would hide the records that take those offsets after a power
+     * cut. */
+    if (!lmq_files_last_is_pending(lmq_log_files(log)))
+        rc = lmq_log_advance(log, LMQ_MIN(offset, lmq_log_safe_end(log)), LMQ_EXPIRED, err);
+    const struct lmq_summary *last = lmq_files_written(lmq_log_files(log));
+    if (rc == 0 && (lmq_files_last_is_pending(lmq_log_files(log))
+                        ? offset > lmq_log_start(log) || lmq_log_settings(log)->compacts
+                        : last->end.position > 0 && offset >= last->end.offset))
+        lmq_writer_ask_roll(log);
+    return rc;
+}

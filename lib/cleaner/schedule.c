@@ -1,0 +1,130 @@
+/* When the cleaner looks at each log, and what it must leave alone. */
+#include "cleaner/private.h"
+
+/* Each alarm walks all the timed logs, so alarms are at least this far apart. */
+#define ALARM_GAP_MS 20
+/* A consumer that commits every record must not cost a manifest for each. */
+#define AFTER_COMMIT_MS 1000
+
+void lmq_cleaner_post_sweep(struct lmq_cleaner *cleaner)
+{
+    if (cleaner->running && (cleaner->due.first || cleaner->may_be_full))
+        lmq_task_post_background(cleaner->runtime, &cleaner->sweep, 0);
+}
+
+LMQ_LOCKED static void set_alarm(struct lmq_cleaner *cleaner, int64_t due_ns)
+{
+    struct lmq_task *alarm = &cleaner->alarm;
+    if (lmq_task_is_posted(alarm) && alarm->due_ns <= due_ns + ALARM_GAP_MS * LMQ_NS_PER_MS)
+        return;
+    lmq_task_withdraw(alarm);
+    const int64_t delay_ms = (due_ns - lmq_now_ns(cleaner->runtime)) / LMQ_NS_PER_MS + 1;
+    lmq_task_post_background(cleaner->runtime, alarm, LMQ_MAX(delay_ms, ALARM_GAP_MS));
+}
+
+void lmq_cleaner_call(struct lmq_log *log, int64_t delay_ms)
+{
+    struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
+    struct lmq_cleaner *cleaner = cleaning->cleaner;
+    if (!cleaning->member.list || !cleaner->running || cleaning->look.list == &cleaner->due)
+        return;
+    const int64_t now = lmq_now_ns(cleaner->runtime);
+    const int64_t wanted = lmq_deadline(cleaner->runtime, LMQ_MAX(delay_ms, 0));
+    const int64_t at = LMQ_MAX(wanted, cleaning->resting_until_ns);
+    if (at == LMQ_NEVER || (cleaning->look.list && cleaning->look_at_ns <= at))
+        return;
+    cleaning->look_at_ns = at;
+    lmq_list_remove(&cleaning->look);
+    lmq_list_push(at <= now ? &cleaner->due : &cleaner->timed, &cleaning->look);
+    if (at <= now)
+        lmq_cleaner_post_sweep(cleaner);
+    else
+        set_alarm(cleaner, at);
+}
+
+bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms)
+{
+    const int64_t left_ms = period_ms - LMQ_MAX(lmq_clock_now(lmq_log_runtime(log)) - ms, 0);
+    if (left_ms > 0)
+        lmq_cleaner_call(log, left_ms);
+    return left_ms <= 0;
+}
+
+void lmq_cleaner_ring(struct lmq_task *task)
+{
+    struct lmq_cleaner *cleaner = LMQ_OWNER(task, struct lmq_cleaner, alarm);
+    const int64_t now = lmq_now_ns(cleaner->runtime);
+    int64_t first = LMQ_NEVER;
+    for (struct lmq_link *link = cleaner->timed.first, *next; link; link = next) {
+        const int64_t at = LMQ_OWNER(link, struct lmq_cleaning, look)->look_at_ns;
+        next = link->next;
+        if (at <= now) {
+            lmq_list_remove(link);
+            lmq_list_push(&cleaner->due, link);
+        } else {
+            first = LMQ_MIN(first, at);
+        }
+    }
+    if (first != LMQ_NEVER)
+        set_alarm(cleaner, first);
+    lmq_cleaner_post_sweep(cleaner);
+}
+
+void lmq_cleaner_note_commit(struct lmq_log *log)
+{
+    if (lmq_log_settings(log)->until_committed)
+        lmq_cleaner_call(log, lmq_usage_is_near_cap(lmq_log_usage(log)) ? 0 : AFTER_COMMIT_MS);
+}
+
+void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure)
+{
+    struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
+    struct lmq_runtime *runtime = lmq_log_runtime(log);
+    if (lmq_log_problem(log))
+        return;
+    if (!lmq_runtime_is_closing(runtime))
+        lmq_notice(runtime, LIBMQ_LOG_WARNING, "cannot clean %s for now: %s", lmq_log_name(log),
+                   failure->message);
+    cleaning->resting_until_ns = lmq_deadline(runtime, LMQ_CLEANER_RETRY_MS);
+    lmq_list_remove(&cleaning->look);
+    lmq_cleaner_call(log, 0);
+    lmq_space_wake(cleaning->cleaner->space);
+}
+
+bool lmq_log_claim(struct lmq_log *log)
+{
+    struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
+    cleaning->is_contested = cleaning->is_claimed;
+    cleaning->is_claimed = true;
+    return !cleaning->is_contested;
+}
+
+void lmq_log_release(struct lmq_log *log)
+{
+    struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
+    cleaning->is_claimed = false;
+    lmq_signal_progress(lmq_log_runtime(log));
+    if (cleaning->is_contested)
+        lmq_cleaner_call(log, 0);
+}
+
+bool lmq_log_has_unknown_holds(const struct lmq_log *log)
+{
+    return lmq_log_files(log) && !lmq_log_is_journal(log) &&
+           lmq_journal_is_damaged(lmq_cleaning_of(log)->cleaner->journal);
+}
+
+int lmq_log_fail_unknown_holds(const struct lmq_log *log, struct libmq_error *err)
+{
+    lmq_error_set(err, LIBMQ_ECORRUPT, "%s: " LMQ_JOURNAL_DAMAGE, lmq_log_name(log));
+    return lmq_log_blame(log, LIBMQ_ECORRUPT, err);
+}
+
+int64_t lmq_log_cleanable_end(const struct lmq_log *log)
+{
+    if (lmq_log_has_unknown_holds(log))
+        return lmq_log_start(log);
+    const struct lmq_hold *hold = lmq_log_first_hold(log);
+    const int64_t end = lmq_log_removable_end(log);
+    return hold ? LMQ_MIN(end, LMQ_MAX(hold->offset, lmq_log_start(log))) : end;
+}

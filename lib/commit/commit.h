@@ -1,0 +1,286 @@
+/* The one way in which anything becomes durable.
+ *
+ * Records go through a partition buffer into their partition's log. Everything else goes into the
+ * journal, as one atomic write: offsets, the state of jobs, producers' names, and a transaction's
+ * outcome. Each append and each journal write is settled exactly once, by a callback. */
+#ifndef LMQ_COMMIT_COMMIT_H
+#define LMQ_COMMIT_COMMIT_H
+
+#include "format/marker.h"
+#include "partition/partition.h"
+
+#include <stdatomic.h>
+
+/* ---- The committer: what the writers of a store's logs share ---- */
+
+struct lmq_committer;
+
+/* Returns NULL if there is no memory. */
+struct lmq_committer *lmq_committer_new(struct lmq_disk *disk);
+void lmq_committer_free(struct lmq_committer *committer);
+
+struct lmq_disk *lmq_committer_disk(const struct lmq_committer *committer);
+
+/* How the cleaner works with it. */
+struct lmq_committer_listener {
+    /* A log has been made. Returns false if there is no memory. Called without the lock. */
+    bool (*log_made)(struct lmq_committer_listener *listener, struct lmq_log *log);
+    /* A roll that was asked for has ended. `failure` is NULL if it was made. */
+    void (*roll_ended)(struct lmq_committer_listener *listener, struct lmq_log *log,
+                       const struct libmq_error *failure);
+    /* A write has found the disk full. Returns whether some of it is about to be free. */
+    bool (*disk_full)(struct lmq_committer_listener *listener);
+};
+
+void lmq_committer_listen(struct lmq_committer *committer, struct lmq_committer_listener *listener);
+
+/* lmq_log_new(), for a log that can be written to. */
+struct lmq_log *lmq_committer_new_log(struct lmq_committer *committer,
+                                      const struct lmq_log_options *options);
+
+/* For a closing store: waits until every append is settled and every log is synced. */
+LMQ_MAY_UNLOCK void lmq_committer_drain(struct lmq_committer *committer);
+
+/* ---- Records ----
+ *
+ * A partition buffer is one producer's way into one log, and keeps its batches in order. The
+ * producer may leave a batch open, and add to it without the lock. The log's writer takes that
+ * batch when the disk is ready for it, so there is no linger time to tune.
+ *
+ * The producer embeds these two structs. It may read all of their fields, and sets only the first
+ * group of each. */
+
+struct lmq_partition_buffer;
+
+struct lmq_append {
+    struct lmq_builder batch; /* its buffer is given back once it is written */
+    size_t overhead;          /* the producer's memory for it, which counts while it is queued */
+    enum lmq_codec codec;     /* that it is yet to be compressed with */
+    bool durable;             /* it is acknowledged only once it is synced */
+    struct lmq_link link;     /* free for the producer's use once it is settled */
+
+    struct lmq_partition_buffer *buffer;
+    struct lmq_mark end; /* set once it is written */
+    uint32_t plain_size; /* before it was compressed, or 0 */
+    size_t charged;      /* to the memory budget, beside its buffer */
+    int64_t claim;       /* of disk space, until it is written */
+    struct lmq_producer_state
+        *state;              /* NULL unless the batch has a producer id; the rest go with it */
+    struct lmq_list retries; /* that wait for its outcome */
+    bool is_retry;
+    bool is_queued;
+    bool commits; /* if it is a marker */
+};
+
+struct lmq_partition_buffer {
+    struct lmq_log *log;
+    const int *veto; /* or NULL. While it is a LIBMQ_E* code, batches fail and are not queued */
+    /* Called with the lock. `failure` is NULL for an acknowledgement. */
+    void (*settled)(struct lmq_append *append, const struct libmq_error *failure);
+
+    _Atomic(struct lmq_append *) open;
+    struct lmq_link link;
+    size_t unsettled;
+    bool failed; /* so later batches fail too, and leave no hole in the producer's records */
+};
+
+/* What a batch of this size must claim of the disk. */
+LMQ_LOCKED int64_t lmq_partition_buffer_claim_for(const struct lmq_partition_buffer *buffer,
+                                                  size_t size);
+
+/* Gives `append` a buffer from the budget. Returns false if there is no memory. It must then be
+ * offered or enqueued with at least one record, or else cancelled. */
+LMQ_LOCKED bool lmq_append_start(struct lmq_append *append, struct lmq_partition_buffer *buffer,
+                                 size_t capacity, int64_t timestamp);
+
+/* Undoes its start. The caller must be holding off the store's close. */
+LMQ_LOCKED void lmq_append_cancel(struct lmq_append *append);
+
+/* Compresses a finished batch, if that is due. Whoever has the batch calls this without the lock.
+ */
+void lmq_append_compress(struct lmq_append *append);
+
+/* Ties an append to its producer's producer until it is settled. False if there is no memory. */
+LMQ_LOCKED bool lmq_append_attribute(struct lmq_append *append, int64_t producer_id);
+
+/* For an attributed batch that a client has numbered. Returns 0 if it comes next, and 1 if it is a
+ * retry. A retry is settled with its first copy, or at once, and must not be enqueued. */
+LMQ_LOCKED int lmq_append_check_sequence(struct lmq_append *append, struct libmq_error *err);
+
+/* Makes `append` its partition buffer's open batch. */
+void lmq_partition_buffer_offer(struct lmq_append *append);
+
+/* Queues a finished batch: one that was never offered, or was borrowed and not returned. */
+LMQ_LOCKED void lmq_partition_buffer_enqueue(struct lmq_append *append);
+
+/* Finishes and queues the open batch, if there is one. If it is borrowed, its return will fail. */
+LMQ_LOCKED void lmq_partition_buffer_collect(struct lmq_partition_buffer *buffer);
+
+/* Lets a partition buffer take batches again after one has failed. */
+LMQ_LOCKED void lmq_partition_buffer_resume(struct lmq_partition_buffer *buffer);
+
+/* Stands in `open` while the batch is borrowed. */
+#define LMQ_BORROWED(buffer) ((struct lmq_append *)(void *)(buffer))
+
+/* Takes the open batch, or NULL, to add to it. Only the partition buffer's producer may call this.
+ */
+static inline struct lmq_append *lmq_partition_buffer_borrow(struct lmq_partition_buffer *buffer)
+{
+    struct lmq_append *append =
+        atomic_exchange_explicit(&buffer->open, LMQ_BORROWED(buffer), memory_order_acquire);
+    if (!append)
+        atomic_store_explicit(&buffer->open, NULL, memory_order_relaxed);
+    return append;
+}
+
+/* False if the writer came for the batch meanwhile. The producer must then finish and enqueue it.
+ */
+static inline bool lmq_partition_buffer_return(struct lmq_partition_buffer *buffer,
+                                               struct lmq_append *append)
+{
+    struct lmq_append *expected = LMQ_BORROWED(buffer);
+    return atomic_compare_exchange_strong_explicit(&buffer->open, &expected, append,
+                                                   memory_order_release, memory_order_relaxed);
+}
+
+/* ---- A log's writer ---- */
+
+/* Has the I/O thread look at the log, if there is something for it to do. Call this or the next
+ * after offering or enqueuing. */
+LMQ_LOCKED void lmq_writer_kick(struct lmq_log *log);
+
+/* For a caller that is about to wait, with no time limit, for the partition buffer's batches. If
+ * the log is idle, the caller does the write and the sync itself, which saves three thread
+ * wake-ups. */
+LMQ_MAY_UNLOCK void lmq_writer_drive(struct lmq_partition_buffer *buffer);
+
+/* Whether any partition buffer has an open batch; and lmq_partition_buffer_collect() for each that
+ * has. */
+LMQ_LOCKED bool lmq_writer_has_open(const struct lmq_log *log);
+LMQ_LOCKED void lmq_writer_collect(struct lmq_log *log);
+
+/* Whether any batch is queued, or waits for a sync. */
+LMQ_LOCKED bool lmq_writer_is_busy(const struct lmq_log *log);
+
+/* A number for the sync that will most likely cover what is queued now. It suits lmq_waiter_wait().
+ */
+LMQ_LOCKED uint64_t lmq_writer_next_sync(const struct lmq_log *log);
+
+/* Has everything before `offset` synced, and waits for that. */
+LMQ_MAY_UNLOCK int lmq_writer_sync(struct lmq_log *log, int64_t offset, int64_t deadline,
+                                   struct libmq_error *err);
+
+/* lmq_wait_for_progress(), which then also ends at the log's next sync. */
+LMQ_MAY_UNLOCK bool lmq_writer_await_sync(struct lmq_log *log, int64_t deadline);
+
+/* Has the last segment finished, unless it is empty. The second says whether that is still to come,
+ * and the third also waits for it. */
+LMQ_LOCKED void lmq_writer_ask_roll(struct lmq_log *log);
+LMQ_LOCKED bool lmq_writer_is_rolling(const struct lmq_log *log);
+LMQ_MAY_UNLOCK int lmq_writer_roll(struct lmq_log *log, struct libmq_error *err);
+
+/* ---- A transaction's markers ---- */
+
+/* The caller embeds this struct, and sets only `done`, which is called with the lock. */
+struct lmq_marker_write {
+    void (*done)(struct lmq_marker_write *write, const struct libmq_error *failure);
+    struct lmq_partition_buffer buffer;
+    struct lmq_append append;
+};
+
+/* Starts to write and sync a marker for this producer and epoch. The log must have no problem.
+ * Returns false if there is no memory, and then `done` is never called. */
+LMQ_LOCKED bool lmq_marker_submit(struct lmq_marker_write *write, struct lmq_log *log,
+                                  struct lmq_producer_state *state, int16_t epoch,
+                                  struct lmq_marker marker);
+
+/* ---- The journal ----
+ *
+ * It is an ordinary compacted log, in which a key's last record holds. Commits, producers' names,
+ * transactions and queues share it, so one write can change them all at once. */
+
+#define LMQ_JOURNAL_TOPIC "__journal"
+
+/* What it means to lose some of its records. */
+#define LMQ_JOURNAL_LOSS                                                                           \
+    "groups and queues may get some records again, and queues, producers' names and unfinished "   \
+    "transactions may be lost"
+
+struct lmq_journal;
+
+/* How the store takes in the journal's records. Both are called with the lock. */
+struct lmq_journal_listener {
+    /* Returns 0, LIBMQ_ECORRUPT, LIBMQ_EUNSUPPORTED or LIBMQ_ENOMEM. */
+    int (*apply)(struct lmq_journal_listener *listener, const struct libmq_message *message);
+    /* Undoes all that `apply` did. */
+    void (*clear)(struct lmq_journal_listener *listener);
+};
+
+/* Returns NULL if there is no memory. */
+struct lmq_journal *lmq_journal_new(struct lmq_committer *committer,
+                                    struct lmq_journal_listener *listener);
+void lmq_journal_free(struct lmq_journal *journal);
+
+/* `create` makes its files; otherwise they are replayed. One thread at a time may call these. */
+LMQ_UNLOCKED int lmq_journal_open(struct lmq_journal *journal, const struct lmq_id *store,
+                                  bool create, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_journal_follow(struct lmq_journal *journal, struct libmq_error *err);
+LMQ_UNLOCKED int lmq_journal_close(struct lmq_journal *journal, struct libmq_error *err);
+
+/* For a read-only store: follows it, and replays all of it to another listener. */
+LMQ_UNLOCKED int lmq_journal_replay_to(const struct lmq_journal *journal,
+                                       struct lmq_journal_listener *listener,
+                                       struct libmq_error *err);
+
+/* NULL unless it is open. A store with no directory has none. */
+struct lmq_log *lmq_journal_log(const struct lmq_journal *journal);
+
+/* Whether records of it can't be read, so that queues, groups and transactions may be missing. */
+LMQ_LOCKED bool lmq_journal_is_damaged(const struct lmq_journal *journal);
+
+/* While a queue writes to it heavily, its segments are larger if the disk can spare that. Each
+ * segment costs the same syncs to finish and to compact. */
+LMQ_LOCKED void lmq_journal_set_busy(const struct lmq_journal *journal, bool is_busy);
+
+/* Whether this many bytes fit in the room that the store's cap keeps for it. */
+LMQ_LOCKED bool lmq_journal_has_room(const struct lmq_journal *journal, int64_t bytes);
+
+/* One atomic write. The caller embeds this struct, and sets only the first two fields. */
+struct lmq_journal_write {
+    bool is_lazy; /* it is done once it is written, and is synced later */
+    /* Called with the lock, unless it is NULL. It may free the struct, unless that is awaited. */
+    void (*done)(struct lmq_journal_write *write, const struct libmq_error *failure);
+
+    struct lmq_partition_buffer buffer;
+    struct lmq_append append;
+    struct lmq_journal_waiter *waiter;
+};
+
+/* Queues the key and value pairs, whatever a cap says. Then call one of the next three.
+ * If it fails, `done` is never called; and never before it returns. */
+LMQ_LOCKED int lmq_journal_enqueue(const struct lmq_journal *journal,
+                                   struct lmq_journal_write *write, const struct lmq_buffer *pairs,
+                                   struct libmq_error *err);
+
+/* Has what is queued written in the background. */
+LMQ_LOCKED void lmq_journal_start(const struct lmq_journal *journal);
+
+/* For a lazy write: has it written on this thread if the journal is idle, and does not wait. */
+LMQ_MAY_UNLOCK void lmq_journal_hurry(struct lmq_journal_write *write);
+
+/* Has it written, on this thread if the journal is idle, and returns its outcome. The lock must not
+ * have been released since it was queued. */
+LMQ_MAY_UNLOCK int lmq_journal_await(struct lmq_journal_write *write, struct libmq_error *err);
+
+/* The offset after the last record of a write that is done. */
+static inline int64_t lmq_journal_write_end(const struct lmq_journal_write *write)
+{
+    return write->append.end.offset;
+}
+
+/* Queues the pairs and awaits them. `end` may be NULL. */
+LMQ_MAY_UNLOCK int lmq_journal_store(const struct lmq_journal *journal,
+                                     const struct lmq_buffer *pairs, int64_t *end,
+                                     struct libmq_error *err);
+
+#endif

@@ -1,0 +1,108 @@
+/* Writing to the journal. */
+#include "format/journal.h"
+#include "commit/private.h"
+
+/* What a record takes beside its key and value. */
+#define RECORD_BYTES 16
+
+struct lmq_journal_waiter {
+    pthread_cond_t cond;
+    struct libmq_error *err;
+    int rc; /* positive until the write is done */
+};
+
+struct lmq_log *lmq_journal_log(const struct lmq_journal *journal)
+{
+    return journal->log;
+}
+
+bool lmq_journal_is_damaged(const struct lmq_journal *journal)
+{
+    return journal->log && lmq_log_is_damaged(journal->log);
+}
+
+void lmq_journal_set_busy(const struct lmq_journal *journal, bool is_busy)
+{
+    lmq_log_set_segment_bytes(journal->log,
+                              lmq_space_journal_segment_bytes(journal->committer->space, is_busy));
+}
+
+bool lmq_journal_has_room(const struct lmq_journal *journal, int64_t bytes)
+{
+    return lmq_usage_has_journal_room(lmq_log_usage(journal->log),
+                                      lmq_writer_of(journal->log)->queued_bytes, bytes);
+}
+
+static void on_settled(struct lmq_append *append, const struct libmq_error *failure)
+{
+    struct lmq_journal_write *write = LMQ_OWNER(append, struct lmq_journal_write, append);
+    struct lmq_journal_waiter *waiter = write->waiter;
+    if (waiter) {
+        waiter->rc = failure ? lmq_error_copy(waiter->err, failure) : 0;
+        pthread_cond_signal(&waiter->cond);
+    }
+    if (write->done)
+        write->done(write, failure);
+}
+
+int lmq_journal_enqueue(const struct lmq_journal *journal, struct lmq_journal_write *write,
+                        const struct lmq_buffer *pairs, struct libmq_error *err)
+{
+    struct lmq_log *log = journal->log;
+    struct lmq_io *io = lmq_log_io(log);
+    struct lmq_builder *batch = &write->append.batch;
+    struct libmq_record record;
+    if (lmq_log_problem(log))
+        return lmq_log_fail(log, err);
+    if (pairs->failed)
+        return lmq_fail_memory(err);
+    size_t capacity = LMQ_BATCH_HEADER + pairs->size;
+    struct lmq_input in = {pairs->data, pairs->data + pairs->size, false};
+    while (lmq_pair_take(&in, &record))
+        capacity += RECORD_BYTES;
+    write->buffer = (struct lmq_partition_buffer){.log = log, .settled = on_settled};
+    write->waiter = NULL;
+    if (!lmq_append_start(&write->append, &write->buffer, capacity, io->date(io)))
+        return lmq_fail_memory(err);
+    write->append.durable = !write->is_lazy;
+    for (in.at = pairs->data; lmq_pair_take(&in, &record);)
+        lmq_builder_add(batch, &record, lmq_record_fields_size(&record), batch->base_timestamp);
+    lmq_builder_finish(batch);
+    lmq_partition_buffer_enqueue(&write->append);
+    return 0;
+}
+
+void lmq_journal_start(const struct lmq_journal *journal)
+{
+    lmq_writer_kick(journal->log);
+}
+
+void lmq_journal_hurry(struct lmq_journal_write *write)
+{
+    lmq_writer_hurry(&write->buffer);
+}
+
+int lmq_journal_await(struct lmq_journal_write *write, struct libmq_error *err)
+{
+    struct lmq_journal_waiter waiter = {.err = err, .rc = 1};
+    lmq_cond_init(&waiter.cond);
+    write->waiter = &waiter;
+    lmq_writer_drive(&write->buffer);
+    while (waiter.rc > 0)
+        lmq_wait(lmq_log_runtime(write->buffer.log), &waiter.cond, LMQ_NEVER);
+    write->waiter = NULL;
+    pthread_cond_destroy(&waiter.cond);
+    return waiter.rc;
+}
+
+int lmq_journal_store(const struct lmq_journal *journal, const struct lmq_buffer *pairs,
+                      int64_t *end, struct libmq_error *err)
+{
+    struct lmq_journal_write write = {0};
+    int rc = lmq_journal_enqueue(journal, &write, pairs, err);
+    if (rc == 0)
+        rc = lmq_journal_await(&write, err);
+    if (end)
+        *end = lmq_journal_write_end(&write);
+    return rc;
+}

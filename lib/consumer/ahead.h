@@ -1,0 +1,65 @@
+/* Read-ahead for a consumer with a backlog: a background thread reads and verifies the next runs
+ * while the consumer decodes this one. It is only a cache, found by log and offset, so a run that
+ * is missing, stale or failed is simply read by the consumer.  */
+#ifndef LMQ_CONSUMER_AHEAD_H
+#define LMQ_CONSUMER_AHEAD_H
+
+#include "topic/topic.h"
+
+#define LMQ_AHEAD_STREAMS 16
+
+/* A fast consumer of small records gets all the runs, and any other a few. With two, a fast one and
+ * a background thread take turns to sleep, and the scheduler then leaves them on one core. */
+#define LMQ_AHEAD_RUNS 8
+#define LMQ_AHEAD_FEW_RUNS 2
+
+/* A partition with a backlog, or a run of one. Either is unused while `topic` is NULL. */
+struct lmq_stream {
+    struct lmq_link link;
+    struct lmq_topic *topic; /* a reference, which keeps the log */
+    struct lmq_log *log;
+    struct lmq_place place; /* where the next run starts */
+};
+
+struct lmq_fetch {
+    struct lmq_stream stream;
+    int64_t offset;
+    struct lmq_buffer window;
+    struct lmq_run run;
+};
+
+struct lmq_ahead {
+    struct lmq_task task LMQ_GUARDED;
+    struct lmq_runtime *runtime;
+    enum libmq_isolation isolation;
+    pthread_cond_t *cond;
+    struct lmq_list turns LMQ_GUARDED;   /* of streams */
+    struct lmq_list fetched LMQ_GUARDED; /* oldest first */
+    struct lmq_fetch *reading LMQ_GUARDED;
+    int64_t asked_at LMQ_GUARDED; /* for the latest run */
+    bool is_fast LMQ_GUARDED;
+    bool reading_in_vain LMQ_GUARDED;
+    bool awaited LMQ_GUARDED;
+    struct lmq_stream streams[LMQ_AHEAD_STREAMS] LMQ_GUARDED;
+    struct lmq_fetch fetches[LMQ_AHEAD_RUNS] LMQ_GUARDED;
+};
+
+void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_runtime *runtime,
+                    enum libmq_isolation isolation, pthread_cond_t *cond);
+
+/* lmq_log_read(), which it calls with the lock released unless it has the run already. */
+LMQ_MAY_UNLOCK int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic,
+                                  struct lmq_log *log, int64_t offset, struct lmq_place *place,
+                                  struct lmq_buffer *window, struct lmq_run *run,
+                                  struct libmq_error *err);
+
+/* Drops what it has of one log. */
+LMQ_LOCKED void lmq_ahead_forget(struct lmq_ahead *ahead, const struct lmq_log *log);
+
+/* Frees the memory that is not in use. */
+LMQ_LOCKED void lmq_ahead_rest(struct lmq_ahead *ahead);
+
+/* Every log must have been forgotten. May release the lock. */
+LMQ_MAY_UNLOCK void lmq_ahead_close(struct lmq_ahead *ahead);
+
+#endif

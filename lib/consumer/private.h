@@ -1,0 +1,292 @@
+/*   wake.c           telling its host to poll      commit.c        storing where it is
+ *   pattern.c        which topics match            rebalance.c     telling its host of partitions
+ *   ahead.c          reading ahead                 subscribe.c     choosing what it reads
+ *   cursor.c         the partitions that it holds  position.c      seeking, pausing and describing
+ *   subscription.c   the topics that it reads      poll.c          reading partitions in turn
+ *   call.c           entering a call               transaction.c   its part in a transaction
+ *   consumer.c       its life cycle and timers
+ *
+ * Only one thread at a time calls a consumer. Within a run of batches, a poll takes no lock. */
+#ifndef LMQ_CONSUMER_PRIVATE_H
+#define LMQ_CONSUMER_PRIVATE_H
+
+#include "consumer/ahead.h"
+#include "consumer/consumer.h"
+#include "format/decoder.h"
+
+#include <regex.h>
+
+/* A stall is noticed within a quarter more than its timeout. */
+#define LMQ_STALL_TICKS 4
+
+#define LMQ_MAX_PENDING_COMMITS 1024
+
+struct lmq_subscription;
+
+/* A partition that the consumer holds. Unless it is the current one, or paused, its watch is on the
+ * consumer's `ready` list or on its log. */
+struct lmq_cursor {
+    struct lmq_watch watch;
+    struct lmq_subscription *subscription;
+    struct lmq_topic *topic; /* a reference, once it is on the consumer's `lost` list */
+    struct lmq_log *log;
+    int64_t offset;
+    int64_t delivered;      /* from here up to `offset` there was no message */
+    int64_t resume_offset;  /* where another member would go on */
+    uint64_t aborts_before; /* the store's count of aborts when it moved on from there, or seeked */
+    size_t input_number;    /* its number, from 1, among the offsets of its transaction; or 0 */
+    uint32_t tenure;
+    bool paused;
+    bool told;    /* the host has heard that it was assigned, and not yet that it is revoked */
+    bool leaving; /* it is to be revoked */
+    struct lmq_place place;
+};
+
+struct lmq_subscription {
+    struct libmq_consumer *consumer;
+    struct lmq_topic *topic;
+    struct lmq_link link;                /* on a memory topic's list */
+    struct lmq_group_topic *group_topic; /* NULL without a group */
+    struct lmq_subscriber subscriber;
+    bool assigned;
+    bool by_pattern;
+    bool unwanted;
+    struct lmq_cursor **cursors; /* by partition; NULL where not held */
+    size_t cursor_capacity;
+    int32_t partitions;
+};
+
+/* Where a consumer starts in a partition that has no commit. */
+enum lmq_start {
+    LMQ_START_EARLIEST,
+    LMQ_START_END,
+    LMQ_START_ZERO /* the partition came after the subscription, so what it has lost is reported */
+};
+
+/* What the end of a transaction asks of its consumer. */
+enum lmq_verdict_due {
+    LMQ_NO_VERDICT,
+    LMQ_RELAX,
+    LMQ_REWIND
+};
+
+struct libmq_consumer {
+    struct lmq_handle handle;
+    struct lmq_decoder decoder; /* on the current cursor's run, else on an empty one */
+    struct libmq_message message;
+    struct lmq_cursor *current;
+    struct lmq_cursor *handed; /* whose message the host may still be working on */
+    struct lmq_topic *named;   /* these two are references to what the messages point into */
+    struct lmq_block *block;
+    struct lmq_buffer window;
+    struct libmq_message *messages;
+    size_t message_capacity;
+
+    struct libmq_consumer_options options; /* but for its texts */
+    struct lmq_member member;
+    struct lmq_table subscriptions LMQ_GUARDED;
+    regex_t pattern;
+    bool has_pattern;
+    struct lmq_buffer bindings;
+    struct lmq_list ready LMQ_GUARDED;
+    struct lmq_list lost LMQ_GUARDED; /* cursors that went before the host could be told */
+    struct lmq_ahead ahead;
+
+    bool reassigned LMQ_GUARDED; /* the cursors may not match the partitions */
+    bool has_news LMQ_GUARDED;   /* the host's picture may not match the cursors */
+    bool has_deleted_topic LMQ_GUARDED;
+    bool woken LMQ_GUARDED;
+    bool expired LMQ_GUARDED; /* it stalled, and is out of the group until it polls */
+    bool in_call LMQ_GUARDED;
+    bool in_callback;
+    bool owes_poll LMQ_GUARDED; /* its last poll did not run dry, or something has happened since */
+    atomic_bool nudged;         /* for a poll that spins */
+    struct lmq_post poll_post;
+    struct lmq_post assignment_post;
+    struct lmq_task stall_timer;
+    int quiet_ticks LMQ_GUARDED;
+
+    struct lmq_task commit_timer;
+    bool commit_due LMQ_GUARDED;
+    bool handed_is_committed; /* the host has itself said how far it got in its latest poll */
+    size_t pending_commits LMQ_GUARDED;
+    /* `code` is 0 in these two if there is none. */
+    struct libmq_error commit_failure LMQ_GUARDED; /* of libmq_commit_async(), not yet returned */
+    struct libmq_error auto_commit_failure
+        LMQ_GUARDED; /* of the latest, as each makes up for those before */
+
+    struct lmq_txn_input *input LMQ_GUARDED; /* in its latest transaction, or NULL */
+    enum lmq_verdict_due verdict_due LMQ_GUARDED;
+    bool has_lost_input LMQ_GUARDED; /* another may be given messages that its host has had */
+    bool has_polled LMQ_GUARDED;     /* since its last transaction was stored */
+};
+
+struct lmq_txn_input {
+    struct lmq_txn_offsets_listener listener;
+    struct lmq_txn_offsets *offsets;
+    struct lmq_groups *groups;
+    struct libmq_consumer *consumer LMQ_GUARDED;
+    bool is_chosen; /* else the consumer's positions are taken at the end */
+    bool is_by_proxy;
+    bool is_over LMQ_GUARDED;
+};
+
+static inline struct lmq_runtime *lmq_consumer_runtime(const struct libmq_consumer *consumer)
+{
+    return lmq_store_runtime(consumer->handle.store);
+}
+
+/* ---- wake.c ---- */
+
+/* Has the stall timer run, if the consumer has one and owes a poll. */
+LMQ_LOCKED void lmq_consumer_watch_for_stall(struct libmq_consumer *consumer);
+
+/* Says that a poll has something to do: to a poll that waits, to the events, and to the stall
+ * timer. */
+LMQ_LOCKED void lmq_consumer_nudge(struct libmq_consumer *consumer);
+
+/* Has an automatic commit made in due time, if the consumer has those. */
+LMQ_LOCKED void lmq_consumer_plan_commit(struct libmq_consumer *consumer);
+
+/* Keeps alive what the next messages will point into. Takes over the reference to `block`. */
+LMQ_LOCKED void lmq_consumer_lend(struct libmq_consumer *consumer, struct lmq_topic *topic,
+                                  struct lmq_block *block);
+
+/* ---- pattern.c ---- */
+
+bool lmq_consumer_matches(const struct libmq_consumer *consumer, const struct lmq_topic *topic);
+
+/* Its handle's `awaits_topic`. */
+LMQ_LOCKED bool lmq_consumer_awaits_topic(const struct lmq_handle *handle,
+                                          const struct lmq_topic *topic, bool groups_only);
+
+/* ---- cursor.c ---- */
+
+/* Makes the cursors match what is held. `start` applies to partitions that are new to it. */
+LMQ_LOCKED bool lmq_subscription_update(struct lmq_subscription *subscription,
+                                        enum lmq_start start);
+LMQ_LOCKED bool lmq_subscription_make_room(struct lmq_subscription *subscription);
+LMQ_LOCKED bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition,
+                               enum lmq_start start);
+LMQ_LOCKED void lmq_cursor_drop(struct lmq_subscription *subscription, int32_t partition);
+
+static inline bool lmq_subscription_is_shared(const struct lmq_subscription *subscription)
+{
+    return subscription->group_topic && !subscription->assigned;
+}
+
+/* Gives the consumer's cursors one by one. Start with a zeroed walk. */
+struct lmq_walk {
+    size_t topic;
+    int32_t partition;
+};
+LMQ_LOCKED struct lmq_cursor *lmq_cursor_next(const struct libmq_consumer *consumer,
+                                              struct lmq_walk *walk);
+
+/* Brings the current cursor's offset up to its run's. */
+void lmq_consumer_note_offset(struct libmq_consumer *consumer);
+
+/* Whether a commit of `offset` covers just the messages that the cursor has delivered. */
+static inline bool lmq_cursor_rests_at(const struct lmq_cursor *cursor, int64_t offset)
+{
+    return offset >= cursor->delivered && offset <= cursor->offset;
+}
+
+/* Ends the current run, if any. Messages already handed out stay valid. */
+LMQ_LOCKED void lmq_consumer_park(struct libmq_consumer *consumer);
+
+/* The group's partition for a cursor, or NULL without a group; and NULL unless the cursor owns it.
+ */
+LMQ_LOCKED struct lmq_group_partition *lmq_cursor_partition(const struct lmq_cursor *cursor);
+LMQ_LOCKED struct lmq_group_partition *lmq_cursor_owned_partition(const struct lmq_cursor *cursor);
+
+/* The first keeps the partition from passing to another member. The second lets it pass, unless
+ * the cursor has moved since the last commit. */
+LMQ_LOCKED void lmq_cursor_claim(struct lmq_cursor *cursor);
+LMQ_LOCKED void lmq_cursor_relax(const struct lmq_cursor *cursor);
+
+/* Puts the cursor last in line to be read. */
+LMQ_LOCKED void lmq_cursor_requeue(struct lmq_cursor *cursor);
+
+/* Puts a cursor that is not the current one at `offset`. On a memory topic that counts as a commit.
+ */
+LMQ_LOCKED void lmq_cursor_move(struct lmq_cursor *cursor, int64_t offset);
+
+/* Lets a memory topic's partitions drop what all its subscriptions have passed. */
+LMQ_LOCKED void lmq_topic_reclaim(struct lmq_topic *topic);
+
+/* Lets each partition pass that has nothing uncommitted. */
+LMQ_LOCKED void lmq_consumer_relax(struct libmq_consumer *consumer);
+
+/* ---- subscription.c ---- */
+
+int lmq_subscription_find(const struct libmq_consumer *consumer, const char *topic,
+                          struct lmq_subscription **subscription, struct libmq_error *err);
+
+/* Returns NULL if there is no memory. The second drops one that was of an earlier topic with this
+ * name. */
+LMQ_LOCKED struct lmq_subscription *lmq_subscription_new(struct libmq_consumer *consumer,
+                                                         struct lmq_topic *topic, bool assigned);
+LMQ_LOCKED struct lmq_subscription *lmq_subscription_current(const struct libmq_consumer *consumer,
+                                                             const struct lmq_topic *topic);
+LMQ_LOCKED void lmq_subscription_drop(struct lmq_subscription *subscription);
+
+/* Subscribes to the topics that the pattern matches, and are new. */
+LMQ_LOCKED bool lmq_consumer_match(struct libmq_consumer *consumer, enum lmq_start start);
+
+/* Has every topic let go of what it has kept for a consumer that will no longer subscribe. */
+LMQ_LOCKED void lmq_topics_reclaim(const struct libmq_store *store);
+
+LMQ_LOCKED void lmq_consumer_drop_pattern(struct libmq_consumer *consumer);
+
+/* ---- call.c ---- */
+
+/* Does what the end of a transaction asks of the consumer. */
+LMQ_LOCKED void lmq_consumer_follow_verdict(struct libmq_consumer *consumer);
+
+/* That, and brings its cursors up to date with its group and its topics. */
+LMQ_LOCKED int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *err);
+
+/* On a read-only store, looks for new records and topics, releasing the lock meanwhile. */
+LMQ_MAY_UNLOCK int lmq_consumer_follow(struct libmq_consumer *consumer, struct libmq_error *err);
+
+/* Enters the store, and brings the cursors up to date. The second is for calls that a callback may
+ * not make. */
+LMQ_ACQUIRES_IF_OK int lmq_consumer_enter(struct libmq_consumer *consumer, struct libmq_error *err);
+LMQ_ACQUIRES_IF_OK int lmq_consumer_enter_alone(struct libmq_consumer *consumer,
+                                                struct libmq_error *err);
+
+int lmq_consumer_check_not_in_callback(const struct libmq_consumer *consumer,
+                                       struct libmq_error *err);
+
+/* ---- commit.c ---- */
+
+/* Adds the offsets, or with NULL the positions that have moved. Free it even after a failure. */
+LMQ_MAY_UNLOCK int lmq_plan_make(struct libmq_consumer *consumer,
+                                 const struct libmq_offset *offsets, size_t count,
+                                 struct lmq_plan *plan, struct libmq_error *err);
+/* NULL if the consumer no longer holds the commit's partition. */
+struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
+                                     const struct lmq_new_commit *commit);
+
+/* Commits, without waiting, what the host has moved past: everywhere, or on the leaving cursors. */
+LMQ_LOCKED int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,
+                                        struct libmq_error *err);
+
+/* ---- rebalance.c: these step out of the store for callbacks ---- */
+
+/* Runs the group's assignor callback, if that is due. */
+LMQ_MAY_UNLOCK int lmq_consumer_assign(struct libmq_consumer *consumer, struct libmq_error *err);
+
+/* Inside a poll: rejoins, lets go of what others are to have, and tells the host. It returns early,
+ * with the consumer expired, if a callback stalls. */
+LMQ_MAY_UNLOCK int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *err);
+
+/* Lets go, in the same way, of the cursors that are marked as leaving. */
+LMQ_MAY_UNLOCK int lmq_consumer_revoke(struct libmq_consumer *consumer, struct libmq_error *err);
+
+/* The first takes a member that has stalled out of its group; the second brings it back. */
+LMQ_LOCKED void lmq_consumer_expire(struct libmq_consumer *consumer);
+LMQ_LOCKED void lmq_consumer_rejoin(struct libmq_consumer *consumer);
+
+#endif

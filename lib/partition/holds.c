@@ -1,0 +1,56 @@
+/* The holds of queues, and what the log costs under a cap, which depends on those. */
+#include "partition/private.h"
+
+void lmq_log_add_hold(struct lmq_log *log, struct lmq_hold *hold)
+{
+    lmq_list_push(&log->holds, &hold->link);
+}
+
+void lmq_log_note_holds(struct lmq_log *log)
+{
+    uint32_t queues = 0;
+    int64_t unseen = 0;
+    if (log->holds.first && log->files && lmq_files_count(log->files) > 0) {
+        /* No wait would bring a queue past an unfinished transaction. */
+        const int64_t stable = lmq_log_end(log, LIBMQ_READ_COMMITTED);
+        const int64_t end = stable < lmq_log_high_watermark(log)
+                                ? stable
+                                : lmq_files_written(log->files)->end.offset;
+        LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link) {
+            queues++;
+            unseen += LMQ_MIN(LMQ_MAX(end - LMQ_MAX(hold->head, lmq_log_start(log)), 0), INT32_MAX);
+        }
+    }
+    lmq_usage_set_queues(log->usage, queues, unseen);
+}
+
+const struct lmq_hold *lmq_log_first_hold(const struct lmq_log *log)
+{
+    const struct lmq_hold *first = NULL;
+    LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link)
+        first = !first || hold->offset < first->offset ? hold : first;
+    return first;
+}
+
+void lmq_log_press_holds(struct lmq_log *log, int64_t unwanted_end)
+{
+    log->unwanted_end = unwanted_end;
+    LMQ_LIST_EACH (hold, &log->holds, struct lmq_hold, link)
+        if (hold->offset < unwanted_end)
+            hold->pressed(hold);
+}
+
+int64_t lmq_log_unwanted_end(const struct lmq_log *log)
+{
+    return log->unwanted_end;
+}
+
+void lmq_log_count_cost(struct lmq_log *log)
+{
+    int64_t cost = log->files ? lmq_files_cost(log->files) : 0;
+    /* The producer table's file is replaced through a temporary copy. */
+    if (cost > 0 && log->producers)
+        cost += 2 * lmq_file_cost(lmq_producer_table_size(log->producers));
+    lmq_log_note_holds(log);
+    lmq_usage_set_stored(log->usage, cost);
+}

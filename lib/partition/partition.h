@@ -1,0 +1,475 @@
+/* One partition's log: where it starts and ends, what it knows of its producers, and who waits for
+ * it. Its batches are in files, or for a memory topic, in blocks of memory.
+ *
+ * This module reads batches. The commit module writes them, and the cleaner removes them. */
+#ifndef LMQ_PARTITION_PARTITION_H
+#define LMQ_PARTITION_PARTITION_H
+
+#include "base/histogram.h"
+#include "format/decoder.h"
+#include "format/producer_table.h"
+#include "segment/segment.h"
+
+struct lmq_log;
+struct lmq_memory; /* the blocks of one memory topic, which its partitions share */
+
+/* ---- Life cycle ---- */
+
+/* What these point to must outlast the log. */
+struct lmq_log_options {
+    const char *topic;
+    struct lmq_identity identity;
+    int32_t partitioner;
+    struct lmq_account *account; /* the topic's, or NULL */
+    struct lmq_memory *memory;   /* NULL for a log on disk */
+    bool is_journal;
+};
+
+/* Returns NULL if there is no memory. A log on disk must then be loaded, or its files created. */
+struct lmq_log *lmq_log_new(struct lmq_disk *disk, const struct lmq_log_options *options);
+
+/* Frees a log that is retired, and tells its listeners. */
+void lmq_log_free(struct lmq_log *log);
+
+/* Says that everything before `offset` was once synced, as a stored commit shows. The load then
+ * takes no damage there for an unfinished write. */
+void lmq_log_expect_synced(struct lmq_log *log, int64_t offset);
+int64_t lmq_log_expected_synced_end(const struct lmq_log *log);
+
+/* Reads the files and recovers their tail. Damage is reported as findings, and is no error. */
+LMQ_UNLOCKED int lmq_log_load(struct lmq_log *log, struct libmq_error *err);
+
+/* Brings a read-only log up to what its writer has stored. */
+LMQ_UNLOCKED int lmq_log_follow(struct lmq_log *log, struct libmq_error *err);
+
+/* Fails what is not yet acknowledged, waits for its I/O to end, and lets go of its files for good.
+ * `is_deleted` says that the files are about to be deleted. */
+LMQ_UNLOCKED void lmq_log_retire(struct lmq_log *log, bool is_deleted);
+
+/* Saves the durable end and the index of a log that has no I/O left, and then retires it. Returns
+ * LIBMQ_EUNKNOWN if it has lost writes. */
+LMQ_UNLOCKED int lmq_log_close(struct lmq_log *log, struct libmq_error *err);
+
+/* For a repair: rewrites the files around the segments that are damaged or out of date. */
+LMQ_UNLOCKED int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err);
+
+/* ---- What never changes ---- */
+
+/* TOPIC-PARTITION, which is its directory and its name in messages. */
+const char *lmq_log_name(const struct lmq_log *log);
+const char *lmq_log_topic(const struct lmq_log *log);
+int32_t lmq_log_partition(const struct lmq_log *log);
+const struct lmq_identity *lmq_log_identity(const struct lmq_log *log);
+int32_t lmq_log_partitioner(const struct lmq_log *log);
+bool lmq_log_is_journal(const struct lmq_log *log);
+
+struct lmq_runtime *lmq_log_runtime(const struct lmq_log *log);
+struct lmq_io *lmq_log_io(const struct lmq_log *log);
+struct lmq_usage *lmq_log_usage(const struct lmq_log *log);
+
+/* The budget that its unwritten batches count against. */
+struct lmq_budget *lmq_log_budget(const struct lmq_log *log);
+
+/* Exactly one of these is not NULL. */
+struct lmq_files *lmq_log_files(const struct lmq_log *log);
+struct lmq_memory *lmq_log_memory(const struct lmq_log *log);
+
+/* Names the partition in `err`, and returns `code`. */
+int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err);
+
+/* ---- Listeners: how the modules above keep their own state for each log ---- */
+
+enum lmq_log_role {
+    LMQ_LOG_WRITER,
+    LMQ_LOG_CLEANER,
+    LMQ_LOG_ROLES
+};
+
+enum lmq_log_event {
+    LMQ_LOG_CONFIGURED,
+    LMQ_LOG_HALTED,
+    LMQ_LOG_SEGMENT_BEGUN, /* the last segment has got its first batch */
+    LMQ_LOG_ROLLED,
+    LMQ_LOG_CHECKPOINTED,
+    LMQ_LOG_DELETION_FAILED /* of files that have left the manifest */
+};
+
+struct lmq_log_listener {
+    /* Called with the lock. */
+    void (*notify)(struct lmq_log_listener *listener, enum lmq_log_event event);
+    /* Called with the lock, which it may release. It returns when it is done with the log. */
+    void (*retire)(struct lmq_log_listener *listener);
+    void (*free)(struct lmq_log_listener *listener);
+};
+
+/* A listener is set before the log is used, and stays. */
+void lmq_log_listen(struct lmq_log *log, enum lmq_log_role role, struct lmq_log_listener *listener);
+struct lmq_log_listener *lmq_log_listener(const struct lmq_log *log, enum lmq_log_role role);
+
+/* ---- Settings ---- */
+
+struct lmq_log_settings {
+    bool durable;
+    int64_t segment_bytes;
+    int64_t segment_ms;
+    int64_t sync_interval_ms;
+    enum lmq_codec codec;
+    enum libmq_when_full when_full;
+    int64_t retention_ms; /* these two are 0 for no limit */
+    int64_t retention_bytes;
+    bool until_committed;
+    bool compacts;
+    int64_t grace_ms; /* for tombstones */
+};
+
+/* Records that are accepted from now on get these settings. The second changes only one, and tells
+ * no listener. */
+LMQ_LOCKED void lmq_log_configure(struct lmq_log *log, struct lmq_log_settings settings);
+LMQ_LOCKED void lmq_log_set_segment_bytes(struct lmq_log *log, int64_t bytes);
+const struct lmq_log_settings *lmq_log_settings(const struct lmq_log *log);
+
+/* ---- Problems ---- */
+
+/* Why a log takes no appends until the store is opened again. A later one overrides an earlier. */
+enum lmq_problem {
+    LMQ_PROBLEM_NONE,
+    LMQ_PROBLEM_SYNC_FAILED,
+    LMQ_PROBLEM_DISPLACED,   /* its files were removed or replaced while it was open */
+    LMQ_PROBLEM_UNRECOVERED, /* there was no room to make the tail safe */
+    LMQ_PROBLEM_MISSING,     /* with these three it can't be read either */
+    LMQ_PROBLEM_FOREIGN,
+    LMQ_PROBLEM_DELETED
+};
+
+LMQ_LOCKED enum lmq_problem lmq_log_problem(const struct lmq_log *log);
+LMQ_LOCKED bool lmq_log_is_readable(const struct lmq_log *log);
+
+/* Sets the problem, with the errno behind it. Whatever is not yet acknowledged then fails. */
+LMQ_LOCKED void lmq_log_halt(struct lmq_log *log, enum lmq_problem problem, int number);
+
+/* Halts it if the next open would not find its last segment. `fd` is that segment's, or -1. */
+LMQ_MAY_UNLOCK void lmq_log_check_in_place(struct lmq_log *log, int fd);
+
+/* Describes the problem, and returns the code for a call that it stops. */
+LMQ_LOCKED int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err);
+
+/* Whether records that it has written may not be stored. The second describes that. */
+LMQ_LOCKED bool lmq_log_has_lost_writes(const struct lmq_log *log);
+LMQ_LOCKED int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err);
+
+/* What the store does once its journal is found damaged. */
+#define LMQ_JOURNAL_DAMAGE                                                                         \
+    "the journal is damaged, and may have lost queues or groups, so no record is removed; create " \
+    "any that are missing again, and then repair the store"
+
+/* For the journal: notes that records before `end` can't be read. Reading does this itself. */
+LMQ_LOCKED void lmq_log_note_damage(struct lmq_log *log, int64_t end);
+LMQ_LOCKED bool lmq_log_is_damaged(const struct lmq_log *log);
+LMQ_LOCKED int64_t lmq_log_damaged_end(const struct lmq_log *log);
+
+/* ---- Offsets and size ---- */
+
+LMQ_LOCKED int64_t lmq_log_start(const struct lmq_log *log);
+
+/* One past the last record that is acknowledged, and so readable; that is synced; and that is both.
+ */
+LMQ_LOCKED int64_t lmq_log_high_watermark(const struct lmq_log *log);
+int64_t lmq_log_synced_end(const struct lmq_log *log);
+LMQ_LOCKED int64_t lmq_log_safe_end(const struct lmq_log *log);
+
+/* How far a reader may go. For committed records that is the last stable offset. */
+LMQ_LOCKED int64_t lmq_log_end(const struct lmq_log *log, enum libmq_isolation isolation);
+
+/* That, less the markers and aborted records that come last. It may be before the start. */
+LMQ_LOCKED int64_t lmq_log_records_end(const struct lmq_log *log, enum libmq_isolation isolation);
+
+/* How many offsets there are from `offset`, or from the start if that is later, up to there; and up
+ * to the high watermark. */
+LMQ_LOCKED int64_t lmq_log_backlog(const struct lmq_log *log, enum libmq_isolation isolation,
+                                   int64_t offset);
+LMQ_LOCKED int64_t lmq_log_records_from(const struct lmq_log *log, int64_t offset);
+
+/* Returns 0 if `offset` is from the start to the high watermark, else LIBMQ_ERANGE or the problem.
+ */
+LMQ_LOCKED int lmq_log_check_offset(const struct lmq_log *log, int64_t offset,
+                                    struct libmq_error *err);
+
+/* Turns LIBMQ_OFFSET_START and LIBMQ_OFFSET_END into offsets, and checks the result. */
+LMQ_LOCKED int lmq_log_resolve(const struct lmq_log *log, enum libmq_isolation isolation,
+                               int64_t *offset, struct libmq_error *err);
+
+/* How many records it holds, their size, and how many were ever removed for each enum lmq_cause. */
+LMQ_LOCKED int64_t lmq_log_records(const struct lmq_log *log);
+LMQ_LOCKED int64_t lmq_log_bytes(const struct lmq_log *log);
+LMQ_LOCKED const int64_t *lmq_log_removed(const struct lmq_log *log);
+
+/* How many segments have a file. */
+LMQ_LOCKED size_t lmq_log_segment_count(const struct lmq_log *log);
+
+/* ---- Counters, since the store was opened ---- */
+
+struct lmq_log_counters {
+    int64_t records;
+    int64_t bytes;
+    int64_t failed_records;
+    int64_t bytes_read;
+    int64_t writes;
+    int64_t syncs;
+    struct lmq_histogram sync_us;
+};
+
+const struct lmq_log_counters *lmq_log_counters(const struct lmq_log *log);
+void lmq_counters_add(struct lmq_log_counters *sum, const struct lmq_log_counters *more);
+
+LMQ_LOCKED void lmq_log_count_batch(struct lmq_log *log, const struct lmq_builder *batch,
+                                    bool has_failed);
+LMQ_LOCKED void lmq_log_count_read(struct lmq_log *log, int64_t bytes);
+LMQ_LOCKED void lmq_log_count_write(struct lmq_log *log);
+LMQ_LOCKED void lmq_log_count_sync(struct lmq_log *log, int64_t duration_us);
+
+/* ---- Waiting readers ---- */
+
+/* A wish to hear, once, that the log has more to read or is gone. The caller embeds it, and sets
+ * only `wake`. */
+struct lmq_watch {
+    struct lmq_link link;
+    void (*wake)(struct lmq_watch *watch); /* called with the lock */
+};
+
+void lmq_log_watch(struct lmq_log *log, struct lmq_watch *watch);
+LMQ_LOCKED void lmq_log_wake_watches(struct lmq_log *log);
+
+/* ---- Holds ---- */
+
+/* Keeps records from retention, compaction and trimming. Only dropping the oldest ignores it. A
+ * queue embeds it, and sets all but `link`. */
+struct lmq_hold {
+    struct lmq_link link;
+    int64_t offset;   /* the first that is kept */
+    int64_t head;     /* the queue has yet to look at the records from here on */
+    const char *name; /* of the queue */
+    void (*pressed)(struct lmq_hold *hold); /* says that it is in the cleaner's way */
+};
+
+void lmq_log_add_hold(struct lmq_log *log, struct lmq_hold *hold);
+
+/* Call this when a hold's `head` has moved, or a hold was taken off its list. */
+LMQ_LOCKED void lmq_log_note_holds(struct lmq_log *log);
+
+/* The hold with the least offset, or NULL. */
+const struct lmq_hold *lmq_log_first_hold(const struct lmq_log *log);
+
+/* The cleaner says how far it would go without holds. Each that is before that is pressed. */
+LMQ_LOCKED void lmq_log_press_holds(struct lmq_log *log, int64_t unwanted_end);
+LMQ_LOCKED int64_t lmq_log_unwanted_end(const struct lmq_log *log);
+
+/* ---- Appending to files. Only the commit module calls these. ---- */
+
+/* Makes the files ready for a write, with a new segment if `roll`. Gives the last one, pinned. */
+LMQ_MAY_UNLOCK int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment,
+                                   int *fd, struct libmq_error *err);
+
+/* Takes note of a batch that was written whole, and returns where it ends. `state` is its
+ * producer's, or NULL. `commits` is for a marker. */
+LMQ_LOCKED struct lmq_mark lmq_log_append(struct lmq_log *log, const struct lmq_builder *batch,
+                                          struct lmq_producer_state *state, bool commits,
+                                          int64_t clock_ms);
+
+/* Takes note of a sync. The durable end is saved a little later. */
+LMQ_LOCKED void lmq_log_note_synced(struct lmq_log *log, const struct lmq_summary *synced);
+
+#define LMQ_CHECKPOINT_DELAY_MS 500
+
+/* ---- Producers and transactions ----
+ *
+ * A log's producer table has a producer for each producer that numbers its batches. A log whose
+ * batches have no producer id has no producer table. Other modules may read these two structs, and
+ * change them only through the calls here.
+ *
+ * The producer table takes in a batch when that is written. A marker is written only once its
+ * outcome is final, so readers need not wait for its sync. */
+
+/* Of producers with no name, a partition remembers at least this many of the latest. */
+#define LMQ_KEPT_PRODUCERS 1024
+
+/* These give NULL if there is none. */
+const struct lmq_producer_table *lmq_log_producer_table(const struct lmq_log *log);
+struct lmq_producer_state *lmq_log_find_producer(const struct lmq_log *log, int64_t id);
+
+/* The producers that have an open transaction, from the oldest. Pass NULL for the first. */
+struct lmq_producer_state *lmq_log_next_open(const struct lmq_log *log,
+                                             const struct lmq_producer_state *state);
+
+/* Finds or makes a producer, which then stays until it is unpinned. NULL if there is no memory. */
+LMQ_LOCKED struct lmq_producer_state *lmq_log_pin_producer(struct lmq_log *log, int64_t id);
+LMQ_LOCKED void lmq_producer_state_pin(struct lmq_producer_state *state);
+LMQ_LOCKED void lmq_producer_state_unpin(struct lmq_producer_state *state);
+
+/* Says whether a transaction has yet to write its marker here. */
+LMQ_LOCKED void lmq_producer_state_set_enlisted(struct lmq_producer_state *state, bool is_enlisted);
+
+/* A batch that is queued counts as stored. If it fails so do all behind it, and the count falls
+ * back. The second is called when it is written, or has failed. */
+LMQ_LOCKED void lmq_producer_state_note_queued(struct lmq_producer_state *state,
+                                               const struct lmq_builder *batch);
+LMQ_LOCKED void lmq_producer_state_note_unqueued(struct lmq_producer_state *state);
+
+/* The epoch of its latest batch; and the sequence that its next batch in `epoch` must have. */
+int16_t lmq_producer_state_epoch(const struct lmq_producer_state *state);
+int32_t lmq_producer_state_next_sequence(const struct lmq_producer_state *state, int16_t epoch);
+
+/* Makes sure that the producer's next abort needs no memory. */
+bool lmq_producer_state_reserve(struct lmq_producer_state *state);
+
+/* Ends the producer's open transaction, if any, without a marker. */
+void lmq_log_conclude(struct lmq_log *log, struct lmq_producer_state *state, bool commits);
+
+/* Forgets the producers that are `unwanted`, unless a reader or a batch still needs them. */
+typedef bool lmq_producer_state_test(const void *context, const struct lmq_producer_state *state);
+void lmq_log_purge_producers(struct lmq_log *log, lmq_producer_state_test *unwanted,
+                             const void *context);
+
+/* The aborted transaction that this batch belongs to, or NULL. */
+const struct lmq_range *lmq_log_aborted(const struct lmq_log *log, const struct lmq_batch *batch);
+
+/* The first offset of the oldest unfinished transaction, or INT64_MAX. Records may be removed or
+ * rewritten only before it. */
+LMQ_LOCKED int64_t lmq_log_removable_end(const struct lmq_log *log);
+
+/* For a backup, and for loading: brings another producer table up to date from a log's segments. */
+struct lmq_catch_up {
+    struct lmq_log *log;
+    struct lmq_producer_table **producers;
+    /* If `has_horizon`: stop before a decision that the journal had yet to hold at this length. */
+    bool has_horizon;
+    int64_t horizon;
+    bool has_stopped;
+    struct lmq_mark stop;
+};
+
+/* Takes in a segment's batches from `from` to the end of `summary`, unless it has them already.
+ * `next_base` is past that end if records are missing. */
+LMQ_UNLOCKED int lmq_producer_table_catch_up(struct lmq_catch_up *catch_up,
+                                             struct lmq_segment *segment, struct lmq_mark from,
+                                             const struct lmq_summary *summary, int64_t next_base,
+                                             struct libmq_error *err);
+
+/* Forgets the open transactions of such a producer table. */
+void lmq_producer_table_forget_open(struct lmq_producer_table *producers);
+
+/* ---- Reading from files ----
+ *
+ * These see only what is acknowledged. Damage gives LIBMQ_ECORRUPT, with the offsets that it costs.
+ */
+
+/* Where a reader's last run ended, which spares the next one a search. It starts zeroed. */
+struct lmq_place {
+    int64_t segment_base;
+    int64_t generation;
+    struct lmq_mark mark;
+};
+
+/* Whole, verified batches inside a window. */
+struct lmq_run {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* Reads a run whose first batch holds `offset`. The run is empty at lmq_log_end(). For committed
+ * records, aborted batches are hidden, as markers always are. */
+LMQ_UNLOCKED int lmq_log_read(struct lmq_log *log, enum libmq_isolation isolation, int64_t offset,
+                              struct lmq_place *place, struct lmq_buffer *window,
+                              struct lmq_run *run, struct libmq_error *err);
+
+/* Moves `*offset`, a segment's base, to the batch that holds that segment's byte at `position`. */
+LMQ_MAY_UNLOCK int lmq_log_find_position(struct lmq_log *log, int64_t position, int64_t *offset,
+                                         struct libmq_error *err);
+
+/* Whole batches in a file that stays open until lmq_span_release(). */
+struct lmq_span {
+    struct lmq_segment *segment;
+    int fd;
+    struct lmq_mark from;
+    struct lmq_mark to;
+    int64_t first_offset; /* what lies from here up to `from` is left out; `to` may be `from` */
+    int64_t unread_end;   /* the position up to which finding it has read only headers */
+    struct libmq_aborted *aborted; /* for the caller to free, also after a failure */
+    size_t aborted_count;
+    size_t aborted_capacity;
+};
+
+/* Finds a span that starts at `offset` or before. `offset` must be before lmq_log_end(), and the
+ * options must have their defaults filled in. Unless it must verify, or meets damage, a hole in the
+ * index or a transaction, it reads only batch headers. */
+LMQ_UNLOCKED int lmq_log_span(struct lmq_log *log, int64_t offset,
+                              const struct libmq_slice_options *options, struct lmq_span *span,
+                              struct libmq_error *err);
+void lmq_span_release(const struct lmq_span *span);
+
+/* ---- Reading from files or memory ---- */
+
+/* lmq_decoder_next() on a run of this log. It lets go of the lock for work that takes long. */
+LMQ_MAY_UNLOCK enum lmq_decoded lmq_log_decode(const struct lmq_log *log,
+                                               struct lmq_decoder *decoder,
+                                               struct libmq_message *message);
+
+/* Finds the first record with at least this timestamp, or else the end. If damage may hide it, the
+ * answer is where the damage starts, so that a reader hears of it. */
+LMQ_MAY_UNLOCK int lmq_log_find_time(struct lmq_log *log, enum libmq_isolation isolation,
+                                     int64_t timestamp, int64_t *offset, struct libmq_error *err);
+
+/* How far a reader at `offset` is behind: in bytes from the start of its batch, and by the
+ * timestamp of its next record, which is negative if there is none. */
+LMQ_MAY_UNLOCK int lmq_log_lag(struct lmq_log *log, int64_t offset, int64_t *bytes,
+                               int64_t *timestamp, struct libmq_error *err);
+
+/* ---- Memory topics ----
+ *
+ * Their batches stay in the buffers that they were encoded into, and every reader decodes them in
+ * place. */
+
+/* Returns NULL if there is no memory. The second accepts NULL. */
+struct lmq_memory *lmq_memory_new(struct lmq_disk *disk);
+void lmq_memory_free(struct lmq_memory *memory);
+
+LMQ_LOCKED void lmq_memory_configure(struct lmq_memory *memory, uint64_t limit,
+                                     enum libmq_when_full when_full);
+struct lmq_budget *lmq_memory_budget(const struct lmq_memory *memory);
+
+/* How much of its budget is taken by batches that are still open. */
+LMQ_LOCKED uint64_t lmq_memory_open_bytes(const struct lmq_memory *memory);
+
+/* Drops the topic's oldest batches until `size` bytes fit, or there are none. */
+LMQ_LOCKED void lmq_memory_make_room(struct lmq_memory *memory, size_t size);
+
+/* As lmq_log_append(), and it is readable at once. It may take the batch's buffer over, and then
+ * sets `batch->data` to NULL. */
+LMQ_LOCKED int lmq_memory_append(struct lmq_log *log, struct lmq_builder *batch,
+                                 struct lmq_producer_state *state, struct libmq_error *err);
+
+/* Lets go of what is before `offset`, which every subscriber has passed. The second gives the
+ * highest such offset. */
+LMQ_LOCKED void lmq_memory_release(struct lmq_log *log, int64_t offset);
+LMQ_LOCKED int64_t lmq_memory_released(const struct lmq_log *log);
+
+/* Lets go of it although they have not. */
+LMQ_LOCKED void lmq_memory_trim(struct lmq_log *log, int64_t offset);
+
+/* What each block takes of the budget, beside its bytes. */
+#define LMQ_BLOCK_OVERHEAD 96
+
+/* One batch. A reference keeps its bytes, but not its place in the log or in the budget. */
+struct lmq_block {
+    const uint8_t *data;
+    uint32_t size;
+    int64_t base_offset;
+    int64_t end_offset;
+    int64_t max_timestamp;
+};
+
+/* A reference to the batch that holds `offset`, which is from the start to before the end. The
+ * second accepts NULL. */
+LMQ_LOCKED struct lmq_block *lmq_memory_read(struct lmq_log *log, int64_t offset);
+LMQ_LOCKED void lmq_block_drop(struct lmq_block *block);
+
+#endif

@@ -1,0 +1,125 @@
+/*   log.c           what a log is, and its listeners    view.c     one reader's hold on a segment
+ *   problem.c       why it has halted                   read.c     reading runs of batches
+ *   offsets.c       where it starts and ends            span.c     finding a slice's bytes
+ *   holds.c         holds, and what the log costs       search.c   by time, position and lag
+ *   producer_table.c        producers and transactions          memory.c   blocks in place of files
+ *   producer_file.c   saving those, and catching up       tail.c     appends and checkpoints
+ *   load.c          loading and following               life.c     making and retiring one
+ *   producer_state.c        batches on their way in
+ */
+#ifndef LMQ_PARTITION_PRIVATE_H
+#define LMQ_PARTITION_PRIVATE_H
+
+#include "partition/partition.h"
+
+struct lmq_stored_block;
+
+/* A memory log's batches. Those from `first` up to `end` are in use. */
+struct lmq_blocks {
+    struct lmq_stored_block **items;
+    size_t first;
+    size_t end;
+    size_t capacity;
+    int64_t bytes;
+    int64_t start_offset;
+    int64_t end_offset;
+    int64_t released;
+    int64_t removed[LMQ_CAUSES];
+};
+
+struct lmq_log {
+    struct lmq_runtime *runtime;
+    struct lmq_space *space;
+    struct lmq_usage *usage;
+    struct lmq_budget *budget;
+    struct lmq_files *files;
+    struct lmq_memory *memory;
+    struct lmq_files_listener files_listener;
+    struct lmq_log_listener *listeners[LMQ_LOG_ROLES];
+    const char *topic;
+    const char *name;
+    struct lmq_identity identity;
+    int32_t partitioner;
+    bool is_journal;
+    int64_t expected_synced_end; /* only the thread that opens the store uses this */
+
+    struct lmq_log_settings settings LMQ_GUARDED;
+    enum lmq_problem problem LMQ_GUARDED;
+    int problem_number LMQ_GUARDED;
+    bool is_damaged LMQ_GUARDED;
+    int64_t damaged_end LMQ_GUARDED;
+    struct lmq_list watches LMQ_GUARDED;
+    struct lmq_list holds LMQ_GUARDED;
+    int64_t unwanted_end LMQ_GUARDED;
+    struct lmq_log_counters counters LMQ_GUARDED;
+    struct lmq_blocks blocks LMQ_GUARDED;
+    struct lmq_task checkpoint;
+
+    /* NULL until a batch has a producer id. It changes under the runtime lock. In a read-only store
+     * it changes under the files' lock too, so there either is enough to read it. */
+    struct lmq_producer_table *producers;
+};
+
+/* ---- log.c ---- */
+
+LMQ_LOCKED void lmq_log_notify(const struct lmq_log *log, enum lmq_log_event event);
+
+/* ---- holds.c ---- */
+
+/* Brings the log's part in the accounts of space up to date. */
+LMQ_LOCKED void lmq_log_count_cost(struct lmq_log *log);
+
+/* ---- producer_table.c ---- */
+
+/* A batch, as far as the producer table cares. */
+struct lmq_posting {
+    struct lmq_stamp stamp;
+    struct lmq_range range;
+    uint32_t size;
+    bool commits; /* if it is a marker */
+};
+
+/* Makes the producer, and the producer table, if need be. NULL if there is no memory. Other
+ * producers may go.
+ */
+struct lmq_producer_state *lmq_producer_state_get(struct lmq_producer_table **place, int64_t id);
+
+void lmq_producer_table_post(struct lmq_producer_table *producers, struct lmq_producer_state *state,
+                             const struct lmq_posting *posting);
+
+/* Notes offsets that could not be read, where any transactional batch then counts as aborted. False
+ * if there is no memory. */
+bool lmq_producer_table_post_unseen(struct lmq_producer_table **producers, struct lmq_range range);
+
+void lmq_producer_state_conclude(struct lmq_producer_table *producers,
+                                 struct lmq_producer_state *state, bool commits);
+
+/* Forgets the aborted transactions of which the log has no record left. */
+void lmq_producer_table_prune(struct lmq_log *log);
+
+/* ---- producer_file.c ---- */
+
+/* Gives NULL if there is no file. */
+int lmq_producer_table_read(const struct lmq_log *log, struct lmq_producer_table **producers,
+                            struct libmq_error *err);
+
+/* With the files' lock: saves it if it has changed, and all that it has taken in is synced. Unless
+ * `now`, it also waits until that shortens a recovery by enough. It does not sync the directory. */
+LMQ_UNLOCKED int lmq_producer_table_save(struct lmq_log *log, bool now, struct libmq_error *err);
+
+/* ---- tail.c ---- */
+
+/* Saves the durable end, and the index and the producer table if that is due. A failure is only a
+ * notice.
+ */
+LMQ_UNLOCKED void lmq_log_checkpoint(struct lmq_log *log, bool closing);
+
+/* ---- memory.c ---- */
+
+LMQ_LOCKED void lmq_memory_clear(struct lmq_log *log);
+LMQ_LOCKED int lmq_memory_find_time(const struct lmq_log *log, int64_t timestamp, int64_t *offset,
+                                    struct libmq_error *err);
+LMQ_LOCKED int lmq_memory_lag(const struct lmq_log *log, int64_t offset, int64_t *bytes,
+                              int64_t *timestamp, struct libmq_error *err);
+
+#endif

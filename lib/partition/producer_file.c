@@ -1,0 +1,210 @@
+/* The producer table's file is a snapshot. Whatever came after it is taken in again from the
+ * segments. It is saved before each roll, since it alone remembers the producers whose batches are
+ * removed. */
+#include "format/marker.h"
+#include "partition/private.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define MAX_FILE_BYTES ((size_t)1 << 30)
+#define WORTH_SAVING_BYTES (4 * LMQ_MIB)
+
+int lmq_producer_table_read(const struct lmq_log *log, struct lmq_producer_table **producers,
+                            struct libmq_error *err)
+{
+    struct lmq_io *io = lmq_log_io(log);
+    const struct lmq_path path = lmq_path(log->name, LMQ_PRODUCER_TABLE_NAME);
+    struct lmq_buffer bytes = {0};
+    struct lmq_identity identity;
+    *producers = NULL;
+    const int64_t size = io->size(io, path.text);
+    if (size < 0)
+        return size == -ENOENT ? 0 : lmq_io_check(size, "look at", path.text, err);
+    int rc = lmq_file_read(io, path.text, MAX_FILE_BYTES, &bytes, err);
+    if (rc == 0 &&
+        (rc = lmq_producer_table_decode(bytes.data, bytes.size, &identity, producers, err)) == 0 &&
+        !lmq_identity_equal(&identity, &log->identity)) {
+        lmq_producer_table_free(*producers);
+        *producers = NULL;
+        rc = lmq_fail(err, LIBMQ_ECORRUPT, "it is another partition's");
+    }
+    lmq_buffer_free(&bytes);
+    if (rc == LIBMQ_ECORRUPT || rc == LIBMQ_EUNSUPPORTED)
+        lmq_error_prefix(err, "%s", path.text);
+    return rc;
+}
+
+LMQ_LOCKED static bool is_due(const struct lmq_log *log, bool now)
+{
+    const struct lmq_producer_table *producers = log->producers;
+    return producers && producers->is_dirty && !log->problem &&
+           producers->end <= lmq_log_synced_end(log) &&
+           (now || producers->unsaved_bytes >=
+                       LMQ_MAX(WORTH_SAVING_BYTES, lmq_producer_table_size(producers)));
+}
+
+int lmq_producer_table_save(struct lmq_log *log, bool now, struct libmq_error *err)
+{
+    struct lmq_buffer bytes = {0};
+    lmq_lock(log->runtime);
+    if (!is_due(log, now)) {
+        lmq_unlock(log->runtime);
+        return 0;
+    }
+    int rc = lmq_producer_table_encode(&log->identity, log->producers, &bytes, err);
+    log->producers->is_dirty = false;
+    log->producers->unsaved_bytes = 0;
+    lmq_unlock(log->runtime);
+    if (rc == 0)
+        rc = lmq_reserve_put(log->space, lmq_file_replace,
+                             lmq_path(log->name, LMQ_PRODUCER_TABLE_NAME).text, &bytes,
+                             LMQ_SYNC_PRODUCER_TABLE, err);
+    lmq_buffer_free(&bytes);
+    lmq_lock(log->runtime);
+    log->producers->is_dirty |= rc != 0;
+    lmq_unlock(log->runtime);
+    return rc;
+}
+
+/* Lost offsets may have held the marker of any transaction that is open. If that was an abort, the
+ * producer's next commit would bring its records out, so they all count as aborted. */
+LMQ_UNLOCKED static int pass_hole(const struct lmq_catch_up *catch_up, struct lmq_range hole)
+{
+    const struct lmq_log *log = catch_up->log;
+    struct lmq_producer_table *producers = *catch_up->producers;
+    while (producers && hole.end > LMQ_MAX(hole.first, producers->end) && producers->open.first) {
+        struct lmq_producer_state *state =
+            LMQ_LIST_FIRST(&producers->open, struct lmq_producer_state, open_link);
+        struct libmq_finding finding =
+            lmq_finding(LIBMQ_FOUND_TRANSACTION, log->topic, log->identity.partition);
+        finding.first_offset = state->open.first;
+        finding.end_offset = state->open.end;
+        finding.damage = true;
+        lmq_lock(log->runtime);
+        const bool has_room = lmq_producer_state_reserve(state);
+        if (has_room)
+            lmq_producer_state_conclude(producers, state, false);
+        lmq_unlock(log->runtime);
+        if (!has_room)
+            return -ENOMEM;
+        lmq_report(log->runtime, finding,
+                   "%s: the marker of a transaction may have been lost with offsets %" PRId64
+                   "-%" PRId64 ", so its records in %" PRId64 "-%" PRId64 " count as aborted",
+                   log->name, hole.first, hole.end - 1, finding.first_offset,
+                   finding.end_offset - 1);
+    }
+    return 1;
+}
+
+/* A repair or a restored file may bring back batches that were never taken in. */
+LMQ_UNLOCKED static int note_unseen(const struct lmq_catch_up *catch_up, struct lmq_range hole)
+{
+    hole.first = LMQ_MAX(hole.first, *catch_up->producers ? (*catch_up->producers)->end : 0);
+    if (hole.first >= hole.end)
+        return 1;
+    lmq_lock(catch_up->log->runtime);
+    const bool has_room = lmq_producer_table_post_unseen(catch_up->producers, hole);
+    lmq_unlock(catch_up->log->runtime);
+    return has_room ? 1 : -ENOMEM;
+}
+
+static bool is_past_horizon(const struct lmq_catch_up *catch_up, struct lmq_marker marker)
+{
+    const uint32_t distance = ((uint32_t)marker.decision - (uint32_t)catch_up->horizon) & INT32_MAX;
+    return catch_up->has_horizon && (marker.commits || marker.decision != 0) &&
+           distance < INT32_MAX / 2;
+}
+
+LMQ_UNLOCKED static int take_batch(struct lmq_catch_up *catch_up, const struct lmq_scan *scan)
+{
+    const struct lmq_batch *batch = &scan->batch;
+    const struct lmq_range range = {batch->base_offset, batch->end_offset};
+    struct lmq_marker marker = {0};
+    /* A repair puts an empty batch in place of what was lost. */
+    if (batch->count == 0)
+        return pass_hole(catch_up, range);
+    if (batch->producer_id < 0 ||
+        (*catch_up->producers && range.first < (*catch_up->producers)->end) ||
+        (batch->attributes & LMQ_BATCH_CONTROL && !lmq_marker_decode(scan->data, batch, &marker)))
+        return 1;
+    if ((catch_up->has_stopped = is_past_horizon(catch_up, marker)))
+        return 1;
+    lmq_lock(catch_up->log->runtime);
+    struct lmq_producer_state *state =
+        lmq_producer_state_get(catch_up->producers, batch->producer_id);
+    const bool has_room = state && (!lmq_batch_kind(batch) || lmq_producer_state_reserve(state));
+    if (has_room)
+        lmq_producer_table_post(
+            *catch_up->producers, state,
+            &(struct lmq_posting){lmq_batch_stamp(batch), range, batch->size, marker.commits});
+    lmq_unlock(catch_up->log->runtime);
+    return has_room ? 1 : -ENOMEM;
+}
+
+LMQ_UNLOCKED static int pass_damage(struct lmq_catch_up *catch_up, struct lmq_scan *scan)
+{
+    const struct lmq_mark from = scan->at;
+    struct lmq_scan trial = *scan;
+    int result = lmq_scan_hop(&trial);
+    const int64_t plain_end =
+        result == 1 && trial.batch.size != LMQ_MARKER_BYTES ? trial.at.position : -1;
+    if (result < 0 || (result = lmq_scan_resume(scan, scan->end)) < 0)
+        return result;
+    const struct lmq_range hole = {from.offset, scan->at.offset};
+    lmq_scan_start(&trial, scan->io, scan->fd, scan->window, from, scan->at);
+    result = lmq_scan_mend(&trial);
+    if (result == 1)
+        result = take_batch(catch_up, &trial);
+    else if (result == 0 &&
+             (result = scan->at.position == plain_end ? 1 : pass_hole(catch_up, hole)) == 1)
+        result = note_unseen(catch_up, hole);
+    scan->window->size = 0;
+    return result;
+}
+
+LMQ_UNLOCKED static int scan_segment(struct lmq_catch_up *catch_up, struct lmq_segment *segment,
+                                     struct lmq_mark from, const struct lmq_summary *summary)
+{
+    const struct lmq_log *log = catch_up->log;
+    const int fd = lmq_segment_pin(log->files, segment);
+    if (fd < 0)
+        return fd;
+    const int64_t known = *catch_up->producers ? (*catch_up->producers)->end : 0;
+    if (known > from.offset) {
+        const struct lmq_mark floor =
+            lmq_segment_floor(log->files, segment, summary, LMQ_BY_OFFSET, known);
+        from = floor.position > from.position ? floor : from;
+    }
+    struct lmq_buffer window = {0};
+    struct lmq_scan scan;
+    int result = 1;
+    lmq_scan_start(&scan, lmq_log_io(log), fd, &window, from, summary->end);
+    while (result >= 0 && scan.at.offset < summary->stamped_end &&
+           scan.at.position < scan.end.position && !catch_up->has_stopped) {
+        catch_up->stop = scan.at;
+        if ((result = lmq_scan_next(&scan)) >= 0)
+            result = result == 1 ? take_batch(catch_up, &scan) : pass_damage(catch_up, &scan);
+    }
+    lmq_buffer_free(&window);
+    lmq_segment_unpin(segment);
+    return result;
+}
+
+int lmq_producer_table_catch_up(struct lmq_catch_up *catch_up, struct lmq_segment *segment,
+                                struct lmq_mark from, const struct lmq_summary *summary,
+                                int64_t next_base, struct libmq_error *err)
+{
+    const int64_t known =
+        LMQ_MAX(*catch_up->producers ? (*catch_up->producers)->end : 0, from.offset);
+    int result = LMQ_MIN(summary->stamped_end, summary->end.offset) > known
+                     ? scan_segment(catch_up, segment, from, summary)
+                     : 0;
+    const struct lmq_range hole = {summary->end.offset, next_base};
+    if (result >= 0 && !catch_up->has_stopped && *catch_up->producers &&
+        (result = pass_hole(catch_up, hole)) == 1)
+        result = note_unseen(catch_up, hole);
+    return lmq_io_check(
+        result, "read",
+        lmq_segment_path(catch_up->log->name, summary->base, LMQ_SEGMENT_SUFFIX).text, err);
+}

@@ -1,0 +1,52 @@
+/* One reader's hold on one segment, as far as that was readable at one moment. */
+#ifndef LMQ_PARTITION_VIEW_H
+#define LMQ_PARTITION_VIEW_H
+
+#include "partition/private.h"
+
+struct lmq_view {
+    struct lmq_log *log;
+    struct lmq_segment *segment;
+    struct lmq_summary summary; /* with the readable end */
+    int64_t next_offset;        /* where the next segment starts; past the end if some are lost */
+    int64_t stable_offset;
+    bool has_transactions; /* from the offset asked for on */
+    bool has_aborted;      /* likewise */
+    struct lmq_scan scan;
+};
+
+/* Opens the segment that holds `offset`. At the end of the log there is none: `segment` is NULL. */
+LMQ_UNLOCKED int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,
+                               struct lmq_buffer *window, struct libmq_error *err);
+void lmq_view_close(const struct lmq_view *view);
+
+/* Whether a read ended in `rc` only because the segment was deleted and then emptied meanwhile.
+ * Another view will do better. */
+LMQ_UNLOCKED bool lmq_view_was_emptied(const struct lmq_view *view, int rc);
+
+/* Unless this holds, the producer table may have forgotten the segment's aborted batches,
+ * and another view is needed. */
+bool lmq_view_is_current(const struct lmq_view *view);
+
+/* Looks the batch that the scan has just passed up among the aborted. Returns 1 with the first
+ * offset of its transaction, or 0, or LIBMQ_EAGAIN for another view. */
+LMQ_UNLOCKED int lmq_view_find_aborted(const struct lmq_view *view, int64_t *first_offset);
+
+/* No batch that starts here or later may be shown. */
+static inline int64_t lmq_view_limit(const struct lmq_view *view, enum libmq_isolation isolation)
+{
+    return isolation == LIBMQ_READ_COMMITTED ? view->stable_offset : INT64_MAX;
+}
+
+/* The last known boundary with a key of at most `value`. */
+struct lmq_mark lmq_view_floor(const struct lmq_view *view, enum lmq_index_key key, int64_t value);
+
+/* Scans on from a mark of the index until it has passed the first batch that holds `offset` or a
+ * later one, and a timestamp of at least `timestamp`. Fills holes in the index on the way. */
+LMQ_UNLOCKED int lmq_view_walk(struct lmq_view *view, int64_t offset, int64_t timestamp,
+                               struct libmq_error *err);
+
+/* Turns a negative errno from the scan into an error. */
+int lmq_view_fail(const struct lmq_view *view, int result, struct libmq_error *err);
+
+#endif

@@ -1,0 +1,197 @@
+/* A producer's parts.
+ *
+ *   producer.c  its life cycle
+ *   record.c    whether a record is sound, and the headers that its options add
+ *   route.c     which partition buffer a record takes
+ *   produce.c   putting it into a batch; no lock is taken while that has room
+ *   admit.c     finding room for a batch, ours or ready-made
+ *   acks.c   what became of the batches
+ *   identity.c  whose they are
+ *   transaction.c  which of them count together
+ */
+#ifndef LMQ_PRODUCER_PRIVATE_H
+#define LMQ_PRODUCER_PRIVATE_H
+
+#include "producer/producer.h"
+
+struct lmq_route;
+
+struct lmq_producer_buffer {
+    struct lmq_partition_buffer base;
+    struct lmq_route *route;
+    struct lmq_link failed_link;
+    struct lmq_link open_link; /* in memory, if it has started a batch since the last flush */
+    uint32_t next_capacity; /* follows the traffic, so that many quiet partition buffers take little
+                               memory */
+    uint64_t transaction;   /* the number of the producer's latest that has enlisted it */
+};
+
+struct lmq_route_slot {
+    struct lmq_producer_buffer *buffer; /* made on first use */
+    int64_t keyless_bytes;
+};
+
+/* The producer's own copy of what it needs to know of a topic. */
+struct lmq_route {
+    struct libmq_producer *producer;
+    struct lmq_topic *topic;
+    struct lmq_link link;
+    size_t pending_acks; /* it outlives its topic while these name it */
+
+    struct lmq_route_slot *slots; /* one for each partition */
+    size_t slot_capacity;
+    int32_t partitions;
+    enum libmq_partitioner partitioner;
+    size_t max_message_bytes;
+    size_t max_batch_bytes;
+    bool is_limited_by_cap; /* in its records' size */
+    bool needs_key;
+
+    struct lmq_room_waiter room_waiter;
+    struct lmq_room_waiter space_waiter;
+
+    int32_t sticky; /* where keyless records go for now */
+    size_t sticky_bytes;
+    int64_t keyless_bytes;
+};
+
+/* A batch, from its first record until its outcome has been taken. */
+struct lmq_pending_ack {
+    struct lmq_append append;
+    uint64_t first_token;
+    uint64_t *tokens; /* NULL while they are consecutive */
+    size_t token_capacity;
+    int status;
+    int32_t taken;
+    bool reported;             /* a call has returned its failure */
+    bool is_one_request;       /* a ready-made batch, with one token */
+    struct lmq_link loss_link; /* on the producer's `losses` */
+
+    /* Once it has gone to a queue of events, where it may outlast the producer. */
+    struct lmq_post post;
+    struct lmq_topic *topic;
+    int32_t partition;
+    int system_error;
+    void *context;
+};
+
+struct libmq_producer {
+    struct lmq_handle handle;
+    struct lmq_route *last_route;
+    uint64_t accepted;
+
+    struct lmq_table routes;
+    struct libmq_producer_options options;
+    struct libmq_ack ack;
+    struct libmq_record with_headers; /* the latest record whose options added headers */
+    struct lmq_option_headers option_headers;
+
+    struct lmq_list all_routes LMQ_GUARDED;
+    struct lmq_producer_buffer *last_buffer LMQ_GUARDED;
+    size_t unsettled LMQ_GUARDED;
+    struct lmq_list pending_acks LMQ_GUARDED; /* settled, and waiting for libmq_poll_ack() */
+    size_t pending_ack_bytes LMQ_GUARDED;
+    bool wants_each LMQ_GUARDED; /* a call waits for any pending ack, not just for the last */
+
+    struct lmq_pending_ack *awaited LMQ_GUARDED; /* by libmq_produce_wait(), until it is settled */
+    struct libmq_error *awaited_err LMQ_GUARDED;
+    struct lmq_waiter waiter;
+
+    bool refusing LMQ_GUARDED; /* there is a failure that the caller has not heard of */
+
+    /* The next flush fails if there are records in either of these. */
+    struct lmq_list losses LMQ_GUARDED; /* failed pending acks whose acks have not all been taken */
+    int64_t dropped_records LMQ_GUARDED; /* of those that were freed with acks left */
+    struct lmq_list failed_buffers LMQ_GUARDED;
+    struct lmq_list open_buffers LMQ_GUARDED;
+
+    struct lmq_producer_identity identity;
+    uint64_t transactions LMQ_GUARDED; /* begun */
+    uint64_t last_abort LMQ_GUARDED;   /* the store's count of aborts, with its own latest; or 0 */
+    struct lmq_txn_input *input LMQ_GUARDED; /* of the producer's transaction, or NULL */
+
+    struct lmq_post room;
+    struct libmq_error failure LMQ_GUARDED; /* why it is refusing */
+    struct libmq_error loss LMQ_GUARDED;    /* why the next flush fails */
+};
+
+/* ---- record.c ---- */
+
+static inline bool lmq_bytes_are_sound(struct libmq_bytes bytes, size_t limit)
+{
+    return bytes.size <= (bytes.data ? limit : 0);
+}
+
+/* In place of a timestamp. */
+#define LMQ_NOW INT64_MIN
+
+/* A record as it is to be stored. */
+struct lmq_wrapped {
+    const struct libmq_record *record;
+    uint64_t token;
+    int64_t timestamp;
+};
+
+/* The whole check, for a record that is unusual or wrong. Its options may change the rest, and put
+ * the producer's `with_headers` in its place. */
+LMQ_UNLOCKED int lmq_record_check(struct lmq_route *route, struct lmq_wrapped *wrapped,
+                                  struct libmq_error *err);
+
+/* ---- route.c ---- */
+
+/* Finds the route, and attends to whatever has called for attention. Takes the lock if it must. */
+LMQ_UNLOCKED int lmq_route_find(struct libmq_producer *producer, const char *topic,
+                                struct lmq_route **route, struct libmq_error *err);
+
+/* Moves keyless records on to the next partition that has not had more than its share. */
+void lmq_route_unstick(struct lmq_route *route);
+
+struct lmq_producer_buffer *lmq_route_buffer(struct lmq_route *route, int32_t partition);
+LMQ_LOCKED void lmq_routes_free(struct libmq_producer *producer);
+
+/* Tells the producer's events that there is room. The second does so only if the route has been
+ * waiting for some. */
+LMQ_LOCKED void lmq_producer_signal_room(struct libmq_producer *producer);
+LMQ_LOCKED void lmq_route_stop_waiting(struct lmq_route *route);
+
+/* ---- admit.c ---- */
+
+/* Waits for room, and gives a pending ack whose batch has a buffer of `capacity`. */
+LMQ_MAY_UNLOCK int lmq_pending_ack_new(struct lmq_producer_buffer *buffer, size_t capacity,
+                                       uint64_t token, int64_t timestamp, int64_t timeout_ms,
+                                       struct lmq_pending_ack **pending, struct libmq_error *err);
+
+/* ---- acks.c ---- */
+
+LMQ_LOCKED void lmq_pending_ack_settled(struct lmq_append *append,
+                                        const struct libmq_error *failure);
+
+LMQ_LOCKED void lmq_pending_acks_free(struct libmq_producer *producer);
+
+/* For a producer that is about to wait: leaves no batch of its open on a memory topic. */
+LMQ_LOCKED void lmq_producer_collect(struct libmq_producer *producer);
+
+/* Returns the failure of earlier records, and lets the producer accept new ones. */
+LMQ_LOCKED int lmq_producer_report(struct libmq_producer *producer, struct libmq_error *err);
+
+/* How many records were accepted since the last flush and have failed, less those whose acks were
+ * taken. */
+LMQ_LOCKED int64_t lmq_producer_lost_records(const struct libmq_producer *producer);
+
+/* Waits for every accepted record, and makes the producer accept new ones. */
+LMQ_MAY_UNLOCK void lmq_producer_await(struct libmq_producer *producer, int64_t deadline);
+
+/* That, and then it returns the losses and forgets them. */
+LMQ_MAY_UNLOCK int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms,
+                                      struct libmq_error *err);
+
+/* ---- identity.c and transaction.c ---- */
+
+/* Gives a new batch the producer's id and next sequence, if it is named or in a transaction; or
+ * checks that a ready-made one may have the id that it has. */
+LMQ_LOCKED int lmq_pending_ack_stamp(struct lmq_pending_ack *pending, struct libmq_error *err);
+
+/* For a close: aborts an open transaction, and leaves a prepared one. */
+LMQ_MAY_UNLOCK void lmq_producer_end_transaction(struct libmq_producer *producer);
+
+#endif

@@ -1,0 +1,27 @@
+/* Producers. Work queues need them to finish jobs in a transaction. */
+#ifndef LMQ_PRODUCER_PRODUCER_H
+#define LMQ_PRODUCER_PRODUCER_H
+
+#include "consumer/consumer.h"
+
+struct libmq_store *lmq_producer_store(const struct libmq_producer *producer);
+
+/* Its transaction, until the host has heard how that ended; or NULL. */
+LMQ_LOCKED struct lmq_transaction *lmq_producer_transaction(const struct libmq_producer *producer);
+
+/* What it knows of a topic, for an import, which makes batches of its own. */
+struct lmq_topic_limits {
+    int32_t partitions;
+    enum libmq_partitioner partitioner;
+    size_t max_message_bytes;
+    size_t max_batch_bytes;
+};
+
+LMQ_UNLOCKED int lmq_producer_limits(struct libmq_producer *producer, const char *topic,
+                                     struct lmq_topic_limits *limits, struct libmq_error *err);
+
+/* Returns 0 if it has a transaction that takes more. */
+LMQ_LOCKED int lmq_producer_check_open(const struct libmq_producer *producer,
+                                       struct libmq_error *err);
+
+#endif

@@ -1,0 +1,44 @@
+/* What a queue has for its workers, and whether it has room to take in more. */
+#include "queue/private.h"
+
+/* With no more entries or ids than this, the journal's room is not the queue's fault. */
+#define FEW LMQ_STEP
+
+bool lmq_queue_may_add_entries(const struct lmq_queue *queue)
+{
+    const struct lmq_job_entries *entries = &queue->entries;
+    return entries->last - entries->counts[LMQ_JOB_FREE] <= FEW ||
+           lmq_queue_has_spare_room(queue, 0);
+}
+
+bool lmq_queue_may_scan(const struct lmq_queue *queue)
+{
+    return queue->behind.first &&
+           (queue->ids.slots.count <= FEW ? lmq_queue_may_add_entries(queue)
+                                          : lmq_queue_has_spare_room(queue, 0));
+}
+
+int lmq_queue_top(const struct lmq_queue *queue)
+{
+    int priority = LIBMQ_MAX_PRIORITY;
+    if (queue->suspects.first && !queue->queues->suspect)
+        return priority;
+    while (priority >= 0 && !queue->ready[priority].first)
+        priority--;
+    return priority;
+}
+
+int lmq_queue_hunger(const struct lmq_queue *queue)
+{
+    int priority =
+        queue->entries.counts[LMQ_JOB_BLOCKED] < LMQ_MAX_BLOCKED ? LIBMQ_MAX_PRIORITY : -1;
+    while (priority >= 0 && (queue->backlogs[priority] == 0 || queue->ready[priority].first))
+        priority--;
+    return priority >= 0 && lmq_queue_may_add_entries(queue) ? priority : -1;
+}
+
+bool lmq_queue_may_have_work(const struct lmq_queue *queue)
+{
+    return lmq_queue_top(queue) >= 0 || lmq_queue_hunger(queue) >= 0 || queue->losses.first ||
+           lmq_queue_may_scan(queue);
+}

@@ -1,0 +1,30 @@
+/* Reads single records, and keeps the run around the last, since the next is mostly in it. These
+ * are called with the runtime lock, and release it to read or to expand a batch. */
+#ifndef LMQ_QUEUE_RECORD_READER_H
+#define LMQ_QUEUE_RECORD_READER_H
+
+#include "format/decoder.h"
+#include "store/store.h"
+
+/* Zeroed memory is an empty one. */
+struct lmq_record_reader {
+    const struct lmq_log *log;
+    struct lmq_buffer window;
+    struct lmq_place place;
+    struct lmq_run run;
+    struct lmq_range range; /* of the run */
+    struct lmq_decoder decoder;
+    struct lmq_decoder body_decoder;
+    struct libmq_message message; /* the last that was found */
+};
+
+/* Returns 1 with the first committed record from `offset` up to `end`, or 0 if there is none. */
+LMQ_MAY_UNLOCK int lmq_record_reader_find(struct lmq_record_reader *reader, struct lmq_log *log,
+                                          int64_t offset, int64_t end, struct libmq_error *err);
+
+/* Puts the job's record in place of the journal's that holds it. False if it holds none. */
+bool lmq_record_reader_unwrap(struct lmq_record_reader *reader);
+
+void lmq_record_reader_free(struct lmq_record_reader *reader);
+
+#endif

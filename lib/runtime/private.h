@@ -1,0 +1,66 @@
+/*   lock.c     the lock and its waiters        clock.c     the store's clock
+ *   tasks.c    tasks, and waiting              notices.c   the log function and findings
+ *   runtime.c  life cycle and the I/O thread
+ */
+#ifndef LMQ_RUNTIME_PRIVATE_H
+#define LMQ_RUNTIME_PRIVATE_H
+
+#include "runtime/runtime.h"
+
+#define LMQ_MAX_BACKGROUND_THREADS 8
+
+struct lmq_runtime {
+    struct lmq_runtime_options options; /* `backend` becomes the one in use */
+    int64_t clock_origin_ms;
+    int64_t uncounted_ms; /* of downtime that the calendar shows */
+    /* This also keeps the fields above, which are read often, off the lock's cache line. */
+    char backend_reason[160];
+
+    pthread_mutex_t lock;
+    _Atomic uint32_t wake_count;        /* futex word: incremented each time waiters are woken */
+    uint32_t finished_bits LMQ_GUARDED; /* of the waiters to wake, once the lock is free */
+    bool closing LMQ_GUARDED;
+    bool stopping LMQ_GUARDED;
+    pthread_cond_t progress;
+    struct lmq_list sleepers LMQ_GUARDED; /* threads in lmq_wait() */
+
+    struct lmq_io_queue *queue;
+    int start_result LMQ_GUARDED; /* positive until the I/O thread has opened the queue */
+    pthread_t io_thread;
+    bool has_io_thread;
+    bool io_thread_sleeps LMQ_GUARDED; /* so it must be woken to see a new task */
+    struct lmq_list tasks LMQ_GUARDED;
+    struct lmq_list timers LMQ_GUARDED; /* by due time */
+
+    struct lmq_list background LMQ_GUARDED; /* by due time */
+    pthread_cond_t background_posted;
+    pthread_t threads[LMQ_MAX_BACKGROUND_THREADS];
+    uint32_t thread_count LMQ_GUARDED;
+    uint32_t busy_threads LMQ_GUARDED;
+    bool lacks_thread LMQ_GUARDED; /* the last could not be started, so waiters run the tasks */
+
+    struct lmq_list notices LMQ_GUARDED; /* they are delivered without the lock */
+    size_t notice_count LMQ_GUARDED;
+    struct lmq_task delivery;
+    struct lmq_chain findings;
+    bool is_open LMQ_GUARDED;
+};
+
+/* ---- lock.c ---- */
+
+/* For a thread that is about to release the lock in a wait, and so without lmq_unlock(). */
+LMQ_LOCKED void lmq_wake_finished_waiters(struct lmq_runtime *runtime);
+
+/* ---- tasks.c ---- */
+
+/* One turn of the I/O thread: it runs the tasks that are due, and waits for I/O. */
+LMQ_MAY_UNLOCK void lmq_io_thread_step(struct lmq_runtime *runtime);
+
+/* Has every thread see `stopping`. */
+LMQ_LOCKED void lmq_threads_wake(struct lmq_runtime *runtime);
+
+/* ---- notices.c ---- */
+
+LMQ_LOCKED void lmq_notices_drop(struct lmq_runtime *runtime);
+
+#endif

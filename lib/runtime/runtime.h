@@ -1,0 +1,204 @@
+/* What all parts of a store share: one lock, the threads, the clock, and the host's log function.
+ *
+ * The I/O thread owns the I/O queue and runs short tasks. Background threads start as they are
+ * needed, and run tasks that wait for the disk, so that those delay no append. If none can be
+ * started, whoever waits runs those tasks. A stepped runtime has no threads: whoever waits runs
+ * their steps instead, so that a test replays exactly.
+ *
+ * The lock is never held across a call that waits for the disk. lib/README.md gives the order in
+ * which it and the other locks are taken. */
+#ifndef LMQ_RUNTIME_RUNTIME_H
+#define LMQ_RUNTIME_RUNTIME_H
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/locking.h"
+#include "base/public.h"
+#include "base/thread.h"
+#include "format/catalogue.h"
+#include "io/io.h"
+
+struct lmq_runtime;
+
+/* ---- Life cycle ---- */
+
+struct lmq_runtime_options {
+    struct lmq_io *io;
+    enum libmq_backend backend;
+    bool read_only;
+    bool diskless; /* the store has no directory */
+    bool stepped;
+    libmq_log_fn *log;
+    void *log_context;
+};
+
+/* Returns NULL if there is no memory. No thread runs until the start. */
+struct lmq_runtime *lmq_runtime_new(const struct lmq_runtime_options *options);
+LMQ_UNLOCKED int lmq_runtime_start(struct lmq_runtime *runtime, struct libmq_error *err);
+
+/* Marks the store as closing, and wakes every thread in lmq_wait() to see that. */
+LMQ_LOCKED void lmq_runtime_begin_closing(struct lmq_runtime *runtime);
+LMQ_LOCKED bool lmq_runtime_is_closing(const struct lmq_runtime *runtime);
+
+/* Ends the threads. The lock works until the runtime is freed. */
+LMQ_UNLOCKED void lmq_runtime_stop(struct lmq_runtime *runtime);
+void lmq_runtime_free(struct lmq_runtime *runtime);
+
+struct lmq_io *lmq_runtime_io(const struct lmq_runtime *runtime);
+bool lmq_runtime_is_read_only(const struct lmq_runtime *runtime);
+bool lmq_runtime_is_diskless(const struct lmq_runtime *runtime);
+bool lmq_runtime_is_stepped(const struct lmq_runtime *runtime);
+
+/* The back end in use, and why. The text lasts as long as the runtime. `reason` may be NULL. */
+enum libmq_backend lmq_runtime_backend(const struct lmq_runtime *runtime, const char **reason);
+
+/* ---- The lock, and waiting ---- */
+
+LMQ_ACQUIRES void lmq_lock(struct lmq_runtime *runtime);
+LMQ_RELEASES void lmq_unlock(struct lmq_runtime *runtime);
+
+/* Leaves finished waiters asleep until the next unlock. The I/O thread uses this to start the next
+ * write before it spends time on waking threads. */
+LMQ_RELEASES void lmq_unlock_without_waking(struct lmq_runtime *runtime);
+
+/* The monotonic clock. */
+int64_t lmq_now_ns(const struct lmq_runtime *runtime);
+
+/* The time on that clock `timeout_ms` from now, or LMQ_NEVER for LIBMQ_FOREVER. */
+int64_t lmq_deadline(const struct lmq_runtime *runtime, int64_t timeout_ms);
+
+/* Sleeps on `cond`, and may wake for no reason. Past the deadline it returns false at once. */
+LMQ_MAY_UNLOCK bool lmq_wait(struct lmq_runtime *runtime, pthread_cond_t *cond, int64_t deadline);
+
+/* The same, but pthread_cancel() can end the thread here. `cancelled` is then called with the lock,
+ * and must finish the public call and release the lock. */
+typedef void lmq_cancelled_fn(void *context);
+LMQ_MAY_UNLOCK bool lmq_wait_cancellable(struct lmq_runtime *runtime, pthread_cond_t *cond,
+                                         int64_t deadline, lmq_cancelled_fn *cancelled,
+                                         void *context);
+
+/* One condition variable for all the rare waits, such as for a roll or for a background task to
+ * end. Whoever finishes such work signals progress, and each thread checks its own condition. */
+LMQ_MAY_UNLOCK bool lmq_wait_for_progress(struct lmq_runtime *runtime, int64_t deadline);
+LMQ_LOCKED void lmq_signal_progress(struct lmq_runtime *runtime);
+
+/* How many threads are asleep in those calls. Tests wait for this. */
+LMQ_LOCKED size_t lmq_runtime_sleepers(const struct lmq_runtime *runtime);
+
+/* A wait with no time limit that many threads share, as for one sync. Waiters with the same `turn`
+ * are woken by one system call, once the lock is free. With a condition variable each, they would
+ * all wake only to queue for the lock. The caller embeds this struct, zeroed. */
+struct lmq_waiter {
+    _Atomic uint32_t bit; /* of the futex; 0 while nobody waits */
+};
+
+LMQ_MAY_UNLOCK void lmq_waiter_wait(struct lmq_runtime *runtime, struct lmq_waiter *waiter,
+                                    uint64_t turn);
+LMQ_LOCKED void lmq_waiter_finish(struct lmq_runtime *runtime, struct lmq_waiter *waiter);
+
+/* ---- Tasks ---- */
+
+/* Work for one of the threads. The caller embeds this struct, zeroed, and sets only `run`. */
+struct lmq_task {
+    /* Called with the lock, which it may release for a while. */
+    void (*run)(struct lmq_task *task);
+    struct lmq_link link;
+    int64_t due_ns;
+    uint32_t runs; /* in progress on background threads */
+};
+
+/* These have the I/O thread run the task, which must not wait for the disk. Like the calls for
+ * background tasks, they leave a task that is already posted as it is. */
+LMQ_LOCKED void lmq_task_post(struct lmq_runtime *runtime, struct lmq_task *task);
+LMQ_LOCKED void lmq_task_post_later(struct lmq_runtime *runtime, struct lmq_task *task,
+                                    int64_t delay_ms);
+
+/* These have a background thread run it. The second is for a task that is due now. It returns
+ * false, with nothing posted, if no thread can be started. */
+LMQ_LOCKED void lmq_task_post_background(struct lmq_runtime *runtime, struct lmq_task *task,
+                                         int64_t delay_ms);
+LMQ_LOCKED bool lmq_task_try_background(struct lmq_runtime *runtime, struct lmq_task *task);
+
+static inline bool lmq_task_is_posted(const struct lmq_task *task)
+{
+    return task->link.list;
+}
+
+/* Takes a posted task back. The second also waits until it is not running. */
+static inline void lmq_task_withdraw(struct lmq_task *task)
+{
+    lmq_list_remove(&task->link);
+}
+
+LMQ_MAY_UNLOCK void lmq_task_cancel(struct lmq_runtime *runtime, struct lmq_task *task);
+
+/* Whether a background task is the next, and a thread is free to run it. */
+LMQ_LOCKED bool lmq_task_is_about_to_run(const struct lmq_runtime *runtime,
+                                         const struct lmq_task *task);
+
+/* Makes every posted background task due now. */
+LMQ_LOCKED void lmq_runtime_hurry_background(struct lmq_runtime *runtime);
+
+/* Starts a write or a sync. Only the I/O thread may call this, and it runs `done` with the lock. */
+void lmq_runtime_submit(struct lmq_runtime *runtime, struct lmq_request *request);
+
+/* Gives the threads of a stepped runtime one turn. It waits until `deadline` at most. */
+LMQ_MAY_UNLOCK void lmq_runtime_step(struct lmq_runtime *runtime, int64_t deadline);
+
+/* ---- The store's clock ----
+ *
+ * Records age by this clock, in milliseconds. It starts from the calendar, and then runs evenly
+ * whatever is done to the calendar. The catalogue stores the difference, so that a step which the
+ * store has seen does not count at its next open either. The clock is set only while the store
+ * opens, so these need no lock. */
+
+#define LMQ_DAY_MS INT64_C(86400000)
+
+/* A calendar that says that a store was closed for longer than this may well be wrong. */
+#define LMQ_PLAUSIBLE_DOWNTIME_MS (14 * LMQ_DAY_MS)
+
+int64_t lmq_clock_now(const struct lmq_runtime *runtime);
+struct lmq_reading lmq_clock_read(const struct lmq_runtime *runtime);
+
+/* Goes on from the last reading, which is zero if there is none. It does not count a downtime that
+ * is not plausible. The caller decides on that once the clock has observed every stored time. */
+void lmq_clock_start(struct lmq_runtime *runtime, struct lmq_reading last);
+int64_t lmq_clock_uncounted_ms(const struct lmq_runtime *runtime);
+void lmq_clock_advance(struct lmq_runtime *runtime, int64_t ms);
+
+/* Moves the clock up to a stored time, so that nothing lies in its future. */
+void lmq_clock_observe(struct lmq_runtime *runtime, int64_t ms);
+
+/* Whether the calendar has stepped since a reading, or the reading is so old that the next open
+ * would take the time since then for downtime. */
+bool lmq_clock_is_outdated(const struct lmq_runtime *runtime, struct lmq_reading last);
+
+/* ---- Notices for the host's log function, and the findings of an open ---- */
+
+LMQ_PRINTF(3, 4)
+LMQ_LOCKED void lmq_notice(struct lmq_runtime *runtime, enum libmq_log_level level,
+                           const char *format, ...);
+
+/* Calls the log function for each notice that is waiting. */
+LMQ_MAY_UNLOCK void lmq_notices_deliver(struct lmq_runtime *runtime);
+
+/* Ends the open: it delivers or drops the notices so far. From then on the I/O thread delivers
+ * them, and no more findings are kept. */
+LMQ_MAY_UNLOCK void lmq_runtime_end_opening(struct lmq_runtime *runtime, bool drops_notices);
+
+/* A finding with no offsets. */
+struct libmq_finding lmq_finding(enum libmq_finding_kind kind, const char *topic,
+                                 int32_t partition);
+
+/* Keeps a finding with this message, and makes a notice of it. */
+LMQ_PRINTF(3, 4)
+LMQ_UNLOCKED void lmq_report(struct lmq_runtime *runtime, struct libmq_finding finding,
+                             const char *format, ...);
+
+/* The findings so far. They change only while the store opens. */
+const struct lmq_chain *lmq_runtime_findings(const struct lmq_runtime *runtime);
+
+/* Adds a copy of a finding to a list. */
+void lmq_findings_add(struct lmq_chain *chain, const struct libmq_finding *finding);
+
+#endif

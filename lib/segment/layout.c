@@ -1,0 +1,235 @@
+/* Decides which segments a partition has. As a rule the manifest says. One that is damaged or out
+ * of date must not hide records, so the directory and the durable end can add segments to it.
+ *
+ * A writer changes the manifest first and the durable end last. Reading them in the opposite order
+ * keeps a read-only open from mistaking a roll in progress for a stale manifest. */
+#include "segment/private.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct segment_file {
+    int64_t base;
+    bool has_records; /* it is no seal or index */
+};
+
+struct listing {
+    const struct lmq_files *files;
+    struct segment_file *found;
+    size_t count;
+    size_t capacity;
+    int64_t aside_cost;
+    bool has_temp;
+};
+
+static bool is_of_segment(const char *suffix)
+{
+    return suffix &&
+           (strcmp(suffix, LMQ_SEGMENT_SUFFIX) == 0 || strcmp(suffix, LMQ_SEAL_SUFFIX) == 0 ||
+            strcmp(suffix, LMQ_INDEX_SUFFIX) == 0);
+}
+
+static bool is_temp(const char *name)
+{
+    int64_t base;
+    const char *suffix = lmq_segment_name_parse(name, &base);
+    const char *last = strrchr(name, '.');
+    return (suffix && last && strcmp(last, LMQ_TEMP_SUFFIX) == 0) ||
+           strcmp(name, LMQ_MANIFEST_NAME LMQ_TEMP_SUFFIX) == 0 ||
+           strcmp(name, LMQ_END_NAME LMQ_TEMP_SUFFIX) == 0 ||
+           strcmp(name, LMQ_PRODUCER_TABLE_NAME LMQ_TEMP_SUFFIX) == 0;
+}
+
+static int note_file(void *context, const char *name)
+{
+    struct listing *listing = context;
+    int64_t base;
+    const char *suffix = lmq_segment_name_parse(name, &base);
+    listing->has_temp |= is_temp(name);
+    if (suffix && !is_of_segment(suffix) && !is_temp(name)) {
+        struct lmq_io *io = listing->files->io;
+        const int64_t size = io->size(io, lmq_path(listing->files->directory, name).text);
+        listing->aside_cost += lmq_file_cost(LMQ_MAX(size, 0));
+    }
+    if (!is_of_segment(suffix))
+        return 0;
+    if (!lmq_grow(&listing->found, &listing->capacity, listing->count + 1, sizeof *listing->found))
+        return -ENOMEM;
+    listing->found[listing->count++] =
+        (struct segment_file){base, strcmp(suffix, LMQ_SEGMENT_SUFFIX) == 0};
+    return 0;
+}
+
+static bool is_past_last(const struct lmq_layout *layout, int64_t base)
+{
+    return layout->count == 0 || base > layout->bases[layout->count - 1];
+}
+
+static int adopt(struct lmq_layout *layout, int64_t base, struct libmq_error *err)
+{
+    if (!lmq_grow(&layout->bases, &layout->capacity, layout->count + 1, sizeof base))
+        return lmq_fail_memory(err);
+    layout->bases[layout->count++] = base;
+    layout->manifest_stale = true;
+    return 0;
+}
+
+static int adopt_unlisted(const struct lmq_files *files, struct lmq_layout *layout,
+                          struct listing *listing, struct libmq_error *err)
+{
+    struct lmq_io *io = files->io;
+    int rc = 0;
+    size_t last = 0;
+    if (listing->count > 0)
+        qsort(listing->found, listing->count, sizeof *listing->found, lmq_compare_int64);
+    for (size_t i = 0; i < listing->count; i++)
+        last = listing->found[i].has_records ? i : last;
+    for (size_t i = 0; rc == 0 && i < listing->count; i++) {
+        const int64_t base = listing->found[i].base;
+        if (!is_past_last(layout, base))
+            layout->has_leftovers |=
+                !bsearch(&base, layout->bases, layout->count, sizeof base, lmq_compare_int64);
+        if (!is_past_last(layout, base) || !listing->found[i].has_records)
+            continue;
+        const struct lmq_path path = lmq_segment_path(files->directory, base, LMQ_SEGMENT_SUFFIX);
+        const int64_t size = io->size(io, path.text);
+        if (size > 0 || (size == 0 && layout->count == 0 && i == last))
+            rc = adopt(layout, base, err);
+        else if (size == 0)
+            layout->has_leftovers = true;
+        else if (size != -ENOENT)
+            rc = lmq_io_check(size, "look at", path.text, err);
+    }
+    if (rc == 0 && layout->has_end && is_past_last(layout, layout->end.summary.base))
+        rc = adopt(layout, layout->end.summary.base, err);
+    return rc;
+}
+
+/* What was wrong with the two files, if their `code` is LIBMQ_ECORRUPT. */
+struct faults {
+    struct libmq_error end;
+    struct libmq_error manifest;
+};
+
+static int read_files(struct lmq_files *files, struct lmq_layout *layout, struct listing *listing,
+                      struct faults *faults, struct libmq_error *err)
+{
+    struct lmq_io *io = files->io;
+    int rc = faults->end.code =
+        lmq_end_read(io, files->directory, &layout->end, &layout->end_is_whole, &faults->end);
+    if (rc != 0 && rc != LIBMQ_ECORRUPT)
+        return lmq_error_copy(err, &faults->end);
+    /* A reader may have met the writer in the middle of a slot. */
+    if (rc == 0 && !layout->end_is_whole && files->disk->read_only)
+        lmq_end_read(io, files->directory, &(struct lmq_end){0}, &layout->end_is_whole, NULL);
+    const bool end_is_foreign =
+        rc == 0 && !lmq_identity_equal(&layout->end.identity, &files->identity);
+    layout->has_end = rc == 0 && !end_is_foreign;
+    if (end_is_foreign)
+        lmq_error_set(&faults->end, LIBMQ_ECORRUPT,
+                      "%s/" LMQ_END_NAME ": it is another partition's", files->directory);
+
+    const int listed = io->list(io, files->directory, note_file, listing);
+    if (listed != 0 && listed != -ENOENT)
+        return lmq_io_check(listed, "list", files->directory, err);
+
+    struct lmq_manifest manifest;
+    rc = faults->manifest.code =
+        lmq_manifest_read(io, files->directory, &manifest, &layout->stamp, &faults->manifest);
+    if (rc != 0 && rc != LIBMQ_ECORRUPT)
+        return lmq_error_copy(err, &faults->manifest);
+    layout->bases = manifest.bases;
+    layout->count = layout->capacity = manifest.count;
+    layout->start = rc == 0 ? manifest.start : 0;
+    layout->cleanup = rc == 0 ? manifest.cleanup : (struct lmq_cleanup_state){0};
+    if (rc == 0 ? !lmq_identity_equal(&manifest.identity, &files->identity) : end_is_foreign)
+        layout->fault = LMQ_LOAD_FOREIGN;
+    return 0;
+}
+
+LMQ_UNLOCKED static void report_faults(const struct lmq_files *files,
+                                       const struct lmq_layout *layout, const struct faults *faults)
+{
+    struct lmq_path path = lmq_path(files->directory, LMQ_MANIFEST_NAME);
+    struct libmq_finding finding =
+        lmq_finding(LIBMQ_FOUND_BAD_METADATA, files->topic, files->identity.partition);
+    finding.file = path.text;
+    if (faults->manifest.code != 0)
+        lmq_report(files->runtime, finding, "%s; the segments in the directory are used",
+                   faults->manifest.message);
+    else if (layout->manifest_stale)
+        lmq_report(files->runtime, finding,
+                   "%s/" LMQ_MANIFEST_NAME ": it is out of date; the newer segments are used too",
+                   files->directory);
+    path = lmq_path(files->directory, LMQ_END_NAME);
+    if (faults->end.code != 0)
+        lmq_report(files->runtime, finding, "%s; the last segment is checked from its start",
+                   faults->end.message);
+    else if (!layout->end_is_whole)
+        lmq_report(files->runtime, finding, "%s: part of it is damaged; its sound slot is used",
+                   path.text);
+}
+
+int lmq_layout_check_current(const struct lmq_files *files, const struct lmq_layout *layout,
+                             struct libmq_error *err)
+{
+    uint64_t stamp = layout->stamp;
+    const int rc = files->disk->read_only ? lmq_manifest_stamp_read(files, &stamp, err) : 0;
+    return rc == 0 && stamp != layout->stamp ? LIBMQ_EAGAIN : rc;
+}
+
+int lmq_layout_read(struct lmq_files *files, struct lmq_layout *layout, struct libmq_error *err)
+{
+    struct listing listing = {.files = files};
+    struct faults faults;
+    *layout = (struct lmq_layout){0};
+    int rc = read_files(files, layout, &listing, &faults, err);
+    if (rc == 0 && !layout->fault)
+        rc = adopt_unlisted(files, layout, &listing, err);
+    free(listing.found);
+    /* A segment that was still empty and unlisted may have been listed, and written to, just now.
+     */
+    if (rc == 0 && layout->manifest_stale)
+        rc = lmq_layout_check_current(files, layout, err);
+    if (rc != 0 || layout->fault)
+        return rc;
+    if (layout->count == 0) {
+        layout->fault = LMQ_LOAD_MISSING;
+        return 0;
+    }
+    layout->start = LMQ_MAX(layout->start, layout->bases[0]);
+    layout->has_leftovers |= listing.has_temp;
+    layout->aside_cost = listing.aside_cost;
+    report_faults(files, layout, &faults);
+    return 0;
+}
+
+/* Whether a rewritten segment has taken in the one with this base. */
+static bool was_joined(const struct lmq_files *files, int64_t base)
+{
+    const struct lmq_summary *holder = &files->segments[lmq_files_number_of(files, base)]->summary;
+    return holder->generation > 0 && base > holder->base && base < holder->end.offset;
+}
+
+static int remove_leftover(void *context, const char *name)
+{
+    const struct lmq_files *files = context;
+    struct lmq_io *io = files->io;
+    const struct lmq_path path = lmq_path(files->directory, name);
+    int64_t base;
+    const char *suffix = lmq_segment_name_parse(name, &base);
+    if (is_temp(name) ||
+        (is_of_segment(suffix) &&
+         (base < files->segments[0]->summary.base || was_joined(files, base) ||
+          (base > lmq_files_last(files)->summary.base && io->size(io, path.text) == 0))))
+        io->remove(io, path.text);
+    return 0;
+}
+
+void lmq_leftovers_remove(struct lmq_files *files)
+{
+    /* Files are removed only on the word of a manifest that is sound and durable. */
+    if (!files->manifest_stale && files->cleanup.swap.generation == 0 &&
+        lmq_files_sync_names(files, LMQ_SYNC_BEFORE_CLEAN_UP, NULL) == 0)
+        files->io->list(files->io, files->directory, remove_leftover, files);
+}

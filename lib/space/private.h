@@ -1,0 +1,85 @@
+/*   costs.c     what files cost                 budget.c     memory
+ *   room.c      whether a batch fits            reserve.c    the files that hold the disk back
+ *   accounts.c  counting what is stored         throttle.c   cleaning gives way to appends
+ *   space.c     life cycle
+ */
+#ifndef LMQ_SPACE_PRIVATE_H
+#define LMQ_SPACE_PRIVATE_H
+
+#include "space/space.h"
+
+/* The unit in which a file takes space. */
+#define LMQ_DISK_BLOCK_BYTES 4096
+
+/* The room that producers leave for commits, in segments of the journal. That is what the journal
+ * may grow by until it is compacted, and one segment for the compaction. */
+#define LMQ_JOURNAL_SEGMENTS 6
+
+struct lmq_account {
+    struct lmq_space *space;
+    uint32_t references LMQ_GUARDED;
+    int64_t cap; /* 0 for none. The store's is fixed; a topic's changes under the lock */
+    int64_t for_commits LMQ_GUARDED;
+    int64_t stored LMQ_GUARDED;
+    int64_t departing LMQ_GUARDED; /* files of a deleted topic that are not gone yet */
+    int64_t temporary LMQ_GUARDED; /* files that are being rewritten */
+    int64_t claimed LMQ_GUARDED;   /* by batches that are yet to be written */
+    int64_t wanted LMQ_GUARDED;    /* by the largest batch that did not fit */
+};
+
+struct lmq_usage {
+    struct lmq_space *space;
+    struct lmq_account *topic; /* or NULL */
+    const char *name;
+    enum libmq_when_full when_full LMQ_GUARDED; /* 0 until the partition is in use */
+    bool is_stopped LMQ_GUARDED;
+    uint32_t queues LMQ_GUARDED;
+    int64_t segment_bytes LMQ_GUARDED;
+    int64_t stored LMQ_GUARDED;
+    int64_t for_queues LMQ_GUARDED; /* its part of the store's */
+};
+
+struct lmq_budget {
+    struct lmq_runtime *runtime;
+    uint64_t limit LMQ_GUARDED;
+    uint64_t used LMQ_GUARDED;
+    uint64_t in_maps LMQ_GUARDED;        /* of that, by compaction */
+    struct lmq_list waiters LMQ_GUARDED; /* served in order, so that a large record gets its turn */
+    void *free_buffers LMQ_GUARDED;      /* each points to the next; they fit in the limit too */
+    uint64_t free_bytes LMQ_GUARDED;
+};
+
+struct lmq_space {
+    struct lmq_runtime *runtime;
+    struct lmq_space_listener *listener; /* or NULL */
+    int64_t disk_size;
+
+    struct lmq_account account;
+    int64_t for_queues
+        LMQ_GUARDED; /* what they may write about records that they have yet to see */
+    struct lmq_list waiters LMQ_GUARDED;
+
+    struct lmq_budget budget;
+    struct lmq_task buffer_timer;
+    bool reused_a_buffer LMQ_GUARDED; /* since that timer was set */
+
+    pthread_mutex_t reserve_lock;
+    int64_t reserve_goal; /* 0 if the store has no reserve */
+    /* These two change under both that lock and the runtime's, so either is enough to read them. */
+    int64_t reserve_size;
+    bool reserve_is_short;
+
+    struct lmq_disk_activity activity LMQ_GUARDED;
+};
+
+/* ---- room.c ---- */
+
+/* What producers may still claim. It is meaningful only under a cap. */
+LMQ_LOCKED int64_t lmq_account_free_bytes(const struct lmq_account *account);
+
+/* ---- reserve.c ---- */
+
+/* Finds the file, and cuts it if it is larger than the goal. */
+LMQ_UNLOCKED void lmq_reserve_open(struct lmq_space *space, int64_t goal);
+
+#endif

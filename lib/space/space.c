@@ -1,0 +1,64 @@
+/* The life cycle of a store's limits. */
+#include "space/private.h"
+
+#include <stdlib.h>
+
+/* Its directory, its lock, its last downtime, and the last blocks of two copies of the catalogue.
+ */
+#define STORE_BYTES (5 * LMQ_DISK_BLOCK_BYTES)
+/* The size of the reserve, in segments of the journal. */
+#define RESERVE_SEGMENTS 4
+
+struct lmq_space *lmq_space_new(struct lmq_runtime *runtime, uint64_t memory_bytes)
+{
+    struct lmq_space *space = malloc(sizeof *space);
+    if (!space)
+        return NULL;
+    *space = (struct lmq_space){
+        .runtime = runtime,
+        .account.space = space,
+        .budget = {.runtime = runtime, .limit = memory_bytes},
+    };
+    pthread_mutex_init(&space->reserve_lock, NULL);
+    return space;
+}
+
+LMQ_UNCHECKED void lmq_space_free(struct lmq_space *space)
+{
+    if (!space)
+        return;
+    lmq_space_free_buffers(space);
+    pthread_mutex_destroy(&space->reserve_lock);
+    free(space);
+}
+
+void lmq_space_listen(struct lmq_space *space, struct lmq_space_listener *listener)
+{
+    space->listener = listener;
+}
+
+void lmq_space_open(struct lmq_space *space, int64_t cap)
+{
+    struct lmq_io *io = lmq_runtime_io(space->runtime);
+    const int64_t disk_size = io->disk_size(io);
+    lmq_lock(space->runtime);
+    space->disk_size = disk_size;
+    lmq_account_set_cap(&space->account, cap);
+    const int64_t segment_bytes = lmq_space_journal_segment_bytes(space, false);
+    const int64_t reserve_bytes = RESERVE_SEGMENTS * segment_bytes;
+    space->account.for_commits = LMQ_JOURNAL_SEGMENTS * lmq_segment_cost(segment_bytes);
+    lmq_space_add(space, NULL, STORE_BYTES + lmq_file_cost(reserve_bytes));
+    lmq_unlock(space->runtime);
+    if (!lmq_runtime_is_read_only(space->runtime))
+        lmq_reserve_open(space, reserve_bytes);
+}
+
+int64_t lmq_space_cap(const struct lmq_space *space)
+{
+    return space->account.cap;
+}
+
+int64_t lmq_space_disk_size(const struct lmq_space *space)
+{
+    return space->disk_size;
+}

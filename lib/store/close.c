@@ -1,0 +1,70 @@
+/* Closing a store. */
+#include "store/private.h"
+
+LMQ_LOCKED static void end_requests(const struct libmq_store *store)
+{
+    /* It starts again after each, since a queue of events may close while the lock is released. */
+    for (struct lmq_link *link = store->close_watches.first; link;) {
+        struct lmq_close_watch *watch = LMQ_OWNER(link, struct lmq_close_watch, link);
+        link = watch->end_request(watch) ? store->close_watches.first : link->next;
+    }
+}
+
+/* Turns new calls away, and waits for the others and for every accepted record. Open
+ * transactions are aborted. */
+LMQ_UNLOCKED static void drain(struct libmq_store *store)
+{
+    struct lmq_runtime *runtime = store->runtime;
+    lmq_lock(runtime);
+    lmq_runtime_begin_closing(runtime);
+    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
+        lmq_handle_alert(handle);
+    while (store->calls > 0)
+        lmq_wait_for_progress(runtime, LMQ_NEVER);
+    store->queue_hooks->stop(store);
+    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
+        if (handle->store_closing)
+            handle->store_closing(handle);
+    lmq_committer_drain(store->committer);
+    lmq_transactions_settle(store->coordinator, -1);
+    lmq_committer_drain(store->committer);
+    lmq_coordinator_clear(store->coordinator);
+    store->queue_hooks->finish(store);
+    lmq_committer_drain(store->committer);
+    /* So that many partitions save their ends side by side. */
+    lmq_runtime_hurry_background(runtime);
+    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
+        if (handle->store_closed)
+            handle->store_closed(handle);
+    end_requests(store);
+    lmq_unlock(runtime);
+}
+
+int libmq_close(struct libmq_store *store, struct libmq_error *err)
+{
+    int rc = store ? lmq_check_process(store, err) : 0;
+    if (!store || rc != 0)
+        return rc;
+    struct lmq_runtime *runtime = store->runtime;
+    drain(store);
+    lmq_cleaning_finish(store);
+    rc = lmq_catalogue_close(store->catalogue, err);
+    const int journal_rc = lmq_journal_close(store->journal, rc == 0 ? err : NULL);
+    rc = rc != 0 ? rc : journal_rc;
+    lmq_runtime_stop(runtime);
+    store->io->detach(store->io);
+
+    lmq_lock(runtime);
+    lmq_groups_clear(store->groups);
+    store->queue_hooks->clear(store);
+    LMQ_LIST_EACH (watch, &store->close_watches, struct lmq_close_watch, link)
+        watch->closed(watch);
+    lmq_notices_deliver(runtime);
+    lmq_space_free_buffers(store->space);
+    if (rc == 0 && store->unheard_records > 0)
+        rc = lmq_fail_lost_records(err, store->unheard_records, &store->unheard);
+    else if (rc == 0 && store->unheard.code != 0)
+        rc = lmq_error_copy(err, &store->unheard);
+    lmq_store_drop(store);
+    return rc;
+}

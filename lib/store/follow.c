@@ -1,0 +1,123 @@
+/* Finding topics inside a call. A read-only store first sees what its writer has done. */
+#include "store/private.h"
+
+#include <stdlib.h>
+
+/* A read-only store has nobody to tell it of new records, so a waiting call looks this often. */
+#define FOLLOW_INTERVAL_MS 20
+
+int lmq_follow_topics(struct libmq_store *store, struct libmq_error *err)
+{
+    if (!lmq_runtime_is_read_only(store->runtime))
+        return 0;
+    lmq_unlock(store->runtime);
+    lmq_store_lock_topics(store);
+    const int rc = lmq_catalogue_follow(store->catalogue, err);
+    lmq_store_unlock_topics(store);
+    lmq_lock(store->runtime);
+    return rc;
+}
+
+int lmq_follow_journal(struct libmq_store *store, struct libmq_error *err)
+{
+    if (!lmq_runtime_is_read_only(store->runtime))
+        return 0;
+    lmq_unlock(store->runtime);
+    lmq_store_lock_topics(store);
+    int rc = lmq_journal_follow(store->journal, err);
+    if (rc == 0)
+        rc = lmq_catalogue_follow(store->catalogue, err);
+    lmq_lock(store->runtime);
+    if (rc == 0)
+        lmq_groups_expect_synced(store->groups);
+    lmq_store_unlock_topics(store);
+    lmq_groups_end_replay(store->groups);
+    return rc;
+}
+
+/* If no writer is running, gives each open transaction the outcome that the next writer will. */
+LMQ_MAY_UNLOCK static int follow_abandoned(struct libmq_store *store, struct lmq_log *log,
+                                           struct libmq_error *err)
+{
+    struct lmq_runtime *runtime = store->runtime;
+    const int64_t end = lmq_log_high_watermark(log);
+    lmq_unlock(runtime);
+    const bool has_writer = store->io->is_locked(store->io, LMQ_LOCK_NAME);
+    lmq_lock(runtime);
+    if (has_writer)
+        return 0;
+    /* Whoever wrote the records before `end` is gone, so the journal has all that it decided. */
+    int rc = lmq_follow_journal(store, err);
+    /* A new writer may have deleted an outcome since, but only after it wrote the marker. */
+    lmq_unlock(runtime);
+    rc = rc != 0 ? rc : lmq_log_follow(log, err);
+    lmq_lock(runtime);
+    return rc != 0 ? rc : lmq_transactions_decide_abandoned(store->coordinator, log, end, err);
+}
+
+int lmq_follow_log(struct libmq_store *store, struct lmq_log *log, struct libmq_error *err)
+{
+    if (lmq_log_memory(log))
+        lmq_writer_collect(log);
+    if (!lmq_runtime_is_read_only(lmq_log_runtime(log)))
+        return 0;
+    lmq_unlock(lmq_log_runtime(log));
+    const int rc = lmq_log_follow(log, err);
+    lmq_lock(lmq_log_runtime(log));
+    if (rc != 0 || lmq_log_end(log, LIBMQ_READ_COMMITTED) == lmq_log_high_watermark(log))
+        return rc;
+    return follow_abandoned(store, log, err);
+}
+
+int lmq_follow_everything(struct libmq_store *store, struct libmq_error *err)
+{
+    const struct lmq_table *topics = lmq_catalogue_topics(store->catalogue);
+    int rc = lmq_follow_journal(store, err);
+    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
+        struct lmq_topic *topic = topics->rows[i].item;
+        lmq_topic_hold(topic);
+        for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < lmq_topic_partitions(topic);
+             k++)
+            rc = lmq_follow_log(store, lmq_topic_log(topic, k), err);
+        lmq_topic_drop(topic);
+    }
+    return rc;
+}
+
+int lmq_store_topic(struct libmq_store *store, const char *name, struct lmq_topic **topic,
+                    struct libmq_error *err)
+{
+    const int rc = lmq_follow_topics(store, err);
+    return rc != 0 ? rc : lmq_catalogue_get(store->catalogue, name, topic, err);
+}
+
+struct lmq_topic **lmq_store_topics(const struct libmq_store *store)
+{
+    const struct lmq_table *table = lmq_catalogue_topics(store->catalogue);
+    struct lmq_topic **topics = calloc(table->count + 1, sizeof(struct lmq_topic *));
+    for (size_t i = 0, count = 0; topics && i < table->count; i++)
+        if (lmq_topic_exists(table->rows[i].item))
+            topics[count++] = lmq_topic_hold(table->rows[i].item);
+    return topics;
+}
+
+int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic, int rc,
+                      struct libmq_error *err)
+{
+    const int followed = lmq_follow_topics(store, rc == 0 ? err : NULL);
+    if (!lmq_topic_is_deleted(topic))
+        return rc != 0 ? rc : followed;
+    lmq_error_set(err, LIBMQ_ENOTOPIC, "topic \"%s\" was deleted", lmq_topic_name(topic));
+    lmq_error_place(err, lmq_topic_name(topic), -1);
+    return LIBMQ_ENOTOPIC;
+}
+
+bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond, int64_t deadline,
+                    lmq_cancelled_fn *cancelled, void *context)
+{
+    struct lmq_runtime *runtime = store->runtime;
+    const int64_t look =
+        lmq_runtime_is_read_only(runtime) ? lmq_deadline(runtime, FOLLOW_INTERVAL_MS) : LMQ_NEVER;
+    return lmq_wait_cancellable(runtime, cond, LMQ_MIN(deadline, look), cancelled, context) ||
+           look < deadline;
+}

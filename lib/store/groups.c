@@ -1,0 +1,193 @@
+/* The public calls that describe groups. */
+#include "store/private.h"
+
+#include <stdlib.h>
+
+int libmq_group_list(struct libmq_store *store, struct libmq_group_info **groups,
+                     struct libmq_error *err)
+{
+    if (!groups)
+        return lmq_fail_null(err, "groups");
+    *groups = NULL;
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_chain chain = {0};
+    const struct lmq_table *table = lmq_groups_by_name(store->groups);
+    rc = lmq_follow_journal(store, err);
+    for (size_t i = 0; rc == 0 && i < table->count; i++) {
+        const struct lmq_group *group = table->rows[i].item;
+        struct libmq_group_info *info =
+            lmq_chain_add(&chain, sizeof *info, strlen(lmq_group_name(group)) + 1);
+        if (info)
+            *info = (struct libmq_group_info){.name = lmq_chain_text(&chain, lmq_group_name(group)),
+                                              .members = lmq_group_members(group)};
+    }
+    return lmq_leave(store, lmq_chain_finish(&chain, rc, groups, err));
+}
+
+struct libmq_position *lmq_list_position(struct lmq_chain *chain, const struct lmq_log *log,
+                                         int64_t offset, const char *metadata)
+{
+    metadata = metadata ? metadata : "";
+    struct libmq_position *position =
+        lmq_chain_add(chain, sizeof *position, strlen(lmq_log_topic(log)) + strlen(metadata) + 2);
+    if (!position)
+        return NULL;
+    position->topic = lmq_chain_text(chain, lmq_log_topic(log));
+    position->metadata = lmq_chain_text(chain, metadata);
+    position->partition = lmq_log_partition(log);
+    position->offset = offset;
+    position->end_offset = lmq_log_end(log, LIBMQ_READ_COMMITTED);
+    position->lag = lmq_log_backlog(log, LIBMQ_READ_COMMITTED, offset);
+    position->lag_bytes = position->lag_ms = -1;
+    return position;
+}
+
+/* Where the next record can't be read, both stay unknown. */
+LMQ_MAY_UNLOCK static int measure_lag(struct lmq_log *log, struct libmq_position *position,
+                                      struct libmq_error *err)
+{
+    struct lmq_io *io = lmq_log_io(log);
+    const int64_t offset = LMQ_MAX(position->offset, lmq_log_start(log));
+    int64_t bytes = 0;
+    int64_t timestamp = -1;
+    const int rc = position->lag > 0 ? lmq_log_lag(log, offset, &bytes, &timestamp, NULL) : 0;
+    if (rc == 0) {
+        const int64_t date = io->date(io);
+        position->lag_bytes = bytes;
+        position->lag_ms = timestamp < 0 ? 0 : LMQ_MAX(date - timestamp, 0);
+    }
+    return rc == LIBMQ_ENOMEM ? lmq_fail_memory(err) : 0;
+}
+
+int lmq_gather_group_topics(struct libmq_store *store, const char *name, struct lmq_table *topics,
+                            struct libmq_error *err)
+{
+    struct lmq_group *group;
+    const int rc = lmq_group_find(store->groups, name, &group, err);
+    if (rc != 0)
+        return rc;
+    if (!lmq_table_reserve(topics, lmq_group_topics(group)->count))
+        return lmq_fail_memory(err);
+    for (size_t i = 0; i < lmq_group_topics(group)->count; i++) {
+        const struct lmq_group_topic *group_topic = lmq_group_topics(group)->rows[i].item;
+        struct lmq_topic *topic =
+            lmq_catalogue_find_id(store->catalogue, lmq_group_topic_topic(group_topic));
+        if (topic) {
+            lmq_topic_hold(topic);
+            lmq_table_add(topics, lmq_topic_name(topic), topic);
+        }
+    }
+    return 0;
+}
+
+LMQ_MAY_UNLOCK static int list_topic(struct libmq_store *store, const char *name,
+                                     const struct lmq_topic *topic, struct lmq_chain *chain,
+                                     struct libmq_error *err)
+{
+    int rc = 0;
+    for (int32_t i = 0; rc == 0 && i < lmq_topic_partitions(topic); i++) {
+        if ((rc = lmq_follow_log(store, lmq_topic_log(topic, i), err)) != 0)
+            break;
+        /* Looked up each time, since the lock has been released. */
+        const struct lmq_group *group = lmq_table_find(lmq_groups_by_name(store->groups), name);
+        const struct lmq_group_topic *group_topic = lmq_group_find_topic(group, topic);
+        const struct lmq_group_partition *part =
+            group_topic && i < lmq_group_topic_partition_count(group_topic)
+                ? lmq_group_topic_partition(group_topic, i)
+                : NULL;
+        struct libmq_position *position =
+            lmq_list_position(chain, lmq_topic_log(topic, i),
+                              part ? lmq_group_partition_committed(part) : LIBMQ_OFFSET_NONE,
+                              part ? lmq_group_partition_metadata(part) : NULL);
+        rc = position ? measure_lag(lmq_topic_log(topic, i), position, err) : lmq_fail_memory(err);
+    }
+    return rc;
+}
+
+int libmq_group_positions(struct libmq_store *store, const char *group,
+                          struct libmq_position **positions, struct libmq_error *err)
+{
+    if (!positions)
+        return lmq_fail_null(err, "positions");
+    *positions = NULL;
+    int rc = lmq_group_name_check(group, err);
+    if (rc != 0)
+        return rc;
+    rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_chain chain = {0};
+    struct lmq_table topics = {0};
+    if ((rc = lmq_follow_journal(store, err)) == 0)
+        rc = lmq_gather_group_topics(store, group, &topics, err);
+    for (size_t i = 0; i < topics.count; i++) {
+        if (rc == 0)
+            rc = list_topic(store, group, topics.rows[i].item, &chain, err);
+        lmq_topic_drop(topics.rows[i].item);
+    }
+    lmq_table_free(&topics);
+    return lmq_leave(store, lmq_chain_finish(&chain, rc, positions, err));
+}
+
+int libmq_group_describe(struct libmq_store *store, const char *group,
+                         struct libmq_group_state **state, struct libmq_error *err)
+{
+    if (!state)
+        return lmq_fail_null(err, "state");
+    *state = NULL;
+    struct lmq_group *found;
+    int rc = lmq_group_name_check(group, err);
+    if (rc != 0)
+        return rc;
+    rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = lmq_follow_journal(store, err)) == 0 &&
+        (rc = lmq_group_find(store->groups, group, &found, err)) == 0)
+        rc = lmq_group_state(found, state, err);
+    return lmq_leave(store, rc);
+}
+
+int libmq_group_assign(struct libmq_store *store, const char *group, uint64_t generation,
+                       const struct libmq_placement *placements, struct libmq_error *err)
+{
+    struct lmq_group *found;
+    int rc = lmq_group_name_check(group, err);
+    if (rc != 0)
+        return rc;
+    rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = lmq_group_find(store->groups, group, &found, err)) == 0 &&
+        lmq_group_assignor(found) != LIBMQ_ASSIGN_HOST)
+        rc = lmq_fail(err, LIBMQ_EINVAL, "the members of group %s did not choose LIBMQ_ASSIGN_HOST",
+                      lmq_quote(group).text);
+    return lmq_leave(store, rc != 0 ? rc : lmq_group_place(found, generation, placements, err));
+}
+
+LMQ_MAY_UNLOCK static int try_commit(struct libmq_store *store, const char *group,
+                                     const struct libmq_offset *offsets, size_t count,
+                                     struct libmq_error *err)
+{
+    struct lmq_plan plan = {0};
+    int rc = lmq_plan_by_proxy(&plan, store->groups, group, offsets, count, err);
+    if (rc == 0 && (rc = lmq_plan_check_no_transaction(&plan, err)) == 0)
+        rc = lmq_plan_commit(&plan, store->groups, err);
+    lmq_plan_free(&plan);
+    return rc;
+}
+
+int libmq_group_commit(struct libmq_store *store, const char *group,
+                       const struct libmq_offset *offsets, size_t count, struct libmq_error *err)
+{
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = lmq_check_writable(store, err)) == 0)
+        while ((rc = try_commit(store, group, offsets, count, err)) == LIBMQ_EFULL &&
+               lmq_journal_make_room(store->journal))
+            continue;
+    return lmq_leave(store, rc);
+}

@@ -1,0 +1,426 @@
+/* libmq_metrics(). A partition's figures are summed for its topic, and for the store. */
+#include "store/private.h"
+
+#include "base/map.h"
+
+#include <stdio.h>
+
+enum figure {
+    PRODUCED,
+    RECORDS,
+    REMOVED,
+    FIRST_CAUSE,
+    BYTES = FIRST_CAUSE + LMQ_CAUSES,
+    DISK_BYTES,
+    SEGMENTS,
+    UNSYNCED,
+    HALTED,
+    APPENDED_RECORDS,
+    APPENDED_BYTES,
+    FAILED_RECORDS,
+    READ_BYTES,
+    WRITES,
+    SYNCS,
+    SYNC_P50,
+    SYNC_P99,
+    SYNC_P999,
+    SYNC_MAX,
+    FIGURES
+};
+
+struct meaning {
+    const char *name;
+    enum libmq_metric_kind kind;
+    bool needs_writer;
+    const char *help;
+};
+
+static const struct meaning meanings[FIGURES] = {
+    [PRODUCED] = {"produced_records", LIBMQ_COUNTER, false,
+                  "Records ever stored: those held and those removed"},
+    [RECORDS] = {"records", LIBMQ_GAUGE, false, "Records held"},
+    [REMOVED] = {"removed_records", LIBMQ_COUNTER, false,
+                 "Records expired, dropped, trimmed or compacted"},
+    [FIRST_CAUSE + LMQ_EXPIRED] = {"expired_records", LIBMQ_COUNTER, false,
+                                   "Records removed by retention, or from memory once polled"},
+    [FIRST_CAUSE +
+        LMQ_DROPPED] = {"dropped_records", LIBMQ_COUNTER, false, "Records dropped to make room"},
+    [FIRST_CAUSE +
+        LMQ_TRIMMED] = {"trimmed_records", LIBMQ_COUNTER, false, "Records deleted on request"},
+    [FIRST_CAUSE + LMQ_COMPACTED] = {"compacted_records", LIBMQ_COUNTER, false,
+                                     "Records removed by compaction"},
+    [DISK_BYTES] = {"disk_bytes", LIBMQ_GAUGE, false, "Bytes of the disk, as a cap counts them"},
+    [BYTES] = {"bytes", LIBMQ_GAUGE, false, "Bytes of batches held"},
+    [SEGMENTS] = {"segments", LIBMQ_GAUGE, false, "Segment files"},
+    [UNSYNCED] = {"unsynced_records", LIBMQ_GAUGE, true,
+                  "Buffered records that a power cut would take"},
+    [HALTED] = {"halted_partitions", LIBMQ_GAUGE, true, "Partitions that take no records"},
+    [APPENDED_RECORDS] = {"appended_records", LIBMQ_COUNTER, true, "Records acknowledged"},
+    [APPENDED_BYTES] = {"appended_bytes", LIBMQ_COUNTER, true, "Bytes of batches acknowledged"},
+    [FAILED_RECORDS] = {"failed_records", LIBMQ_COUNTER, true, "Records accepted that then failed"},
+    [READ_BYTES] = {"read_bytes", LIBMQ_COUNTER, true, "Bytes given to consumers and slices"},
+    [WRITES] = {"writes", LIBMQ_COUNTER, true, "Writes to segments"},
+    [SYNCS] = {"syncs", LIBMQ_COUNTER, true, "Syncs of segments"},
+    [SYNC_P50] = {"sync_p50_microseconds", LIBMQ_GAUGE, true, "Median time of those syncs"},
+    [SYNC_P99] = {"sync_p99_microseconds", LIBMQ_GAUGE, true, "Their 99th percentile"},
+    [SYNC_P999] = {"sync_p999_microseconds", LIBMQ_GAUGE, true, "Their 99.9th percentile"},
+    [SYNC_MAX] = {"sync_max_microseconds", LIBMQ_GAUGE, true, "The longest of them"},
+};
+
+struct sum {
+    int64_t figures[FIGURES];
+    struct lmq_histogram sync_us;
+    bool is_stale; /* a partition in it could not be read */
+};
+
+struct labels {
+    const char *scope;
+    const char *topic;
+    int32_t partition;
+    const char *group;
+    const char *queue;
+};
+
+/* Metrics are made by subject, and listed by name. Each name has a chain, and these start a
+ * scope's.
+ */
+enum {
+    AT_STORE = 0,
+    AT_TOPIC = FIGURES + 9,
+    AT_PARTITION = AT_TOPIC + FIGURES + 3,
+    AT_GROUP = AT_PARTITION + FIGURES + 3,
+    AT_QUEUE = AT_GROUP + 5,
+    MAX_NAMES = AT_QUEUE + 12
+};
+
+struct listing {
+    const struct libmq_store *store;
+    struct lmq_chain chains[MAX_NAMES];
+    size_t next;                /* the chain of the next metric */
+    bool is_stale;              /* the next metrics rest on something that could not be read */
+    struct lmq_map unread_logs; /* by address; the journal's stands for the catalogue too */
+    int64_t read_errors;
+};
+
+static void add(struct listing *listing, const struct labels *labels, const struct meaning *meaning,
+                int64_t value)
+{
+    struct lmq_chain *chain = &listing->chains[listing->next++];
+    char name[64];
+    snprintf(name, sizeof name, "%s_%s", labels->scope, meaning->name);
+    struct libmq_metric *metric = lmq_chain_add(
+        chain, sizeof *metric,
+        strlen(name) + strlen(labels->topic) + strlen(labels->group) + strlen(labels->queue) + 4);
+    if (!metric)
+        return;
+    metric->name = lmq_chain_text(chain, name);
+    metric->topic = lmq_chain_text(chain, labels->topic);
+    metric->group = lmq_chain_text(chain, labels->group);
+    metric->queue = lmq_chain_text(chain, labels->queue);
+    metric->partition = labels->partition;
+    metric->help = meaning->help;
+    metric->kind = meaning->kind;
+    metric->known = !listing->is_stale &&
+                    (!meaning->needs_writer || !lmq_runtime_is_read_only(listing->store->runtime));
+    metric->value = metric->known ? value : 0;
+}
+
+static void add_gauge(struct listing *listing, const struct labels *labels, const char *name,
+                      bool needs_writer, int64_t value, const char *help)
+{
+    add(listing, labels, &(struct meaning){name, LIBMQ_GAUGE, needs_writer, help}, value);
+}
+
+static void add_sum(struct listing *listing, const struct labels *labels, struct sum *sum,
+                    bool in_memory)
+{
+    sum->figures[SYNC_P50] = lmq_histogram_quantile(&sum->sync_us, 500);
+    sum->figures[SYNC_P99] = lmq_histogram_quantile(&sum->sync_us, 990);
+    sum->figures[SYNC_P999] = lmq_histogram_quantile(&sum->sync_us, 999);
+    sum->figures[SYNC_MAX] = sum->sync_us.max;
+    listing->is_stale = sum->is_stale;
+    for (size_t i = 0; i < FIGURES; i++) {
+        struct meaning meaning = meanings[i];
+        meaning.needs_writer |= in_memory;
+        /* A stored count goes with its topic, so the store's sum is lower after the next open. */
+        if (!*labels->topic && !meaning.needs_writer)
+            meaning.kind = LIBMQ_GAUGE;
+        add(listing, labels, &meaning, sum->figures[i]);
+    }
+    listing->is_stale = false;
+}
+
+static void count_counters(struct sum *sum, const struct lmq_log_counters *counters)
+{
+    sum->figures[APPENDED_RECORDS] += counters->records;
+    sum->figures[APPENDED_BYTES] += counters->bytes;
+    sum->figures[FAILED_RECORDS] += counters->failed_records;
+    sum->figures[READ_BYTES] += counters->bytes_read;
+    sum->figures[WRITES] += counters->writes;
+    sum->figures[SYNCS] += counters->syncs;
+    lmq_histogram_merge(&sum->sync_us, &counters->sync_us);
+}
+
+/* Offsets can be near the end of their range, and their sum past it. */
+static void count(struct sum *sum, size_t figure, int64_t more)
+{
+    sum->figures[figure] = (int64_t)((uint64_t)sum->figures[figure] + (uint64_t)more);
+}
+
+static void count_removed(struct sum *sum, const int64_t removed[LMQ_CAUSES])
+{
+    for (size_t i = 0; i < LMQ_CAUSES; i++) {
+        count(sum, FIRST_CAUSE + i, removed[i]);
+        count(sum, REMOVED, removed[i]);
+    }
+}
+
+LMQ_LOCKED static void count_log(struct sum *sum, const struct lmq_log *log)
+{
+    count(sum, PRODUCED, lmq_log_high_watermark(log));
+    count(sum, RECORDS, lmq_log_records(log));
+    count_removed(sum, lmq_log_removed(log));
+    sum->figures[DISK_BYTES] += lmq_usage_stored(lmq_log_usage(log));
+    sum->figures[BYTES] += lmq_log_bytes(log);
+    sum->figures[SEGMENTS] += (int64_t)lmq_log_segment_count(log);
+    sum->figures[UNSYNCED] +=
+        lmq_log_memory(log) ? 0 : lmq_log_records_from(log, lmq_log_synced_end(log));
+    sum->figures[HALTED] += lmq_log_problem(log) != LMQ_PROBLEM_NONE;
+    count_counters(sum, lmq_log_counters(log));
+}
+
+static bool is_unread(const struct listing *listing, const struct lmq_log *log)
+{
+    return lmq_map_get(&listing->unread_logs, (uintptr_t)log);
+}
+
+LMQ_LOCKED static void list_topic(struct listing *listing, const struct lmq_topic *topic,
+                                  struct sum *of_store)
+{
+    const bool in_memory = lmq_entry_is_in_memory(lmq_topic_entry(topic));
+    struct sum of_topic = {0};
+    for (int32_t i = 0; i < lmq_topic_partitions(topic); i++) {
+        const struct lmq_log *log = lmq_topic_log(topic, i);
+        const struct labels labels = {"partition", lmq_topic_name(topic), i, "", ""};
+        struct sum own = {0};
+        count_log(&own, log);
+        count_log(&of_topic, log);
+        count_log(of_store, log);
+        listing->is_stale = own.is_stale = is_unread(listing, log);
+        of_topic.is_stale |= own.is_stale;
+        of_store->is_stale |= own.is_stale;
+        listing->next = AT_PARTITION;
+        add_gauge(listing, &labels, "start_offset", in_memory, lmq_log_start(log),
+                  "Offset of the earliest record held");
+        add_gauge(listing, &labels, "end_offset", in_memory, lmq_log_high_watermark(log),
+                  "Offset of the next record");
+        add_gauge(listing, &labels, "stable_offset", in_memory,
+                  lmq_log_end(log, LIBMQ_READ_COMMITTED),
+                  "Where the oldest unfinished transaction starts, or else the end");
+        add_sum(listing, &labels, &own, in_memory);
+    }
+    const struct labels labels = {"topic", lmq_topic_name(topic), -1, "", ""};
+    listing->next = AT_TOPIC;
+    add_gauge(listing, &labels, "partitions", false, lmq_topic_partitions(topic), "Partitions");
+    const struct lmq_memory *memory = lmq_topic_memory(topic);
+    add_gauge(listing, &labels, "memory_bytes", true,
+              memory ? (int64_t)lmq_budget_used(lmq_memory_budget(memory)) : 0,
+              "Of a memory topic's bound, in use");
+    add_gauge(listing, &labels, "max_bytes", false, lmq_account_cap(lmq_topic_account(topic)),
+              "Its cap, or 0");
+    of_topic.figures[DISK_BYTES] = lmq_account_used(lmq_topic_account(topic));
+    add_sum(listing, &labels, &of_topic, in_memory);
+}
+
+LMQ_LOCKED static void list_group(struct listing *listing, const struct lmq_group *group)
+{
+    const bool has_commits = !is_unread(listing, lmq_journal_log(listing->store->journal));
+    bool has_total = has_commits;
+    int64_t total_lag = 0;
+    for (size_t i = 0; i < lmq_group_topics(group)->count; i++) {
+        const struct lmq_group_topic *group_topic = lmq_group_topics(group)->rows[i].item;
+        const struct lmq_topic *topic =
+            lmq_catalogue_find_id(listing->store->catalogue, lmq_group_topic_topic(group_topic));
+        for (int32_t k = 0; topic && k < lmq_topic_partitions(topic); k++) {
+            const int64_t lag = lmq_log_backlog(
+                lmq_topic_log(topic, k), LIBMQ_READ_COMMITTED,
+                k < lmq_group_topic_partition_count(group_topic)
+                    ? lmq_group_partition_committed(lmq_group_topic_partition(group_topic, k))
+                    : 0);
+            listing->next = AT_GROUP + 4;
+            listing->is_stale = !has_commits || is_unread(listing, lmq_topic_log(topic, k));
+            has_total = has_total && !listing->is_stale;
+            add_gauge(
+                listing,
+                &(struct labels){"group", lmq_topic_name(topic), k, lmq_group_name(group), ""},
+                "partition_lag_records", false, lag,
+                "Records after the group's commit on one partition");
+            total_lag += lag;
+        }
+    }
+    const struct labels labels = {"group", "", -1, lmq_group_name(group), ""};
+    listing->next = AT_GROUP;
+    listing->is_stale = !has_total;
+    add_gauge(listing, &labels, "members", true, lmq_group_members(group),
+              "Consumers open in the group");
+    add(listing, &labels,
+        &(struct meaning){"rebalances", LIBMQ_COUNTER, true,
+                          "Changes to the subscribers or partitions of a topic"},
+        lmq_group_rebalances(group));
+    add(listing, &labels, &(struct meaning){"commits", LIBMQ_COUNTER, true, "Offsets committed"},
+        lmq_group_commits(group));
+    add_gauge(listing, &labels, "lag_records", false, total_lag,
+              "Records after the group's commits");
+    listing->is_stale = false;
+}
+
+static void list_queue(void *context, const struct libmq_queue_info *queue, bool is_current)
+{
+    struct listing *listing = context;
+    const struct labels labels = {"queue", queue->topic, -1, "", queue->name};
+    const struct {
+        struct meaning meaning;
+        int64_t value;
+        bool needs_records; /* it is right only if the queue has looked at them all */
+    } rows[MAX_NAMES - AT_QUEUE] = {
+        {{"ready_jobs", LIBMQ_GAUGE, false, "Jobs that wait for a worker"}, queue->ready, true},
+        {{"leased_jobs", LIBMQ_GAUGE, false, "Jobs that workers hold"}, queue->leased, false},
+        {{"long_held_jobs", LIBMQ_GAUGE, false, "Jobs that have been held for over five minutes"},
+         queue->long_held,
+         false},
+        {{"delayed_jobs", LIBMQ_GAUGE, false, "Jobs that are not due yet"}, queue->delayed, true},
+        {{"dead_jobs", LIBMQ_GAUGE, false, "Dead jobs that the queue holds"}, queue->dead, false},
+        {{"completed_jobs", LIBMQ_COUNTER, false, "Jobs acknowledged"}, queue->completed, false},
+        {{"dead_lettered_jobs", LIBMQ_COUNTER, false, "Jobs moved to the dead-letter topic"},
+         queue->dead_lettered,
+         false},
+        {{"expired_jobs", LIBMQ_COUNTER, false, "Jobs whose time to live ran out"},
+         queue->expired,
+         true},
+        {{"duplicate_jobs", LIBMQ_COUNTER, false, "Records dropped for their ids"},
+         queue->duplicates,
+         true},
+        {{"forgotten_ids", LIBMQ_COUNTER, true, "Ids forgotten before their time"},
+         queue->forgotten_ids,
+         false},
+        {{"lost_jobs", LIBMQ_COUNTER, false, "Jobs whose records were dropped or damaged"},
+         queue->lost,
+         true},
+        {{"unmatched_records", LIBMQ_COUNTER, false, "Records of its topic that no queue took"},
+         queue->unmatched,
+         true},
+    };
+    listing->next = AT_QUEUE;
+    listing->read_errors += !is_current;
+    for (size_t i = 0; i < LMQ_COUNT(rows); i++) {
+        listing->is_stale = !is_current && rows[i].needs_records;
+        add(listing, &labels, &rows[i].meaning, rows[i].value);
+    }
+    listing->is_stale = false;
+}
+
+LMQ_LOCKED static void list_store(struct listing *listing, struct libmq_store *store)
+{
+    const struct lmq_table *topics = lmq_catalogue_topics(store->catalogue);
+    const struct lmq_table *groups = lmq_groups_by_name(store->groups);
+    static const struct labels labels = {"store", "", -1, "", ""};
+    struct sum sum = {0};
+    int64_t topic_count = 0;
+    count_counters(&sum, &store->of_deleted_topics);
+    count_removed(&sum, store->removed_from_deleted_topics);
+    count(&sum, PRODUCED, sum.figures[REMOVED]);
+    for (size_t i = 0; i < topics->count; i++) {
+        if (lmq_topic_exists(topics->rows[i].item)) {
+            list_topic(listing, topics->rows[i].item, &sum);
+            topic_count++;
+        }
+    }
+    for (size_t i = 0; i < groups->count; i++)
+        list_group(listing, groups->rows[i].item);
+    listing->next = AT_STORE;
+    add_gauge(listing, &labels, "topics", false, topic_count, "Topics");
+    add_gauge(listing, &labels, "groups", false, (int64_t)groups->count,
+              "Groups with a member or a commit");
+    add_gauge(listing, &labels, "memory_bytes", true,
+              (int64_t)lmq_budget_used(lmq_space_budget(store->space)),
+              "Of the memory budget, in use");
+    add_gauge(listing, &labels, "memory_limit_bytes", true,
+              (int64_t)lmq_budget_limit(lmq_space_budget(store->space)), "The memory budget");
+    add_gauge(listing, &labels, "open_files", true, lmq_disk_open_files(store->disk),
+              "Descriptors on segments");
+    add_gauge(listing, &labels, "io_uring", true,
+              lmq_runtime_backend(store->runtime, NULL) == LIBMQ_BACKEND_URING,
+              "1 if io_uring is in use");
+    add_gauge(listing, &labels, "max_bytes", false, lmq_space_cap(store->space), "Its cap, or 0");
+    add_gauge(listing, &labels, "read_errors", false, listing->read_errors,
+              "Partitions and queues that could not be read for this listing");
+    const bool is_halted =
+        lmq_journal_log(store->journal) && lmq_log_problem(lmq_journal_log(store->journal));
+    add_gauge(listing, &labels, "journal_halted", true, is_halted,
+              "1 if no commit, job or transaction can be stored");
+    sum.figures[HALTED] += is_halted;
+    add_gauge(listing, &labels, "journal_damaged", true, lmq_journal_is_damaged(store->journal),
+              "1 if no record is removed until a repair");
+    sum.figures[DISK_BYTES] = lmq_account_used(lmq_space_account(store->space));
+    add_sum(listing, &labels, &sum, false);
+}
+
+/* Returns 0 after a failure to read, which costs only the metrics that rest on that log. */
+LMQ_LOCKED static int tolerate(struct listing *listing, const struct lmq_log *log, int rc,
+                               const struct libmq_error *failure, struct libmq_error *err)
+{
+    if (rc == LIBMQ_ENOMEM || rc == LIBMQ_ECLOSED)
+        return lmq_error_copy(err, failure);
+    if (rc == 0 || is_unread(listing, log))
+        return 0;
+    if (!lmq_map_reserve(&listing->unread_logs))
+        return lmq_fail_memory(err);
+    lmq_map_set(&listing->unread_logs, (uintptr_t)log, 1);
+    listing->read_errors++;
+    lmq_notice(lmq_log_runtime(log), LIBMQ_LOG_WARNING, "some metrics are not known: %s",
+               failure->message);
+    return 0;
+}
+
+/* Lists the queues, and brings a read-only store up to date for the rest. Releases the lock. */
+LMQ_MAY_UNLOCK static int read_store(struct listing *listing, struct libmq_store *store,
+                                     struct libmq_error *err)
+{
+    const struct lmq_table *topics = lmq_catalogue_topics(store->catalogue);
+    const struct lmq_log *journal = lmq_journal_log(store->journal);
+    struct libmq_error failure;
+    int rc =
+        tolerate(listing, journal,
+                 store->queue_hooks->measure(store, list_queue, listing, &failure), &failure, err);
+    if (rc == 0)
+        rc = tolerate(listing, journal, lmq_follow_journal(store, &failure), &failure, err);
+    for (size_t i = 0; rc == 0 && i < topics->count; i++) {
+        struct lmq_topic *topic = topics->rows[i].item;
+        lmq_topic_hold(topic);
+        for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < lmq_topic_partitions(topic);
+             k++) {
+            struct lmq_log *log = lmq_topic_log(topic, k);
+            rc = tolerate(listing, log, lmq_follow_log(store, log, &failure), &failure, err);
+        }
+        lmq_topic_drop(topic);
+    }
+    return rc;
+}
+
+int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, struct libmq_error *err)
+{
+    if (!metrics)
+        return lmq_fail_null(err, "metrics");
+    *metrics = NULL;
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct listing listing = {.store = store};
+    struct lmq_chain all = {0};
+    if ((rc = read_store(&listing, store, err)) == 0)
+        list_store(&listing, store);
+    lmq_map_free(&listing.unread_logs);
+    for (size_t i = 0; i < MAX_NAMES; i++)
+        lmq_chain_join(&all, &listing.chains[i]);
+    return lmq_leave(store, lmq_chain_finish(&all, rc, metrics, err));
+}

@@ -1,0 +1,92 @@
+/*   store.c       its parts, and entering it           topics.c         the calls about topics
+ *   handle.c      its handles                          groups.c         about groups
+ *   follow.c      a read-only store's writer           reset.c          resetting a group
+ *   directory.c   its directory and lock               transactions.c   about transactions
+ *   downtime.c    the time that it was closed          trim.c           trim and clean
+ *   cleaning.c    what the cleaner needs of it         sync.c           sync
+ *   recover.c     replaying the journal                metrics.c        metrics
+ *   open.c        making and opening it                close.c          closing it
+ */
+#ifndef LMQ_STORE_PRIVATE_H
+#define LMQ_STORE_PRIVATE_H
+
+#include "store/store.h"
+
+struct libmq_store {
+    struct lmq_runtime *runtime;
+    struct lmq_io *io;
+    struct lmq_space *space;
+    struct lmq_disk *disk;
+    struct lmq_committer *committer;
+    struct lmq_journal *journal;
+    struct lmq_cleaner *cleaner;
+    struct lmq_catalogue *catalogue;
+    struct lmq_coordinator *coordinator;
+    struct lmq_groups *groups;
+    struct lmq_queues *queues;
+    const struct lmq_queue_hooks *queue_hooks;
+    struct lmq_journal_listener journal_listener;
+    struct lmq_cleaner_listener cleaner_listener;
+    struct lmq_catalogue_listener catalogue_listener;
+    bool *in_parent; /* false in a child of fork() */
+    bool owns_io;
+    pthread_mutex_t topics_lock;
+
+    struct lmq_list handles LMQ_GUARDED;
+    struct lmq_list pattern_handles LMQ_GUARDED;
+    struct lmq_list close_watches LMQ_GUARDED;
+    uint32_t references LMQ_GUARDED;
+    uint32_t calls LMQ_GUARDED;
+    struct lmq_log_counters of_deleted_topics
+        LMQ_GUARDED; /* so that the store's counters never fall */
+    int64_t removed_from_deleted_topics[LMQ_CAUSES] LMQ_GUARDED;
+    struct lmq_task clock_keeper;
+    struct libmq_error unheard LMQ_GUARDED; /* its `code` is 0 if there is none */
+    int64_t unheard_records LMQ_GUARDED;
+};
+
+/* ---- store.c ---- */
+
+/* Frees a store that nobody has a reference to. Any of its parts may be NULL. */
+void lmq_store_free(struct libmq_store *store);
+
+/* ---- directory.c. A directory becomes a store when its catalogue is renamed into place. Whatever
+ * a crash leaves before that is recognised, and made again. ---- */
+
+/* Attaches to the directory, and unless read-only takes its lock. One that is no store, and may not
+ * become one, is refused untouched. With `salvaging`, a store need not have its catalogue. */
+int lmq_store_directory_enter(struct lmq_io *io, const char *path, enum libmq_open_mode mode,
+                              bool salvaging, bool *is_store, struct libmq_error *err);
+
+/* Readies a directory that is no store yet for its first files. */
+int lmq_store_directory_prepare(struct lmq_io *io, struct libmq_error *err);
+
+/* ---- downtime.c ---- */
+
+/* Moves the clock on by as much of the time since the last close as can be believed. The logs must
+ * be loaded. */
+LMQ_UNLOCKED void lmq_store_count_downtime(struct libmq_store *store);
+
+/* ---- cleaning.c: for a new store, once it is loaded, and once it is drained ---- */
+
+void lmq_cleaning_init(struct libmq_store *store);
+LMQ_UNLOCKED void lmq_cleaning_start(struct libmq_store *store);
+LMQ_UNLOCKED void lmq_cleaning_finish(struct libmq_store *store);
+
+/* ---- recover.c ---- */
+
+void lmq_recovery_init(struct libmq_store *store);
+
+/* Tells each log how far the journal shows it to be synced, before the logs are loaded. */
+LMQ_UNLOCKED void lmq_recovery_expect_synced(struct libmq_store *store);
+
+/* Afterwards: resolves the transactions, and starts the queues. */
+LMQ_UNLOCKED int lmq_recovery_finish(struct libmq_store *store, struct libmq_error *err);
+
+/* ---- groups.c ---- */
+
+/* Gathers the group's topics by name, each with a reference. */
+LMQ_LOCKED int lmq_gather_group_topics(struct libmq_store *store, const char *name,
+                                       struct lmq_table *topics, struct libmq_error *err);
+
+#endif

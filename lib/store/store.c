@@ -1,0 +1,257 @@
+/* A store's parts, the checks that public calls share, and the way into and out of a call. */
+#include "store/private.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+int lmq_check_process(const struct libmq_store *store, struct libmq_error *err)
+{
+    if (*store->in_parent)
+        return 0;
+    return lmq_fail(err, LIBMQ_EFORKED,
+                    "this handle was opened before fork(), and works only in the parent");
+}
+
+int lmq_check_timeout(int64_t timeout_ms, struct libmq_error *err)
+{
+    if (timeout_ms >= LIBMQ_NO_WAIT)
+        return 0;
+    return lmq_fail(err, LIBMQ_EINVAL,
+                    "a timeout can't be %" PRId64 ": use milliseconds, 0 or LIBMQ_FOREVER",
+                    timeout_ms);
+}
+
+int lmq_check_number(const char *name, int64_t value, int64_t max, struct libmq_error *err)
+{
+    return value >= 0 && value <= max
+               ? 0
+               : lmq_fail(err, LIBMQ_EINVAL, "`%s` can't be %" PRId64 ": it is from 0 to %" PRId64,
+                          name, value, max);
+}
+
+int lmq_period_read(const char *name, int64_t *ms, struct libmq_error *err)
+{
+    if (*ms == LIBMQ_FOREVER)
+        *ms = LMQ_MAX_PERIOD_MS;
+    return lmq_check_number(name, *ms, LMQ_MAX_PERIOD_MS, err);
+}
+
+int lmq_check_isolation(enum libmq_isolation isolation, struct libmq_error *err)
+{
+    return (unsigned)isolation > LIBMQ_READ_UNCOMMITTED
+               ? lmq_fail(err, LIBMQ_EINVAL, "`isolation` can't be %d", (int)isolation)
+               : 0;
+}
+
+int lmq_check_writable(const struct libmq_store *store, struct libmq_error *err)
+{
+    return lmq_runtime_is_read_only(store->runtime)
+               ? lmq_fail(err, LIBMQ_EREADONLY, "the store is open read-only")
+               : 0;
+}
+
+int lmq_check_in_reach(const struct lmq_log *log, struct libmq_error *err)
+{
+    if (!lmq_log_memory(log) || !lmq_runtime_is_read_only(lmq_log_runtime(log)))
+        return 0;
+    return lmq_fail(
+        err, LIBMQ_EREADONLY,
+        "topic \"%s\" is in the memory of the store's writer, and only that can read it",
+        lmq_log_topic(log));
+}
+
+int lmq_fail_closed(struct libmq_error *err)
+{
+    return lmq_fail(err, LIBMQ_ECLOSED, "the store is closed");
+}
+
+int lmq_fail_lost_records(struct libmq_error *err, int64_t records, const struct libmq_error *cause)
+{
+    const bool is_unknown = cause->code == LIBMQ_EUNKNOWN;
+    lmq_error_copy(err, cause);
+    lmq_error_prefix(err, "%" PRId64 " accepted %s %s", records,
+                     records == 1 ? "record" : "records",
+                     is_unknown     ? "may be lost"
+                     : records == 1 ? "was lost"
+                                    : "were lost");
+    return cause->code;
+}
+
+int lmq_enter(struct libmq_store *store, struct libmq_error *err)
+{
+    const int rc = store ? lmq_check_process(store, err) : lmq_fail_null(err, "store");
+    if (rc != 0)
+        return rc;
+    lmq_lock(store->runtime);
+    if (lmq_runtime_is_closing(store->runtime)) {
+        lmq_unlock(store->runtime);
+        return lmq_fail_closed(err);
+    }
+    store->calls++;
+    return 0;
+}
+
+int lmq_leave(struct libmq_store *store, int rc)
+{
+    /* It has no I/O thread to do this. */
+    if (lmq_runtime_is_read_only(store->runtime) || lmq_runtime_is_diskless(store->runtime))
+        lmq_notices_deliver(store->runtime);
+    if (--store->calls == 0 && lmq_runtime_is_closing(store->runtime))
+        lmq_signal_progress(store->runtime);
+    lmq_unlock(store->runtime);
+    return rc;
+}
+
+int lmq_step_in(struct libmq_store *store, struct libmq_error *err)
+{
+    lmq_lock(store->runtime);
+    store->calls++;
+    return lmq_runtime_is_closing(store->runtime) ? lmq_fail_closed(err) : 0;
+}
+
+struct lmq_runtime *lmq_store_runtime(const struct libmq_store *store)
+{
+    return store->runtime;
+}
+
+struct lmq_io *lmq_store_io(const struct libmq_store *store)
+{
+    return store->io;
+}
+
+struct lmq_space *lmq_store_space(const struct libmq_store *store)
+{
+    return store->space;
+}
+
+struct lmq_disk *lmq_store_disk(const struct libmq_store *store)
+{
+    return store->disk;
+}
+
+struct lmq_journal *lmq_store_journal(const struct libmq_store *store)
+{
+    return store->journal;
+}
+
+struct lmq_catalogue *lmq_store_catalogue(const struct libmq_store *store)
+{
+    return store->catalogue;
+}
+
+struct lmq_coordinator *lmq_store_coordinator(const struct libmq_store *store)
+{
+    return store->coordinator;
+}
+
+struct lmq_groups *lmq_store_groups(const struct libmq_store *store)
+{
+    return store->groups;
+}
+
+struct lmq_queues *lmq_store_queues(const struct libmq_store *store)
+{
+    return store->queues;
+}
+
+void lmq_store_lock_topics(struct libmq_store *store)
+{
+    pthread_mutex_lock(&store->topics_lock);
+}
+
+void lmq_store_unlock_topics(struct libmq_store *store)
+{
+    pthread_mutex_unlock(&store->topics_lock);
+}
+
+bool lmq_store_has_taker(const struct libmq_store *store, struct lmq_topic *topic,
+                         const struct lmq_terms *terms)
+{
+    return store->queue_hooks->has_taker(topic, terms);
+}
+
+void lmq_store_free(struct libmq_store *store)
+{
+    store->queue_hooks->destroy(store->queues);
+    lmq_groups_free(store->groups);
+    lmq_coordinator_free(store->coordinator);
+    lmq_catalogue_free(store->catalogue);
+    lmq_cleaner_free(store->cleaner);
+    lmq_journal_free(store->journal);
+    lmq_committer_free(store->committer);
+    lmq_disk_free(store->disk);
+    lmq_space_free(store->space);
+    if (store->runtime)
+        lmq_runtime_free(store->runtime);
+    if (store->owns_io)
+        store->io->destroy(store->io);
+    pthread_mutex_destroy(&store->topics_lock);
+    lmq_parent_flag_free(store->in_parent);
+    free(store);
+}
+
+void lmq_store_hold(struct libmq_store *store)
+{
+    store->references++;
+}
+
+void lmq_store_drop_spare(struct libmq_store *store)
+{
+    store->references--;
+}
+
+void lmq_store_drop(struct libmq_store *store)
+{
+    const bool is_last = --store->references == 0;
+    lmq_unlock(store->runtime);
+    if (is_last)
+        lmq_store_free(store);
+}
+
+void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure,
+                            int64_t records)
+{
+    store->unheard_records += records;
+    if (store->unheard.code != LIBMQ_EUNKNOWN)
+        store->unheard = *failure;
+}
+
+int libmq_recovery(struct libmq_store *store, struct libmq_finding **findings,
+                   struct libmq_error *err)
+{
+    if (!findings)
+        return lmq_fail_null(err, "findings");
+    *findings = NULL;
+    const int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_chain chain = {0};
+    for (const struct libmq_finding *f = lmq_runtime_findings(store->runtime)->first; f;
+         f = f->next)
+        lmq_findings_add(&chain, f);
+    return lmq_leave(store, lmq_chain_finish(&chain, 0, findings, err));
+}
+
+int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats, struct libmq_error *err)
+{
+    if (!stats)
+        return lmq_fail_null(err, "stats");
+    const int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    const struct lmq_disk_activity activity = lmq_space_activity(store->space);
+    struct libmq_stats ours = {
+
+        .open_files = lmq_disk_open_files(store->disk),
+        .memory_bytes = lmq_budget_used(lmq_space_budget(store->space)),
+        .bytes_written = activity.bytes_written,
+        .writes = activity.writes,
+        .syncs = activity.syncs,
+        .disk_bytes = (uint64_t)lmq_account_used(lmq_space_account(store->space)),
+        .max_bytes = lmq_space_cap(store->space) ? lmq_space_cap(store->space) : LIBMQ_UNLIMITED,
+    };
+    ours.backend = lmq_runtime_backend(store->runtime, &ours.backend_reason);
+    const struct lmq_id_text id = lmq_id_text(&lmq_catalogue_head(store->catalogue)->store);
+    memcpy(ours.id, id.text, sizeof id.text);
+    return lmq_leave(store, lmq_sized_write(stats, &ours, sizeof ours, "libmq_stats", err));
+}

@@ -1,0 +1,233 @@
+/* The public calls that change and describe topics. */
+#include "store/private.h"
+
+#include <inttypes.h>
+
+enum change {
+    CREATE,
+    ENSURE,
+    ALTER,
+    DELETE
+};
+
+LMQ_UNLOCKED static int alter(struct libmq_store *store, struct lmq_topic *topic,
+                              const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    int rc = 0;
+    if (options->partitions > lmq_topic_partitions(topic) && !options->force) {
+        lmq_lock(store->runtime);
+        rc = store->queue_hooks->check_growth(topic, err);
+        lmq_unlock(store->runtime);
+    }
+    if (rc == 0)
+        return lmq_catalogue_alter(store->catalogue, topic, options, err);
+    lmq_error_prefix(err, "cannot add partitions to topic \"%s\"", lmq_topic_name(topic));
+    return rc;
+}
+
+LMQ_UNLOCKED static int apply(struct libmq_store *store, enum change change, const char *name,
+                              const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    struct lmq_catalogue *catalogue = store->catalogue;
+    struct lmq_topic *topic = lmq_catalogue_find(catalogue, name);
+    if (!topic && (change == CREATE || change == ENSURE))
+        return lmq_catalogue_create(catalogue, name, options, err);
+    if (!topic)
+        return lmq_fail(err, LIBMQ_ENOTOPIC, "there is no topic \"%s\"", name);
+    if (change == CREATE)
+        return lmq_fail(err, LIBMQ_EEXIST, "topic \"%s\" already exists", name);
+    if (change == ENSURE)
+        return lmq_settings_match(lmq_topic_entry(topic), options, err);
+    if (change == ALTER)
+        return alter(store, topic, options, err);
+    return lmq_catalogue_delete(catalogue, topic, err);
+}
+
+LMQ_UNLOCKED static int change_topic(struct libmq_store *store, enum change change,
+                                     const char *name, const struct libmq_topic_options *options,
+                                     struct libmq_error *err)
+{
+    struct libmq_topic_options ours;
+    int rc = lmq_topic_name_check(name, err);
+    if (rc != 0 || (rc = lmq_options_read(&ours, options, err)) != 0)
+        return rc;
+    rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    if ((rc = lmq_check_writable(store, err)) == 0) {
+        lmq_unlock(store->runtime);
+        lmq_store_lock_topics(store);
+        rc = apply(store, change, name, &ours, err);
+        lmq_store_unlock_topics(store);
+        lmq_lock(store->runtime);
+    }
+    return lmq_leave(store, rc);
+}
+
+int libmq_topic_create(struct libmq_store *store, const char *topic,
+                       const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    return change_topic(store, CREATE, topic, options, err);
+}
+
+int libmq_topic_ensure(struct libmq_store *store, const char *topic,
+                       const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    return change_topic(store, ENSURE, topic, options, err);
+}
+
+int libmq_topic_alter(struct libmq_store *store, const char *topic,
+                      const struct libmq_topic_options *options, struct libmq_error *err)
+{
+    return change_topic(store, ALTER, topic, options, err);
+}
+
+int libmq_topic_delete(struct libmq_store *store, const char *topic, struct libmq_error *err)
+{
+    return change_topic(store, DELETE, topic, NULL, err);
+}
+
+struct topic_item {
+    struct libmq_topic_info info;
+    struct libmq_topic_options options;
+    struct libmq_setting settings[LMQ_SETTING_COUNT];
+    struct lmq_setting_text values[LMQ_SETTING_COUNT];
+    struct lmq_id_text id;
+};
+
+static void list_topic(struct lmq_chain *chain, const struct lmq_topic *topic)
+{
+    struct topic_item *item = lmq_chain_add(chain, sizeof *item, strlen(lmq_topic_name(topic)) + 1);
+    if (!item)
+        return;
+    item->options = lmq_settings_as_options(lmq_topic_entry(topic));
+    item->id = lmq_id_text(lmq_topic_id(topic));
+    for (enum lmq_setting_id i = 0; i < LMQ_SETTING_COUNT; i++) {
+        item->values[i] = lmq_setting_text(i, lmq_topic_entry(topic)->settings[i]);
+        item->settings[i] =
+            (struct libmq_setting){lmq_setting_name(i), item->values[i].text,
+                                   lmq_topic_entry(topic)->settings[i] == lmq_setting_default(i)};
+    }
+    item->info = (struct libmq_topic_info){
+        .name = lmq_chain_text(chain, lmq_topic_name(topic)),
+        .id = item->id.text,
+        .options = &item->options,
+        .settings = item->settings,
+        .setting_count = LMQ_SETTING_COUNT,
+    };
+}
+
+int libmq_topic_list(struct libmq_store *store, struct libmq_topic_info **topics,
+                     struct libmq_error *err)
+{
+    if (!topics)
+        return lmq_fail_null(err, "topics");
+    *topics = NULL;
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_chain chain = {0};
+    const struct lmq_table *table = lmq_catalogue_topics(store->catalogue);
+    rc = lmq_follow_topics(store, err);
+    for (size_t i = 0; rc == 0 && i < table->count; i++)
+        if (lmq_topic_exists(table->rows[i].item))
+            list_topic(&chain, table->rows[i].item);
+    return lmq_leave(store, lmq_chain_finish(&chain, rc, topics, err));
+}
+
+int libmq_topic_describe(struct libmq_store *store, const char *topic,
+                         struct libmq_topic_info **info, struct libmq_error *err)
+{
+    if (!info)
+        return lmq_fail_null(err, "info");
+    *info = NULL;
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_chain chain = {0};
+    struct lmq_topic *found;
+    if ((rc = lmq_store_topic(store, topic, &found, err)) == 0) {
+        list_topic(&chain, found);
+        lmq_topic_drop(found);
+    }
+    return lmq_leave(store, lmq_chain_finish(&chain, rc, info, err));
+}
+
+LMQ_MAY_UNLOCK static int list_partition(struct libmq_store *store, struct lmq_chain *chain,
+                                         struct lmq_log *log, struct libmq_error *err)
+{
+    struct libmq_error problem;
+    const int rc = lmq_follow_log(store, log, err);
+    if (lmq_log_problem(log))
+        lmq_log_fail(log, &problem);
+    struct libmq_partition_info *info =
+        lmq_chain_add(chain, sizeof *info, lmq_log_problem(log) ? strlen(problem.message) + 1 : 0);
+    if (info)
+        *info = (struct libmq_partition_info){
+            .partition = lmq_log_partition(log),
+            .segments = (uint32_t)lmq_log_segment_count(log),
+            .start_offset = lmq_log_start(log),
+            .end_offset = lmq_log_high_watermark(log),
+            .synced_offset = lmq_log_safe_end(log),
+            .bytes = (uint64_t)lmq_log_bytes(log),
+            .problem = lmq_log_problem(log) ? lmq_chain_text(chain, problem.message) : NULL,
+            .records = lmq_log_records(log),
+            .has_transactions = lmq_log_producer_table(log) &&
+                                lmq_log_producer_table(log)->transactions_end > lmq_log_start(log),
+            .stable_offset = lmq_log_end(log, LIBMQ_READ_COMMITTED),
+        };
+    return rc;
+}
+
+int libmq_partition_describe(struct libmq_store *store, const char *topic, int32_t partition,
+                             struct libmq_partition_info **partitions, struct libmq_error *err)
+{
+    if (!partitions)
+        return lmq_fail_null(err, "partitions");
+    *partitions = NULL;
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_topic *found;
+    if ((rc = lmq_store_topic(store, topic, &found, err)) != 0)
+        return lmq_leave(store, rc);
+
+    struct lmq_chain chain = {0};
+    if (partition == LIBMQ_ALL_PARTITIONS)
+        for (int32_t i = 0; rc == 0 && i < lmq_topic_partitions(found); i++)
+            rc = list_partition(store, &chain, lmq_topic_log(found, i), err);
+    else if ((rc = lmq_topic_check_partition(found, partition, err)) == 0)
+        rc = list_partition(store, &chain, lmq_topic_log(found, partition), err);
+    rc = lmq_store_confirm(store, found, rc, err);
+    lmq_topic_drop(found);
+    return lmq_leave(store, lmq_chain_finish(&chain, rc, partitions, err));
+}
+
+int lmq_find_time(struct libmq_store *store, struct lmq_log *log, enum libmq_isolation isolation,
+                  int64_t timestamp, int64_t *offset, struct libmq_error *err)
+{
+    if (timestamp < 0)
+        return lmq_fail(err, LIBMQ_EINVAL, "a timestamp can't be %" PRId64 ": it counts from 1970",
+                        timestamp);
+    const int rc = lmq_follow_log(store, log, err);
+    return rc != 0 ? rc : lmq_log_find_time(log, isolation, timestamp, offset, err);
+}
+
+int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t partition,
+                         int64_t timestamp, int64_t *offset, struct libmq_error *err)
+{
+    if (!offset)
+        return lmq_fail_null(err, "offset");
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    struct lmq_topic *found;
+    if ((rc = lmq_store_topic(store, topic, &found, err)) != 0)
+        return lmq_leave(store, rc);
+    if ((rc = lmq_topic_check_partition(found, partition, err)) == 0)
+        rc = lmq_find_time(store, lmq_topic_log(found, partition), LIBMQ_READ_COMMITTED, timestamp,
+                           offset, err);
+    rc = lmq_store_confirm(store, found, rc, err);
+    lmq_topic_drop(found);
+    return lmq_leave(store, rc);
+}

@@ -1,0 +1,82 @@
+/*   topic.c       one topic and its logs            quantity.c      sizes and times as text
+ *   catalogue.c   keeping in step with the file     settings.c      each setting
+ *   change.c      creating, growing and deleting    policy.c        settings that go together
+ *   partitioner.c from keys to partitions
+ */
+#ifndef LMQ_TOPIC_PRIVATE_H
+#define LMQ_TOPIC_PRIVATE_H
+
+#include "topic/topic.h"
+
+struct lmq_topic {
+    /* These change under both locks. The name and the id never change. */
+    struct lmq_entry entry;
+    struct lmq_log **logs;
+    size_t log_count; /* runs ahead of entry.partitions while partitions are added */
+    size_t log_capacity;
+    bool deleted;
+
+    struct lmq_entry
+        stored; /* under the lock on the topics: what the file says, intents included */
+    struct lmq_id_text id_text;
+    struct lmq_account *account;
+    struct lmq_memory *memory;
+    struct lmq_list subscriptions;
+    struct lmq_list queues;
+    uint32_t references LMQ_GUARDED;
+    uint32_t producers LMQ_GUARDED;
+};
+
+struct lmq_catalogue {
+    struct lmq_runtime *runtime;
+    struct lmq_io *io;
+    struct lmq_space *space;
+    struct lmq_committer *committer;
+    struct lmq_catalogue_listener *listener;
+    int64_t new_max_bytes;
+
+    struct lmq_catalogue_file head; /* its `clock` changes under both locks */
+    uint64_t stamp;                 /* of the file as it was read, or 0 */
+    int sync_failure; /* an errno; after one, nobody knows which version the disk has */
+
+    /* These change under both locks. */
+    struct lmq_table by_name;
+    struct lmq_table by_id;
+};
+
+/* ---- topic.c ---- */
+
+/* A topic with no partitions and one reference, or NULL. */
+LMQ_LOCKED struct lmq_topic *lmq_topic_new(const struct lmq_catalogue *catalogue,
+                                           const struct lmq_entry *stored);
+
+/* Puts `stored` into effect. */
+LMQ_LOCKED void lmq_topic_publish(struct lmq_topic *topic, const struct lmq_space *space);
+
+/* The first adds logs with no segments, up to `count`. The second retires and frees those that were
+ * never published. */
+LMQ_UNLOCKED int lmq_topic_add_logs(struct lmq_topic *topic, const struct lmq_catalogue *catalogue,
+                                    int32_t count, struct libmq_error *err);
+LMQ_UNLOCKED void lmq_topic_discard_logs(struct lmq_topic *topic);
+
+/* ---- catalogue.c ---- */
+
+LMQ_UNLOCKED int lmq_catalogue_add(struct lmq_catalogue *catalogue, const struct lmq_entry *stored,
+                                   struct lmq_topic **topic, struct libmq_error *err);
+LMQ_UNLOCKED void lmq_catalogue_remove(struct lmq_catalogue *catalogue, struct lmq_topic *topic);
+LMQ_UNLOCKED void lmq_catalogue_publish(struct lmq_catalogue *catalogue, struct lmq_topic *topic);
+
+/* Marks it as deleted, and retires its logs. `is_durable` says that its files are about to go. */
+LMQ_UNLOCKED void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
+                                         bool is_durable);
+
+/* ---- policy.c ---- */
+
+/* Refuses settings that contradict each other, or that the topic has too many partitions for. */
+int lmq_policy_check(const struct lmq_entry *entry, struct libmq_error *err);
+
+/* Segments come out smaller than segment.bytes and segment.ms where a limit needs that. */
+struct lmq_log_settings lmq_settings_for_log(const struct lmq_entry *entry,
+                                             const struct lmq_space *space);
+
+#endif

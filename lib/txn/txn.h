@@ -1,0 +1,172 @@
+/* Transactions, and the names that fence producers. A commit takes four steps:
+ *
+ *   sync the records; store the outcome; write a marker to each partition; delete the outcome
+ *
+ * The stored outcome is the point of no return. It shares one journal write with the offsets and
+ * jobs that the transaction commits. An abort stores no outcome, since a transaction with none is
+ * aborted at the next open. But a prepared one must leave the journal before its first marker. */
+#ifndef LMQ_TXN_TXN_H
+#define LMQ_TXN_TXN_H
+
+#include "format/journal.h"
+#include "topic/topic.h"
+
+struct lmq_coordinator; /* all of a store's transactions and names */
+struct lmq_transaction;
+struct lmq_name;
+
+/* ---- The coordinator ---- */
+
+/* Returns NULL if there is no memory. Clear it before it is freed. */
+struct lmq_coordinator *lmq_coordinator_new(const struct lmq_catalogue *catalogue,
+                                            const struct lmq_journal *journal);
+void lmq_coordinator_free(struct lmq_coordinator *coordinator);
+
+/* Forgets every transaction and every name. */
+LMQ_LOCKED void lmq_coordinator_clear(struct lmq_coordinator *coordinator);
+
+/* Counts the aborts that producers have heard of. The first counts one more, and gives the sum. */
+LMQ_LOCKED uint64_t lmq_coordinator_count_abort(struct lmq_coordinator *coordinator);
+LMQ_LOCKED uint64_t lmq_coordinator_aborts(const struct lmq_coordinator *coordinator);
+
+/* Aborts the open transactions of a producer, or with -1 of all, and waits until all are at rest.
+ */
+LMQ_MAY_UNLOCK void lmq_transactions_settle(struct lmq_coordinator *coordinator,
+                                            int64_t producer_id);
+
+int lmq_label_check(const char *label, struct libmq_error *err);
+
+/* The transaction that is prepared under this label, or is being prepared or resolved; or NULL. */
+LMQ_LOCKED struct lmq_transaction *lmq_transaction_find(const struct lmq_coordinator *coordinator,
+                                                        const char *label);
+
+/* These add what libmq_transaction_list() and libmq_producer_list() give. */
+LMQ_LOCKED void lmq_transactions_list(const struct lmq_coordinator *coordinator,
+                                      struct lmq_chain *chain);
+LMQ_LOCKED void lmq_names_list(const struct lmq_coordinator *coordinator, struct lmq_chain *chain);
+
+/* ---- Opening a store, in this order ---- */
+
+/* These two apply a record of the journal, and return a code with no message. */
+LMQ_LOCKED int lmq_transaction_replay(struct lmq_coordinator *coordinator,
+                                      const struct libmq_message *message);
+LMQ_LOCKED int lmq_name_replay(struct lmq_coordinator *coordinator,
+                               const struct libmq_message *message);
+
+/* Tells each log how far the stored transactions show it to be synced. */
+LMQ_LOCKED void lmq_transactions_expect_synced(const struct lmq_coordinator *coordinator);
+
+/* Once the logs are loaded: finishes the committed transactions, takes up the prepared ones, and
+ * aborts the rest. `restore` gets each record that a prepared one is to commit, and returns a code
+ * with no message. */
+typedef int lmq_restore_fn(void *context, struct lmq_transaction *transaction,
+                           const struct libmq_message *message);
+LMQ_MAY_UNLOCK int lmq_transactions_recover(struct lmq_coordinator *coordinator,
+                                            lmq_restore_fn *restore, void *context,
+                                            struct libmq_error *err);
+
+/* For a read-only store whose writer has died: gives each transaction that began in this log before
+ * `end` the outcome that the next writer will, so that later records are not hidden. */
+LMQ_LOCKED int lmq_transactions_decide_abandoned(const struct lmq_coordinator *coordinator,
+                                                 struct lmq_log *log, int64_t end,
+                                                 struct libmq_error *err);
+
+/* ---- A producer's identity ---- */
+
+/* A producer embeds this struct. It sets `id` to -1 and `vetoed`, and after that only reads. */
+struct lmq_producer_identity {
+    int64_t id; /* or -1 */
+    int16_t epoch;
+    struct lmq_name *name;               /* or NULL */
+    struct lmq_transaction *transaction; /* a reference, until its host has heard how it ended */
+    int veto;                            /* why it may not produce, or 0 */
+    void (*vetoed)(
+        struct lmq_producer_identity *identity); /* called with the lock when that changes */
+};
+
+/* Describes the veto, and returns it. */
+LMQ_LOCKED int lmq_producer_identity_fail(const struct lmq_producer_identity *identity,
+                                          struct libmq_error *err);
+
+/* Lets go of its transaction, which is at rest and not open. */
+LMQ_LOCKED void lmq_producer_identity_let_go(struct lmq_producer_identity *identity);
+
+int lmq_producer_name_check(const char *name, struct libmq_error *err);
+
+/* A name keeps its id for good, and each producer that takes it has the next epoch. Taking it
+ * fences the name's last producer, aborts what that has open, and stores the new epoch. */
+LMQ_MAY_UNLOCK int lmq_name_take(struct lmq_coordinator *coordinator, const char *text,
+                                 struct lmq_producer_identity *identity, struct libmq_error *err);
+
+/* Accepts a producer with no name. */
+LMQ_LOCKED void lmq_name_give_up(struct lmq_coordinator *coordinator,
+                                 struct lmq_producer_identity *identity);
+
+/* Deletes it durably, and gives the id that it had. */
+LMQ_MAY_UNLOCK int lmq_name_forget(struct lmq_coordinator *coordinator, const char *text,
+                                   int64_t *id, struct libmq_error *err);
+
+/* ---- One transaction ---- */
+
+enum lmq_stage {
+    LMQ_OPEN,
+    LMQ_STORING, /* its record is on its way to the journal */
+    LMQ_PREPARED,
+    LMQ_IN_DOUBT,
+    LMQ_MARKING, /* from here on, `commits` is final */
+    LMQ_STALLED, /* a marker has failed, and is tried again from time to time */
+    LMQ_ENDED
+};
+
+LMQ_LOCKED int lmq_transaction_begin(struct lmq_coordinator *coordinator,
+                                     struct lmq_producer_identity *identity, int64_t timeout_ms,
+                                     struct libmq_error *err);
+LMQ_LOCKED void lmq_transaction_hold(struct lmq_transaction *transaction);
+LMQ_LOCKED void lmq_transaction_drop(struct lmq_transaction *transaction);
+
+LMQ_LOCKED enum lmq_stage lmq_transaction_stage(const struct lmq_transaction *transaction);
+LMQ_LOCKED bool lmq_transaction_is_decided(const struct lmq_transaction *transaction);
+LMQ_LOCKED bool lmq_transaction_commits(const struct lmq_transaction *transaction);
+LMQ_LOCKED bool lmq_transaction_was_prepared(const struct lmq_transaction *transaction);
+const char *lmq_transaction_label(const struct lmq_transaction *transaction);
+
+/* Why it must abort, or why its outcome was not stored. The `code` is 0 if neither. */
+const struct libmq_error *lmq_transaction_failure(const struct lmq_transaction *transaction);
+
+/* Adds a partition. Call it once for each. */
+LMQ_LOCKED int lmq_transaction_enlist(struct lmq_transaction *transaction, struct lmq_topic *topic,
+                                      struct lmq_log *log, struct libmq_error *err);
+
+/* Whatever else takes effect with a transaction, through records in the journal. The caller embeds
+ * this struct, and sets all but `link`. Each function is called with the lock. */
+struct lmq_participant {
+    struct lmq_link link;
+    int64_t (*max_bytes)(const struct lmq_participant *participant);
+    void (*encode)(const struct lmq_participant *participant, struct lmq_buffer *pairs);
+    void (*finish)(struct lmq_participant *participant, bool committed); /* called once */
+    void (*destroy)(struct lmq_participant *participant);
+};
+
+void lmq_transaction_join(struct lmq_transaction *transaction, struct lmq_participant *participant);
+const struct lmq_list *lmq_transaction_participants(const struct lmq_transaction *transaction);
+
+/* The most that its outcome takes in the journal, with its participants' records. */
+LMQ_LOCKED int64_t lmq_transaction_max_bytes(const struct lmq_transaction *transaction);
+
+/* These two do nothing unless it is open. The first only has it aborted soon, so it may be called
+ * while an append is settled. `cause` may be NULL for the second. */
+LMQ_LOCKED void lmq_transaction_abort_soon(struct lmq_transaction *transaction,
+                                           const struct libmq_error *cause);
+LMQ_LOCKED void lmq_transaction_abort(struct lmq_transaction *transaction,
+                                      const struct libmq_error *cause);
+
+/* Starts to store an outcome, for one that is prepared, or is open with all its records synced. The
+ * second prepares an open one. */
+LMQ_LOCKED void lmq_transaction_store(struct lmq_transaction *transaction,
+                                      enum lmq_outcome outcome);
+LMQ_LOCKED void lmq_transaction_prepare(struct lmq_transaction *transaction, const char *label);
+
+/* Waits until it is at rest: nothing is being written for it. The caller has a reference. */
+LMQ_MAY_UNLOCK void lmq_transaction_await(struct lmq_transaction *transaction);
+
+#endif
