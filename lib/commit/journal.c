@@ -60,6 +60,12 @@ int lmq_journal_enqueue(const struct lmq_journal *journal, struct lmq_journal_wr
     struct lmq_input in = {pairs->data, pairs->data + pairs->size, false};
     while (lmq_pair_take(&in, &record))
         capacity += RECORD_BYTES;
+    /* A reader would take a larger batch for damage. */
+    if (capacity > LMQ_MAX_BATCH_BYTES)
+        return lmq_fail(
+            err, LIBMQ_ETOOBIG,
+            "%zu bytes are too many to store at once; commit fewer offsets, or less metadata",
+            capacity);
     write->buffer = (struct lmq_partition_buffer){.log = log, .settled = on_settled};
     write->waiter = NULL;
     if (!lmq_append_start(&write->append, &write->buffer, capacity, io->date(io)))

@@ -1,8 +1,10 @@
+#include "format/batch.h"
 #include "support/host.h"
 #include "support/query.h"
 #include "support/tree.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static void commit_at(struct libmq_store *store, const char *group, int64_t offset)
 {
@@ -217,5 +219,22 @@ TEST(more_live_commits_than_fit_a_segment_all_survive_compaction)
         snprintf(group, sizeof group, "%1000d", i);
         REQUIRE(commit_of(store, group, i % PARTITIONS).offset == 5 + i);
     }
+    OK(libmq_close(store, ERR));
+}
+
+TEST(a_commit_that_no_batch_can_hold_is_refused_and_leaves_the_journal_sound)
+{
+    static char metadata[LIBMQ_MAX_METADATA + 1];
+    static struct libmq_offset offsets[LMQ_MAX_BATCH_BYTES / LIBMQ_MAX_METADATA];
+    const size_t count = sizeof offsets / sizeof *offsets;
+    struct libmq_store *store = open_with_records(LIBMQ_BACKEND_AUTO);
+    commit_at(store, "g", 1);
+    memset(metadata, 'm', LIBMQ_MAX_METADATA);
+    for (size_t i = 0; i < count; i++)
+        offsets[i] = (struct libmq_offset){"t", 0, 2, metadata};
+    FAILS(LIBMQ_ETOOBIG, libmq_group_commit(store, "g", offsets, count, ERR));
+    OK(libmq_close(store, ERR));
+    store = open_store(LIBMQ_BACKEND_AUTO);
+    REQUIRE(count_findings(store, 0) == 0 && commit_of(store, "g", 0).offset == 1);
     OK(libmq_close(store, ERR));
 }
