@@ -66,6 +66,7 @@ struct lmq_writer {
     struct lmq_list queue LMQ_GUARDED;    /* appends to be written */
     struct lmq_list unsynced LMQ_GUARDED; /* appends that are written and wait for a sync */
     int64_t queued_bytes LMQ_GUARDED;
+    int64_t sync_interval_ms LMQ_GUARDED;    /* as last configured, to notice when it shrinks */
     uint32_t small_writes LMQ_GUARDED;       /* in a row */
     bool sync_due LMQ_GUARDED;               /* whether or not an append waits for it */
     bool roll_due LMQ_GUARDED;               /* the last segment is to be finished */

@@ -161,8 +161,9 @@ LMQ_LOCKED static void follow_settings(struct lmq_writer *writer)
     const int64_t interval_ms = lmq_log_settings(writer->log)->sync_interval_ms;
     /* An open batch has the durability that it was opened with, so later records need another. */
     lmq_writer_collect(writer->log);
-    writer->sync_due |= lmq_task_is_posted(&writer->sync_timer) &&
-                        writer->sync_timer.due_ns > lmq_deadline(writer->runtime, interval_ms);
+    writer->sync_due |=
+        lmq_task_is_posted(&writer->sync_timer) && interval_ms < writer->sync_interval_ms;
+    writer->sync_interval_ms = interval_ms;
     lmq_writer_kick(writer->log);
 }
 

@@ -4,10 +4,11 @@
 LMQ_UNLOCKED static int prepare_files(struct lmq_log *log, bool roll, struct libmq_error *err)
 {
     lmq_files_lock(log->files);
-    /* A finished segment may be removed, and then only the saved producer table knows its
-     * producers. */
-    int rc =
-        roll || lmq_files_last_is_pending(log->files) ? lmq_producer_table_save(log, true, err) : 0;
+    /* The padding goes first, since on a full disk the producer table needs its room. */
+    int rc = roll ? lmq_files_cut_padding(log->files, err) : 0;
+    /* Once a finished segment is removed, only the saved table knows its producers. */
+    if (rc == 0 && (roll || lmq_files_last_is_pending(log->files)))
+        rc = lmq_producer_table_save(log, true, err);
     if (rc == 0)
         rc = lmq_files_prepare(log->files, roll, err);
     lmq_files_unlock(log->files);

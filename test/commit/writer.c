@@ -240,6 +240,18 @@ TEST(a_shorter_sync_interval_applies_to_what_is_waiting)
     scene_end(&sim, store);
 }
 
+TEST(a_shorter_sync_interval_syncs_at_once_what_has_waited_longer)
+{
+    struct libmq_store *store =
+        scene_start(&sim, 1, TOPIC_OPTIONS(.durability = LIBMQ_BUFFERED, .sync_interval_ms = 1000));
+    append_batches(store, 1, 3, 16);
+    sim_run(store, 700);
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.sync_interval_ms = 500), ERR));
+    sim_run(store, 30);
+    ck_assert_int_eq(describe(store).synced_offset, 3);
+    scene_end(&sim, store);
+}
+
 TEST(the_numbers_of_records_that_wait_for_a_sync_count_against_the_budget)
 {
     const uint64_t budget = 1 << 20;
@@ -358,6 +370,24 @@ LOOP_TEST(padding_for_small_writes_is_gone_after_a_roll_a_close_or_a_recovery, 3
     }
     ck_assert_uint_eq(file_bytes(&sim, SEGMENT(0))->size, 100 * 130);
     assert_numbered(store, "t", 0, _i == 0 ? 301 : 300);
+    scene_end(&sim, store);
+}
+
+/* On a full disk, the padding may be the only room that there is for the producer table. */
+TEST(a_roll_frees_the_padding_before_it_saves_the_producer_table)
+{
+    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct libmq_producer *producer;
+    OK(libmq_producer_open(store, PRODUCER_OPTIONS(.name = "p"), &producer, ERR));
+    for (uint64_t i = 0; i < 100; i++) {
+        OK(produce(producer, 0, i, 16));
+        OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
+    }
+    ck_assert_uint_gt(file_bytes(&sim, SEGMENT(0))->size, describe(store).bytes);
+    sim.trap = (struct sim_trap){SIM_FAIL, SIM_SYNC, LMQ_SYNC_PRODUCER_TABLE, true, 0, EIO, 0};
+    FAILS(LIBMQ_EIO, libmq_trim(store, "t", 0, 100, ERR));
+    ck_assert_uint_eq(file_bytes(&sim, SEGMENT(0))->size, describe(store).bytes);
+    OK(libmq_producer_close(producer, ERR));
     scene_end(&sim, store);
 }
 
