@@ -73,15 +73,15 @@ static void describe(struct libmq_batch_info *info, const struct lmq_batch *batc
 static int pass_damage(struct libmq_segment *segment)
 {
     struct lmq_scan *scan = &segment->scan;
-    struct lmq_oddity oddity;
-    int result = lmq_foreign_explain(scan, &oddity);
+    struct lmq_anomaly anomaly;
+    int result = lmq_foreign_explain(scan, &anomaly);
     if (result < 0)
         return result;
-    segment->info.problem = oddity.problem;
-    if (oddity.has_header)
-        describe(&segment->info, &oddity.header);
-    if (oddity.kind != LMQ_ODD_DAMAGE)
-        scan->at.position = oddity.end_position;
+    segment->info.problem = anomaly.problem;
+    if (anomaly.has_header)
+        describe(&segment->info, &anomaly.header);
+    if (anomaly.kind != LMQ_ANOMALY_DAMAGE)
+        scan->at.position = anomaly.end_position;
     else if ((result = lmq_scan_salvage(scan, INT64_MAX)) == 0)
         scan->at = scan->end;
     return result;

@@ -254,14 +254,14 @@ static bool report_if_misnamed(struct exam *exam, const struct lmq_log *log,
 }
 
 /* A new generation has this store, and any that follows it, load the rewritten segments. */
-LMQ_UNLOCKED static int take_stock(struct lmq_log *log, struct libmq_error *err)
+LMQ_UNLOCKED static int reload(struct lmq_log *log, struct libmq_error *err)
 {
     int rc = lmq_files_invalidate(lmq_log_files(log), err);
     if (rc != 0 || (rc = lmq_log_load(log, err)) != 0)
         return rc;
     lmq_lock(lmq_log_runtime(log));
     if (!lmq_log_problem(log) && !lmq_files_last_is_pending(lmq_log_files(log)))
-        rc = lmq_log_write_off(log, err);
+        rc = lmq_log_count_lost_records(log, err);
     lmq_unlock(lmq_log_runtime(log));
     return rc;
 }
@@ -284,7 +284,7 @@ LMQ_UNLOCKED static int examine_log(void *context, struct lmq_log *log, struct l
     if (rc == 0 && exam->task == REPAIR)
         rc = lmq_log_finish_repair(log, err);
     if (rc == 0 && exam->has_rewritten)
-        rc = take_stock(log, err);
+        rc = reload(log, err);
     return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
 }
 

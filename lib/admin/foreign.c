@@ -58,7 +58,7 @@ static int pass_old_message(const struct lmq_scan *scan, int magic, int64_t *pos
     return 1;
 }
 
-static int find_old_messages(const struct lmq_scan *scan, struct lmq_oddity *oddity)
+static int find_old_messages(const struct lmq_scan *scan, struct lmq_anomaly *anomaly)
 {
     static const char *const problems[] = {"it has Kafka's old message format, magic 0",
                                            "it has Kafka's old message format, magic 1"};
@@ -66,30 +66,32 @@ static int find_old_messages(const struct lmq_scan *scan, struct lmq_oddity *odd
     for (int magic = 0; result == 0 && magic < (int)LMQ_COUNT(problems); magic++) {
         int64_t position = scan->at.position;
         while ((result = pass_old_message(scan, magic, &position)) == 1)
-            *oddity = (struct lmq_oddity){
-                .kind = LMQ_ODD_OLD_FORMAT, .problem = problems[magic], .end_position = position};
+            *anomaly = (struct lmq_anomaly){.kind = LMQ_ANOMALY_OLD_FORMAT,
+                                            .problem = problems[magic],
+                                            .end_position = position};
     }
     return result;
 }
 
-int lmq_foreign_explain(struct lmq_scan *scan, struct lmq_oddity *oddity)
+int lmq_foreign_explain(struct lmq_scan *scan, struct lmq_anomaly *anomaly)
 {
-    *oddity = (struct lmq_oddity){.kind = LMQ_ODD_DAMAGE, .problem = "it is not a record batch"};
+    *anomaly =
+        (struct lmq_anomaly){.kind = LMQ_ANOMALY_DAMAGE, .problem = "it is not a record batch"};
     struct lmq_scan trial = *scan;
     trial.end.position = INT64_MAX;
     int result = lmq_scan_hop(&trial);
     if (result == 1) {
-        oddity->has_header = true;
-        oddity->header = trial.batch;
-        oddity->problem = trial.at.position > scan->end.position
-                              ? "it runs past the end of the file"
-                              : "its checksum is wrong";
+        anomaly->has_header = true;
+        anomaly->header = trial.batch;
+        anomaly->problem = trial.at.position > scan->end.position
+                               ? "it runs past the end of the file"
+                               : "its checksum is wrong";
     } else if (result == 0 && (result = lmq_scan_is_at_padding(scan)) == 1) {
-        *oddity = (struct lmq_oddity){.kind = LMQ_ODD_ZEROS,
-                                      .problem = "it is zeros to the end of the file",
-                                      .end_position = scan->end.position};
+        *anomaly = (struct lmq_anomaly){.kind = LMQ_ANOMALY_ZEROS,
+                                        .problem = "it is zeros to the end of the file",
+                                        .end_position = scan->end.position};
     } else if (result == 0) {
-        result = find_old_messages(scan, oddity);
+        result = find_old_messages(scan, anomaly);
     }
     return LMQ_MIN(result, 0);
 }

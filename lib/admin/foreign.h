@@ -13,15 +13,15 @@ int lmq_foreign_open(struct lmq_io *io, const char *path, struct lmq_buffer *win
  * file. */
 int lmq_foreign_start(struct lmq_io *io, const char *path, int64_t *start, struct libmq_error *err);
 
-enum lmq_oddity_kind {
-    LMQ_ODD_DAMAGE,
-    LMQ_ODD_ZEROS,     /* to the end of the file */
-    LMQ_ODD_OLD_FORMAT /* messages of magic 0 or 1 */
+enum lmq_anomaly_kind {
+    LMQ_ANOMALY_DAMAGE,
+    LMQ_ANOMALY_ZEROS,     /* to the end of the file */
+    LMQ_ANOMALY_OLD_FORMAT /* messages of magic 0 or 1 */
 };
 
 /* What a scan has met in place of an intact batch. */
-struct lmq_oddity {
-    enum lmq_oddity_kind kind;
+struct lmq_anomaly {
+    enum lmq_anomaly_kind kind;
     const char *problem;
     int64_t end_position; /* unknown for damage */
     bool has_header;
@@ -29,6 +29,6 @@ struct lmq_oddity {
 };
 
 /* Looks at what has stopped the scan. Returns 0 or a negative errno. */
-int lmq_foreign_explain(struct lmq_scan *scan, struct lmq_oddity *oddity);
+int lmq_foreign_explain(struct lmq_scan *scan, struct lmq_anomaly *anomaly);
 
 #endif

@@ -36,7 +36,7 @@ struct import {
     int64_t end_offset; /* of the batch before */
     struct lmq_buffer window;
     struct lmq_decoder decoder;
-    struct lmq_fates fates;
+    struct lmq_txn_tracker tracker;
     struct lmq_sink sink;
 };
 
@@ -51,7 +51,7 @@ static int blame(const struct import *import, struct lmq_origin origin, int rc,
 
 static int check_none_is_open(const struct import *import, struct libmq_error *err)
 {
-    const struct lmq_open_transaction *open = lmq_fates_oldest(&import->fates);
+    const struct lmq_open_transaction *open = lmq_txn_tracker_oldest(&import->tracker);
     if (!open)
         return 0;
     lmq_error_set(err, LIBMQ_EINVAL,
@@ -63,11 +63,11 @@ static int check_none_is_open(const struct import *import, struct libmq_error *e
 
 /* A transaction can go on in the next file only if that starts where the last ended. Offsets that
  * start over are another partition's, and a gap may hide the transaction's marker. */
-static int check_seam(const struct import *import, int64_t offset, struct libmq_error *err)
+static int check_file_boundary(const struct import *import, int64_t offset, struct libmq_error *err)
 {
     if (offset < import->end_offset)
         return check_none_is_open(import, err);
-    if (offset == import->end_offset || !lmq_fates_oldest(&import->fates))
+    if (offset == import->end_offset || !lmq_txn_tracker_oldest(&import->tracker))
         return 0;
     lmq_error_set(err, LIBMQ_EINVAL,
                   "offsets %" PRId64 "-%" PRId64 " are missing before this file, and may hold the "
@@ -83,9 +83,10 @@ LMQ_UNLOCKED static int take_record(struct import *import, const struct lmq_batc
     const bool is_marker = batch->attributes & LMQ_BATCH_CONTROL;
     if (!is_marker && message->offset < import->extents[import->at.file].start)
         return 0;
-    const int rc = is_marker ? lmq_fates_mark(&import->fates, batch->producer_id, message, err)
-                             : lmq_record_admit(message, &import->sink.rules, err);
-    if (rc != 0 && import->pass == PASS_SURVEY && lmq_fates_concern(batch)) {
+    const int rc =
+        is_marker ? lmq_txn_tracker_add_marker(&import->tracker, batch->producer_id, message, err)
+                  : lmq_record_admit(message, &import->sink.rules, err);
+    if (rc != 0 && import->pass == PASS_SURVEY && lmq_txn_tracker_needs(batch)) {
         import->has_doubt = true;
         return 0;
     }
@@ -121,7 +122,8 @@ LMQ_UNLOCKED static int take_batch(struct import *import, const struct lmq_scan 
 {
     const struct lmq_batch *batch = &scan->batch;
     int rc = 0;
-    if (import->at.position == 0 && (rc = check_seam(import, batch->base_offset, err)) != 0)
+    if (import->at.position == 0 &&
+        (rc = check_file_boundary(import, batch->base_offset, err)) != 0)
         return rc;
     import->end_offset = batch->end_offset;
 
@@ -129,8 +131,9 @@ LMQ_UNLOCKED static int take_batch(struct import *import, const struct lmq_scan 
     if (batch->attributes & ~KNOWN_ATTRIBUTES)
         rc = lmq_fail(err, LIBMQ_EUNSUPPORTED,
                       "the batch has attributes %#x, which libmq does not know", batch->attributes);
-    else if (lmq_fates_concern(batch))
-        rc = lmq_fates_join(&import->fates, batch->producer_id, import->at, &aborted, err);
+    else if (lmq_txn_tracker_needs(batch))
+        rc = lmq_txn_tracker_add_batch(&import->tracker, batch->producer_id, import->at, &aborted,
+                                       err);
     if (rc != 0)
         return blame(import, import->at, rc, err);
     return aborted ? 0 : take_records(import, scan, err);
@@ -139,21 +142,21 @@ LMQ_UNLOCKED static int take_batch(struct import *import, const struct lmq_scan 
 /* Only a broker's preallocation may follow the last batch. */
 static int check_rest(const struct import *import, struct lmq_scan *scan, struct libmq_error *err)
 {
-    struct lmq_oddity oddity;
+    struct lmq_anomaly anomaly;
     const char *path = import->paths[import->at.file];
-    int rc = lmq_io_check(lmq_foreign_explain(scan, &oddity), "read", lmq_quote(path).text, err);
-    if (rc != 0 || oddity.kind == LMQ_ODD_ZEROS)
+    int rc = lmq_io_check(lmq_foreign_explain(scan, &anomaly), "read", lmq_quote(path).text, err);
+    if (rc != 0 || anomaly.kind == LMQ_ANOMALY_ZEROS)
         return rc;
-    if (oddity.kind == LMQ_ODD_OLD_FORMAT)
-        rc = lmq_fail(err, LIBMQ_EUNSUPPORTED, "%s; libmq reads only magic 2", oddity.problem);
-    else if (import->at.position == 0 && !oddity.has_header)
+    if (anomaly.kind == LMQ_ANOMALY_OLD_FORMAT)
+        rc = lmq_fail(err, LIBMQ_EUNSUPPORTED, "%s; libmq reads only magic 2", anomaly.problem);
+    else if (import->at.position == 0 && !anomaly.has_header)
         rc = lmq_fail(err, LIBMQ_ECORRUPT, "%s; give only the segments, whose names end in .log",
-                      oddity.problem);
+                      anomaly.problem);
     else
         rc = lmq_fail(err, LIBMQ_ECORRUPT,
                       "the file is damaged or torn here: %s; to import what comes before, cut a "
                       "copy of it at that byte",
-                      oddity.problem);
+                      anomaly.problem);
     return blame(import, import->at, rc, err);
 }
 
@@ -191,7 +194,7 @@ LMQ_UNLOCKED static int run_pass(struct import *import, enum pass pass, struct l
     struct lmq_io *io = import->io;
     int rc = 0;
     import->pass = pass;
-    import->fates.begun = 0;
+    import->tracker.begun = 0;
     for (size_t i = 0; rc == 0 && i < import->path_count; i++) {
         struct lmq_scan scan;
         import->at.file = i;
@@ -233,7 +236,7 @@ int lmq_import(struct lmq_io *io, struct libmq_store *store, const char *topic, 
         rc = run_pass(&import, PASS_CHECK, err);
     if (rc == 0)
         rc = run_pass(&import, PASS_STORE, err);
-    lmq_fates_free(&import.fates);
+    lmq_txn_tracker_free(&import.tracker);
     lmq_decoder_free(&import.decoder);
     lmq_buffer_free(&import.window);
     free(import.extents);

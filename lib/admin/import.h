@@ -33,7 +33,7 @@ struct lmq_open_transaction {
 };
 
 /* Transactions are numbered as they begin, so a later pass needs only a bit for each. */
-struct lmq_fates {
+struct lmq_txn_tracker {
     struct lmq_open_transaction *open; /* by producer id */
     size_t open_count;
     size_t open_capacity;
@@ -42,24 +42,24 @@ struct lmq_fates {
 };
 
 /* Whether the batch has records that wait for a marker. */
-bool lmq_fates_concern(const struct lmq_batch *batch);
+bool lmq_txn_tracker_needs(const struct lmq_batch *batch);
 
 /* Takes a producer's transactional batch, and says whether its marker is known to be an abort. */
-int lmq_fates_join(struct lmq_fates *fates, int64_t producer_id, struct lmq_origin origin,
-                   bool *aborted, struct libmq_error *err);
+int lmq_txn_tracker_add_batch(struct lmq_txn_tracker *tracker, int64_t producer_id,
+                              struct lmq_origin origin, bool *aborted, struct libmq_error *err);
 
 /* Takes the record of a control batch. */
-int lmq_fates_mark(struct lmq_fates *fates, int64_t producer_id, const struct libmq_message *marker,
-                   struct libmq_error *err);
+int lmq_txn_tracker_add_marker(struct lmq_txn_tracker *tracker, int64_t producer_id,
+                               const struct libmq_message *marker, struct libmq_error *err);
 
 /* The producer's open transaction, or NULL. */
-const struct lmq_open_transaction *lmq_fates_find(const struct lmq_fates *fates,
-                                                  int64_t producer_id);
+const struct lmq_open_transaction *lmq_txn_tracker_find(const struct lmq_txn_tracker *tracker,
+                                                        int64_t producer_id);
 
 /* The one that has been open for longest, or NULL. */
-const struct lmq_open_transaction *lmq_fates_oldest(const struct lmq_fates *fates);
+const struct lmq_open_transaction *lmq_txn_tracker_oldest(const struct lmq_txn_tracker *tracker);
 
-void lmq_fates_free(struct lmq_fates *fates);
+void lmq_txn_tracker_free(struct lmq_txn_tracker *tracker);
 
 /* ---- import_sink.c ---- */
 

@@ -17,92 +17,92 @@ enum marker_type {
 };
 
 /* Sets `*index` to where the producer's open transaction is, or would go. */
-static bool find(const struct lmq_fates *fates, int64_t producer_id, size_t *index)
+static bool find(const struct lmq_txn_tracker *tracker, int64_t producer_id, size_t *index)
 {
     size_t low = 0;
-    for (size_t high = fates->open_count; low < high;) {
+    for (size_t high = tracker->open_count; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        if (fates->open[middle].producer_id < producer_id)
+        if (tracker->open[middle].producer_id < producer_id)
             low = middle + 1;
         else
             high = middle;
     }
     *index = low;
-    return low < fates->open_count && fates->open[low].producer_id == producer_id;
+    return low < tracker->open_count && tracker->open[low].producer_id == producer_id;
 }
 
-static int begin(struct lmq_fates *fates, size_t index, int64_t producer_id,
+static int begin(struct lmq_txn_tracker *tracker, size_t index, int64_t producer_id,
                  struct lmq_origin origin, struct libmq_error *err)
 {
-    if (fates->open_count == MAX_OPEN)
+    if (tracker->open_count == MAX_OPEN)
         return lmq_fail(err, LIBMQ_ETOOBIG, "more than %d transactions are open at once", MAX_OPEN);
-    if (fates->begun / CHAR_BIT == fates->aborted.size)
-        lmq_put(&fates->aborted, &(uint8_t){0}, 1);
-    if (fates->aborted.failed ||
-        !lmq_grow(&fates->open, &fates->open_capacity, fates->open_count + 1, sizeof *fates->open))
+    if (tracker->begun / CHAR_BIT == tracker->aborted.size)
+        lmq_put(&tracker->aborted, &(uint8_t){0}, 1);
+    if (tracker->aborted.failed || !lmq_grow(&tracker->open, &tracker->open_capacity,
+                                             tracker->open_count + 1, sizeof *tracker->open))
         return lmq_fail_memory(err);
-    struct lmq_open_transaction *slot = fates->open + index;
-    memmove(slot + 1, slot, (fates->open_count++ - index) * sizeof *slot);
-    *slot = (struct lmq_open_transaction){producer_id, fates->begun++, origin};
+    struct lmq_open_transaction *slot = tracker->open + index;
+    memmove(slot + 1, slot, (tracker->open_count++ - index) * sizeof *slot);
+    *slot = (struct lmq_open_transaction){producer_id, tracker->begun++, origin};
     return 0;
 }
 
 /* Compaction may leave a batch with no records, and then remove its marker. */
-bool lmq_fates_concern(const struct lmq_batch *batch)
+bool lmq_txn_tracker_needs(const struct lmq_batch *batch)
 {
     return batch->attributes & LMQ_BATCH_TRANSACTIONAL &&
            !(batch->attributes & LMQ_BATCH_CONTROL) && batch->count > 0;
 }
 
-int lmq_fates_join(struct lmq_fates *fates, int64_t producer_id, struct lmq_origin origin,
-                   bool *aborted, struct libmq_error *err)
+int lmq_txn_tracker_add_batch(struct lmq_txn_tracker *tracker, int64_t producer_id,
+                              struct lmq_origin origin, bool *aborted, struct libmq_error *err)
 {
     size_t index;
-    if (!find(fates, producer_id, &index)) {
-        const int rc = begin(fates, index, producer_id, origin, err);
+    if (!find(tracker, producer_id, &index)) {
+        const int rc = begin(tracker, index, producer_id, origin, err);
         if (rc != 0)
             return rc;
     }
-    const size_t number = fates->open[index].number;
-    *aborted = fates->aborted.data[number / CHAR_BIT] >> number % CHAR_BIT & 1;
+    const size_t number = tracker->open[index].number;
+    *aborted = tracker->aborted.data[number / CHAR_BIT] >> number % CHAR_BIT & 1;
     return 0;
 }
 
-int lmq_fates_mark(struct lmq_fates *fates, int64_t producer_id, const struct libmq_message *marker,
-                   struct libmq_error *err)
+int lmq_txn_tracker_add_marker(struct lmq_txn_tracker *tracker, int64_t producer_id,
+                               const struct libmq_message *marker, struct libmq_error *err)
 {
     if (marker->key.size < MARKER_KEY_BYTES)
         return lmq_fail(err, LIBMQ_ECORRUPT, "a control record has no type");
     const uint16_t type = lmq_load16((const uint8_t *)marker->key.data + 2);
     size_t index;
     /* Other types are the brokers' own business. A marker outlives the records that it ended. */
-    if ((type != MARKER_ABORT && type != MARKER_COMMIT) || !find(fates, producer_id, &index))
+    if ((type != MARKER_ABORT && type != MARKER_COMMIT) || !find(tracker, producer_id, &index))
         return 0;
-    struct lmq_open_transaction *slot = fates->open + index;
+    struct lmq_open_transaction *slot = tracker->open + index;
     if (type == MARKER_ABORT)
-        fates->aborted.data[slot->number / CHAR_BIT] |= (uint8_t)(1U << slot->number % CHAR_BIT);
-    memmove(slot, slot + 1, (--fates->open_count - index) * sizeof *slot);
+        tracker->aborted.data[slot->number / CHAR_BIT] |= (uint8_t)(1U << slot->number % CHAR_BIT);
+    memmove(slot, slot + 1, (--tracker->open_count - index) * sizeof *slot);
     return 0;
 }
 
-const struct lmq_open_transaction *lmq_fates_find(const struct lmq_fates *fates,
-                                                  int64_t producer_id)
+const struct lmq_open_transaction *lmq_txn_tracker_find(const struct lmq_txn_tracker *tracker,
+                                                        int64_t producer_id)
 {
     size_t index;
-    return find(fates, producer_id, &index) ? &fates->open[index] : NULL;
+    return find(tracker, producer_id, &index) ? &tracker->open[index] : NULL;
 }
 
-const struct lmq_open_transaction *lmq_fates_oldest(const struct lmq_fates *fates)
+const struct lmq_open_transaction *lmq_txn_tracker_oldest(const struct lmq_txn_tracker *tracker)
 {
     const struct lmq_open_transaction *oldest = NULL;
-    for (size_t i = 0; i < fates->open_count; i++)
-        if (!oldest || fates->open[i].number < oldest->number)
-            oldest = &fates->open[i];
+    for (size_t i = 0; i < tracker->open_count; i++)
+        if (!oldest || tracker->open[i].number < oldest->number)
+            oldest = &tracker->open[i];
     return oldest;
 }
 
-void lmq_fates_free(struct lmq_fates *fates)
+void lmq_txn_tracker_free(struct lmq_txn_tracker *tracker)
 {
-    free(fates->open);
-    lmq_buffer_free(&fates->aborted);
+    free(tracker->open);
+    lmq_buffer_free(&tracker->aborted);
 }

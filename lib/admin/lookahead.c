@@ -6,12 +6,12 @@
 #include <errno.h>
 
 /* Applies the batch that the scan has just passed. */
-static int apply(struct lmq_fates *fates, const struct lmq_scan *scan, bool *aborted)
+static int apply(struct lmq_txn_tracker *tracker, const struct lmq_scan *scan, bool *aborted)
 {
     const struct lmq_batch *batch = &scan->batch;
     const struct lmq_origin origin = {.position = scan->at.position - batch->size};
-    if (lmq_fates_concern(batch))
-        return lmq_fates_join(fates, batch->producer_id, origin, aborted, NULL);
+    if (lmq_txn_tracker_needs(batch))
+        return lmq_txn_tracker_add_batch(tracker, batch->producer_id, origin, aborted, NULL);
     if (!(batch->attributes & LMQ_BATCH_CONTROL))
         return 0;
     struct lmq_decoder decoder = {.max_batch_bytes = LMQ_MAX_BATCH_BYTES, .wants_control = true};
@@ -19,7 +19,7 @@ static int apply(struct lmq_fates *fates, const struct lmq_scan *scan, bool *abo
     lmq_decoder_start(&decoder, scan->data, batch->size, 0);
     const enum lmq_decoded result = lmq_decoder_next(&decoder, &marker);
     const int rc = result == LMQ_DECODED_MESSAGE
-                       ? lmq_fates_mark(fates, batch->producer_id, &marker, NULL)
+                       ? lmq_txn_tracker_add_marker(tracker, batch->producer_id, &marker, NULL)
                    : result == LMQ_DECODED_END ? 0
                                                : lmq_decoder_fail(&decoder, result, NULL);
     lmq_decoder_free(&decoder);
@@ -53,7 +53,7 @@ static int read_ahead(struct lmq_lookahead *ahead, const struct lmq_scan *from)
 int lmq_lookahead_judge(struct lmq_lookahead *ahead, const struct lmq_scan *scan,
                         struct libmq_batch_info *info, struct libmq_error *err)
 {
-    const bool has_transaction = lmq_fates_concern(&scan->batch);
+    const bool has_transaction = lmq_txn_tracker_needs(&scan->batch);
     if (info->position >= ahead->end_position && !has_transaction)
         return 0;
     /* Only memory can fail for a batch that the reading ahead has passed. */
@@ -62,14 +62,15 @@ int lmq_lookahead_judge(struct lmq_lookahead *ahead, const struct lmq_scan *scan
         lmq_lookahead_free(ahead);
         return lmq_fail_memory(err);
     }
-    const struct lmq_open_transaction *open = lmq_fates_find(&ahead->at_end, info->producer_id);
+    const struct lmq_open_transaction *open =
+        lmq_txn_tracker_find(&ahead->at_end, info->producer_id);
     info->undecided = has_transaction && open && open->origin.position <= info->position;
     return 0;
 }
 
 void lmq_lookahead_free(struct lmq_lookahead *ahead)
 {
-    lmq_fates_free(&ahead->at_end);
-    lmq_fates_free(&ahead->here);
+    lmq_txn_tracker_free(&ahead->at_end);
+    lmq_txn_tracker_free(&ahead->here);
     *ahead = (struct lmq_lookahead){0};
 }

@@ -7,9 +7,9 @@
 
 /* It starts as zeros. */
 struct lmq_lookahead {
-    int64_t end_position;    /* as far as it has read: to the end of the file, or to damage */
-    struct lmq_fates at_end; /* the transactions that are open there */
-    struct lmq_fates here;   /* those that are open at the dump's position */
+    int64_t end_position;          /* as far as it has read: to the end of the file, or to damage */
+    struct lmq_txn_tracker at_end; /* the transactions that are open there */
+    struct lmq_txn_tracker here;   /* those that are open at the dump's position */
 };
 
 /* Takes each intact batch in turn, just after `scan` has passed it, and sets `aborted` and

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* What the directories with one topic's name say. */
-struct witness {
+struct evidence {
     struct lmq_entry entry;
     int32_t used; /* one past the last partition that has had records */
     bool disagree;
@@ -34,21 +34,21 @@ static int hear(void *context, const char *name)
     if (rc != 0)
         return rc == LIBMQ_ECORRUPT || search->failure.system_error == ENOTDIR ? 0 : -ECANCELED;
 
-    struct witness *witness = lmq_table_find(&search->witnesses, seen.name);
-    if (!witness) {
-        if (!lmq_table_reserve(&search->witnesses, 1) || !(witness = malloc(sizeof *witness)))
+    struct evidence *evidence = lmq_table_find(&search->witnesses, seen.name);
+    if (!evidence) {
+        if (!lmq_table_reserve(&search->witnesses, 1) || !(evidence = malloc(sizeof *evidence)))
             return -ENOMEM;
         seen.id = manifest.identity.topic;
-        *witness = (struct witness){.entry = seen};
-        lmq_table_add(&search->witnesses, witness->entry.name, witness);
+        *evidence = (struct evidence){.entry = seen};
+        lmq_table_add(&search->witnesses, evidence->entry.name, evidence);
     }
-    struct lmq_entry *entry = &witness->entry;
-    witness->disagree |=
+    struct lmq_entry *entry = &evidence->entry;
+    evidence->disagree |=
         !lmq_identity_equal(&manifest.identity, &(struct lmq_identity){entry->id, partition});
     entry->partitions = entry->directories = LMQ_MAX(entry->partitions, partition + 1);
     if (manifest.count > 1 || manifest.start > 0 ||
         search->io->size(search->io, lmq_segment_path(name, 0, LMQ_SEGMENT_SUFFIX).text) > 0)
-        witness->used = LMQ_MAX(witness->used, partition + 1);
+        evidence->used = LMQ_MAX(evidence->used, partition + 1);
     if (manifest.partitioner)
         entry->settings[LMQ_SETTING_PARTITIONER] = manifest.partitioner;
     return 0;
@@ -83,14 +83,14 @@ static bool has_id(const struct lmq_catalogue_file *file, const struct lmq_id *i
 /* Returns whether the file changed. Its first `sorted` entries are those that it came with. */
 LMQ_UNLOCKED static bool amend(const struct lmq_catalogue *catalogue,
                                struct lmq_catalogue_file *file, size_t sorted,
-                               const struct witness *witness)
+                               const struct evidence *evidence)
 {
-    struct lmq_entry seen = witness->entry;
+    struct lmq_entry seen = evidence->entry;
     struct lmq_entry *entry = find_entry(file, sorted, &seen);
     if (entry && lmq_id_equal(&entry->id, &seen.id)) {
         /* Records show that a creation which the file calls unfinished was finished. */
         if (seen.partitions <= entry->directories &&
-            (entry->deleting || witness->used <= entry->partitions))
+            (entry->deleting || evidence->used <= entry->partitions))
             return false;
         entry->partitions = entry->directories = seen.partitions;
         entry->deleting = false;
@@ -123,10 +123,10 @@ LMQ_UNLOCKED static int amend_topics(const struct lmq_catalogue *catalogue,
                              sizeof *file->entries))
         rc = lmq_fail_memory(err);
     for (size_t i = 0; i < search.witnesses.count; i++) {
-        struct witness *witness = search.witnesses.rows[i].item;
-        if (rc == 0 && !witness->disagree)
-            *changed |= amend(catalogue, file, sorted, witness);
-        free(witness);
+        struct evidence *evidence = search.witnesses.rows[i].item;
+        if (rc == 0 && !evidence->disagree)
+            *changed |= amend(catalogue, file, sorted, evidence);
+        free(evidence);
     }
     lmq_table_free(&search.witnesses);
     return rc;

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-LMQ_MAY_UNLOCK static void look_at(struct lmq_cleaning *cleaning)
+LMQ_MAY_UNLOCK static void check_log(struct lmq_cleaning *cleaning)
 {
     struct lmq_cleaner *cleaner = cleaning->cleaner;
     struct lmq_log *log = cleaning->log;
@@ -26,7 +26,7 @@ LMQ_MAY_UNLOCK static void sweep(struct lmq_task *task)
     if (task->runs > 1)
         return;
     if (cleaner->due.first)
-        look_at(LMQ_LIST_POP(&cleaner->due, struct lmq_cleaning, look));
+        check_log(LMQ_LIST_POP(&cleaner->due, struct lmq_cleaning, schedule));
     /* Retention comes first unless someone waits, since what it frees need not be dropped. */
     if (cleaner->may_be_full && cleaner->running &&
         (!cleaner->due.first || lmq_space_has_waiters(cleaner->space) || cleaner->disk_is_full)) {
@@ -47,13 +47,13 @@ LMQ_LOCKED static void follow_settings(struct lmq_cleaning *cleaning)
                             settings->until_committed || settings->compacts ||
                             settings->when_full == LIBMQ_FULL_DROP_OLDEST;
     lmq_list_remove(&cleaning->member);
-    lmq_list_remove(&cleaning->look);
+    lmq_list_remove(&cleaning->schedule);
     if (!settings->compacts)
         lmq_list_remove(&cleaning->dirty);
     cleaning->is_contested = cleaning->is_contested && cleaning->is_claimed;
     if (has_policy && lmq_log_files(cleaning->log) && !lmq_runtime_is_read_only(cleaner->runtime))
         lmq_list_push(&cleaner->logs, &cleaning->member);
-    cleaning->resting_until_ns = 0;
+    cleaning->retry_at_ns = 0;
     cleaning->is_unreadable = false;
     lmq_cleaner_call(cleaning->log, 0);
 }
@@ -89,7 +89,7 @@ LMQ_MAY_UNLOCK static void retire(struct lmq_log_listener *listener)
 {
     struct lmq_cleaning *cleaning = LMQ_OWNER(listener, struct lmq_cleaning, listener);
     lmq_list_remove(&cleaning->member);
-    lmq_list_remove(&cleaning->look);
+    lmq_list_remove(&cleaning->schedule);
     lmq_compactor_abandon(lmq_compactor_of(cleaning->log), cleaning->log);
     while (cleaning->is_claimed || cleaning->passes > 0)
         lmq_wait_for_progress(cleaning->cleaner->runtime, LMQ_NEVER);
@@ -184,7 +184,7 @@ struct lmq_cleaner *lmq_cleaner_new(struct lmq_committer *committer,
         .committer_listener = {on_log_made, on_roll_ended, on_disk_full},
         .space_listener = {on_near_cap, on_at_cap, droppable},
         .sweep.run = sweep,
-        .alarm.run = lmq_cleaner_ring,
+        .timer.run = lmq_cleaner_on_timer,
     };
     for (size_t i = 0; i < LMQ_COUNT(cleaner->compactors); i++)
         lmq_compactor_init(&cleaner->compactors[i], cleaner);
@@ -212,7 +212,7 @@ void lmq_cleaner_stop(struct lmq_cleaner *cleaner)
 {
     cleaner->running = false;
     lmq_task_cancel(cleaner->runtime, &cleaner->sweep);
-    lmq_task_cancel(cleaner->runtime, &cleaner->alarm);
+    lmq_task_cancel(cleaner->runtime, &cleaner->timer);
     for (size_t i = 0; i < LMQ_COUNT(cleaner->compactors); i++)
         lmq_compactor_abandon(&cleaner->compactors[i], NULL);
     lmq_disk_stop_freeing(cleaner->disk);

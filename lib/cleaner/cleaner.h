@@ -55,7 +55,7 @@ LMQ_MAY_UNLOCK int lmq_log_clean(struct lmq_log *log, struct libmq_error *err);
 LMQ_MAY_UNLOCK void lmq_log_clean_at_close(struct lmq_log *log);
 
 /* For a repair: counts the records that it gave up as removed. */
-LMQ_MAY_UNLOCK int lmq_log_write_off(struct lmq_log *log, struct libmq_error *err);
+LMQ_MAY_UNLOCK int lmq_log_count_lost_records(struct lmq_log *log, struct libmq_error *err);
 
 /* For whoever has just written to the journal: compacts it, if the cleaner is far behind. */
 LMQ_MAY_UNLOCK void lmq_journal_keep_up(const struct lmq_journal *journal);

@@ -32,7 +32,7 @@ LMQ_LOCKED static struct backlog measure(const struct lmq_log *log)
     return backlog;
 }
 
-LMQ_LOCKED static bool has_ripe_tombstones(struct lmq_log *log)
+LMQ_LOCKED static bool has_expired_tombstones(struct lmq_log *log)
 {
     return lmq_files_cleanup(lmq_log_files(log))->tombstones_end > 0 && lmq_log_may_purge(log) &&
            lmq_cleaner_has_passed(log, lmq_files_cleanup(lmq_log_files(log))->tombstones_ms,
@@ -41,7 +41,7 @@ LMQ_LOCKED static bool has_ripe_tombstones(struct lmq_log *log)
 
 LMQ_LOCKED static bool is_worth_a_pass(struct lmq_log *log, const struct backlog *backlog)
 {
-    return has_ripe_tombstones(log) ||
+    return has_expired_tombstones(log) ||
            (backlog->bytes > 0 &&
             (backlog->bytes >= backlog->clean_bytes || lmq_usage_is_near_cap(lmq_log_usage(log)) ||
              lmq_cleaner_has_passed(log, backlog->first_append_ms,
@@ -129,7 +129,7 @@ LMQ_LOCKED static bool needs_pass(struct lmq_log *log, int64_t offset)
     if (offset == 0)
         return !lmq_cleaning_of(log)->is_unreadable && is_worth_a_pass(log, &backlog);
     return (backlog.bytes > 0 && lmq_files_cleanup(lmq_log_files(log))->compacted_end < offset) ||
-           has_ripe_tombstones(log);
+           has_expired_tombstones(log);
 }
 
 int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err)
@@ -159,7 +159,7 @@ void lmq_journal_keep_up(const struct lmq_journal *journal)
     const struct backlog backlog = measure(log);
     const int64_t allowed = lmq_usage_is_near_cap(lmq_log_usage(log)) ? 0 : backlog.clean_bytes;
     if (backlog.bytes > allowed + lmq_log_settings(log)->segment_bytes &&
-        lmq_cleaning_of(log)->resting_until_ns <= lmq_now_ns(lmq_log_runtime(log)) &&
+        lmq_cleaning_of(log)->retry_at_ns <= lmq_now_ns(lmq_log_runtime(log)) &&
         lmq_log_compact(log, 0, &failure) != 0)
         lmq_cleaner_back_off(log, &failure);
 }

@@ -19,7 +19,7 @@ LMQ_LOCKED static bool has_droppable(const struct lmq_cleaning *cleaning,
            lmq_log_settings(log)->when_full == LIBMQ_FULL_DROP_OLDEST && !lmq_log_problem(log) &&
            (has_finished_segment(log) || first_of(log)->end.position > 0) &&
            first_of(log)->end.offset <= lmq_log_removable_end(log) &&
-           cleaning->resting_until_ns <= lmq_now_ns(lmq_log_runtime(log));
+           cleaning->retry_at_ns <= lmq_now_ns(lmq_log_runtime(log));
 }
 
 int64_t lmq_cleaner_droppable(const struct lmq_cleaner *cleaner, const struct lmq_account *account)

@@ -299,7 +299,7 @@ LMQ_MAY_UNLOCK static int probe(struct lmq_pass *pass, struct libmq_error *err)
 /* Also finishes a swap that a failure has left half made. */
 LMQ_MAY_UNLOCK static int claim(struct lmq_log *log, struct libmq_error *err)
 {
-    if ((lmq_cleaning_of(log)->is_contested && lmq_cleaning_of(log)->look.list) ||
+    if ((lmq_cleaning_of(log)->is_contested && lmq_cleaning_of(log)->schedule.list) ||
         !lmq_log_claim(log))
         return LIBMQ_EAGAIN;
     lmq_unlock(lmq_log_runtime(log));

@@ -36,7 +36,7 @@ struct lmq_cleaner {
     bool may_be_full LMQ_GUARDED;      /* so it should look for something to drop */
     bool disk_is_full LMQ_GUARDED;     /* a write waits for one segment to be dropped */
     struct lmq_task sweep;
-    struct lmq_task alarm;
+    struct lmq_task timer;
 
     /* The second is for the journal, which must not wait for a large topic. */
     struct lmq_compactor compactors[2];
@@ -48,12 +48,12 @@ struct lmq_cleaning {
     struct lmq_cleaner *cleaner;
     struct lmq_log *log;
 
-    struct lmq_link member; /* on the cleaner's `logs` */
-    struct lmq_link look;   /* on `due` or `timed` */
-    struct lmq_link dirty;  /* on a compactor's queue */
-    int64_t look_at_ns LMQ_GUARDED;
-    int64_t resting_until_ns LMQ_GUARDED; /* after a failure */
-    uint32_t passes LMQ_GUARDED;          /* that have begun and not ended */
+    struct lmq_link member;   /* on the cleaner's `logs` */
+    struct lmq_link schedule; /* on `due` or `timed` */
+    struct lmq_link dirty;    /* on a compactor's queue */
+    int64_t due_ns LMQ_GUARDED;
+    int64_t retry_at_ns LMQ_GUARDED; /* after a failure */
+    uint32_t passes LMQ_GUARDED;     /* that have begun and not ended */
     bool is_claimed LMQ_GUARDED;
     bool is_contested LMQ_GUARDED;  /* another thread wants the claim */
     bool is_unreadable LMQ_GUARDED; /* to compaction */
@@ -70,7 +70,7 @@ static inline struct lmq_cleaning *lmq_cleaning_of(const struct lmq_log *log)
 LMQ_LOCKED void lmq_cleaner_post_sweep(struct lmq_cleaner *cleaner);
 
 /* The alarm's task, which makes timed logs due. */
-LMQ_LOCKED void lmq_cleaner_ring(struct lmq_task *task);
+LMQ_LOCKED void lmq_cleaner_on_timer(struct lmq_task *task);
 
 /* Whether `period_ms` has passed since `ms`. If not, the log is looked at when it has. */
 LMQ_LOCKED bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms);

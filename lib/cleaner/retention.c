@@ -84,7 +84,7 @@ int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
     return rc;
 }
 
-int lmq_log_write_off(struct lmq_log *log, struct libmq_error *err)
+int lmq_log_count_lost_records(struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_change change = lmq_files_no_change(lmq_log_files(log));
     const int64_t end = lmq_log_high_watermark(log);

@@ -2,7 +2,7 @@
 #include "cleaner/private.h"
 
 /* Each alarm walks all the timed logs, so alarms are at least this far apart. */
-#define ALARM_GAP_MS 20
+#define TIMER_GAP_MS 20
 /* A consumer that commits every record must not cost a manifest for each. */
 #define AFTER_COMMIT_MS 1000
 
@@ -12,34 +12,34 @@ void lmq_cleaner_post_sweep(struct lmq_cleaner *cleaner)
         lmq_task_post_background(cleaner->runtime, &cleaner->sweep, 0);
 }
 
-LMQ_LOCKED static void set_alarm(struct lmq_cleaner *cleaner, int64_t due_ns)
+LMQ_LOCKED static void set_timer(struct lmq_cleaner *cleaner, int64_t due_ns)
 {
-    struct lmq_task *alarm = &cleaner->alarm;
-    if (lmq_task_is_posted(alarm) && alarm->due_ns <= due_ns + ALARM_GAP_MS * LMQ_NS_PER_MS)
+    struct lmq_task *timer = &cleaner->timer;
+    if (lmq_task_is_posted(timer) && timer->due_ns <= due_ns + TIMER_GAP_MS * LMQ_NS_PER_MS)
         return;
-    lmq_task_withdraw(alarm);
+    lmq_task_withdraw(timer);
     const int64_t delay_ms = (due_ns - lmq_now_ns(cleaner->runtime)) / LMQ_NS_PER_MS + 1;
-    lmq_task_post_background(cleaner->runtime, alarm, LMQ_MAX(delay_ms, ALARM_GAP_MS));
+    lmq_task_post_background(cleaner->runtime, timer, LMQ_MAX(delay_ms, TIMER_GAP_MS));
 }
 
 void lmq_cleaner_call(struct lmq_log *log, int64_t delay_ms)
 {
     struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
     struct lmq_cleaner *cleaner = cleaning->cleaner;
-    if (!cleaning->member.list || !cleaner->running || cleaning->look.list == &cleaner->due)
+    if (!cleaning->member.list || !cleaner->running || cleaning->schedule.list == &cleaner->due)
         return;
     const int64_t now = lmq_now_ns(cleaner->runtime);
     const int64_t wanted = lmq_deadline(cleaner->runtime, LMQ_MAX(delay_ms, 0));
-    const int64_t at = LMQ_MAX(wanted, cleaning->resting_until_ns);
-    if (at == LMQ_NEVER || (cleaning->look.list && cleaning->look_at_ns <= at))
+    const int64_t at = LMQ_MAX(wanted, cleaning->retry_at_ns);
+    if (at == LMQ_NEVER || (cleaning->schedule.list && cleaning->due_ns <= at))
         return;
-    cleaning->look_at_ns = at;
-    lmq_list_remove(&cleaning->look);
-    lmq_list_push(at <= now ? &cleaner->due : &cleaner->timed, &cleaning->look);
+    cleaning->due_ns = at;
+    lmq_list_remove(&cleaning->schedule);
+    lmq_list_push(at <= now ? &cleaner->due : &cleaner->timed, &cleaning->schedule);
     if (at <= now)
         lmq_cleaner_post_sweep(cleaner);
     else
-        set_alarm(cleaner, at);
+        set_timer(cleaner, at);
 }
 
 bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms)
@@ -50,13 +50,13 @@ bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms)
     return left_ms <= 0;
 }
 
-void lmq_cleaner_ring(struct lmq_task *task)
+void lmq_cleaner_on_timer(struct lmq_task *task)
 {
-    struct lmq_cleaner *cleaner = LMQ_OWNER(task, struct lmq_cleaner, alarm);
+    struct lmq_cleaner *cleaner = LMQ_OWNER(task, struct lmq_cleaner, timer);
     const int64_t now = lmq_now_ns(cleaner->runtime);
     int64_t first = LMQ_NEVER;
     for (struct lmq_link *link = cleaner->timed.first, *next; link; link = next) {
-        const int64_t at = LMQ_OWNER(link, struct lmq_cleaning, look)->look_at_ns;
+        const int64_t at = LMQ_OWNER(link, struct lmq_cleaning, schedule)->due_ns;
         next = link->next;
         if (at <= now) {
             lmq_list_remove(link);
@@ -66,7 +66,7 @@ void lmq_cleaner_ring(struct lmq_task *task)
         }
     }
     if (first != LMQ_NEVER)
-        set_alarm(cleaner, first);
+        set_timer(cleaner, first);
     lmq_cleaner_post_sweep(cleaner);
 }
 
@@ -85,8 +85,8 @@ void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure
     if (!lmq_runtime_is_closing(runtime))
         lmq_notice(runtime, LIBMQ_LOG_WARNING, "cannot clean %s for now: %s", lmq_log_name(log),
                    failure->message);
-    cleaning->resting_until_ns = lmq_deadline(runtime, LMQ_CLEANER_RETRY_MS);
-    lmq_list_remove(&cleaning->look);
+    cleaning->retry_at_ns = lmq_deadline(runtime, LMQ_CLEANER_RETRY_MS);
+    lmq_list_remove(&cleaning->schedule);
     lmq_cleaner_call(log, 0);
     lmq_space_wake(cleaning->cleaner->space);
 }

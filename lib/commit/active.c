@@ -69,7 +69,7 @@ LMQ_LOCKED static void fail_write(struct lmq_writer *writer, int number)
     lmq_files_note_failed_write(writer->files, writer->active->write.position);
     writer->active->partial = 0;
     writer->needs_reserve = cause.code == LIBMQ_ENOSPC &&
-                            lmq_may_draw(writer, lmq_first_queued(writer)) &&
+                            lmq_may_use_reserve(writer, lmq_first_queued(writer)) &&
                             lmq_reserve_has_blocks(writer->committer->space);
     if (!writer->needs_reserve)
         lmq_writer_retry_or_reject(writer, &cause);

@@ -8,7 +8,7 @@
 /* Enough to be worth syncing without waiting for one more write. */
 #define EAGER_SYNC_BYTES (4 * LMQ_MIB)
 
-bool lmq_may_draw(const struct lmq_writer *writer, const struct lmq_append *append)
+bool lmq_may_use_reserve(const struct lmq_writer *writer, const struct lmq_append *append)
 {
     /* Until a marker is written, its transaction's records can't be trimmed. */
     return lmq_log_is_journal(writer->log) || lmq_append_is_marker(append);
@@ -16,10 +16,10 @@ bool lmq_may_draw(const struct lmq_writer *writer, const struct lmq_append *appe
 
 bool lmq_must_wait_for_reserve(const struct lmq_writer *writer, const struct lmq_append *append)
 {
-    return lmq_reserve_is_short(writer->committer->space) && !lmq_may_draw(writer, append);
+    return lmq_reserve_is_short(writer->committer->space) && !lmq_may_use_reserve(writer, append);
 }
 
-bool lmq_is_outgrown(const struct lmq_writer *writer)
+bool lmq_needs_new_segment(const struct lmq_writer *writer)
 {
     const struct lmq_summary *summary = lmq_files_written(writer->files);
     const struct lmq_append *next = lmq_first_queued(writer);
@@ -39,7 +39,7 @@ bool lmq_must_refill(const struct lmq_writer *writer)
 bool lmq_needs_preparing(const struct lmq_writer *writer)
 {
     return lmq_files_have_failed_write(writer->files) || writer->roll_due ||
-           lmq_is_outgrown(writer) || lmq_must_refill(writer);
+           lmq_needs_new_segment(writer) || lmq_must_refill(writer);
 }
 
 /* Whether all must be synced before the next write: to prepare the files anew, or to yield. */
@@ -104,6 +104,6 @@ void lmq_writer_kick(struct lmq_log *log)
     /* A memory log's readers collect its open batches themselves, once they are awake. */
     if (!writer->files && writer->buffers.first)
         lmq_log_wake_watches(log);
-    else if (!lmq_task_is_posted(&writer->pump) && lmq_next_step(writer) != LMQ_STEP_NONE)
-        lmq_task_post(writer->runtime, &writer->pump);
+    else if (!lmq_task_is_posted(&writer->step_task) && lmq_next_step(writer) != LMQ_STEP_NONE)
+        lmq_task_post(writer->runtime, &writer->step_task);
 }

@@ -34,7 +34,7 @@ LMQ_MAY_UNLOCK static void prepare(struct lmq_writer *writer)
     const bool refills = lmq_must_refill(writer);
     /* Only a roll that the cleaner wants is worth what is left of the reserve. */
     const bool roll = was_due ? lmq_files_written(writer->files)->end.position > 0
-                              : lmq_is_outgrown(writer) && !refills;
+                              : lmq_needs_new_segment(writer) && !refills;
     int rc = writer->needs_reserve ? draw_on_reserve(writer, &cause) : 0;
     if (rc == 0)
         rc = lmq_log_prepare(writer->log, roll, &active->segment, &active->write.fd, &cause);

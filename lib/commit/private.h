@@ -77,7 +77,7 @@ struct lmq_writer {
 
     struct lmq_active_io *active LMQ_GUARDED; /* or NULL */
     struct lmq_link turn;                     /* on the committer's `active` or `waiting` */
-    struct lmq_task pump;
+    struct lmq_task step_task;
     struct lmq_task preparation;
     struct lmq_task sync_timer;
     struct lmq_task room_timer; /* while it is posted, writes wait for room on the disk */
@@ -125,12 +125,12 @@ enum lmq_step {
 LMQ_LOCKED enum lmq_step lmq_next_step(const struct lmq_writer *writer);
 
 /* Whether an append may use the reserve; and whether it would take space that the reserve lacks. */
-bool lmq_may_draw(const struct lmq_writer *writer, const struct lmq_append *append);
+bool lmq_may_use_reserve(const struct lmq_writer *writer, const struct lmq_append *append);
 LMQ_LOCKED bool lmq_must_wait_for_reserve(const struct lmq_writer *writer,
                                           const struct lmq_append *append);
 
 /* Whether the next write needs a new segment; a whole reserve; or any work on the files. */
-bool lmq_is_outgrown(const struct lmq_writer *writer);
+bool lmq_needs_new_segment(const struct lmq_writer *writer);
 LMQ_LOCKED bool lmq_must_refill(const struct lmq_writer *writer);
 LMQ_LOCKED bool lmq_needs_preparing(const struct lmq_writer *writer);
 

@@ -42,7 +42,7 @@ void lmq_committer_drain(struct lmq_committer *committer)
 }
 
 /* Asks one active writer to yield for each that is waiting. */
-LMQ_LOCKED static void make_way(struct lmq_committer *committer)
+LMQ_LOCKED static void ask_to_yield(struct lmq_committer *committer)
 {
     for (struct lmq_link *link = committer->active.first; link && committer->shortfall > 0;
          link = link->next) {
@@ -59,7 +59,7 @@ void lmq_writer_activate(struct lmq_writer *writer)
     if (committer->active_count >= committer->max_active) {
         lmq_list_push(&committer->waiting, &writer->turn);
         committer->shortfall++;
-        make_way(committer);
+        ask_to_yield(committer);
         return;
     }
     struct lmq_active_io *active = malloc(sizeof *active);
@@ -118,7 +118,7 @@ void lmq_writer_deactivate(struct lmq_writer *writer)
         lmq_writer_activate(next);
         lmq_writer_kick(next->log);
     }
-    make_way(committer);
+    ask_to_yield(committer);
 }
 
 void lmq_writer_abandon(struct lmq_writer *writer)

@@ -34,9 +34,9 @@ LMQ_MAY_UNLOCK static void take_step(struct lmq_writer *writer, enum lmq_step st
     }
 }
 
-LMQ_MAY_UNLOCK static void pump(struct lmq_task *task)
+LMQ_MAY_UNLOCK static void run_steps(struct lmq_task *task)
 {
-    struct lmq_writer *writer = LMQ_OWNER(task, struct lmq_writer, pump);
+    struct lmq_writer *writer = LMQ_OWNER(task, struct lmq_writer, step_task);
     for (enum lmq_step step; (step = lmq_next_step(writer)) != LMQ_STEP_NONE;)
         take_step(writer, step, false);
 }
@@ -182,7 +182,7 @@ LMQ_MAY_UNLOCK static void retire(struct lmq_log_listener *listener)
     while (writer->active)
         lmq_wait_for_progress(writer->runtime, LMQ_NEVER);
     lmq_task_cancel(writer->runtime, &writer->preparation);
-    lmq_task_withdraw(&writer->pump);
+    lmq_task_withdraw(&writer->step_task);
     lmq_task_withdraw(&writer->sync_timer);
     lmq_task_withdraw(&writer->room_timer);
 }
@@ -207,7 +207,7 @@ struct lmq_log *lmq_committer_new_log(struct lmq_committer *committer,
         .runtime = committer->runtime,
         .log = log,
         .files = lmq_log_files(log),
-        .pump.run = pump,
+        .step_task.run = run_steps,
         .preparation.run = lmq_preparation_run,
         .sync_timer.run = on_sync_timer,
         .room_timer.run = on_room_timer,

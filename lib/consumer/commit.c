@@ -109,7 +109,7 @@ struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
                                      const struct lmq_new_commit *commit)
 {
     const struct lmq_topic *topic = lmq_catalogue_find_id(
-        lmq_store_catalogue(consumer->handle.store), lmq_group_topic_topic(commit->group_topic));
+        lmq_store_catalogue(consumer->handle.store), lmq_group_topic_id(commit->group_topic));
     const struct lmq_subscription *subscription =
         topic ? lmq_table_find(&consumer->subscriptions, lmq_topic_name(topic)) : NULL;
     return subscription ? subscription->cursors[commit->partition] : NULL;

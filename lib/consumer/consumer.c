@@ -40,7 +40,7 @@ static bool take_poll_post(struct lmq_post *post, struct libmq_events *events,
 
 LMQ_LOCKED static void on_alert(struct lmq_handle *handle)
 {
-    lmq_consumer_nudge((struct libmq_consumer *)handle);
+    lmq_consumer_wake((struct libmq_consumer *)handle);
 }
 
 LMQ_LOCKED static void on_reassigned(struct lmq_member *member)

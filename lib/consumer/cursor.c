@@ -14,7 +14,7 @@ struct lmq_group_partition *lmq_cursor_owned_partition(const struct lmq_cursor *
 {
     struct lmq_group_partition *part = lmq_cursor_partition(cursor);
     return part && lmq_group_partition_owner(part) == &cursor->subscription->subscriber &&
-                   lmq_group_partition_tenure(part) == cursor->tenure
+                   lmq_group_partition_owner_epoch(part) == cursor->tenure
                ? part
                : NULL;
 }
@@ -139,7 +139,7 @@ LMQ_LOCKED static void on_readable(struct lmq_watch *watch)
 {
     struct lmq_cursor *cursor = (struct lmq_cursor *)watch;
     lmq_cursor_requeue(cursor);
-    lmq_consumer_nudge(cursor->subscription->consumer);
+    lmq_consumer_wake(cursor->subscription->consumer);
 }
 
 void lmq_cursor_drop(struct lmq_subscription *subscription, int32_t partition)
@@ -192,7 +192,7 @@ bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, en
         cursor->offset = part && !subscription->assigned
                              ? lmq_group_partition_initial(part)
                              : initial_offset(subscription, partition, start);
-    cursor->tenure = part ? lmq_group_partition_tenure(part) : 0;
+    cursor->tenure = part ? lmq_group_partition_owner_epoch(part) : 0;
     /* A commit that outlived buffered records is moved back only by the next writer. */
     if (lmq_runtime_is_read_only(lmq_log_runtime(log)))
         cursor->offset = LMQ_MIN(cursor->offset, lmq_log_high_watermark(log));

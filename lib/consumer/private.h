@@ -143,7 +143,7 @@ LMQ_LOCKED void lmq_consumer_watch_for_stall(struct libmq_consumer *consumer);
 
 /* Says that a poll has something to do: to a poll that waits, to the events, and to the stall
  * timer. */
-LMQ_LOCKED void lmq_consumer_nudge(struct libmq_consumer *consumer);
+LMQ_LOCKED void lmq_consumer_wake(struct libmq_consumer *consumer);
 
 /* Has an automatic commit made in due time, if the consumer has those. */
 LMQ_LOCKED void lmq_consumer_plan_commit(struct libmq_consumer *consumer);

@@ -26,7 +26,7 @@ LMQ_LOCKED static void ask_for_poll(struct libmq_consumer *consumer)
     lmq_consumer_watch_for_stall(consumer);
 }
 
-void lmq_consumer_nudge(struct libmq_consumer *consumer)
+void lmq_consumer_wake(struct libmq_consumer *consumer)
 {
     consumer->owes_poll = true;
     atomic_store_explicit(&consumer->nudged, true, memory_order_relaxed);

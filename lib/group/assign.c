@@ -7,7 +7,7 @@ void lmq_group_topic_hand_over(struct lmq_group_topic *group_topic)
         lmq_group_partition_hand_over(&group_topic->partitions[i]);
 }
 
-LMQ_LOCKED static void deal_all(const struct lmq_group *group)
+LMQ_LOCKED static void assign_all_round_robin(const struct lmq_group *group)
 {
     uint64_t last = 0;
     for (size_t i = 0; i < group->topics_read.count; i++) {
@@ -37,7 +37,7 @@ void lmq_group_topic_balance(struct lmq_group_topic *group_topic)
     group->rebalances++;
     lmq_group_start_generation(group);
     if (group->assignor == LIBMQ_ASSIGN_ROUND_ROBIN)
-        deal_all(group);
+        assign_all_round_robin(group);
     else if (group->assignor == LIBMQ_ASSIGN_STICKY && group_topic->subscribers.first)
         lmq_assign_sticky(group_topic);
     else if (group->assignor == LIBMQ_ASSIGN_RANGE && group_topic->subscribers.first)

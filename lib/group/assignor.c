@@ -35,8 +35,8 @@ static void plan_moves(const struct lmq_group_topic *group_topic)
                 most = other;
         if (!evens_out(most, least))
             return;
-        lmq_subscriber_weigh(most, -1);
-        lmq_subscriber_weigh(least, 1);
+        lmq_subscriber_add_load(most, -1);
+        lmq_subscriber_add_load(least, 1);
         most->surplus++;
         least->surplus--;
     }

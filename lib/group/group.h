@@ -47,7 +47,7 @@ LMQ_LOCKED int64_t lmq_groups_least_commit(const struct lmq_groups *groups,
 LMQ_LOCKED void lmq_groups_enrol(struct lmq_groups *groups, const struct lmq_topic *topic);
 
 /* Whether a record of the journal is a commit that has left the groups, as with its topic. */
-bool lmq_groups_disown(const struct lmq_groups *groups, const struct libmq_message *message);
+bool lmq_groups_is_obsolete(const struct lmq_groups *groups, const struct libmq_message *message);
 
 /* ---- Opening a store, in this order ---- */
 
@@ -154,7 +154,7 @@ LMQ_LOCKED void lmq_group_topic_assign_new_partitions(struct lmq_group_topic *gr
 LMQ_LOCKED void lmq_group_topic_note_polled(struct lmq_group_topic *group_topic, int32_t partition,
                                             int64_t offset);
 
-const struct lmq_id *lmq_group_topic_topic(const struct lmq_group_topic *group_topic);
+const struct lmq_id *lmq_group_topic_id(const struct lmq_group_topic *group_topic);
 LMQ_LOCKED int32_t lmq_group_topic_partition_count(const struct lmq_group_topic *group_topic);
 LMQ_LOCKED struct lmq_group_partition *
 lmq_group_topic_partition(const struct lmq_group_topic *group_topic, int32_t partition);
@@ -185,7 +185,7 @@ LMQ_LOCKED const struct lmq_subscriber *
 lmq_group_partition_owner(const struct lmq_group_partition *part);
 LMQ_LOCKED const struct lmq_subscriber *
 lmq_group_partition_target(const struct lmq_group_partition *part);
-LMQ_LOCKED uint32_t lmq_group_partition_tenure(const struct lmq_group_partition *part);
+LMQ_LOCKED uint32_t lmq_group_partition_owner_epoch(const struct lmq_group_partition *part);
 
 /* The owner says: that it has moved on from the commit; that it has nothing uncommitted; that its
  * host knows of the partition, and must be told before it goes; and that it lets the partition go.

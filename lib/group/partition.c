@@ -38,7 +38,7 @@ const struct lmq_subscriber *lmq_group_partition_target(const struct lmq_group_p
     return part->target;
 }
 
-uint32_t lmq_group_partition_tenure(const struct lmq_group_partition *part)
+uint32_t lmq_group_partition_owner_epoch(const struct lmq_group_partition *part)
 {
     return part->tenure;
 }
@@ -59,7 +59,7 @@ void lmq_group_partition_commit(struct lmq_group_partition *part, int64_t offset
     part->metadata = metadata;
 }
 
-void lmq_subscriber_weigh(struct lmq_subscriber *subscriber, int32_t change)
+void lmq_subscriber_add_load(struct lmq_subscriber *subscriber, int32_t change)
 {
     if (subscriber) {
         subscriber->load += change;
@@ -69,8 +69,8 @@ void lmq_subscriber_weigh(struct lmq_subscriber *subscriber, int32_t change)
 
 void lmq_group_partition_retarget(struct lmq_group_partition *part, struct lmq_subscriber *target)
 {
-    lmq_subscriber_weigh(part->target, -1);
-    lmq_subscriber_weigh(target, 1);
+    lmq_subscriber_add_load(part->target, -1);
+    lmq_subscriber_add_load(target, 1);
     part->target = target;
 }
 

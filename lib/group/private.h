@@ -74,7 +74,7 @@ LMQ_LOCKED void lmq_group_partition_commit(struct lmq_group_partition *part, int
                                            bool is_synced, char *metadata);
 
 /* Counts more partitions, or fewer, as having this target, which may be NULL. */
-void lmq_subscriber_weigh(struct lmq_subscriber *subscriber, int32_t change);
+void lmq_subscriber_add_load(struct lmq_subscriber *subscriber, int32_t change);
 
 /* Sets who should have it; and moves it to them if it can move. */
 LMQ_LOCKED void lmq_group_partition_retarget(struct lmq_group_partition *part,

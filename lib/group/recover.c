@@ -55,7 +55,7 @@ void lmq_groups_end_replay(struct lmq_groups *groups)
     lmq_groups_visit(groups, release_topic, NULL);
 }
 
-bool lmq_groups_disown(const struct lmq_groups *groups, const struct libmq_message *message)
+bool lmq_groups_is_obsolete(const struct lmq_groups *groups, const struct libmq_message *message)
 {
     char name[LIBMQ_MAX_GROUP_NAME + 1];
     struct lmq_commit commit;
@@ -132,8 +132,8 @@ LMQ_MAY_UNLOCK static void report_rewind(const struct lmq_groups *groups,
 }
 
 /* New records would be skipped by the old commit if it came back, so the log must take none. */
-LMQ_MAY_UNLOCK static void freeze(const struct lmq_groups *groups,
-                                  const struct lmq_new_commit *commit, int number)
+LMQ_MAY_UNLOCK static void halt_log(const struct lmq_groups *groups,
+                                    const struct lmq_new_commit *commit, int number)
 {
     struct lmq_log *log = log_of(groups, commit);
     struct libmq_error failure;
@@ -153,7 +153,7 @@ LMQ_MAY_UNLOCK static void store_rewinds(struct lmq_groups *groups, struct lmq_p
         report_rewind(groups, &plan->commits[i]);
     const int rc = lmq_plan_commit(plan, groups, &failure);
     for (size_t i = 0; rc != 0 && i < plan->count; i++)
-        freeze(groups, &plan->commits[i], rc == LIBMQ_ENOMEM ? ENOMEM : failure.system_error);
+        halt_log(groups, &plan->commits[i], rc == LIBMQ_ENOMEM ? ENOMEM : failure.system_error);
 }
 
 int lmq_groups_rewind(struct lmq_groups *groups, struct libmq_error *err)

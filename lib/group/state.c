@@ -52,7 +52,7 @@ struct lmq_group_topic *lmq_group_find_topic(const struct lmq_group *group,
     return group ? lmq_table_find(&group->topics_read, lmq_topic_id_text(topic)) : NULL;
 }
 
-const struct lmq_id *lmq_group_topic_topic(const struct lmq_group_topic *group_topic)
+const struct lmq_id *lmq_group_topic_id(const struct lmq_group_topic *group_topic)
 {
     return &group_topic->topic;
 }

@@ -104,8 +104,8 @@ int lmq_memory_append(struct lmq_log *log, struct lmq_builder *batch,
     log->memory->block_bytes += cost_of(stored);
     lmq_list_push(&log->memory->blocks, &stored->link);
     if (state)
-        lmq_producer_table_post(log->producers, state,
-                                &(struct lmq_posting){batch->stamp, range, batch->size, false});
+        lmq_producer_table_add(log->producers, state,
+                               &(struct lmq_batch_facts){batch->stamp, range, batch->size, false});
     return 0;
 }
 

@@ -72,7 +72,7 @@ LMQ_LOCKED void lmq_log_count_cost(struct lmq_log *log);
 /* ---- producer_table.c ---- */
 
 /* A batch, as far as the producer table cares. */
-struct lmq_posting {
+struct lmq_batch_facts {
     struct lmq_stamp stamp;
     struct lmq_range range;
     uint32_t size;
@@ -84,12 +84,13 @@ struct lmq_posting {
  */
 struct lmq_producer_state *lmq_producer_state_get(struct lmq_producer_table **place, int64_t id);
 
-void lmq_producer_table_post(struct lmq_producer_table *producers, struct lmq_producer_state *state,
-                             const struct lmq_posting *posting);
+void lmq_producer_table_add(struct lmq_producer_table *producers, struct lmq_producer_state *state,
+                            const struct lmq_batch_facts *facts);
 
 /* Notes offsets that could not be read, where any transactional batch then counts as aborted. False
  * if there is no memory. */
-bool lmq_producer_table_post_unseen(struct lmq_producer_table **producers, struct lmq_range range);
+bool lmq_producer_table_add_unreadable(struct lmq_producer_table **producers,
+                                       struct lmq_range range);
 
 void lmq_producer_state_conclude(struct lmq_producer_table *producers,
                                  struct lmq_producer_state *state, bool commits);

@@ -98,13 +98,13 @@ LMQ_UNLOCKED static int pass_hole(const struct lmq_catch_up *catch_up, struct lm
 }
 
 /* A repair or a restored file may bring back batches that were never taken in. */
-LMQ_UNLOCKED static int note_unseen(const struct lmq_catch_up *catch_up, struct lmq_range hole)
+LMQ_UNLOCKED static int note_unreadable(const struct lmq_catch_up *catch_up, struct lmq_range hole)
 {
     hole.first = LMQ_MAX(hole.first, *catch_up->producers ? (*catch_up->producers)->end : 0);
     if (hole.first >= hole.end)
         return 1;
     lmq_lock(catch_up->log->runtime);
-    const bool has_room = lmq_producer_table_post_unseen(catch_up->producers, hole);
+    const bool has_room = lmq_producer_table_add_unreadable(catch_up->producers, hole);
     lmq_unlock(catch_up->log->runtime);
     return has_room ? 1 : -ENOMEM;
 }
@@ -135,9 +135,9 @@ LMQ_UNLOCKED static int take_batch(struct lmq_catch_up *catch_up, const struct l
         lmq_producer_state_get(catch_up->producers, batch->producer_id);
     const bool has_room = state && (!lmq_batch_kind(batch) || lmq_producer_state_reserve(state));
     if (has_room)
-        lmq_producer_table_post(
+        lmq_producer_table_add(
             *catch_up->producers, state,
-            &(struct lmq_posting){lmq_batch_stamp(batch), range, batch->size, marker.commits});
+            &(struct lmq_batch_facts){lmq_batch_stamp(batch), range, batch->size, marker.commits});
     lmq_unlock(catch_up->log->runtime);
     return has_room ? 1 : -ENOMEM;
 }
@@ -158,7 +158,7 @@ LMQ_UNLOCKED static int pass_damage(struct lmq_catch_up *catch_up, struct lmq_sc
         result = take_batch(catch_up, &trial);
     else if (result == 0 &&
              (result = scan->at.position == plain_end ? 1 : pass_hole(catch_up, hole)) == 1)
-        result = note_unseen(catch_up, hole);
+        result = note_unreadable(catch_up, hole);
     scan->window->size = 0;
     return result;
 }
@@ -203,7 +203,7 @@ int lmq_producer_table_catch_up(struct lmq_catch_up *catch_up, struct lmq_segmen
     const struct lmq_range hole = {summary->end.offset, next_base};
     if (result >= 0 && !catch_up->has_stopped && *catch_up->producers &&
         (result = pass_hole(catch_up, hole)) == 1)
-        result = note_unseen(catch_up, hole);
+        result = note_unreadable(catch_up, hole);
     return lmq_io_check(
         result, "read",
         lmq_segment_path(catch_up->log->name, summary->base, LMQ_SEGMENT_SUFFIX).text, err);

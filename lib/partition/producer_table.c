@@ -65,7 +65,7 @@ static size_t count_unnamed_from(const struct lmq_producer_table *producers, int
 }
 
 /* This forgets many producers at once, so that a stream of new producers costs little for each. */
-static void forget_the_quietest(struct lmq_producer_table *producers)
+static void forget_least_recent(struct lmq_producer_table *producers)
 {
     int64_t low = 0;
     for (int64_t high = producers->end; high - low > 1;) {
@@ -83,7 +83,7 @@ struct lmq_producer_state *lmq_producer_state_get(struct lmq_producer_table **pl
         return state;
     struct lmq_producer_table *producers = *place;
     if (producers->count > LMQ_MAX(producers->purge_at, LMQ_KEPT_PRODUCERS))
-        forget_the_quietest(producers);
+        forget_least_recent(producers);
     if (!lmq_grow(&producers->states, &producers->capacity, producers->count + 1,
                   sizeof(struct lmq_producer_state *)) ||
         !(state = calloc(1, sizeof *state)))
@@ -128,49 +128,50 @@ void lmq_producer_state_conclude(struct lmq_producer_table *producers,
     producers->is_dirty = true;
 }
 
-static void post_records(struct lmq_producer_table *producers, struct lmq_producer_state *state,
-                         const struct lmq_posting *posting)
+static void add_records(struct lmq_producer_table *producers, struct lmq_producer_state *state,
+                        const struct lmq_batch_facts *facts)
 {
-    const int64_t count = LMQ_MIN(posting->range.end - posting->range.first, INT32_MAX);
-    if (posting->stamp.epoch != state->epoch)
+    const int64_t count = LMQ_MIN(facts->range.end - facts->range.first, INT32_MAX);
+    if (facts->stamp.epoch != state->epoch)
         state->recent_count = 0;
     if (state->recent_count == LMQ_RECENT_BATCHES)
         memmove(state->recent, state->recent + 1, --state->recent_count * sizeof *state->recent);
-    state->epoch = posting->stamp.epoch;
+    state->epoch = facts->stamp.epoch;
     state->recent[state->recent_count++] =
-        (struct lmq_recent_batch){posting->stamp.sequence, (int32_t)count, posting->range.first};
-    if (!posting->stamp.kind) {
+        (struct lmq_recent_batch){facts->stamp.sequence, (int32_t)count, facts->range.first};
+    if (!facts->stamp.kind) {
         state->records += count;
         return;
     }
     if (state->open_records == 0) {
-        state->open.first = posting->range.first;
+        state->open.first = facts->range.first;
         state->idle_before = LMQ_MAX(state->open.first - producers->committed_end, 0);
         lmq_list_push(&producers->open, &state->open_link);
     }
     state->open_records += count;
-    producers->records_end = state->open.end = posting->range.end;
+    producers->records_end = state->open.end = facts->range.end;
 }
 
-void lmq_producer_table_post(struct lmq_producer_table *producers, struct lmq_producer_state *state,
-                             const struct lmq_posting *posting)
+void lmq_producer_table_add(struct lmq_producer_table *producers, struct lmq_producer_state *state,
+                            const struct lmq_batch_facts *facts)
 {
-    if (posting->stamp.kind) {
+    if (facts->stamp.kind) {
         /* The batches since the last transactional one are outside any transaction. */
-        if (posting->range.first > producers->transactions_end)
-            producers->records_end = producers->committed_end = posting->range.first;
-        producers->transactions_end = posting->range.end;
+        if (facts->range.first > producers->transactions_end)
+            producers->records_end = producers->committed_end = facts->range.first;
+        producers->transactions_end = facts->range.end;
     }
-    if (posting->stamp.kind & LMQ_BATCH_CONTROL)
-        lmq_producer_state_conclude(producers, state, posting->commits);
+    if (facts->stamp.kind & LMQ_BATCH_CONTROL)
+        lmq_producer_state_conclude(producers, state, facts->commits);
     else
-        post_records(producers, state, posting);
-    producers->end = posting->range.end;
-    producers->unsaved_bytes += posting->size;
+        add_records(producers, state, facts);
+    producers->end = facts->range.end;
+    producers->unsaved_bytes += facts->size;
     producers->is_dirty = true;
 }
 
-bool lmq_producer_table_post_unseen(struct lmq_producer_table **producers, struct lmq_range range)
+bool lmq_producer_table_add_unreadable(struct lmq_producer_table **producers,
+                                       struct lmq_range range)
 {
     struct lmq_producer_state *state = lmq_producer_state_get(producers, ANYBODY);
     if (!state || !lmq_producer_state_reserve(state))

@@ -85,7 +85,7 @@ LMQ_UNLOCKED static int find_plain(struct lmq_view *view, int64_t offset,
 }
 
 /* Whether each batch must be looked at. */
-static bool needs_sifting(const struct lmq_view *view, const struct libmq_slice_options *options)
+static bool needs_filtering(const struct lmq_view *view, const struct libmq_slice_options *options)
 {
     if (options->isolation == LIBMQ_READ_COMMITTED &&
         (view->has_aborted || view->stable_offset < view->summary.end.offset))
@@ -123,9 +123,9 @@ LMQ_UNLOCKED static int judge(const struct lmq_view *view,
 
 /* Starts at the first batch to be shown, and ends before the next that is not. Those before the
  * start are verified, since no receiver can notice if one is left out by mistake. */
-LMQ_UNLOCKED static int sift(struct lmq_view *view, int64_t offset,
-                             const struct libmq_slice_options *options, struct lmq_span *span,
-                             struct libmq_error *err)
+LMQ_UNLOCKED static int find_filtered(struct lmq_view *view, int64_t offset,
+                                      const struct libmq_slice_options *options,
+                                      struct lmq_span *span, struct libmq_error *err)
 {
     struct lmq_scan *scan = &view->scan;
     scan->at = lmq_view_floor(view, LMQ_BY_OFFSET, offset);
@@ -165,7 +165,8 @@ LMQ_UNLOCKED static int try_span(struct lmq_log *log, int64_t offset,
     if (!view.segment)
         return rc != 0 ? rc : lmq_fail(err, LIBMQ_ETIMEDOUT, "%s: no new records", log->name);
     span->aborted_count = 0;
-    rc = (needs_sifting(&view, options) ? sift : find_plain)(&view, offset, options, span, err);
+    rc = (needs_filtering(&view, options) ? find_filtered : find_plain)(&view, offset, options,
+                                                                        span, err);
     lmq_buffer_free(&window);
     if (rc != 0) {
         if (lmq_view_was_emptied(&view, rc))

@@ -46,9 +46,9 @@ struct lmq_mark lmq_log_append(struct lmq_log *log, const struct lmq_builder *ba
     lmq_files_append(log->files, batch, clock_ms);
     const struct lmq_mark end = lmq_files_written(log->files)->end;
     if (state)
-        lmq_producer_table_post(
-            log->producers, state,
-            &(struct lmq_posting){batch->stamp, {start.offset, end.offset}, batch->size, commits});
+        lmq_producer_table_add(log->producers, state,
+                               &(struct lmq_batch_facts){
+                                   batch->stamp, {start.offset, end.offset}, batch->size, commits});
     lmq_log_count_cost(log);
     if (start.position == 0)
         lmq_log_notify(log, LMQ_LOG_SEGMENT_BEGUN);

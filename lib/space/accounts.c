@@ -93,9 +93,9 @@ void lmq_space_add(struct lmq_space *space, struct lmq_account *topic, int64_t b
         lmq_space_wake(space);
 }
 
-void lmq_space_add_departing(struct lmq_space *space, int64_t bytes)
+void lmq_space_add_deleting(struct lmq_space *space, int64_t bytes)
 {
-    space->account.departing += bytes;
+    space->account.deleting += bytes;
     if (bytes < 0)
         lmq_space_wake(space);
 }

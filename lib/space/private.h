@@ -21,7 +21,7 @@ struct lmq_account {
     int64_t cap; /* 0 for none. The store's is fixed; a topic's changes under the lock */
     int64_t for_commits LMQ_GUARDED;
     int64_t stored LMQ_GUARDED;
-    int64_t departing LMQ_GUARDED; /* files of a deleted topic that are not gone yet */
+    int64_t deleting LMQ_GUARDED;  /* files of a deleted topic that are not gone yet */
     int64_t temporary LMQ_GUARDED; /* files that are being rewritten */
     int64_t claimed LMQ_GUARDED;   /* by batches that are yet to be written */
     int64_t wanted LMQ_GUARDED;    /* by the largest batch that did not fit */

@@ -26,7 +26,7 @@ LMQ_LOCKED static enum room room_in(const struct lmq_account *account, int64_t c
         return ROOM_NONE;
     /* Unwritten batches are limited to one share. Otherwise a burst could claim the whole cap, and
      * everything that is stored would be dropped for it. */
-    return claim + account->claimed + account->departing > free_bytes ||
+    return claim + account->claimed + account->deleting > free_bytes ||
                    account->claimed >= lmq_cap_share(account->cap)
                ? ROOM_SOON
                : ROOM_NOW;
@@ -132,9 +132,9 @@ int lmq_usage_await_room(struct lmq_usage *usage, int64_t claim, pthread_cond_t 
     int rc = 0;
     lmq_usage_watch(usage, claim, &waiter);
     for (enum room room; rc == 0 && (room = ask_for_room(usage, claim)) != ROOM_NOW;) {
-        const bool is_patient = usage->when_full && usage->when_full != LIBMQ_FULL_REJECT;
+        const bool may_wait = usage->when_full && usage->when_full != LIBMQ_FULL_REJECT;
         const bool is_in_vain =
-            !is_patient && room == ROOM_NONE && !lmq_usage_could_fit(usage, claim);
+            !may_wait && room == ROOM_NONE && !lmq_usage_could_fit(usage, claim);
         if (is_in_vain || !lmq_wait(runtime, cond, deadline))
             rc = LIBMQ_EFULL;
         else if (lmq_runtime_is_closing(runtime))

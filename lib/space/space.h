@@ -84,7 +84,7 @@ LMQ_LOCKED void lmq_account_set_cap(struct lmq_account *account, int64_t cap);
 LMQ_LOCKED void lmq_space_add(struct lmq_space *space, struct lmq_account *topic, int64_t bytes);
 
 /* Counts bytes of a deleted topic that are about to be free. Nothing is dropped for their sake. */
-LMQ_LOCKED void lmq_space_add_departing(struct lmq_space *space, int64_t bytes);
+LMQ_LOCKED void lmq_space_add_deleting(struct lmq_space *space, int64_t bytes);
 
 /* Whether the store has a cap, or `topic` does; and whether either is near it. */
 LMQ_LOCKED bool lmq_space_is_capped(const struct lmq_space *space, const struct lmq_account *topic);

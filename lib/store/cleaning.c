@@ -37,7 +37,7 @@ static bool is_obsolete(struct lmq_cleaner_listener *listener, const struct libm
 {
     const struct libmq_store *store = store_of(listener);
     return lmq_is_of_queue(message) ? store->queue_hooks->disown(store, message)
-                                    : lmq_groups_disown(store->groups, message);
+                                    : lmq_groups_is_obsolete(store->groups, message);
 }
 
 LMQ_LOCKED static bool clock_is_outdated(const struct libmq_store *store)
@@ -45,9 +45,9 @@ LMQ_LOCKED static bool clock_is_outdated(const struct libmq_store *store)
     return lmq_clock_is_outdated(store->runtime, lmq_catalogue_head(store->catalogue)->clock);
 }
 
-LMQ_MAY_UNLOCK static void keep_clock(struct lmq_task *task)
+LMQ_MAY_UNLOCK static void save_clock(struct lmq_task *task)
 {
-    struct libmq_store *store = LMQ_OWNER(task, struct libmq_store, clock_keeper);
+    struct libmq_store *store = LMQ_OWNER(task, struct libmq_store, clock_task);
     if (!clock_is_outdated(store))
         return;
     lmq_unlock(store->runtime);
@@ -63,14 +63,14 @@ LMQ_LOCKED static void on_clock_used(struct lmq_cleaner_listener *listener)
 {
     struct libmq_store *store = store_of(listener);
     if (lmq_cleaner_is_running(store->cleaner) && clock_is_outdated(store))
-        lmq_task_post_background(store->runtime, &store->clock_keeper, 0);
+        lmq_task_post_background(store->runtime, &store->clock_task, 0);
 }
 
 void lmq_cleaning_init(struct libmq_store *store)
 {
     store->cleaner_listener =
         (struct lmq_cleaner_listener){least_commit, is_obsolete, on_clock_used};
-    store->clock_keeper.run = keep_clock;
+    store->clock_task.run = save_clock;
 }
 
 LMQ_LOCKED static int date_tail(void *context, struct lmq_log *log, struct libmq_error *err)
@@ -106,8 +106,8 @@ void lmq_cleaning_finish(struct libmq_store *store)
     lmq_lock(store->runtime);
     if (lmq_cleaner_is_running(store->cleaner)) {
         lmq_cleaner_stop(store->cleaner);
-        lmq_task_cancel(store->runtime, &store->clock_keeper);
-        keep_clock(&store->clock_keeper);
+        lmq_task_cancel(store->runtime, &store->clock_task);
+        save_clock(&store->clock_task);
         lmq_partitions_visit(store->catalogue, clean_at_close, NULL, NULL);
         lmq_log_clean_at_close(lmq_journal_log(store->journal));
         lmq_committer_drain(store->committer);

@@ -61,10 +61,10 @@ int libmq_close(struct libmq_store *store, struct libmq_error *err)
         watch->closed(watch);
     lmq_notices_deliver(runtime);
     lmq_space_free_buffers(store->space);
-    if (rc == 0 && store->unheard_records > 0)
-        rc = lmq_fail_lost_records(err, store->unheard_records, &store->unheard);
-    else if (rc == 0 && store->unheard.code != 0)
-        rc = lmq_error_copy(err, &store->unheard);
+    if (rc == 0 && store->unreported_records > 0)
+        rc = lmq_fail_lost_records(err, store->unreported_records, &store->unreported);
+    else if (rc == 0 && store->unreported.code != 0)
+        rc = lmq_error_copy(err, &store->unreported);
     lmq_store_drop(store);
     return rc;
 }

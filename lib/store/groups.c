@@ -73,7 +73,7 @@ int lmq_gather_group_topics(struct libmq_store *store, const char *name, struct 
     for (size_t i = 0; i < lmq_group_topics(group)->count; i++) {
         const struct lmq_group_topic *group_topic = lmq_group_topics(group)->rows[i].item;
         struct lmq_topic *topic =
-            lmq_catalogue_find_id(store->catalogue, lmq_group_topic_topic(group_topic));
+            lmq_catalogue_find_id(store->catalogue, lmq_group_topic_id(group_topic));
         if (topic) {
             lmq_topic_hold(topic);
             lmq_table_add(topics, lmq_topic_name(topic), topic);

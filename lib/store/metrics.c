@@ -240,7 +240,7 @@ LMQ_LOCKED static void list_group(struct listing *listing, const struct lmq_grou
     for (size_t i = 0; i < lmq_group_topics(group)->count; i++) {
         const struct lmq_group_topic *group_topic = lmq_group_topics(group)->rows[i].item;
         const struct lmq_topic *topic =
-            lmq_catalogue_find_id(listing->store->catalogue, lmq_group_topic_topic(group_topic));
+            lmq_catalogue_find_id(listing->store->catalogue, lmq_group_topic_id(group_topic));
         for (int32_t k = 0; topic && k < lmq_topic_partitions(topic); k++) {
             const int64_t lag = lmq_log_backlog(
                 lmq_topic_log(topic, k), LIBMQ_READ_COMMITTED,

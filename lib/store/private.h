@@ -40,9 +40,9 @@ struct libmq_store {
     struct lmq_log_counters of_deleted_topics
         LMQ_GUARDED; /* so that the store's counters never fall */
     int64_t removed_from_deleted_topics[LMQ_CAUSES] LMQ_GUARDED;
-    struct lmq_task clock_keeper;
-    struct libmq_error unheard LMQ_GUARDED; /* its `code` is 0 if there is none */
-    int64_t unheard_records LMQ_GUARDED;
+    struct lmq_task clock_task;
+    struct libmq_error unreported LMQ_GUARDED; /* its `code` is 0 if there is none */
+    int64_t unreported_records LMQ_GUARDED;
 };
 
 /* ---- store.c ---- */

@@ -61,9 +61,9 @@ LMQ_MAY_UNLOCK static int gather_topics(struct libmq_store *store, const char *g
 }
 
 /* With no `reset`, the commit is to be deleted. */
-LMQ_MAY_UNLOCK static int aim(struct libmq_store *store, struct lmq_log *log,
-                              const struct reset *reset, struct targets *targets,
-                              struct libmq_error *err)
+LMQ_MAY_UNLOCK static int add_target(struct libmq_store *store, struct lmq_log *log,
+                                     const struct reset *reset, struct targets *targets,
+                                     struct libmq_error *err)
 {
     int64_t offset = reset ? reset->to : LIBMQ_OFFSET_NONE;
     int rc = lmq_check_in_reach(log, err);
@@ -81,18 +81,18 @@ LMQ_MAY_UNLOCK static int aim(struct libmq_store *store, struct lmq_log *log,
     return rc;
 }
 
-LMQ_MAY_UNLOCK static int aim_all(struct libmq_store *store, int32_t partition,
-                                  const struct reset *reset, struct targets *targets,
-                                  struct libmq_error *err)
+LMQ_MAY_UNLOCK static int add_targets(struct libmq_store *store, int32_t partition,
+                                      const struct reset *reset, struct targets *targets,
+                                      struct libmq_error *err)
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < targets->topics.count; i++) {
         const struct lmq_topic *topic = targets->topics.rows[i].item;
         if (partition == LIBMQ_ALL_PARTITIONS)
             for (int32_t k = 0; rc == 0 && k < lmq_topic_partitions(topic); k++)
-                rc = aim(store, lmq_topic_log(topic, k), reset, targets, err);
+                rc = add_target(store, lmq_topic_log(topic, k), reset, targets, err);
         else if ((rc = lmq_topic_check_partition(topic, partition, err)) == 0)
-            rc = aim(store, lmq_topic_log(topic, partition), reset, targets, err);
+            rc = add_target(store, lmq_topic_log(topic, partition), reset, targets, err);
     }
     return rc;
 }
@@ -130,7 +130,7 @@ LMQ_UNLOCKED static int change_commits(struct libmq_store *store, const char *gr
     struct lmq_chain chain = {0};
     if ((dry_run || (rc = lmq_check_writable(store, err)) == 0) &&
         (rc = gather_topics(store, group, topic, &targets.topics, err)) == 0)
-        rc = aim_all(store, partition, reset, &targets, err);
+        rc = add_targets(store, partition, reset, &targets, err);
     for (size_t i = 0; rc == 0 && positions && i < targets.count; i++)
         rc = lmq_list_position(&chain, targets.items[i].log, targets.items[i].offset, NULL)
                  ? 0

@@ -211,9 +211,9 @@ void lmq_store_drop(struct libmq_store *store)
 void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure,
                             int64_t records)
 {
-    store->unheard_records += records;
-    if (store->unheard.code != LIBMQ_EUNKNOWN)
-        store->unheard = *failure;
+    store->unreported_records += records;
+    if (store->unreported.code != LIBMQ_EUNKNOWN)
+        store->unreported = *failure;
 }
 
 int libmq_recovery(struct libmq_store *store, struct libmq_finding **findings,

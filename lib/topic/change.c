@@ -231,12 +231,12 @@ LMQ_UNLOCKED static void remove_deleted(struct lmq_catalogue *catalogue, struct 
     lmq_lock(runtime);
     for (size_t i = 0; i < topic->log_count; i++)
         cost += lmq_usage_stored(lmq_log_usage(topic->logs[i]));
-    lmq_space_add_departing(catalogue->space, cost);
+    lmq_space_add_deleting(catalogue->space, cost);
     lmq_unlock(runtime);
     lmq_catalogue_withdraw(catalogue, topic, true);
     const int rc = sweep(catalogue, topic, &failure);
     lmq_lock(runtime);
-    lmq_space_add_departing(catalogue->space, -cost);
+    lmq_space_add_deleting(catalogue->space, -cost);
     lmq_space_add(catalogue->space, NULL, rc == 0 ? 0 : cost);
     lmq_space_wake(catalogue->space);
     if (rc != 0)
