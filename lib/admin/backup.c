@@ -6,7 +6,6 @@
 #include "admin/cut.h"
 #include "store/store.h"
 
-#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -50,11 +49,9 @@ static int copy_batches(struct backup *backup, struct lmq_scan *scan, struct lmq
     int result;
     for (int64_t position = 0; (result = lmq_scan_next(scan)) == 1; position = scan->at.position) {
         const uint8_t *run = scan->data;
-
         do
             lmq_segment_mark(copy, scan->at);
         while (lmq_scan_next_in_window(scan));
-
         result =
             lmq_write_all(backup->io, fd, run, (size_t)(scan->at.position - position), position);
         if (result != 0)
@@ -67,12 +64,13 @@ static int copy_batches(struct backup *backup, struct lmq_scan *scan, struct lmq
 LMQ_UNLOCKED static int copy_segment(struct backup *backup, struct lmq_log *from, size_t number,
                                      struct lmq_files *to, struct libmq_error *err)
 {
+    struct lmq_files *files = lmq_log_files(from);
     struct lmq_io *io = backup->io;
-    struct lmq_segment *segment = lmq_files_segment(lmq_log_files(from), number);
+    struct lmq_segment *segment = lmq_files_segment(files, number);
     const bool is_last = number + 1 == backup->cut.segment_count;
     const int64_t base = lmq_segment_summary(segment)->base;
-    const int64_t end_offset = is_last ? backup->cut.last.end.offset
-                                       : lmq_files_summary(lmq_log_files(from), number + 1)->base;
+    const int64_t end_offset =
+        is_last ? backup->cut.last.end.offset : lmq_files_summary(files, number + 1)->base;
     const struct lmq_path path = lmq_segment_path(lmq_log_name(from), base, LMQ_SEGMENT_SUFFIX);
     int rc = lmq_files_add_segment(to, base, err);
     if (rc != 0)
@@ -81,7 +79,7 @@ LMQ_UNLOCKED static int copy_segment(struct backup *backup, struct lmq_log *from
     struct lmq_summary summary = is_last ? backup->cut.last : *lmq_segment_summary(segment);
 
     const int fd = io->open(io, path.text, LMQ_OPEN_REPLACE);
-    const int source = end_offset > base ? lmq_segment_pin(lmq_log_files(from), segment) : -1;
+    const int source = end_offset > base ? lmq_segment_pin(files, segment) : -1;
     struct lmq_scan scan;
     lmq_scan_start(&scan, lmq_log_io(from), source, &backup->window, lmq_first_mark(base),
                    is_last ? backup->cut.last.end : lmq_segment_end(segment));
@@ -108,6 +106,7 @@ LMQ_UNLOCKED static int copy_segment(struct backup *backup, struct lmq_log *from
 LMQ_UNLOCKED static int copy_segments(struct backup *backup, struct lmq_log *from,
                                       struct lmq_files *to, struct libmq_error *err)
 {
+    struct lmq_files *files = lmq_log_files(from);
     const size_t ahead =
         LMQ_MIN(MAX_HELD, lmq_disk_max_open_files(lmq_store_disk(backup->source)) / 2);
     struct lmq_segment *held[MAX_HELD] = {0};
@@ -122,9 +121,8 @@ LMQ_UNLOCKED static int copy_segments(struct backup *backup, struct lmq_log *fro
             lmq_segment_drop(*place);
         }
         *place = NULL;
-        if (rc == 0 && i < count &&
-            lmq_segment_pin(lmq_log_files(from), lmq_files_segment(lmq_log_files(from), i)) >= 0) {
-            *place = lmq_files_segment(lmq_log_files(from), i);
+        if (rc == 0 && i < count && lmq_segment_pin(files, lmq_files_segment(files, i)) >= 0) {
+            *place = lmq_files_segment(files, i);
             lmq_segment_hold(*place);
         }
     }
@@ -171,13 +169,13 @@ LMQ_UNLOCKED static int write_log(struct backup *backup, struct lmq_log *from,
     struct lmq_log *to = lmq_log_new(backup->disk, &options);
     if (!to)
         return lmq_fail_memory(err);
+    struct lmq_files *files = lmq_log_files(to);
     int rc = lmq_io_check(io->make_directory(io, directory), "create the copy of", directory, err);
-    if (rc == 0 && (rc = copy_segments(backup, from, lmq_log_files(to), err)) == 0 &&
-        producers->size > 0)
+    if (rc == 0 && (rc = copy_segments(backup, from, files, err)) == 0 && producers->size > 0)
         rc = lmq_file_write(io, lmq_path(directory, LMQ_PRODUCER_TABLE_NAME).text, producers,
                             LMQ_SYNC_PRODUCER_TABLE, err);
     if (rc == 0)
-        rc = finish_copy(lmq_log_files(to), lmq_log_files(from), backup->cut.last.end.offset, err);
+        rc = finish_copy(files, lmq_log_files(from), backup->cut.last.end.offset, err);
     lmq_log_retire(to, false);
     lmq_log_free(to);
     return rc;
@@ -257,10 +255,11 @@ LMQ_UNLOCKED static int copy_store(struct backup *backup, struct libmq_error *er
 {
     struct lmq_io *io = backup->io;
     struct lmq_catalogue *source = lmq_store_catalogue(backup->source);
+    struct lmq_log *journal = lmq_journal_log(lmq_store_journal(backup->source));
     int rc = lmq_cutter_start(&backup->cutter, backup->source, err);
     if (rc == 0)
-        rc = copy_log(backup, lmq_journal_log(lmq_store_journal(backup->source)), err);
-    backup->cutter.horizon = lmq_log_status(lmq_journal_log(lmq_store_journal(backup->source))).end;
+        rc = copy_log(backup, journal, err);
+    backup->cutter.horizon = lmq_log_status(journal).end;
     /* Compacted topics go first, to leave the writer less time to rewrite them past their cuts. */
     if (rc == 0 && (rc = lmq_catalogue_follow(source, err)) == 0 &&
         (rc = copy_topics(backup, true, err)) == 0)
@@ -336,8 +335,7 @@ LMQ_UNLOCKED static int copy_to(struct backup *backup, const char *destination,
         lmq_error_prefix(err, "cannot back up to %s", lmq_quote(destination).text);
     lmq_disk_free(backup->disk);
     lmq_space_free(space);
-    if (runtime)
-        lmq_runtime_free(runtime);
+    lmq_runtime_free(runtime);
     return rc;
 }
 

@@ -1,7 +1,5 @@
 #include "admin/cut.h"
 
-#include "store/store.h"
-
 #include <errno.h>
 #include <stdlib.h>
 
@@ -69,17 +67,18 @@ LMQ_UNLOCKED static int scan_to_horizon(struct lmq_catch_up *catch_up, int64_t g
                                         struct lmq_cut *cut, struct libmq_error *err)
 {
     const struct lmq_log *log = catch_up->log;
+    struct lmq_files *files = lmq_log_files(log);
     const int64_t known = *catch_up->producers ? (*catch_up->producers)->end : 0;
     struct libmq_error failure;
-    if (*catch_up->producers && lmq_files_summary(lmq_log_files(log), 0)->base > known)
+    if (*catch_up->producers && lmq_files_summary(files, 0)->base > known)
         /* Their markers may have gone with their records. Any that are left will open them again.
          */
         lmq_producer_table_forget_open(*catch_up->producers);
-    for (size_t i = 0; i < lmq_files_count(lmq_log_files(log)); i++) {
-        const struct lmq_summary *summary = lmq_files_summary(lmq_log_files(log), i);
+    for (size_t i = 0; i < lmq_files_count(files); i++) {
+        const struct lmq_summary *summary = lmq_files_summary(files, i);
         if (summary->generation > generation && summary->end.offset > known)
             return LIBMQ_ESTALE;
-        if (lmq_producer_table_catch_up(catch_up, lmq_files_segment(lmq_log_files(log), i),
+        if (lmq_producer_table_catch_up(catch_up, lmq_files_segment(files, i),
                                         lmq_first_mark(summary->base), summary, summary->end.offset,
                                         &failure) != 0)
             return failure.system_error == ESTALE ? LIBMQ_EAGAIN : lmq_error_copy(err, &failure);
@@ -92,8 +91,7 @@ LMQ_UNLOCKED static int scan_to_horizon(struct lmq_catch_up *catch_up, int64_t g
         cut->last.end = catch_up->stop;
         cut->last.stamped_end = stamped_end > summary->base ? stamped_end : 0;
         /* Records behind the cut may have displaced their keys in front of it. */
-        return lmq_files_cleanup(lmq_log_files(log))->generation != generation &&
-                       i + 1 < lmq_files_count(lmq_log_files(log))
+        return lmq_files_cleanup(files)->generation != generation && i + 1 < lmq_files_count(files)
                    ? LIBMQ_ESTALE
                    : 0;
     }
@@ -103,8 +101,8 @@ LMQ_UNLOCKED static int scan_to_horizon(struct lmq_catch_up *catch_up, int64_t g
 int lmq_cut_find(const struct lmq_cutter *cutter, struct lmq_log *log, struct lmq_cut *cut,
                  struct libmq_error *err)
 {
-    *cut = (struct lmq_cut){
-        lmq_files_count(lmq_log_files(log)), *lmq_files_written(lmq_log_files(log)), {0}};
+    struct lmq_files *files = lmq_log_files(log);
+    *cut = (struct lmq_cut){lmq_files_count(files), *lmq_files_written(files), {0}};
     if (!lmq_log_producer_table(log))
         return 0;
     struct lmq_producer_table *earlier = NULL;

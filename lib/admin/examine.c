@@ -1,9 +1,6 @@
 /* libmq_verify() and libmq_repair(): one pass over every log, which a repair also mends. */
 #include "admin/survey.h"
 
-#include "store/store.h"
-
-#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -132,6 +129,7 @@ LMQ_UNLOCKED static int prepare(struct lmq_log *log, bool roll, struct libmq_err
 LMQ_UNLOCKED static int mend(struct lmq_survey *survey, const char *aside, struct libmq_error *err)
 {
     struct lmq_log *log = survey->log;
+    struct lmq_files *files = lmq_log_files(log);
     struct lmq_io *io = lmq_log_io(log);
     struct lmq_segment *segment = survey->segment;
     if (survey->index_fault)
@@ -143,10 +141,10 @@ LMQ_UNLOCKED static int mend(struct lmq_survey *survey, const char *aside, struc
         const int rc = prepare(log, survey->is_last, err);
         return rc != 0 ? rc : lmq_segment_rewrite(survey, aside, err);
     }
-    lmq_files_lock(lmq_log_files(log));
+    lmq_files_lock(files);
     if (survey->index_fault || !survey->has_index)
-        lmq_index_save(lmq_log_files(log), segment, lmq_segment_summary(segment));
-    lmq_files_unlock(lmq_log_files(log));
+        lmq_index_save(files, segment, lmq_segment_summary(segment));
+    lmq_files_unlock(files);
     return 0;
 }
 
@@ -164,7 +162,8 @@ static bool was_deleted(const struct exam *exam, const struct lmq_log *log,
 LMQ_UNLOCKED static int examine_segment(struct exam *exam, struct lmq_log *log, size_t number,
                                         struct libmq_error *err)
 {
-    const int64_t base = lmq_files_summary(lmq_log_files(log), number)->base;
+    struct lmq_files *files = lmq_log_files(log);
+    const int64_t base = lmq_files_summary(files, number)->base;
     struct lmq_survey survey;
     int rc = lmq_survey_open(&survey, log, number, &exam->meter, err);
     if ((rc != 0 || survey.has_damage || survey.index_fault) &&
@@ -174,9 +173,8 @@ LMQ_UNLOCKED static int examine_segment(struct exam *exam, struct lmq_log *log, 
     }
     if (rc == 0 && exam->task != VERIFY)
         rc = lmq_survey_refine(&survey, err);
-    const struct lmq_path aside = survey.has_damage
-                                      ? lmq_aside_path(lmq_log_files(log), base, LMQ_DAMAGED_SUFFIX)
-                                      : (struct lmq_path){""};
+    const struct lmq_path aside =
+        survey.has_damage ? lmq_aside_path(files, base, LMQ_DAMAGED_SUFFIX) : (struct lmq_path){""};
     if (rc == 0 && exam->task == REPAIR)
         rc = mend(&survey, aside.text, err);
     exam->has_rewritten |= exam->task == REPAIR && survey.has_damage;
@@ -231,12 +229,12 @@ static bool holds_file_of(const struct lmq_segment *holder, const struct lmq_seg
 static bool report_if_misnamed(struct exam *exam, const struct lmq_log *log,
                                const struct lmq_segment *segment)
 {
+    struct lmq_files *files = lmq_log_files(log);
     bool is_involved = false;
-    for (size_t i = 0;
-         lmq_segment_fault(segment)->is_short && i < lmq_files_count(lmq_log_files(log)); i++) {
-        is_involved |= holds_file_of(lmq_files_segment(lmq_log_files(log), i), segment) ||
-                       holds_file_of(segment, lmq_files_segment(lmq_log_files(log), i));
-        if (!holds_file_of(segment, lmq_files_segment(lmq_log_files(log), i)))
+    for (size_t i = 0; lmq_segment_fault(segment)->is_short && i < lmq_files_count(files); i++) {
+        is_involved |= holds_file_of(lmq_files_segment(files, i), segment) ||
+                       holds_file_of(segment, lmq_files_segment(files, i));
+        if (!holds_file_of(segment, lmq_files_segment(files, i)))
             continue;
         const struct lmq_path path = lmq_segment_path(
             lmq_log_name(log), lmq_segment_summary(segment)->base, LMQ_SEGMENT_SUFFIX);
@@ -268,18 +266,18 @@ LMQ_UNLOCKED static int reload(struct lmq_log *log, struct libmq_error *err)
 
 LMQ_UNLOCKED static int examine_log(void *context, struct lmq_log *log, struct libmq_error *err)
 {
+    struct lmq_files *files = lmq_log_files(log);
     struct exam *exam = context;
     if (lmq_log_status(log).problem)
         return examine_unavailable(exam, log, err);
-    const size_t count =
-        lmq_files_count(lmq_log_files(log)) - lmq_files_last_is_pending(lmq_log_files(log));
+    const size_t count = lmq_files_count(files) - lmq_files_last_is_pending(files);
     exam->has_rewritten = false;
-    int rc = exam->task == REPAIR ? lmq_files_finish_swap(lmq_log_files(log), err) : 0;
+    int rc = exam->task == REPAIR ? lmq_files_finish_swap(files, err) : 0;
     for (size_t i = 0; rc == 0 && i < count; i++)
-        if (!report_if_misnamed(exam, log, lmq_files_segment(lmq_log_files(log), i)))
+        if (!report_if_misnamed(exam, log, lmq_files_segment(files, i)))
             rc = examine_segment(exam, log, i, err);
     /* The durable end is about to name the last segment, so that must exist. */
-    if (rc == 0 && exam->task == REPAIR && lmq_files_last_is_pending(lmq_log_files(log)))
+    if (rc == 0 && exam->task == REPAIR && lmq_files_last_is_pending(files))
         rc = prepare(log, false, err);
     if (rc == 0 && exam->task == REPAIR)
         rc = lmq_log_finish_repair(log, err);

@@ -3,7 +3,6 @@
 #include "admin/foreign.h"
 
 #include "io/file.h"
-#include "store/store.h"
 
 #include <errno.h>
 #include <limits.h>

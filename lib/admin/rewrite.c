@@ -3,8 +3,6 @@
  * leaves either file without a seal, which an open rebuilds. */
 #include "admin/survey.h"
 
-#include "store/store.h"
-
 #include <errno.h>
 #include <inttypes.h>
 
@@ -108,15 +106,15 @@ static int write_files(struct lmq_survey *survey, const char *temp, const char *
 int lmq_segment_rewrite(struct lmq_survey *survey, const char *aside, struct libmq_error *err)
 {
     struct lmq_log *log = survey->log;
+    struct lmq_files *files = lmq_log_files(log);
     struct lmq_io *io = lmq_log_io(log);
     const int64_t base = lmq_segment_summary(survey->segment)->base;
     const struct lmq_path temp =
         lmq_segment_path(lmq_log_name(log), base, LMQ_SEGMENT_SUFFIX LMQ_TEMP_SUFFIX);
     int rc = write_files(survey, temp.text, aside, err);
-    lmq_files_lock(lmq_log_files(log));
-    if (rc == 0 &&
-        (rc = lmq_segment_file_remove(lmq_log_files(log), base, LMQ_SEAL_SUFFIX, err)) == 0)
-        rc = lmq_segment_file_remove(lmq_log_files(log), base, LMQ_INDEX_SUFFIX, err);
+    lmq_files_lock(files);
+    if (rc == 0 && (rc = lmq_segment_file_remove(files, base, LMQ_SEAL_SUFFIX, err)) == 0)
+        rc = lmq_segment_file_remove(files, base, LMQ_INDEX_SUFFIX, err);
     if (rc == 0)
         rc = lmq_directory_sync(io, lmq_log_name(log), LMQ_SYNC_UNSEALED, err);
     if (rc == 0)
@@ -125,8 +123,8 @@ int lmq_segment_rewrite(struct lmq_survey *survey, const char *aside, struct lib
     if (rc == 0)
         rc = lmq_directory_sync(io, lmq_log_name(log), LMQ_SYNC_REWRITTEN_NAME, err);
     if (rc == 0)
-        rc = lmq_segment_reseal(lmq_log_files(log), lmq_segment_summary(survey->segment),
-                                survey->end_offset, err);
-    lmq_files_unlock(lmq_log_files(log));
+        rc = lmq_segment_reseal(files, lmq_segment_summary(survey->segment), survey->end_offset,
+                                err);
+    lmq_files_unlock(files);
     return rc;
 }

@@ -3,8 +3,6 @@
  */
 #include "admin/admin.h"
 
-#include "store/store.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,6 @@
 #include "admin/survey.h"
 
 #include "format/decoder.h"
-#include "store/store.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -131,16 +130,17 @@ static int open_file(struct lmq_survey *survey, struct libmq_error *err)
 int lmq_survey_open(struct lmq_survey *survey, struct lmq_log *log, size_t number,
                     struct lmq_meter *meter, struct libmq_error *err)
 {
-    struct lmq_segment *segment = lmq_files_segment(lmq_log_files(log), number);
+    struct lmq_files *files = lmq_log_files(log);
+    struct lmq_segment *segment = lmq_files_segment(files, number);
     const int64_t base = lmq_segment_summary(segment)->base;
-    const bool is_last = number + 1 == lmq_files_count(lmq_log_files(log));
+    const bool is_last = number + 1 == lmq_files_count(files);
     *survey = (struct lmq_survey){
         .log = log,
         .segment = segment,
         .path = lmq_segment_path(lmq_log_name(log), base, LMQ_SEGMENT_SUFFIX),
         .is_last = is_last,
-        .end_offset = is_last ? lmq_log_status(log).end
-                              : lmq_files_summary(lmq_log_files(log), number + 1)->base,
+        .end_offset =
+            is_last ? lmq_log_status(log).end : lmq_files_summary(files, number + 1)->base,
     };
     struct marks marks = {0};
     struct lmq_scan scan;

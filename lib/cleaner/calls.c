@@ -129,16 +129,16 @@ void lmq_log_clean_at_close(struct lmq_log *log)
 bool lmq_journal_make_room(const struct lmq_journal *journal)
 {
     struct lmq_log *log = lmq_journal_log(journal);
+    struct lmq_usage *usage = lmq_log_usage(log);
     const bool was_busy = lmq_writer_is_busy(log);
-    const int64_t cost = lmq_usage_stored(lmq_log_usage(log));
+    const int64_t cost = lmq_usage_stored(usage);
     const int64_t end = lmq_log_high_watermark(log);
     struct libmq_error failure;
     /* Records on their way can't be compacted yet. Their sync ends the wait, unless they fail. */
     if (was_busy)
         lmq_writer_await_sync(log, lmq_deadline(lmq_log_runtime(log), BUSY_WAIT_MS));
     return lmq_log_clean(log, &failure) == 0 &&
-           (was_busy || lmq_usage_stored(lmq_log_usage(log)) < cost ||
-            lmq_log_high_watermark(log) > end);
+           (was_busy || lmq_usage_stored(usage) < cost || lmq_log_high_watermark(log) > end);
 }
 
 int lmq_journal_await_room(const struct lmq_journal *journal, int64_t bytes,

@@ -20,12 +20,12 @@ struct lmq_compactor *lmq_compactor_of(const struct lmq_log *log)
 
 LMQ_LOCKED static struct backlog measure(const struct lmq_log *log)
 {
+    struct lmq_files *files = lmq_log_files(log);
     struct backlog backlog = {0};
-    for (size_t i = lmq_files_number_of(lmq_log_files(log), lmq_log_cleanable_end(log)); i-- > 0;) {
-        const struct lmq_summary *summary = lmq_files_summary(lmq_log_files(log), i);
-        const bool is_dirty =
-            summary->end.offset >
-            LMQ_MAX(lmq_files_cleanup(lmq_log_files(log))->compacted_end, lmq_log_start(log));
+    for (size_t i = lmq_files_number_of(files, lmq_log_cleanable_end(log)); i-- > 0;) {
+        const struct lmq_summary *summary = lmq_files_summary(files, i);
+        const bool is_dirty = summary->end.offset >
+                              LMQ_MAX(lmq_files_cleanup(files)->compacted_end, lmq_log_start(log));
         *(is_dirty ? &backlog.bytes : &backlog.clean_bytes) += summary->end.position;
         backlog.first_append_ms = is_dirty ? summary->first_append_ms : backlog.first_append_ms;
     }
@@ -58,14 +58,15 @@ LMQ_LOCKED static void post(struct lmq_compactor *compactor, int64_t delay_ms)
 
 void lmq_compactor_consider(struct lmq_log *log)
 {
+    struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
     struct lmq_compactor *compactor = lmq_compactor_of(log);
     const struct backlog backlog = measure(log);
     const struct lmq_summary *last = lmq_files_written(lmq_log_files(log));
-    if (lmq_cleaning_of(log)->dirty.list || compactor->log == log ||
-        lmq_cleaning_of(log)->is_unreadable || lmq_log_has_unknown_holds(log))
+    if (cleaning->dirty.list || compactor->log == log || cleaning->is_unreadable ||
+        lmq_log_has_unknown_holds(log))
         return;
     if (!lmq_files_last_is_pending(lmq_log_files(log)) && is_worth_a_pass(log, &backlog)) {
-        lmq_list_push(&compactor->queue, &lmq_cleaning_of(log)->dirty);
+        lmq_list_push(&compactor->queue, &cleaning->dirty);
         post(compactor, 0);
     } else if (last->end.position > 0 && !lmq_log_is_journal(log) &&
                (lmq_usage_is_at_cap(lmq_log_usage(log)) ||

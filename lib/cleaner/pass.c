@@ -58,24 +58,24 @@ bool lmq_log_may_purge(const struct lmq_log *log)
  * later ones are still compacted, so that commits don't fill the disk meanwhile. */
 LMQ_LOCKED static int64_t first_rewritable(const struct lmq_log *log)
 {
+    struct lmq_files *files = lmq_log_files(log);
     if (lmq_log_damaged_end(log) <= lmq_log_start(log))
         return lmq_log_start(log);
-    const size_t next = lmq_files_number_of(lmq_log_files(log), lmq_log_damaged_end(log) - 1) + 1;
-    return next < lmq_files_count(lmq_log_files(log))
-               ? lmq_files_summary(lmq_log_files(log), next)->base
-               : lmq_log_high_watermark(log);
+    const size_t next = lmq_files_number_of(files, lmq_log_damaged_end(log) - 1) + 1;
+    return next < lmq_files_count(files) ? lmq_files_summary(files, next)->base
+                                         : lmq_log_high_watermark(log);
 }
 
 LMQ_LOCKED static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_log *log = pass->log;
+    struct lmq_files *files = lmq_log_files(log);
     struct lmq_io *io = lmq_log_io(log);
-    const struct lmq_cleanup_state *cleanup = lmq_files_cleanup(lmq_log_files(log));
+    const struct lmq_cleanup_state *cleanup = lmq_files_cleanup(files);
     uint64_t seed;
     pass->offset = LMQ_MAX(lmq_log_start(log), cleanup->compacted_end);
-    const size_t first_spared = lmq_files_number_of(lmq_log_files(log), lmq_log_cleanable_end(log));
-    pass->map_end =
-        LMQ_MAX(lmq_files_summary(lmq_log_files(log), first_spared)->base, cleanup->compacted_end);
+    const size_t first_spared = lmq_files_number_of(files, lmq_log_cleanable_end(log));
+    pass->map_end = LMQ_MAX(lmq_files_summary(files, first_spared)->base, cleanup->compacted_end);
     if (lmq_log_may_purge(log) && lmq_clock_now(lmq_log_runtime(log)) - cleanup->tombstones_ms >=
                                       lmq_log_settings(log)->grace_ms)
         pass->purge_end = cleanup->tombstones_end;
@@ -110,18 +110,19 @@ void lmq_pass_end(struct lmq_pass *pass)
     if (!pass)
         return;
     struct lmq_log *log = pass->log;
+    struct lmq_runtime *runtime = lmq_log_runtime(log);
     const size_t charged = lmq_keymap_bytes(&pass->map);
-    lmq_unlock(lmq_log_runtime(log));
+    lmq_unlock(runtime);
     lmq_temp_segment_close(pass->temp);
     lmq_keymap_free(&pass->map);
     lmq_buffer_free(&pass->window);
     lmq_decoder_free(&pass->decoder);
-    lmq_lock(lmq_log_runtime(log));
+    lmq_lock(runtime);
     lmq_budget_refund_map(lmq_log_budget(log), charged);
     if (pass->stage == COPYING)
         lmq_log_release(log);
     lmq_cleaning_of(log)->passes--;
-    lmq_signal_progress(lmq_log_runtime(log));
+    lmq_signal_progress(runtime);
     free(pass);
 }
 
@@ -266,15 +267,16 @@ LMQ_MAY_UNLOCK static int read_on(struct lmq_pass *pass, run_fn *take, struct li
 static bool can_join(const struct lmq_pass *pass, size_t first, int64_t bytes, size_t next)
 {
     const struct lmq_log *log = pass->log;
-    if (next + 1 >= lmq_files_count(lmq_log_files(log)))
+    const struct lmq_log_settings *settings = lmq_log_settings(log);
+    struct lmq_files *files = lmq_log_files(log);
+    if (next + 1 >= lmq_files_count(files))
         return false;
-    const struct lmq_summary *summary = lmq_files_summary(lmq_log_files(log), next);
+    const struct lmq_summary *summary = lmq_files_summary(files, next);
     return summary->base < pass->map_end &&
-           bytes + summary->end.position <= lmq_log_settings(log)->segment_bytes &&
-           (!lmq_log_settings(log)->retention_ms ||
-            summary->last_append_ms -
-                    lmq_files_summary(lmq_log_files(log), first)->first_append_ms <=
-                lmq_log_settings(log)->segment_ms);
+           bytes + summary->end.position <= settings->segment_bytes &&
+           (!settings->retention_ms ||
+            summary->last_append_ms - lmq_files_summary(files, first)->first_append_ms <=
+                settings->segment_ms);
 }
 
 static bool may_hold_transactions(const struct lmq_log *log, size_t number)
@@ -286,12 +288,12 @@ static bool may_hold_transactions(const struct lmq_log *log, size_t number)
 
 LMQ_MAY_UNLOCK static int probe(struct lmq_pass *pass, struct libmq_error *err)
 {
-    const size_t at = lmq_files_number_of(lmq_log_files(pass->log), pass->offset);
+    struct lmq_files *files = lmq_log_files(pass->log);
+    const size_t at = lmq_files_number_of(files, pass->offset);
     if (pass->offset >= pass->map_end)
         pass->stage = FINISHING;
     else if (may_hold_transactions(pass->log, at) ||
-             can_join(pass, at, lmq_files_summary(lmq_log_files(pass->log), at)->end.position,
-                      at + 1))
+             can_join(pass, at, lmq_files_summary(files, at)->end.position, at + 1))
         pass->stage = OPENING;
     return pass->stage == PROBING ? read_on(pass, probe_run, err) : 0;
 }
@@ -299,8 +301,8 @@ LMQ_MAY_UNLOCK static int probe(struct lmq_pass *pass, struct libmq_error *err)
 /* Also finishes a swap that a failure has left half made. */
 LMQ_MAY_UNLOCK static int claim(struct lmq_log *log, struct libmq_error *err)
 {
-    if ((lmq_cleaning_of(log)->is_contested && lmq_cleaning_of(log)->schedule.list) ||
-        !lmq_log_claim(log))
+    struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
+    if ((cleaning->is_contested && cleaning->schedule.list) || !lmq_log_claim(log))
         return LIBMQ_EAGAIN;
     lmq_unlock(lmq_log_runtime(log));
     const int rc = lmq_files_finish_swap(lmq_log_files(log), err);
@@ -313,25 +315,24 @@ LMQ_MAY_UNLOCK static int claim(struct lmq_log *log, struct libmq_error *err)
 LMQ_MAY_UNLOCK static int open_temp(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_log *log = pass->log;
+    struct lmq_files *files = lmq_log_files(log);
     int rc = claim(log, err);
     if (rc != 0)
         return rc;
-    pass->first =
-        lmq_files_number_of(lmq_log_files(log), LMQ_MAX(pass->offset, lmq_log_start(log)));
+    pass->first = lmq_files_number_of(files, LMQ_MAX(pass->offset, lmq_log_start(log)));
     pass->end = pass->first + 1;
-    if (pass->end == lmq_files_count(lmq_log_files(log)) ||
-        lmq_files_last_is_pending(lmq_log_files(log)) ||
-        lmq_files_summary(lmq_log_files(log), pass->end)->base > lmq_log_cleanable_end(log)) {
+    if (pass->end == lmq_files_count(files) || lmq_files_last_is_pending(files) ||
+        lmq_files_summary(files, pass->end)->base > lmq_log_cleanable_end(log)) {
         lmq_log_release(log);
         pass->stage = FINISHING;
         return 0;
     }
-    const int64_t base = lmq_files_summary(lmq_log_files(log), pass->first)->base;
+    const int64_t base = lmq_files_summary(files, pass->first)->base;
     pass->stage = COPYING;
     pass->offset = base;
     pass->dropped = 0;
     lmq_unlock(lmq_log_runtime(log));
-    rc = lmq_temp_segment_open(lmq_log_files(log), base, &pass->temp, err);
+    rc = lmq_temp_segment_open(files, base, &pass->temp, err);
     lmq_lock(lmq_log_runtime(log));
     return rc;
 }
@@ -372,6 +373,7 @@ LMQ_MAY_UNLOCK static int copy(struct lmq_pass *pass, struct libmq_error *err)
 LMQ_MAY_UNLOCK static int finish(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_log *log = pass->log;
+    struct lmq_runtime *runtime = lmq_log_runtime(log);
     int rc = claim(log, err);
     if (rc != 0)
         return rc;
@@ -379,11 +381,11 @@ LMQ_MAY_UNLOCK static int finish(struct lmq_pass *pass, struct libmq_error *err)
     change.cleanup.compacted_end = pass->map_end;
     if (change.cleanup.tombstones_end <= pass->purge_end) {
         change.cleanup.tombstones_end = pass->keeps_tombstone ? pass->map_end : 0;
-        change.cleanup.tombstones_ms = lmq_clock_now(lmq_log_runtime(log));
+        change.cleanup.tombstones_ms = lmq_clock_now(runtime);
     }
-    lmq_unlock(lmq_log_runtime(log));
+    lmq_unlock(runtime);
     rc = lmq_files_revise(lmq_log_files(log), &change, err);
-    lmq_lock(lmq_log_runtime(log));
+    lmq_lock(runtime);
     lmq_log_release(log);
     return rc;
 }

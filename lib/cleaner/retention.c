@@ -55,14 +55,15 @@ LMQ_MAY_UNLOCK static int count_records(struct lmq_log *log, int64_t to, int64_t
 int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
                     struct libmq_error *err)
 {
-    struct lmq_change change = lmq_files_no_change(lmq_log_files(log));
+    struct lmq_files *files = lmq_log_files(log);
+    struct lmq_change change = lmq_files_no_change(files);
     change.start = LMQ_MAX(change.start, offset);
     change.first = change.end = 0;
-    while (change.end + 1 < lmq_files_count(lmq_log_files(log)) &&
-           lmq_files_summary(lmq_log_files(log), change.end + 1)->base <= change.start)
+    while (change.end + 1 < lmq_files_count(files) &&
+           lmq_files_summary(files, change.end + 1)->base <= change.start)
         change.end++;
     const bool moves = change.start > lmq_log_start(log) || change.end > 0;
-    if (!moves && !lmq_files_have_undeleted(lmq_log_files(log)))
+    if (!moves && !lmq_files_have_undeleted(files))
         return 0;
 
     if (change.start > lmq_log_start(log))
@@ -77,10 +78,10 @@ int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
     change.cleanup.removed[cause] += LMQ_MIN(LMQ_MAX(count, least), held);
     lmq_unlock(lmq_log_runtime(log));
     if (rc == 0)
-        rc = moves ? lmq_files_revise(lmq_log_files(log), &change, err)
-                   : lmq_files_finish_revision(lmq_log_files(log), err);
+        rc = moves ? lmq_files_revise(files, &change, err) : lmq_files_finish_revision(files, err);
     lmq_lock(lmq_log_runtime(log));
-    lmq_cleaning_of(log)->is_unreadable = lmq_cleaning_of(log)->is_unreadable && change.end == 0;
+    if (change.end > 0)
+        lmq_cleaning_of(log)->is_unreadable = false;
     return rc;
 }
 
@@ -102,20 +103,20 @@ int lmq_log_count_lost_records(struct lmq_log *log, struct libmq_error *err)
 /* The offset that a segment's records are all before. */
 static int64_t end_of(const struct lmq_log *log, size_t number)
 {
-    return number + 1 < lmq_files_count(lmq_log_files(log))
-               ? lmq_files_summary(lmq_log_files(log), number + 1)->base
-               : lmq_files_summary(lmq_log_files(log), number)->end.offset;
+    struct lmq_files *files = lmq_log_files(log);
+    return number + 1 < lmq_files_count(files) ? lmq_files_summary(files, number + 1)->base
+                                               : lmq_files_summary(files, number)->end.offset;
 }
 
 LMQ_LOCKED static int64_t expired_by_age(struct lmq_log *log)
 {
+    const struct lmq_log_settings *settings = lmq_log_settings(log);
+    struct lmq_files *files = lmq_log_files(log);
     int64_t offset = 0;
-    for (size_t i = 0;
-         lmq_log_settings(log)->retention_ms && i < lmq_files_count(lmq_log_files(log)); i++) {
-        const struct lmq_summary *summary = lmq_files_summary(lmq_log_files(log), i);
+    for (size_t i = 0; settings->retention_ms && i < lmq_files_count(files); i++) {
+        const struct lmq_summary *summary = lmq_files_summary(files, i);
         if (summary->end.position > 0 &&
-            !lmq_cleaner_has_passed(log, summary->last_append_ms,
-                                    lmq_log_settings(log)->retention_ms))
+            !lmq_cleaner_has_passed(log, summary->last_append_ms, settings->retention_ms))
             break;
         offset = end_of(log, i);
     }
@@ -125,29 +126,29 @@ LMQ_LOCKED static int64_t expired_by_age(struct lmq_log *log)
 /* Also gives the bytes that are too many in the first segment that stays. */
 LMQ_LOCKED static int64_t expired_by_size(const struct lmq_log *log, int64_t *excess)
 {
+    const struct lmq_log_settings *settings = lmq_log_settings(log);
+    struct lmq_files *files = lmq_log_files(log);
     size_t kept = 0;
-    *excess = lmq_log_settings(log)->retention_bytes
-                  ? lmq_log_bytes(log) - lmq_log_settings(log)->retention_bytes
-                  : 0;
-    for (; *excess > 0 && kept + 1 < lmq_files_count(lmq_log_files(log)) &&
-           lmq_segment_end(lmq_files_segment(lmq_log_files(log), kept)).position <= *excess;
+    *excess = settings->retention_bytes ? lmq_log_bytes(log) - settings->retention_bytes : 0;
+    for (; *excess > 0 && kept + 1 < lmq_files_count(files) &&
+           lmq_segment_end(lmq_files_segment(files, kept)).position <= *excess;
          kept++)
-        *excess -= lmq_segment_end(lmq_files_segment(lmq_log_files(log), kept)).position;
-    return lmq_files_summary(lmq_log_files(log), kept)->base;
+        *excess -= lmq_segment_end(lmq_files_segment(files, kept)).position;
+    return lmq_files_summary(files, kept)->base;
 }
 
 int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err)
 {
+    const struct lmq_log_settings *settings = lmq_log_settings(log);
+    struct lmq_files *files = lmq_log_files(log);
     int64_t excess;
     int64_t offset = expired_by_size(log, &excess);
     int rc = exactly && excess > 0 ? lmq_log_find_position(log, excess, &offset, err) : 0;
     const int64_t by_age = expired_by_age(log);
     struct lmq_cleaner_listener *listener = lmq_cleaning_of(log)->cleaner->listener;
-    const int64_t by_commits =
-        lmq_log_settings(log)->until_committed ? listener->committed(listener, log) : 0;
+    const int64_t by_commits = settings->until_committed ? listener->committed(listener, log) : 0;
     offset = LMQ_MAX(LMQ_MAX(offset, lmq_log_start(log)), LMQ_MAX(by_age, by_commits));
-    const int64_t compactable_end =
-        lmq_log_settings(log)->compacts ? lmq_files_written(lmq_log_files(log))->base : 0;
+    const int64_t compactable_end = settings->compacts ? lmq_files_written(files)->base : 0;
     lmq_log_press_holds(log,
                         LMQ_MIN(LMQ_MAX(offset, compactable_end), lmq_log_high_watermark(log)));
     offset = LMQ_MIN(offset, lmq_log_cleanable_end(log));
@@ -156,12 +157,12 @@ int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err)
 
     /* A start past the synced end would hide the records that take those offsets after a power
      * cut. */
-    if (!lmq_files_last_is_pending(lmq_log_files(log)))
+    if (!lmq_files_last_is_pending(files))
         rc = lmq_log_advance(log, LMQ_MIN(offset, lmq_log_safe_end(log)), LMQ_EXPIRED, err);
-    const struct lmq_summary *last = lmq_files_written(lmq_log_files(log));
-    if (rc == 0 && (lmq_files_last_is_pending(lmq_log_files(log))
-                        ? offset > lmq_log_start(log) || lmq_log_settings(log)->compacts
-                        : last->end.position > 0 && offset >= last->end.offset))
+    const struct lmq_summary *last = lmq_files_written(files);
+    if (rc == 0 &&
+        (lmq_files_last_is_pending(files) ? offset > lmq_log_start(log) || settings->compacts
+                                          : last->end.position > 0 && offset >= last->end.offset))
         lmq_writer_ask_roll(log);
     return rc;
 }

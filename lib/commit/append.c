@@ -167,11 +167,6 @@ void lmq_partition_buffer_resume(struct lmq_partition_buffer *buffer)
     buffer->failed = false;
 }
 
-bool lmq_writer_has_open(const struct lmq_log *log)
-{
-    return lmq_writer_of(log)->buffers.first;
-}
-
 void lmq_writer_collect(struct lmq_log *log)
 {
     const struct lmq_writer *writer = lmq_writer_of(log);

@@ -156,7 +156,6 @@ LMQ_MAY_UNLOCK void lmq_writer_drive(struct lmq_partition_buffer *buffer);
 
 /* Whether any partition buffer has an open batch; and lmq_partition_buffer_collect() for each that
  * has. */
-LMQ_LOCKED bool lmq_writer_has_open(const struct lmq_log *log);
 LMQ_LOCKED void lmq_writer_collect(struct lmq_log *log);
 
 /* Whether any batch is queued, or waits for a sync. */

@@ -21,14 +21,13 @@ bool lmq_must_wait_for_reserve(const struct lmq_writer *writer, const struct lmq
 
 bool lmq_needs_new_segment(const struct lmq_writer *writer)
 {
+    const struct lmq_log_settings *settings = lmq_log_settings(writer->log);
     const struct lmq_summary *summary = lmq_files_written(writer->files);
     const struct lmq_append *next = lmq_first_queued(writer);
     /* A marker must get in when there is no room for another segment. */
     return next && !lmq_append_is_marker(next) && summary->end.position > 0 &&
-           (summary->end.position + next->batch.size >
-                lmq_log_settings(writer->log)->segment_bytes ||
-            lmq_clock_now(writer->runtime) - summary->first_append_ms >=
-                lmq_log_settings(writer->log)->segment_ms);
+           (summary->end.position + next->batch.size > settings->segment_bytes ||
+            lmq_clock_now(writer->runtime) - summary->first_append_ms >= settings->segment_ms);
 }
 
 bool lmq_must_refill(const struct lmq_writer *writer)

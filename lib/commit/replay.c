@@ -50,13 +50,13 @@ LMQ_UNLOCKED static bool catch_up(struct lmq_journal *journal)
 {
     const struct lmq_log *log = journal->log;
     lmq_lock(lmq_log_runtime(log));
+    const int64_t purged_end = lmq_files_cleanup(lmq_log_files(log))->purged_end;
     /* Compaction may have removed a tombstone that was not yet read, so it starts again. */
-    if (lmq_files_cleanup(lmq_log_files(log))->purged_end != journal->purged_end &&
-        journal->replayed < lmq_files_cleanup(lmq_log_files(log))->purged_end) {
+    if (purged_end != journal->purged_end && journal->replayed < purged_end) {
         journal->listener->clear(journal->listener);
         journal->replayed = 0;
     }
-    journal->purged_end = lmq_files_cleanup(lmq_log_files(log))->purged_end;
+    journal->purged_end = purged_end;
     journal->replayed = LMQ_MAX(journal->replayed, lmq_log_start(log));
     const bool more = lmq_log_is_readable(log) && journal->replayed < lmq_log_high_watermark(log);
     lmq_unlock(lmq_log_runtime(log));

@@ -1,7 +1,5 @@
 #include "consumer/ahead.h"
 
-#include "consumer/private.h"
-
 #define FAST_RUN_NS LMQ_NS_PER_MS
 
 LMQ_LOCKED static void release(struct lmq_stream *stream)

@@ -14,7 +14,7 @@ struct lmq_group_partition *lmq_cursor_owned_partition(const struct lmq_cursor *
 {
     struct lmq_group_partition *part = lmq_cursor_partition(cursor);
     return part && lmq_group_partition_owner(part) == &cursor->subscription->subscriber &&
-                   lmq_group_partition_owner_epoch(part) == cursor->tenure
+                   lmq_group_partition_owner_epoch(part) == cursor->owner_epoch
                ? part
                : NULL;
 }
@@ -192,7 +192,7 @@ bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, en
         cursor->offset = part && !subscription->assigned
                              ? lmq_group_partition_initial(part)
                              : initial_offset(subscription, partition, start);
-    cursor->tenure = part ? lmq_group_partition_owner_epoch(part) : 0;
+    cursor->owner_epoch = part ? lmq_group_partition_owner_epoch(part) : 0;
     /* A commit that outlived buffered records is moved back only by the next writer. */
     if (lmq_runtime_is_read_only(lmq_log_runtime(log)))
         cursor->offset = LMQ_MIN(cursor->offset, lmq_log_high_watermark(log));

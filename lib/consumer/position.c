@@ -1,6 +1,5 @@
 #include "consumer/private.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 struct move {

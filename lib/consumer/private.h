@@ -35,7 +35,7 @@ struct lmq_cursor {
     int64_t resume_offset;  /* where another member would go on */
     uint64_t aborts_before; /* the store's count of aborts when it moved on from there, or seeked */
     size_t input_number;    /* its number, from 1, among the offsets of its transaction; or 0 */
-    uint32_t tenure;
+    uint32_t owner_epoch;
     bool paused;
     bool told;    /* the host has heard that it was assigned, and not yet that it is revoked */
     bool leaving; /* it is to be revoked */

@@ -3,7 +3,6 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/public.h"
-#include "format/commit.h"
 #include "format/partition.h"
 
 #include <stdlib.h>
@@ -149,10 +148,17 @@ void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic
         struct lmq_group_topic *group_topic = lmq_table_find(&group->topics_read, id_text.text);
         /* Without memory now, a subscriber's next call tries again. */
         if (group_topic && group_topic->subscribers.first &&
-            lmq_group_topic_reserve(group_topic, partitions) &&
-            group_topic->partition_count > group_topic->balanced_count)
-            lmq_group_topic_balance(group_topic);
+            lmq_group_topic_reserve(group_topic, partitions))
+            lmq_group_topic_assign_new_partitions(group_topic);
     }
+}
+
+LMQ_LOCKED static void clear_topic(void *context, struct lmq_group_topic *group_topic)
+{
+    (void)context;
+    for (size_t i = 0; i < group_topic->partition_count; i++)
+        lmq_group_partition_commit(&group_topic->partitions[i], LIBMQ_OFFSET_NONE, false, NULL);
+    lmq_group_topic_release(group_topic);
 }
 
 void lmq_group_topic_forget(struct lmq_group_topic *group_topic)
@@ -160,9 +166,7 @@ void lmq_group_topic_forget(struct lmq_group_topic *group_topic)
     if (group_topic->subscribers.first && !group_topic->forgotten)
         lmq_group_start_generation(group_topic->group);
     group_topic->forgotten = true;
-    for (size_t i = 0; i < group_topic->partition_count; i++)
-        lmq_group_partition_commit(&group_topic->partitions[i], LIBMQ_OFFSET_NONE, false, NULL);
-    lmq_group_topic_release(group_topic);
+    clear_topic(NULL, group_topic);
 }
 
 void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *topic)
@@ -185,22 +189,12 @@ int64_t lmq_groups_least_commit(const struct lmq_groups *groups, const struct lm
         const struct lmq_group *group = groups->by_name.rows[i].item;
         const struct lmq_group_topic *group_topic =
             lmq_table_find(&group->topics_read, id_text.text);
-        const struct lmq_group_partition *part =
-            group_topic && (size_t)partition < group_topic->partition_count
-                ? &group_topic->partitions[partition]
-                : NULL;
+        if (group_topic && (size_t)partition >= group_topic->partition_count)
+            return 0;
         if (group_topic)
-            least = LMQ_MIN(least, part ? part->committed : 0);
+            least = LMQ_MIN(least, group_topic->partitions[partition].committed);
     }
     return LMQ_MAX(least, 0);
-}
-
-LMQ_LOCKED static void clear_topic(void *context, struct lmq_group_topic *group_topic)
-{
-    (void)context;
-    for (size_t i = 0; i < group_topic->partition_count; i++)
-        lmq_group_partition_commit(&group_topic->partitions[i], LIBMQ_OFFSET_NONE, false, NULL);
-    lmq_group_topic_release(group_topic);
 }
 
 void lmq_groups_clear(struct lmq_groups *groups)

@@ -180,7 +180,8 @@ LMQ_LOCKED bool lmq_group_partition_is_in_transaction(const struct lmq_group_par
 LMQ_LOCKED const char *lmq_group_partition_pending_metadata(const struct lmq_group_partition *part,
                                                             int64_t offset);
 
-/* Either may be NULL. The tenure counts owners, so that one who lost and regained it can tell. */
+/* Either may be NULL. The owner_epoch counts owners, so that one who lost and regained it can tell.
+ */
 LMQ_LOCKED const struct lmq_subscriber *
 lmq_group_partition_owner(const struct lmq_group_partition *part);
 LMQ_LOCKED const struct lmq_subscriber *

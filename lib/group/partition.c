@@ -40,7 +40,7 @@ const struct lmq_subscriber *lmq_group_partition_target(const struct lmq_group_p
 
 uint32_t lmq_group_partition_owner_epoch(const struct lmq_group_partition *part)
 {
-    return part->tenure;
+    return part->owner_epoch;
 }
 
 const char *lmq_group_partition_pending_metadata(const struct lmq_group_partition *part,
@@ -87,7 +87,7 @@ void lmq_group_partition_hand_over(struct lmq_group_partition *part)
     if (part->committing > 0 || !part->target)
         return;
     part->owner = part->target;
-    part->tenure++;
+    part->owner_epoch++;
     part->owner->member->changed(part->owner->member);
 }
 

@@ -38,7 +38,8 @@ struct lmq_group_partition {
     int64_t initial LMQ_GUARDED;     /* where subscribers start if nothing is committed */
     uint32_t committing LMQ_GUARDED; /* commits on their way to disk */
     const struct lmq_new_commit *latest LMQ_GUARDED; /* of those, or NULL */
-    uint32_t tenure LMQ_GUARDED; /* counts owners, so that one who lost and regained it can tell */
+    uint32_t owner_epoch
+        LMQ_GUARDED; /* counts owners, so that one who lost and regained it can tell */
     struct lmq_subscriber *owner LMQ_GUARDED;
     struct lmq_subscriber *target LMQ_GUARDED;
     bool busy LMQ_GUARDED; /* the owner has moved on from the commit */

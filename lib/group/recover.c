@@ -131,29 +131,18 @@ LMQ_MAY_UNLOCK static void report_rewind(const struct lmq_groups *groups,
     lmq_lock(groups->runtime);
 }
 
-/* New records would be skipped by the old commit if it came back, so the log must take none. */
-LMQ_MAY_UNLOCK static void halt_log(const struct lmq_groups *groups,
-                                    const struct lmq_new_commit *commit, int number)
-{
-    struct lmq_log *log = log_of(groups, commit);
-    struct libmq_error failure;
-    lmq_log_halt(log, LMQ_PROBLEM_UNRECOVERED, number);
-    lmq_log_fail(log, &failure);
-    lmq_unlock(groups->runtime);
-    lmq_report(groups->runtime,
-               lmq_finding(LIBMQ_FOUND_UNAVAILABLE, lmq_log_topic(log), commit->partition), "%s",
-               failure.message);
-    lmq_lock(groups->runtime);
-}
-
 LMQ_MAY_UNLOCK static void store_rewinds(struct lmq_groups *groups, struct lmq_plan *plan)
 {
     struct libmq_error failure;
     for (size_t i = 0; i < plan->count; i++)
         report_rewind(groups, &plan->commits[i]);
     const int rc = lmq_plan_commit(plan, groups, &failure);
+    lmq_unlock(groups->runtime);
+    /* The old commit would skip new records if it came back, so the log must take none. */
     for (size_t i = 0; rc != 0 && i < plan->count; i++)
-        halt_log(groups, &plan->commits[i], rc == LIBMQ_ENOMEM ? ENOMEM : failure.system_error);
+        lmq_log_report_problem(log_of(groups, &plan->commits[i]), LMQ_PROBLEM_UNRECOVERED,
+                               rc == LIBMQ_ENOMEM ? ENOMEM : failure.system_error);
+    lmq_lock(groups->runtime);
 }
 
 int lmq_groups_rewind(struct lmq_groups *groups, struct libmq_error *err)

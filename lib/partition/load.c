@@ -77,7 +77,7 @@ LMQ_UNLOCKED static int catch_up_producer_table(struct loading *loading, struct 
     return rc;
 }
 
-LMQ_UNLOCKED static void report_problem(struct lmq_log *log, enum lmq_problem problem, int number)
+void lmq_log_report_problem(struct lmq_log *log, enum lmq_problem problem, int number)
 {
     struct libmq_error failure;
     lmq_lock(log->runtime);
@@ -101,7 +101,7 @@ LMQ_UNLOCKED static void install(struct loading *loading)
     lmq_unlock(log->runtime);
     loading->producers = old_producer_table;
     if (unrecovered)
-        report_problem(log, LMQ_PROBLEM_UNRECOVERED, unrecovered);
+        lmq_log_report_problem(log, LMQ_PROBLEM_UNRECOVERED, unrecovered);
     if (lmq_runtime_is_read_only(log->runtime))
         return;
     lmq_load_clean_up(loading->load);
@@ -132,9 +132,9 @@ LMQ_UNLOCKED static int load(struct lmq_log *log, int64_t synced_end, struct lib
         enum lmq_load_fault fault = LMQ_LOAD_SOUND;
         rc = lmq_load_begin(log->files, &loading.load, &fault, err);
         if (rc == 0 && fault == LMQ_LOAD_MISSING)
-            report_problem(log, LMQ_PROBLEM_MISSING, ENOENT);
+            lmq_log_report_problem(log, LMQ_PROBLEM_MISSING, ENOENT);
         else if (rc == 0 && fault == LMQ_LOAD_FOREIGN)
-            report_problem(log, LMQ_PROBLEM_FOREIGN, ESTALE);
+            lmq_log_report_problem(log, LMQ_PROBLEM_FOREIGN, ESTALE);
         else if (rc == 0)
             rc = load_contents(&loading, synced_end, err);
         rc = lmq_load_end(loading.load, rc);

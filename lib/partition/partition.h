@@ -147,6 +147,9 @@ LMQ_LOCKED bool lmq_log_is_readable(const struct lmq_log *log);
 /* Sets the problem, with the errno behind it. Whatever is not yet acknowledged then fails. */
 LMQ_LOCKED void lmq_log_halt(struct lmq_log *log, enum lmq_problem problem, int number);
 
+/* Halts a log that is being loaded, and reports that as a finding. */
+LMQ_UNLOCKED void lmq_log_report_problem(struct lmq_log *log, enum lmq_problem problem, int number);
+
 /* Halts it if the next open would not find its last segment. `fd` is that segment's, or -1. */
 LMQ_MAY_UNLOCK void lmq_log_check_in_place(struct lmq_log *log, int fd);
 

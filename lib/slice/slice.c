@@ -46,17 +46,18 @@ LMQ_MAY_UNLOCK static int await_offset(struct libmq_store *store, struct lmq_top
                                        struct lmq_log *log, enum libmq_isolation isolation,
                                        int64_t offset, int64_t timeout_ms, struct libmq_error *err)
 {
-    const int64_t deadline = lmq_deadline(lmq_store_runtime(store), timeout_ms);
+    struct lmq_runtime *runtime = lmq_store_runtime(store);
+    const int64_t deadline = lmq_deadline(runtime, timeout_ms);
     struct waiter waiter = {.watch.wake = on_readable, .store = store, .topic = topic};
     int rc = 0;
     lmq_cond_init(&waiter.cond);
     while (rc == 0 && (rc = lmq_log_check_offset(log, offset, err)) == 0 &&
            offset >= lmq_log_end(log, isolation)) {
         lmq_log_watch(log, &waiter.watch);
-        const bool in_time = !lmq_runtime_is_closing(lmq_store_runtime(store)) &&
+        const bool in_time = !lmq_runtime_is_closing(runtime) &&
                              lmq_store_wait(store, &waiter.cond, deadline, on_cancelled, &waiter);
         lmq_list_remove(&waiter.watch.link);
-        if (lmq_runtime_is_closing(lmq_store_runtime(store)))
+        if (lmq_runtime_is_closing(runtime))
             rc = lmq_fail_closed(err);
         else if (!in_time)
             rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "%s: no record arrived in time", lmq_log_name(log));

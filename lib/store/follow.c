@@ -59,11 +59,11 @@ int lmq_follow_log(struct libmq_store *store, struct lmq_log *log, struct libmq_
 {
     if (lmq_log_memory(log))
         lmq_writer_collect(log);
-    if (!lmq_runtime_is_read_only(lmq_log_runtime(log)))
+    if (!lmq_runtime_is_read_only(store->runtime))
         return 0;
-    lmq_unlock(lmq_log_runtime(log));
+    lmq_unlock(store->runtime);
     const int rc = lmq_log_follow(log, err);
-    lmq_lock(lmq_log_runtime(log));
+    lmq_lock(store->runtime);
     if (rc != 0 || lmq_log_end(log, LIBMQ_READ_COMMITTED) == lmq_log_high_watermark(log))
         return rc;
     return follow_abandoned(store, log, err);

@@ -1,8 +1,6 @@
 /* The public calls that describe groups. */
 #include "store/private.h"
 
-#include <stdlib.h>
-
 int libmq_group_list(struct libmq_store *store, struct libmq_group_info **groups,
                      struct libmq_error *err)
 {

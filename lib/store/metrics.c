@@ -354,8 +354,8 @@ LMQ_LOCKED static void list_store(struct listing *listing, struct libmq_store *s
     add_gauge(listing, &labels, "max_bytes", false, lmq_space_cap(store->space), "Its cap, or 0");
     add_gauge(listing, &labels, "read_errors", false, listing->read_errors,
               "Partitions and queues that could not be read for this listing");
-    const bool is_halted =
-        lmq_journal_log(store->journal) && lmq_log_problem(lmq_journal_log(store->journal));
+    const struct lmq_log *journal = lmq_journal_log(store->journal);
+    const bool is_halted = journal && lmq_log_problem(journal);
     add_gauge(listing, &labels, "journal_halted", true, is_halted,
               "1 if no commit, job or transaction can be stored");
     sum.figures[HALTED] += is_halted;

@@ -86,6 +86,7 @@ LMQ_UNLOCKED static int load(struct libmq_store *store, const struct lmq_opening
 {
     struct lmq_runtime *runtime = store->runtime;
     struct lmq_catalogue *catalogue = store->catalogue;
+    const struct lmq_catalogue_file *head = lmq_catalogue_head(catalogue);
     int rc = lmq_runtime_is_read_only(runtime)
                  ? 0
                  : lmq_directory_sync(store->io, ".", LMQ_SYNC_ROOT_AT_OPEN, err);
@@ -93,10 +94,9 @@ LMQ_UNLOCKED static int load(struct libmq_store *store, const struct lmq_opening
         rc = opening->read_catalogue(catalogue, err);
     if (rc != 0)
         return rc;
-    const bool new_mode = file_mode && file_mode != lmq_catalogue_head(catalogue)->file_mode &&
-                          !lmq_runtime_is_read_only(runtime);
-    lmq_catalogue_set_file_mode(catalogue,
-                                new_mode ? file_mode : lmq_catalogue_head(catalogue)->file_mode);
+    const bool new_mode =
+        file_mode && file_mode != head->file_mode && !lmq_runtime_is_read_only(runtime);
+    lmq_catalogue_set_file_mode(catalogue, new_mode ? file_mode : head->file_mode);
     if ((rc = open_journal(store, false, err)) != 0)
         return rc;
     lmq_recovery_expect_synced(store);
@@ -110,7 +110,7 @@ LMQ_UNLOCKED static int load(struct libmq_store *store, const struct lmq_opening
         rc = lmq_groups_rewind(store->groups, err);
         lmq_unlock(runtime);
     }
-    const bool new_cap = lmq_space_cap(store->space) != lmq_catalogue_head(catalogue)->max_bytes;
+    const bool new_cap = lmq_space_cap(store->space) != head->max_bytes;
     return rc == 0 && (new_mode || new_cap) ? lmq_catalogue_save(catalogue, err) : rc;
 }
 

@@ -181,8 +181,7 @@ void lmq_store_free(struct libmq_store *store)
     lmq_committer_free(store->committer);
     lmq_disk_free(store->disk);
     lmq_space_free(store->space);
-    if (store->runtime)
-        lmq_runtime_free(store->runtime);
+    lmq_runtime_free(store->runtime);
     if (store->owns_io)
         store->io->destroy(store->io);
     pthread_mutex_destroy(&store->topics_lock);
@@ -241,7 +240,6 @@ int libmq_store_stats(struct libmq_store *store, struct libmq_stats *stats, stru
         return rc;
     const struct lmq_disk_activity activity = lmq_space_activity(store->space);
     struct libmq_stats ours = {
-
         .open_files = lmq_disk_open_files(store->disk),
         .memory_bytes = lmq_budget_used(lmq_space_budget(store->space)),
         .bytes_written = activity.bytes_written,

@@ -97,16 +97,16 @@ struct topic_item {
 
 static void list_topic(struct lmq_chain *chain, const struct lmq_topic *topic)
 {
+    const struct lmq_entry *entry = lmq_topic_entry(topic);
     struct topic_item *item = lmq_chain_add(chain, sizeof *item, strlen(lmq_topic_name(topic)) + 1);
     if (!item)
         return;
-    item->options = lmq_settings_as_options(lmq_topic_entry(topic));
+    item->options = lmq_settings_as_options(entry);
     item->id = lmq_id_text(lmq_topic_id(topic));
     for (enum lmq_setting_id i = 0; i < LMQ_SETTING_COUNT; i++) {
-        item->values[i] = lmq_setting_text(i, lmq_topic_entry(topic)->settings[i]);
-        item->settings[i] =
-            (struct libmq_setting){lmq_setting_name(i), item->values[i].text,
-                                   lmq_topic_entry(topic)->settings[i] == lmq_setting_default(i)};
+        item->values[i] = lmq_setting_text(i, entry->settings[i]);
+        item->settings[i] = (struct libmq_setting){lmq_setting_name(i), item->values[i].text,
+                                                   entry->settings[i] == lmq_setting_default(i)};
     }
     item->info = (struct libmq_topic_info){
         .name = lmq_chain_text(chain, lmq_topic_name(topic)),

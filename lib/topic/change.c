@@ -74,6 +74,7 @@ static int check_directories_are_free(const struct lmq_catalogue *catalogue,
 LMQ_UNLOCKED static int claim_room(const struct lmq_catalogue *catalogue, struct lmq_log *first,
                                    int64_t claim, struct libmq_error *err)
 {
+    struct lmq_usage *usage = lmq_log_usage(first);
     struct lmq_runtime *runtime = catalogue->runtime;
     int rc = lmq_reserve_refill(catalogue->space, err);
     if (rc != 0)
@@ -82,14 +83,13 @@ LMQ_UNLOCKED static int claim_room(const struct lmq_catalogue *catalogue, struct
     lmq_cond_init(&cond);
     lmq_lock(runtime);
     /* Merely asking for too much would cost other topics all their records. */
-    rc = lmq_usage_could_fit(lmq_log_usage(first), claim)
-             ? lmq_usage_await_room(lmq_log_usage(first), claim, &cond,
-                                    lmq_deadline(runtime, ROOM_TIMEOUT_MS))
+    rc = lmq_usage_could_fit(usage, claim)
+             ? lmq_usage_await_room(usage, claim, &cond, lmq_deadline(runtime, ROOM_TIMEOUT_MS))
              : LIBMQ_EFULL;
     if (rc == 0)
-        lmq_space_add(catalogue->space, lmq_usage_account(lmq_log_usage(first)), claim);
+        lmq_space_add(catalogue->space, lmq_usage_account(usage), claim);
     else if (rc == LIBMQ_EFULL)
-        lmq_usage_fail_full(lmq_log_usage(first), claim, "new partitions", err);
+        lmq_usage_fail_full(usage, claim, "new partitions", err);
     else
         lmq_error_set(err, rc, "the store is closed");
     lmq_unlock(runtime);

@@ -1,6 +1,5 @@
 #include "topic/private.h"
 
-#include "base/bytes.h"
 #include "base/checksum.h"
 
 /* Lamping and Veach's jump consistent hash. As partitions are added one by one, a key jumps to the
