@@ -30,7 +30,8 @@ LMQ_MAY_UNLOCK static int advance(struct lmq_log *log, int64_t offset, struct li
 LMQ_MAY_UNLOCK static int retain(struct lmq_log *log, bool exactly, struct libmq_error *err)
 {
     int rc = 0;
-    /* The second turn deletes the segment that the first has had finished. */
+    /* The first turn may roll the log, and the second then deletes the segment that was
+     * finished. */
     for (int turn = 0; rc == 0 && turn < 2 && (rc = await_claim(log, err)) == 0; turn++) {
         rc = lmq_log_retain(log, exactly, err);
         lmq_log_release(log);
@@ -40,8 +41,8 @@ LMQ_MAY_UNLOCK static int retain(struct lmq_log *log, bool exactly, struct libmq
     return rc;
 }
 
-/* The bytes of the first segment that hold nothing from the start on; at least 1 if it has any
- * record before the start. */
+/* Measures the bytes of the first segment that lie before the log's start. The result is at least 1
+ * if any record there is before the start. */
 LMQ_MAY_UNLOCK static int measure_head(struct lmq_log *log, int64_t *dead, struct libmq_error *err)
 {
     struct lmq_buffer window = {0};
@@ -68,7 +69,8 @@ LMQ_MAY_UNLOCK static int measure_head(struct lmq_log *log, int64_t *dead, struc
     return rc == LIBMQ_ERANGE ? 0 : LMQ_MIN(rc, 0);
 }
 
-/* Rewrites the first segment without what is before the start: if `always`, or if that pays. */
+/* Rewrites the first segment without the records before the start. Unless `always` is set, it does
+ * so only if that frees enough. */
 LMQ_MAY_UNLOCK static int cut_head(struct lmq_log *log, bool always, struct libmq_error *err)
 {
     int64_t dead = 0;

@@ -1,4 +1,4 @@
-/* The cleaner's life cycle, what it hears from the modules below, and its look at each log. */
+/* The cleaner's life cycle, its callbacks from the modules below, and its check of each log. */
 #include "cleaner/private.h"
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@ LMQ_MAY_UNLOCK static void check_log(struct lmq_cleaning *cleaning)
     struct lmq_cleaner *cleaner = cleaning->cleaner;
     struct lmq_log *log = cleaning->log;
     struct libmq_error failure;
-    /* Finding what to drop walks every log, so that must not follow each look at one. */
+    /* Finding what to drop walks every log, so it is done only when a cap is near. */
     cleaner->may_be_full |= lmq_usage_is_near_cap(lmq_log_usage(log));
     if (lmq_log_problem(log) || !lmq_log_claim(log))
         return;
@@ -202,7 +202,7 @@ void lmq_cleaner_start(struct lmq_cleaner *cleaner)
 {
     cleaner->running = true;
     lmq_disk_start_freeing(cleaner->disk);
-    /* The journal is looked at when it rolls, so most stores start no thread here. */
+    /* The journal is checked when it rolls. Leaving it out here spares most stores a thread. */
     LMQ_LIST_EACH (cleaning, &cleaner->logs, struct lmq_cleaning, member)
         if (!lmq_log_is_journal(cleaning->log))
             lmq_cleaner_call(cleaning->log, 0);

@@ -1,5 +1,6 @@
-/* A pass rereads all that is compacted already, so one is made only when at least as much is new.
- * That keeps the work in step with what is produced, and the log within twice what it must hold. */
+/* A pass reads again all that is already compacted. So a pass is made only when the log has at
+ * least as many new bytes. That keeps the work in proportion to what is produced, and the log
+ * within twice the size of its live records. */
 #include "cleaner/private.h"
 
 /* Less than this is not worth finishing a segment for. */
@@ -143,7 +144,8 @@ int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err
     compactor->log = log;
     lmq_list_remove(&lmq_cleaning_of(log)->dirty);
     int rc = 0;
-    /* Under a steady load there are always more tombstones, so the last pass is one too many. */
+    /* Under a steady load there are always more tombstones, so only two passes may end past
+     * `offset`. */
     for (int spare = 2; rc == 0 && spare > 0 && !lmq_log_problem(log) && needs_pass(log, offset);
          spare -= lmq_files_cleanup(lmq_log_files(log))->compacted_end >= offset)
         rc = lmq_pass_run(log, LMQ_PASS_KEYS, err);

@@ -33,8 +33,8 @@ int64_t lmq_cleaner_droppable(const struct lmq_cleaner *cleaner, const struct lm
     return bytes;
 }
 
-/* The log whose first segment is the oldest. If every log has only the segment that it is writing,
- * there is none, unless a batch is waiting for the room. */
+/* Returns the log whose first segment is the oldest. If no log has a finished segment, it returns
+ * NULL, unless a batch is waiting for the room. */
 LMQ_LOCKED static struct lmq_log *oldest_in(const struct lmq_cleaner *cleaner,
                                             const struct lmq_account *account, bool is_awaited)
 {
@@ -92,7 +92,7 @@ void lmq_cleaner_drop_oldest(struct lmq_cleaner *cleaner)
     if (!log)
         return;
     const struct lmq_files *files = lmq_log_files(log);
-    /* A roll and the release of a claim both end in a look at the log, which leads back here. */
+    /* A roll and the release of a claim both schedule a check of the log, which leads back here. */
     if (!has_finished_segment(log) || lmq_files_last_is_pending(files)) {
         lmq_writer_ask_roll(log);
     } else if (lmq_log_claim(log)) {

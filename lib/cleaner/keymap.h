@@ -26,10 +26,10 @@ void lmq_keymap_free(struct lmq_keymap *map);
 
 size_t lmq_keymap_bytes(const struct lmq_keymap *map);
 
-/* Offsets must rise. False, with nothing changed, if the map is full. */
+/* Offsets must rise from call to call. Returns false, with nothing changed, if the map is full. */
 bool lmq_keymap_put(struct lmq_keymap *map, struct libmq_bytes key, int64_t offset);
 
-/* -1 if the key is not there. */
+/* Returns -1 if the key is not in the map. */
 int64_t lmq_keymap_get(const struct lmq_keymap *map, struct libmq_bytes key);
 
 #endif

@@ -33,8 +33,8 @@ struct lmq_pass {
     enum stage stage;
     enum lmq_codec codec;
     int64_t offset;
-    int64_t map_end;   /* the records before it are judged */
-    int64_t purge_end; /* and the tombstones before this go */
+    int64_t map_end;   /* only records before this offset may be removed */
+    int64_t purge_end; /* tombstones before this offset are removed */
     bool keeps_tombstone;
     struct lmq_keymap map;
 
@@ -42,7 +42,7 @@ struct lmq_pass {
     struct lmq_place place;
     struct lmq_decoder decoder;
 
-    /* While copying, it has the claim, and is to replace these segments. */
+    /* While it copies, the pass has the log's claim. It will replace these segments. */
     struct lmq_temp_segment *temp;
     size_t first;
     size_t end;
@@ -255,7 +255,7 @@ LMQ_MAY_UNLOCK static int read_on(struct lmq_pass *pass, run_fn *take, struct li
     if (rc == 0)
         rc = take(pass, &run, &failure);
     lmq_lock(lmq_log_runtime(log));
-    /* The next pass will start after it. */
+    /* The next pass will start after the damage. */
     if (rc == LIBMQ_ECORRUPT && lmq_log_is_journal(log))
         lmq_log_note_damage(log, failure.end_offset);
     const bool was_overtaken = rc == LIBMQ_ERANGE && pass->offset < lmq_log_start(log);
@@ -298,7 +298,7 @@ LMQ_MAY_UNLOCK static int probe(struct lmq_pass *pass, struct libmq_error *err)
     return pass->stage == PROBING ? read_on(pass, probe_run, err) : 0;
 }
 
-/* Also finishes a swap that a failure has left half made. */
+/* Claims the log, and finishes any swap that a failure has left half made. */
 LMQ_MAY_UNLOCK static int claim(struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_cleaning *cleaning = lmq_cleaning_of(log);

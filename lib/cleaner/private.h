@@ -1,7 +1,7 @@
-/*   schedule.c    which log is looked at, and when      compactor.c   which log is compacted, and
- * when retention.c   what goes from a log's start          drop.c        dropping the oldest for
- * room keymap.c      the latest offset of each key         calls.c       cleaning that a call waits
- * for pass.c        one pass of compaction                cleaner.c     life cycle, and each look
+/* schedule.c   when each log is checked        compactor.c  which log is compacted, and when
+ * retention.c  moving a log's start            drop.c       dropping the oldest for room
+ * keymap.c     the latest offset of each key   calls.c      cleaning that a call waits for
+ * pass.c       one pass of compaction          cleaner.c    life cycle, and checking a log
  */
 #ifndef LMQ_CLEANER_PRIVATE_H
 #define LMQ_CLEANER_PRIVATE_H
@@ -10,7 +10,7 @@
 
 struct lmq_pass;
 
-/* Makes one pass at a time. */
+/* A compactor makes one pass at a time. */
 struct lmq_compactor {
     struct lmq_task task;
     struct lmq_cleaner *cleaner;
@@ -31,14 +31,14 @@ struct lmq_cleaner {
 
     bool running LMQ_GUARDED;
     struct lmq_list logs LMQ_GUARDED;  /* those with a policy */
-    struct lmq_list due LMQ_GUARDED;   /* of those, the ones to look at now, */
-    struct lmq_list timed LMQ_GUARDED; /* and later */
+    struct lmq_list due LMQ_GUARDED;   /* logs to check now */
+    struct lmq_list timed LMQ_GUARDED; /* logs to check later */
     bool may_be_full LMQ_GUARDED;      /* so it should look for something to drop */
     bool disk_is_full LMQ_GUARDED;     /* a write waits for one segment to be dropped */
     struct lmq_task sweep;
     struct lmq_task timer;
 
-    /* The second is for the journal, which must not wait for a large topic. */
+    /* The journal has a compactor of its own, so that it never waits for a large topic. */
     struct lmq_compactor compactors[2];
 };
 
@@ -69,24 +69,25 @@ static inline struct lmq_cleaning *lmq_cleaning_of(const struct lmq_log *log)
 /* Posts the sweep, if it has anything to do. */
 LMQ_LOCKED void lmq_cleaner_post_sweep(struct lmq_cleaner *cleaner);
 
-/* The alarm's task, which makes timed logs due. */
+/* Moves the timed logs whose time has come to `due`. */
 LMQ_LOCKED void lmq_cleaner_on_timer(struct lmq_task *task);
 
-/* Whether `period_ms` has passed since `ms`. If not, the log is looked at when it has. */
+/* Whether `period_ms` has passed since `ms`. If not, this schedules a check for when it has. */
 LMQ_LOCKED bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms);
 
-/* Says what failed, and leaves the log alone for a while. */
+/* Reports the failure, and leaves the log alone for LMQ_CLEANER_RETRY_MS. */
 LMQ_LOCKED void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure);
 
-/* Whoever changes a log's start or its finished segments must have its claim. A thread that fails
- * to claim it is next, if it tries again when progress is signalled. */
+/* A thread must have a log's claim to change its start or its finished segments. A thread that
+ * fails to get it is next, provided that it tries again when progress is signalled. */
 LMQ_LOCKED bool lmq_log_claim(struct lmq_log *log);
 LMQ_LOCKED void lmq_log_release(struct lmq_log *log);
 
 /* ---- retention.c. These need the claim. ---- */
 
-/* Removes what the log's retention has ended, asks for a roll if that frees more, and says when to
- * look again. `exactly` keeps to retention.bytes by the batch, and not by the segment. */
+/* Removes the records whose retention has ended, and schedules the next check. It asks for a roll
+ * if that frees more. With `exactly`, retention.bytes applies by the batch and not by the
+ * segment. */
 LMQ_MAY_UNLOCK int lmq_log_retain(struct lmq_log *log, bool exactly, struct libmq_error *err);
 
 /* Moves the start up to `offset`, which is synced, and deletes the segments wholly before it. */
@@ -103,18 +104,19 @@ enum lmq_pass_kind {
 LMQ_LOCKED int lmq_pass_begin(struct lmq_log *log, enum lmq_pass_kind kind, struct lmq_pass **pass,
                               struct libmq_error *err);
 
-/* Returns 1 if there is more to do, LIBMQ_EAGAIN if another thread has the claim, or 0 at its end.
- * The end comes at once if the topic is no longer compacted. */
+/* Returns 1 if there is more to do, LIBMQ_EAGAIN if another thread has the claim, or 0 when the
+ * pass is over. It is over at once if the topic is no longer compacted. */
 LMQ_MAY_UNLOCK int lmq_pass_step(struct lmq_pass *pass, struct libmq_error *err);
 
 /* Accepts NULL, and a pass that is unfinished. */
 LMQ_MAY_UNLOCK void lmq_pass_end(struct lmq_pass *pass);
 
-/* All three. */
+/* Begins a pass, takes all its steps, and ends it. */
 LMQ_MAY_UNLOCK int lmq_pass_run(struct lmq_log *log, enum lmq_pass_kind kind,
                                 struct libmq_error *err);
 
-/* A tombstone must stay while older records of its key may, as they do in a damaged journal. */
+/* Whether tombstones may be removed. They must stay while older records of their keys may remain,
+ * as those do in a damaged journal. */
 LMQ_LOCKED bool lmq_log_may_purge(const struct lmq_log *log);
 
 /* ---- compactor.c ---- */
@@ -122,19 +124,20 @@ LMQ_LOCKED bool lmq_log_may_purge(const struct lmq_log *log);
 void lmq_compactor_init(struct lmq_compactor *compactor, struct lmq_cleaner *cleaner);
 struct lmq_compactor *lmq_compactor_of(const struct lmq_log *log);
 
-/* Queues a log that is worth compacting, or has it looked at again when it may be. */
+/* Queues the log if it is worth compacting. Otherwise this schedules a check for when it may be. */
 LMQ_LOCKED void lmq_compactor_consider(struct lmq_log *log);
 
-/* Compacts up to `offset`, on the caller's thread. With 0, it does so only if that is worth it. */
+/* Compacts up to `offset` on the caller's thread. With 0, it compacts only if a pass is
+ * worthwhile. */
 LMQ_MAY_UNLOCK int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err);
 
-/* Gives up its work on one log, or with NULL on any. */
+/* Ends the compactor's work on `log`, or on any log if that is NULL. */
 LMQ_MAY_UNLOCK void lmq_compactor_abandon(struct lmq_compactor *compactor,
                                           const struct lmq_log *log);
 
 /* ---- drop.c ---- */
 
-/* Whether any segment may be dropped; and how many bytes of this account could be. */
+/* Whether any segment of the store may be dropped. */
 LMQ_LOCKED bool lmq_cleaner_can_drop(const struct lmq_cleaner *cleaner);
 LMQ_LOCKED int64_t lmq_cleaner_droppable(const struct lmq_cleaner *cleaner,
                                          const struct lmq_account *account);

@@ -70,7 +70,8 @@ int lmq_log_advance(struct lmq_log *log, int64_t offset, enum lmq_cause cause,
         change.cleanup.idle_head =
             LMQ_MAX(change.start - lmq_log_records_end(log, LIBMQ_READ_COMMITTED), 0);
 
-    /* Records that only the counts know of, after a manifest was lost, go too. */
+    /* After a manifest was lost, the counts may include records that are gone. They are removed
+     * too. */
     const int64_t held = lmq_log_records(log);
     const int64_t least = held - lmq_log_records_from(log, change.start);
     int64_t count;
@@ -100,7 +101,7 @@ int lmq_log_count_lost_records(struct lmq_log *log, struct libmq_error *err)
     return rc;
 }
 
-/* The offset that a segment's records are all before. */
+/* Returns the offset after the last record of a segment. */
 static int64_t end_of(const struct lmq_log *log, size_t number)
 {
     struct lmq_files *files = lmq_log_files(log);
@@ -123,7 +124,7 @@ LMQ_LOCKED static int64_t expired_by_age(struct lmq_log *log)
     return offset;
 }
 
-/* Also gives the bytes that are too many in the first segment that stays. */
+/* Also sets `*excess` to the bytes that are over the limit in the first segment that stays. */
 LMQ_LOCKED static int64_t expired_by_size(const struct lmq_log *log, int64_t *excess)
 {
     const struct lmq_log_settings *settings = lmq_log_settings(log);

@@ -1,7 +1,7 @@
-/* When the cleaner looks at each log, and what it must leave alone. */
+/* When the cleaner checks each log, and which records it must keep. */
 #include "cleaner/private.h"
 
-/* Each alarm walks all the timed logs, so alarms are at least this far apart. */
+/* Each run of the timer walks all the timed logs, so runs are at least this far apart. */
 #define TIMER_GAP_MS 20
 /* A consumer that commits every record must not cost a manifest for each. */
 #define AFTER_COMMIT_MS 1000

@@ -31,7 +31,7 @@ void lmq_writer_retry_or_reject(struct lmq_writer *writer, const struct libmq_er
     lmq_writer_reject(writer, cause);
 }
 
-/* Acknowledges, in order, the written batches that need wait no longer. */
+/* Acknowledges written batches in order. A durable batch must be synced first. */
 LMQ_LOCKED static void acknowledge(struct lmq_writer *writer)
 {
     const int64_t before = lmq_log_high_watermark(writer->log);
@@ -75,8 +75,8 @@ LMQ_LOCKED static void fail_write(struct lmq_writer *writer, int number)
         lmq_writer_retry_or_reject(writer, &cause);
 }
 
-/* Whether padding already holds all that the first queued batch lacks. It would then be read as
- * whole, so it must not be reported as not written. */
+/* Whether the unwritten rest of the first queued batch is all zeros, and lies in padding. Recovery
+ * would then find the batch whole, so it must not be reported as not written. */
 LMQ_LOCKED static bool is_made_whole(const struct lmq_writer *writer, int64_t written)
 {
     const struct lmq_builder *batch = &lmq_first_queued(writer)->batch;

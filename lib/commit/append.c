@@ -61,7 +61,7 @@ void lmq_append_unqueue(struct lmq_append *append)
     append->is_queued = false;
 }
 
-/* Gives back all that it has taken. */
+/* Gives back the append's memory, its claim on the disk, and its pin on the producer's state. */
 LMQ_LOCKED static void finish(struct lmq_append *append)
 {
     struct lmq_committer *committer = lmq_writer_of(append->buffer->log)->committer;

@@ -1,8 +1,8 @@
-/* The one way in which anything becomes durable.
+/* Every record becomes durable through this module.
  *
- * Records go through a partition buffer into their partition's log. Everything else goes into the
- * journal, as one atomic write: offsets, the state of jobs, producers' names, and a transaction's
- * outcome. Each append and each journal write is settled exactly once, by a callback. */
+ * A producer's records go through a partition buffer into their partition's log. Offsets, the state
+ * of jobs, producers' names and transactions' outcomes go into the journal, in atomic writes. A
+ * callback settles each append and each journal write exactly once, as acknowledged or failed. */
 #ifndef LMQ_COMMIT_COMMIT_H
 #define LMQ_COMMIT_COMMIT_H
 
@@ -21,34 +21,36 @@ void lmq_committer_free(struct lmq_committer *committer);
 
 struct lmq_disk *lmq_committer_disk(const struct lmq_committer *committer);
 
-/* How the cleaner works with it. */
+/* The cleaner's callbacks. */
 struct lmq_committer_listener {
-    /* A log has been made. Returns false if there is no memory. Called without the lock. */
+    /* A log has been made. Called without the lock. Returns false if there is no memory. */
     bool (*log_made)(struct lmq_committer_listener *listener, struct lmq_log *log);
-    /* A roll that was asked for has ended. `failure` is NULL if it was made. */
+    /* A requested roll has ended, with a NULL `failure` if it succeeded. Called with the lock,
+     * which it must not release. */
     void (*roll_ended)(struct lmq_committer_listener *listener, struct lmq_log *log,
                        const struct libmq_error *failure);
-    /* A write has found the disk full. Returns whether some of it is about to be free. */
+    /* A write has found the disk full. Returns whether space is about to be freed. Called with the
+     * lock, which it must not release. */
     bool (*disk_full)(struct lmq_committer_listener *listener);
 };
 
 void lmq_committer_listen(struct lmq_committer *committer, struct lmq_committer_listener *listener);
 
-/* lmq_log_new(), for a log that can be written to. */
+/* Calls lmq_log_new(), and gives the log a writer. */
 struct lmq_log *lmq_committer_new_log(struct lmq_committer *committer,
                                       const struct lmq_log_options *options);
 
-/* For a closing store: waits until every append is settled and every log is synced. */
+/* Waits until every append is settled and every log is synced. The store must be closing. */
 LMQ_MAY_UNLOCK void lmq_committer_drain(struct lmq_committer *committer);
 
 /* ---- Records ----
  *
- * A partition buffer is one producer's way into one log, and keeps its batches in order. The
- * producer may leave a batch open, and add to it without the lock. The log's writer takes that
- * batch when the disk is ready for it, so there is no linger time to tune.
+ * A partition buffer keeps one producer's batches for one log in order. An append is one batch,
+ * from its start until it is settled. The producer may leave a batch open, and add to it without
+ * the lock. The log's writer takes that batch when the disk is ready, so there is no linger time.
  *
- * The producer embeds these two structs. It may read all of their fields, and sets only the first
- * group of each. */
+ * The producer embeds both structs. It may read every field, but sets only the first group of
+ * each. */
 
 struct lmq_partition_buffer;
 
@@ -65,7 +67,7 @@ struct lmq_append {
     size_t charged;      /* to the memory budget, beside its buffer */
     int64_t claim;       /* of disk space, until it is written */
     struct lmq_producer_state
-        *state;              /* NULL unless the batch has a producer id; the rest go with it */
+        *state;              /* NULL without a producer id; the fields below are then unused */
     struct lmq_list retries; /* that wait for its outcome */
     bool is_retry;
     bool is_queued;
@@ -75,7 +77,7 @@ struct lmq_append {
 struct lmq_partition_buffer {
     struct lmq_log *log;
     const int *veto; /* or NULL. While it is a LIBMQ_E* code, batches fail and are not queued */
-    /* Called with the lock. `failure` is NULL for an acknowledgement. */
+    /* Called with the lock, which it must not release. `failure` is NULL for an acknowledgement. */
     void (*settled)(struct lmq_append *append, const struct libmq_error *failure);
 
     _Atomic(struct lmq_append *) open;
@@ -84,33 +86,36 @@ struct lmq_partition_buffer {
     bool failed; /* so later batches fail too, and leave no hole in the producer's records */
 };
 
-/* What a batch of this size must claim of the disk. */
+/* Returns how much disk space a batch of this size must claim. */
 LMQ_LOCKED int64_t lmq_partition_buffer_claim_for(const struct lmq_partition_buffer *buffer,
                                                   size_t size);
 
-/* Gives `append` a buffer from the budget. Returns false if there is no memory. It must then be
- * offered or enqueued with at least one record, or else cancelled. */
+/* Gives `append` a buffer from the budget, or returns false if there is no memory. The caller must
+ * then offer or enqueue it with at least one record, or else cancel it. */
 LMQ_LOCKED bool lmq_append_start(struct lmq_append *append, struct lmq_partition_buffer *buffer,
                                  size_t capacity, int64_t timestamp);
 
-/* Undoes its start. The caller must be holding off the store's close. */
+/* Undoes lmq_append_start(). The caller must be inside a public call, so that the store can't
+ * close. */
 LMQ_LOCKED void lmq_append_cancel(struct lmq_append *append);
 
 /* Compresses a finished batch, if that is due. Whoever has the batch calls this without the lock.
  */
 void lmq_append_compress(struct lmq_append *append);
 
-/* Ties an append to its producer's producer until it is settled. False if there is no memory. */
+/* Pins the producer's state in the log until the append is settled. Returns false if there is no
+ * memory. */
 LMQ_LOCKED bool lmq_append_attribute(struct lmq_append *append, int64_t producer_id);
 
-/* For an attributed batch that a client has numbered. Returns 0 if it comes next, and 1 if it is a
- * retry. A retry is settled with its first copy, or at once, and must not be enqueued. */
+/* Checks the sequence of an attributed batch that a client has numbered. Returns 0 if it comes
+ * next, and 1 if it is a retry. A retry must not be enqueued. It is settled with its first copy, or
+ * at once if that is settled already. */
 LMQ_LOCKED int lmq_append_check_sequence(struct lmq_append *append, struct libmq_error *err);
 
 /* Makes `append` its partition buffer's open batch. */
 void lmq_partition_buffer_offer(struct lmq_append *append);
 
-/* Queues a finished batch: one that was never offered, or was borrowed and not returned. */
+/* Queues a finished batch. It was either never offered, or borrowed and not returned. */
 LMQ_LOCKED void lmq_partition_buffer_enqueue(struct lmq_append *append);
 
 /* Finishes and queues the open batch, if there is one. If it is borrowed, its return will fail. */
@@ -119,7 +124,7 @@ LMQ_LOCKED void lmq_partition_buffer_collect(struct lmq_partition_buffer *buffer
 /* Lets a partition buffer take batches again after one has failed. */
 LMQ_LOCKED void lmq_partition_buffer_resume(struct lmq_partition_buffer *buffer);
 
-/* Stands in `open` while the batch is borrowed. */
+/* `open` has this value while the batch is borrowed. */
 #define LMQ_BORROWED(buffer) ((struct lmq_append *)(void *)(buffer))
 
 /* Takes the open batch, or NULL, to add to it. Only the partition buffer's producer may call this.
@@ -133,8 +138,8 @@ static inline struct lmq_append *lmq_partition_buffer_borrow(struct lmq_partitio
     return append;
 }
 
-/* False if the writer came for the batch meanwhile. The producer must then finish and enqueue it.
- */
+/* Returns false if the writer came for the batch meanwhile. The producer must then finish and
+ * enqueue it. */
 static inline bool lmq_partition_buffer_return(struct lmq_partition_buffer *buffer,
                                                struct lmq_append *append)
 {
@@ -145,42 +150,39 @@ static inline bool lmq_partition_buffer_return(struct lmq_partition_buffer *buff
 
 /* ---- A log's writer ---- */
 
-/* Has the I/O thread look at the log, if there is something for it to do. Call this or the next
- * after offering or enqueuing. */
+/* Gives the log's writer a turn on the I/O thread, if it has work. Call this or lmq_writer_drive()
+ * after offering or enqueuing a batch. */
 LMQ_LOCKED void lmq_writer_kick(struct lmq_log *log);
 
-/* For a caller that is about to wait, with no time limit, for the partition buffer's batches. If
- * the log is idle, the caller does the write and the sync itself, which saves three thread
- * wake-ups. */
+/* Use this before waiting, with no time limit, for the buffer's batches. If the log is idle, the
+ * calling thread does the write and the sync itself, which saves three thread wake-ups. */
 LMQ_MAY_UNLOCK void lmq_writer_drive(struct lmq_partition_buffer *buffer);
 
-/* Whether any partition buffer has an open batch; and lmq_partition_buffer_collect() for each that
- * has. */
+/* Collects the open batch of each of the log's partition buffers. */
 LMQ_LOCKED void lmq_writer_collect(struct lmq_log *log);
 
 /* Whether any batch is queued, or waits for a sync. */
 LMQ_LOCKED bool lmq_writer_is_busy(const struct lmq_log *log);
 
-/* A number for the sync that will most likely cover what is queued now. It suits lmq_waiter_wait().
- */
+/* Numbers the sync that will most likely cover what is queued now, for lmq_waiter_wait(). */
 LMQ_LOCKED uint64_t lmq_writer_next_sync(const struct lmq_log *log);
 
-/* Has everything before `offset` synced, and waits for that. */
+/* Syncs everything before `offset`, and waits for that. */
 LMQ_MAY_UNLOCK int lmq_writer_sync(struct lmq_log *log, int64_t offset, int64_t deadline,
                                    struct libmq_error *err);
 
-/* lmq_wait_for_progress(), which then also ends at the log's next sync. */
+/* Works like lmq_wait_for_progress(), but also wakes after the log's next sync. */
 LMQ_MAY_UNLOCK bool lmq_writer_await_sync(struct lmq_log *log, int64_t deadline);
 
-/* Has the last segment finished, unless it is empty. The second says whether that is still to come,
- * and the third also waits for it. */
+/* These start a new segment, unless the last is empty. Only lmq_writer_roll() waits for that. */
 LMQ_LOCKED void lmq_writer_ask_roll(struct lmq_log *log);
 LMQ_LOCKED bool lmq_writer_is_rolling(const struct lmq_log *log);
 LMQ_MAY_UNLOCK int lmq_writer_roll(struct lmq_log *log, struct libmq_error *err);
 
 /* ---- A transaction's markers ---- */
 
-/* The caller embeds this struct, and sets only `done`, which is called with the lock. */
+/* The caller embeds this struct, and sets only `done`. That is called with the lock, and must not
+ * release it. */
 struct lmq_marker_write {
     void (*done)(struct lmq_marker_write *write, const struct libmq_error *failure);
     struct lmq_partition_buffer buffer;
@@ -195,19 +197,19 @@ LMQ_LOCKED bool lmq_marker_submit(struct lmq_marker_write *write, struct lmq_log
 
 /* ---- The journal ----
  *
- * It is an ordinary compacted log, in which a key's last record holds. Commits, producers' names,
- * transactions and queues share it, so one write can change them all at once. */
+ * The journal is an ordinary compacted log, in which a key's last record is its value. Commits,
+ * producers' names, transactions and queues share it, so one write can change them all at once. */
 
 #define LMQ_JOURNAL_TOPIC "__journal"
 
-/* What it means to lose some of its records. */
+/* This text says what losing records of the journal means. */
 #define LMQ_JOURNAL_LOSS                                                                           \
     "groups and queues may get some records again, and queues, producers' names and unfinished "   \
     "transactions may be lost"
 
 struct lmq_journal;
 
-/* How the store takes in the journal's records. Both are called with the lock. */
+/* The store's callbacks for a replay. Both are called with the lock, and must not release it. */
 struct lmq_journal_listener {
     /* Returns 0, LIBMQ_ECORRUPT, LIBMQ_EUNSUPPORTED or LIBMQ_ENOMEM. */
     int (*apply)(struct lmq_journal_listener *listener, const struct libmq_message *message);
@@ -220,34 +222,36 @@ struct lmq_journal *lmq_journal_new(struct lmq_committer *committer,
                                     struct lmq_journal_listener *listener);
 void lmq_journal_free(struct lmq_journal *journal);
 
-/* `create` makes its files; otherwise they are replayed. One thread at a time may call these. */
+/* With `create`, opening makes the journal's files. Otherwise it replays them. Only one thread at a
+ * time may call these. */
 LMQ_UNLOCKED int lmq_journal_open(struct lmq_journal *journal, const struct lmq_id *store,
                                   bool create, struct libmq_error *err);
 LMQ_UNLOCKED int lmq_journal_follow(struct lmq_journal *journal, struct libmq_error *err);
 LMQ_UNLOCKED int lmq_journal_close(struct lmq_journal *journal, struct libmq_error *err);
 
-/* For a read-only store: follows it, and replays all of it to another listener. */
+/* Follows the journal of a read-only store, and replays all of it to another listener. */
 LMQ_UNLOCKED int lmq_journal_replay_to(const struct lmq_journal *journal,
                                        struct lmq_journal_listener *listener,
                                        struct libmq_error *err);
 
-/* NULL unless it is open. A store with no directory has none. */
+/* Returns NULL unless the journal is open. A store with no directory has no journal. */
 struct lmq_log *lmq_journal_log(const struct lmq_journal *journal);
 
-/* Whether records of it can't be read, so that queues, groups and transactions may be missing. */
+/* Whether some records can't be read, so that queues, groups and transactions may be missing. */
 LMQ_LOCKED bool lmq_journal_is_damaged(const struct lmq_journal *journal);
 
-/* While a queue writes to it heavily, its segments are larger if the disk can spare that. Each
- * segment costs the same syncs to finish and to compact. */
+/* A busy journal gets larger segments if the disk can spare them. That saves syncs, since each
+ * segment costs the same number to finish and to compact. */
 LMQ_LOCKED void lmq_journal_set_busy(const struct lmq_journal *journal, bool is_busy);
 
-/* Whether this many bytes fit in the room that the store's cap keeps for it. */
+/* Whether this many bytes fit in the room that the store's cap keeps for the journal. */
 LMQ_LOCKED bool lmq_journal_has_room(const struct lmq_journal *journal, int64_t bytes);
 
 /* One atomic write. The caller embeds this struct, and sets only the first two fields. */
 struct lmq_journal_write {
     bool is_lazy; /* it is done once it is written, and is synced later */
-    /* Called with the lock, unless it is NULL. It may free the struct, unless that is awaited. */
+    /* May be NULL. Called with the lock, which it must not release. It may free the struct, unless
+     * that was passed to lmq_journal_await() or lmq_journal_hurry(). */
     void (*done)(struct lmq_journal_write *write, const struct libmq_error *failure);
 
     struct lmq_partition_buffer buffer;
@@ -255,23 +259,23 @@ struct lmq_journal_write {
     struct lmq_journal_waiter *waiter;
 };
 
-/* Queues the key and value pairs, whatever a cap says. Then call one of the next three.
- * If it fails, `done` is never called; and never before it returns. */
+/* Queues the key and value pairs as one batch, whatever a cap says. The caller must then start,
+ * hurry or await the write. `done` is called later, and only if this succeeds. */
 LMQ_LOCKED int lmq_journal_enqueue(const struct lmq_journal *journal,
                                    struct lmq_journal_write *write, const struct lmq_buffer *pairs,
                                    struct libmq_error *err);
 
-/* Has what is queued written in the background. */
+/* Starts the queued writes on the I/O thread. */
 LMQ_LOCKED void lmq_journal_start(const struct lmq_journal *journal);
 
-/* For a lazy write: has it written on this thread if the journal is idle, and does not wait. */
+/* Does a lazy write on this thread if the journal is idle. It never waits for a sync. */
 LMQ_MAY_UNLOCK void lmq_journal_hurry(struct lmq_journal_write *write);
 
-/* Has it written, on this thread if the journal is idle, and returns its outcome. The lock must not
- * have been released since it was queued. */
+/* Waits for the write, and returns its outcome. If the journal is idle, this thread does the I/O.
+ * The lock must not have been released since the write was queued. */
 LMQ_MAY_UNLOCK int lmq_journal_await(struct lmq_journal_write *write, struct libmq_error *err);
 
-/* The offset after the last record of a write that is done. */
+/* Returns the offset after the last record of a write that is done. */
 static inline int64_t lmq_journal_write_end(const struct lmq_journal_write *write)
 {
     return write->append.end.offset;

@@ -5,7 +5,7 @@
  * bulk of full batches is written meanwhile. */
 #include "commit/private.h"
 
-/* Enough to be worth syncing without waiting for one more write. */
+/* This many unsynced bytes are worth syncing without waiting for one more write. */
 #define EAGER_SYNC_BYTES (4 * LMQ_MIB)
 
 bool lmq_may_use_reserve(const struct lmq_writer *writer, const struct lmq_append *append)
@@ -41,7 +41,8 @@ bool lmq_needs_preparing(const struct lmq_writer *writer)
            lmq_needs_new_segment(writer) || lmq_must_refill(writer);
 }
 
-/* Whether all must be synced before the next write: to prepare the files anew, or to yield. */
+/* Whether the writer must sync everything and deactivate before its next write. It must do so to
+ * prepare the files again, or to yield to a waiting writer. */
 LMQ_LOCKED static bool must_deactivate(const struct lmq_writer *writer)
 {
     const struct lmq_active_io *active = writer->active;
@@ -52,7 +53,8 @@ LMQ_LOCKED static bool must_deactivate(const struct lmq_writer *writer)
 LMQ_LOCKED static enum lmq_step next_write(const struct lmq_writer *writer)
 {
     const struct lmq_append *next = lmq_first_queued(writer);
-    /* Its size decides whether it needs a new segment. */
+    /* Compression comes first, since the batch's final size decides whether it needs a new
+     * segment. */
     if (next && next->codec)
         return LMQ_STEP_COMPRESS;
     return writer->active->segment ? LMQ_STEP_WRITE : LMQ_STEP_PREPARE;

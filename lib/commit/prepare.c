@@ -32,7 +32,7 @@ LMQ_MAY_UNLOCK static void prepare(struct lmq_writer *writer)
     struct libmq_error cause;
     const bool was_due = writer->roll_due;
     const bool refills = lmq_must_refill(writer);
-    /* Only a roll that the cleaner wants is worth what is left of the reserve. */
+    /* While the reserve is short, only a roll that the cleaner wants may use what is left of it. */
     const bool roll = was_due ? lmq_files_written(writer->files)->end.position > 0
                               : lmq_needs_new_segment(writer) && !refills;
     int rc = writer->needs_reserve ? draw_on_reserve(writer, &cause) : 0;

@@ -1,15 +1,15 @@
-/*   plan.c       what a writer does next            turns.c      which logs may write at once
- *   append.c     partition buffers, and settling appends        writer.c     carrying out the plan
- *   sequence.c   telling a retry from a gap         marker.c     a transaction's markers
- *   active.c     writes and syncs                   journal.c    writing to the journal
- *   prepare.c    rolls and compression              replay.c     opening and reading it
+/* plan.c      what a writer does next        turns.c    which logs may write at once
+ * append.c    queuing and settling batches   writer.c   carrying out the plan
+ * sequence.c  telling a retry from a gap     marker.c   a transaction's markers
+ * active.c    writes and syncs               journal.c  writing to the journal
+ * prepare.c   rolls and compression          replay.c   opening and reading the journal
  */
 #ifndef LMQ_COMMIT_PRIVATE_H
 #define LMQ_COMMIT_PRIVATE_H
 
 #include "commit/commit.h"
 
-/* Enough to be worth writing while a sync runs. */
+/* This many queued bytes are worth writing while a sync runs. */
 #define LMQ_BULK_BYTES (256 * LMQ_KIB)
 
 #define LMQ_MAX_PIECES 128
@@ -22,11 +22,11 @@ struct lmq_committer {
     struct lmq_committer_listener *listener;
 
     /* A writer is active from its first write until all is synced. It holds its descriptor that
-     * long, so that no write-back error can be lost. Only so many are active at once. */
+     * long, so that no write-back error can be lost. So the number of active writers is limited. */
     uint32_t max_active;
     uint32_t active_count LMQ_GUARDED;
-    struct lmq_list active LMQ_GUARDED;  /* those that have written least lately come first */
-    struct lmq_list waiting LMQ_GUARDED; /* for a turn */
+    struct lmq_list active LMQ_GUARDED;  /* least recently written first */
+    struct lmq_list waiting LMQ_GUARDED; /* writers that wait to become active */
     int32_t shortfall LMQ_GUARDED;       /* waiting writers, minus active ones asked to yield */
 
     int64_t overlap_bytes LMQ_GUARDED; /* written behind the syncs that are running */
@@ -88,7 +88,7 @@ struct lmq_journal {
     struct lmq_journal_listener *listener;
     struct lmq_log *log;
 
-    /* Only the thread that opens or follows it uses these. */
+    /* Only the thread that opens or follows the journal uses these. */
     int64_t replayed;
     int64_t purged_end;
     struct lmq_place place;
@@ -124,37 +124,38 @@ enum lmq_step {
 
 LMQ_LOCKED enum lmq_step lmq_next_step(const struct lmq_writer *writer);
 
-/* Whether an append may use the reserve; and whether it would take space that the reserve lacks. */
+/* Only journal writes and markers may use the reserve. Other appends wait while it is short. */
 bool lmq_may_use_reserve(const struct lmq_writer *writer, const struct lmq_append *append);
 LMQ_LOCKED bool lmq_must_wait_for_reserve(const struct lmq_writer *writer,
                                           const struct lmq_append *append);
 
-/* Whether the next write needs a new segment; a whole reserve; or any work on the files. */
+/* These say what must be done before the next write. lmq_needs_preparing() covers every reason. */
 bool lmq_needs_new_segment(const struct lmq_writer *writer);
 LMQ_LOCKED bool lmq_must_refill(const struct lmq_writer *writer);
 LMQ_LOCKED bool lmq_needs_preparing(const struct lmq_writer *writer);
 
 /* ---- append.c ---- */
 
-/* Gives back its buffer and its claim, if it still has them. */
+/* Gives back the append's buffer and its claim on the disk, if it still has them. */
 LMQ_LOCKED void lmq_append_release(struct lmq_append *append);
 
-/* Ends its time in the queue, for its producer's sequence. */
+/* Tells the producer's state that the append is no longer queued. */
 LMQ_LOCKED void lmq_append_unqueue(struct lmq_append *append);
 
 LMQ_LOCKED void lmq_append_settle(struct lmq_append *append, const struct libmq_error *failure);
 
-/* Fails all that is queued or open as not written. `cause` says why. */
+/* Fails every queued or open batch as not written. `cause` says why. */
 LMQ_LOCKED void lmq_writer_reject(struct lmq_writer *writer, const struct libmq_error *cause);
 
 /* ---- active.c ---- */
 
-/* Each submits a request, or `by_caller` carries it out. */
+/* These submit a request to the I/O queue. With `by_caller`, the calling thread does the I/O
+ * itself. */
 LMQ_MAY_UNLOCK void lmq_active_write(struct lmq_writer *writer, bool by_caller);
 LMQ_MAY_UNLOCK void lmq_active_sync(struct lmq_writer *writer, bool by_caller);
 
-/* For queued batches that could not be written. If the disk is full and a segment can be dropped,
- * they are tried again shortly. Otherwise they are rejected, with a notice. */
+/* Handles queued batches that could not be written. If the disk is full and a segment can be
+ * dropped, they are tried again shortly. Otherwise they are rejected, with a notice. */
 LMQ_LOCKED void lmq_writer_retry_or_reject(struct lmq_writer *writer,
                                            const struct libmq_error *cause);
 
@@ -170,17 +171,17 @@ LMQ_LOCKED void lmq_writer_end_roll(struct lmq_writer *writer, const struct libm
 
 /* ---- turns.c ---- */
 
-/* The first makes it active, or has it wait for a turn. */
+/* Makes the writer active. If too many are active, it waits in line for one to deactivate. */
 LMQ_LOCKED void lmq_writer_activate(struct lmq_writer *writer);
 LMQ_LOCKED void lmq_writer_deactivate(struct lmq_writer *writer);
 
-/* For a log that has halted: fails what it has not acknowledged, once no request is running. */
+/* Fails the unacknowledged batches of a halted log, once none of its requests is running. */
 LMQ_LOCKED void lmq_writer_abandon(struct lmq_writer *writer);
 
 /* ---- writer.c ---- */
 
-/* lmq_writer_drive() for batches that need no sync. It only writes, and does so beside a running
- * sync too. */
+/* Works like lmq_writer_drive() for batches that need no sync. It only writes, and does that even
+ * while a sync runs. */
 LMQ_MAY_UNLOCK void lmq_writer_hurry(struct lmq_partition_buffer *buffer);
 
 #endif

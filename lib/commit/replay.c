@@ -45,13 +45,13 @@ LMQ_UNLOCKED static int replay_run(struct lmq_journal *journal, struct lmq_buffe
     return rc;
 }
 
-/* Returns whether there is more. */
+/* Moves the replay past removed records. Returns whether there is more to replay. */
 LMQ_UNLOCKED static bool catch_up(struct lmq_journal *journal)
 {
     const struct lmq_log *log = journal->log;
     lmq_lock(lmq_log_runtime(log));
     const int64_t purged_end = lmq_files_cleanup(lmq_log_files(log))->purged_end;
-    /* Compaction may have removed a tombstone that was not yet read, so it starts again. */
+    /* Compaction may have removed a tombstone that was not yet read, so the replay starts again. */
     if (purged_end != journal->purged_end && journal->replayed < purged_end) {
         journal->listener->clear(journal->listener);
         journal->replayed = 0;

@@ -13,7 +13,7 @@ static struct lmq_append *first_copy_in(const struct lmq_list *list, const struc
     return NULL;
 }
 
-/* Returns 1 if it is one, 0 if not, and LIBMQ_EABORTED if its first copy does not count. */
+/* Returns 1 if the batch is a retry, 0 if not, and LIBMQ_EABORTED if its first copy was aborted. */
 LMQ_LOCKED static int settle_as_retry(struct lmq_append *retry)
 {
     const struct lmq_log *log = retry->buffer->log;

@@ -77,7 +77,7 @@ void lmq_writer_activate(struct lmq_writer *writer)
     lmq_list_push(&committer->active, &writer->turn);
 }
 
-/* No request of the log may be running. */
+/* Fails every unsettled batch of a halted log. None of the log's requests may be running. */
 LMQ_LOCKED static void fail_everything(struct lmq_writer *writer)
 {
     struct libmq_error failure;

@@ -1,4 +1,4 @@
-/* The holds of queues, and what the log costs under a cap, which depends on those. */
+/* The holds of queues, and the log's cost under a cap, which includes room for those queues. */
 #include "partition/private.h"
 
 void lmq_log_add_hold(struct lmq_log *log, struct lmq_hold *hold)
@@ -11,7 +11,8 @@ void lmq_log_note_holds(struct lmq_log *log)
     uint32_t queues = 0;
     int64_t unseen = 0;
     if (log->holds.first && log->files && lmq_files_count(log->files) > 0) {
-        /* No wait would bring a queue past an unfinished transaction. */
+        /* A queue can't scan past an unfinished transaction, so producers must not wait for
+         * that. */
         const int64_t stable = lmq_log_end(log, LIBMQ_READ_COMMITTED);
         const int64_t end = stable < lmq_log_high_watermark(log)
                                 ? stable

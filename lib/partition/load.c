@@ -38,8 +38,7 @@ LMQ_UNLOCKED static int read_producer_table(struct loading *loading, struct libm
     const int found = lmq_producer_table_read(loading->log, &loading->producers, &fault);
     if (found != 0 && found != LIBMQ_ECORRUPT)
         return lmq_error_copy(err, &fault);
-    /* A newer producer table may have forgotten transactions that this manifest's segments still
-     * hold. */
+    /* A table that is newer than the manifest may have forgotten transactions in its segments. */
     const int rc =
         loading->producers || found != 0 ? lmq_load_check_current(loading->load, err) : 0;
     if (rc != 0 || found == 0)
@@ -115,7 +114,7 @@ LMQ_UNLOCKED static int load_contents(struct loading *loading, int64_t synced_en
                                       struct libmq_error *err)
 {
     int rc = read_producer_table(loading, err);
-    /* A producer table is saved only when all that it has taken in is synced. */
+    /* The table is saved only when all its batches are synced. */
     if (loading->producers)
         synced_end = LMQ_MAX(synced_end, loading->producers->end);
     if (rc == 0 && (rc = lmq_load_segments(loading->load, synced_end, err)) == 0 &&

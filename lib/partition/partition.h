@@ -1,5 +1,5 @@
-/* One partition's log: where it starts and ends, what it knows of its producers, and who waits for
- * it. Its batches are in files, or for a memory topic, in blocks of memory.
+/* A log holds one partition's start, end, producer table and waiting readers. Its batches are in
+ * files, or for a memory topic, in blocks of memory.
  *
  * This module reads batches. The commit module writes them, and the cleaner removes them. */
 #ifndef LMQ_PARTITION_PARTITION_H
@@ -15,7 +15,7 @@ struct lmq_memory; /* the blocks of one memory topic, which its partitions share
 
 /* ---- Life cycle ---- */
 
-/* What these point to must outlast the log. */
+/* Everything that these fields point to must outlast the log. */
 struct lmq_log_options {
     const char *topic;
     struct lmq_identity identity;
@@ -42,7 +42,7 @@ LMQ_UNLOCKED int lmq_log_load(struct lmq_log *log, struct libmq_error *err);
 /* Brings a read-only log up to what its writer has stored. */
 LMQ_UNLOCKED int lmq_log_follow(struct lmq_log *log, struct libmq_error *err);
 
-/* Fails what is not yet acknowledged, waits for its I/O to end, and lets go of its files for good.
+/* Fails the log's unacknowledged batches, waits for its I/O to end, and closes its files for good.
  * `is_deleted` says that the files are about to be deleted. */
 LMQ_UNLOCKED void lmq_log_retire(struct lmq_log *log, bool is_deleted);
 
@@ -50,12 +50,12 @@ LMQ_UNLOCKED void lmq_log_retire(struct lmq_log *log, bool is_deleted);
  * LIBMQ_EUNKNOWN if it has lost writes. */
 LMQ_UNLOCKED int lmq_log_close(struct lmq_log *log, struct libmq_error *err);
 
-/* For a repair: rewrites the files around the segments that are damaged or out of date. */
+/* Rewrites the metadata files that a repair has found damaged or out of date. */
 LMQ_UNLOCKED int lmq_log_finish_repair(struct lmq_log *log, struct libmq_error *err);
 
 /* ---- What never changes ---- */
 
-/* TOPIC-PARTITION, which is its directory and its name in messages. */
+/* The name is TOPIC-PARTITION. It is also the name of the log's directory. */
 const char *lmq_log_name(const struct lmq_log *log);
 const char *lmq_log_topic(const struct lmq_log *log);
 int32_t lmq_log_partition(const struct lmq_log *log);
@@ -67,7 +67,7 @@ struct lmq_runtime *lmq_log_runtime(const struct lmq_log *log);
 struct lmq_io *lmq_log_io(const struct lmq_log *log);
 struct lmq_usage *lmq_log_usage(const struct lmq_log *log);
 
-/* The budget that its unwritten batches count against. */
+/* Returns the memory budget that the log's unwritten batches count against. */
 struct lmq_budget *lmq_log_budget(const struct lmq_log *log);
 
 /* Exactly one of these is not NULL. */
@@ -95,10 +95,11 @@ enum lmq_log_event {
 };
 
 struct lmq_log_listener {
-    /* Called with the lock. */
+    /* Called with the lock, which it must not release. */
     void (*notify)(struct lmq_log_listener *listener, enum lmq_log_event event);
-    /* Called with the lock, which it may release. It returns when it is done with the log. */
+    /* Called with the lock, which it may release. It must not use the log after it returns. */
     void (*retire)(struct lmq_log_listener *listener);
+    /* Called with or without the lock, so it must only free memory. */
     void (*free)(struct lmq_log_listener *listener);
 };
 
@@ -122,7 +123,7 @@ struct lmq_log_settings {
     int64_t grace_ms; /* for tombstones */
 };
 
-/* Records that are accepted from now on get these settings. The second changes only one, and tells
+/* Records that are accepted from now on get these settings. Setting only the segment size notifies
  * no listener. */
 LMQ_LOCKED void lmq_log_configure(struct lmq_log *log, struct lmq_log_settings settings);
 LMQ_LOCKED void lmq_log_set_segment_bytes(struct lmq_log *log, int64_t bytes);
@@ -130,7 +131,8 @@ const struct lmq_log_settings *lmq_log_settings(const struct lmq_log *log);
 
 /* ---- Problems ---- */
 
-/* Why a log takes no appends until the store is opened again. A later one overrides an earlier. */
+/* A problem stops a log's appends until the store is reopened. A problem that is later in this list
+ * overrides an earlier one. */
 enum lmq_problem {
     LMQ_PROBLEM_NONE,
     LMQ_PROBLEM_SYNC_FAILED,
@@ -150,13 +152,14 @@ LMQ_LOCKED void lmq_log_halt(struct lmq_log *log, enum lmq_problem problem, int 
 /* Halts a log that is being loaded, and reports that as a finding. */
 LMQ_UNLOCKED void lmq_log_report_problem(struct lmq_log *log, enum lmq_problem problem, int number);
 
-/* Halts it if the next open would not find its last segment. `fd` is that segment's, or -1. */
+/* Halts the log if the next open would not find its last segment. `fd` is that segment's, or -1. */
 LMQ_MAY_UNLOCK void lmq_log_check_in_place(struct lmq_log *log, int fd);
 
 /* Describes the problem, and returns the code for a call that it stops. */
 LMQ_LOCKED int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err);
 
-/* Whether records that it has written may not be stored. The second describes that. */
+/* Whether records that the log has written may not be stored. lmq_log_fail_unsynced() describes
+ * that. */
 LMQ_LOCKED bool lmq_log_has_lost_writes(const struct lmq_log *log);
 LMQ_LOCKED int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err);
 
@@ -165,7 +168,7 @@ LMQ_LOCKED int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_err
     "the journal is damaged, and may have lost queues or groups, so no record is removed; create " \
     "any that are missing again, and then repair the store"
 
-/* For the journal: notes that records before `end` can't be read. Reading does this itself. */
+/* Notes that records of the journal before `end` can't be read. lmq_log_read() does this itself. */
 LMQ_LOCKED void lmq_log_note_damage(struct lmq_log *log, int64_t end);
 LMQ_LOCKED bool lmq_log_is_damaged(const struct lmq_log *log);
 LMQ_LOCKED int64_t lmq_log_damaged_end(const struct lmq_log *log);
@@ -174,20 +177,21 @@ LMQ_LOCKED int64_t lmq_log_damaged_end(const struct lmq_log *log);
 
 LMQ_LOCKED int64_t lmq_log_start(const struct lmq_log *log);
 
-/* One past the last record that is acknowledged, and so readable; that is synced; and that is both.
- */
+/* The high watermark is the offset after the last acknowledged record. Readers stop there. The safe
+ * end is the lower of that and the synced end. */
 LMQ_LOCKED int64_t lmq_log_high_watermark(const struct lmq_log *log);
 int64_t lmq_log_synced_end(const struct lmq_log *log);
 LMQ_LOCKED int64_t lmq_log_safe_end(const struct lmq_log *log);
 
-/* How far a reader may go. For committed records that is the last stable offset. */
+/* Returns how far a reader may go. For committed records that is the last stable offset. */
 LMQ_LOCKED int64_t lmq_log_end(const struct lmq_log *log, enum libmq_isolation isolation);
 
-/* That, less the markers and aborted records that come last. It may be before the start. */
+/* Returns lmq_log_end() without trailing markers and aborted records. It may be before the
+ * start. */
 LMQ_LOCKED int64_t lmq_log_records_end(const struct lmq_log *log, enum libmq_isolation isolation);
 
-/* How many offsets there are from `offset`, or from the start if that is later, up to there; and up
- * to the high watermark. */
+/* These count offsets from `offset`, or from the start if that is later. The backlog ends at
+ * lmq_log_records_end(), and the other count at the high watermark. */
 LMQ_LOCKED int64_t lmq_log_backlog(const struct lmq_log *log, enum libmq_isolation isolation,
                                    int64_t offset);
 LMQ_LOCKED int64_t lmq_log_records_from(const struct lmq_log *log, int64_t offset);
@@ -201,12 +205,13 @@ LMQ_LOCKED int lmq_log_check_offset(const struct lmq_log *log, int64_t offset,
 LMQ_LOCKED int lmq_log_resolve(const struct lmq_log *log, enum libmq_isolation isolation,
                                int64_t *offset, struct libmq_error *err);
 
-/* How many records it holds, their size, and how many were ever removed for each enum lmq_cause. */
+/* These give the number and size of the records held, and the number ever removed for each enum
+ * lmq_cause. */
 LMQ_LOCKED int64_t lmq_log_records(const struct lmq_log *log);
 LMQ_LOCKED int64_t lmq_log_bytes(const struct lmq_log *log);
 LMQ_LOCKED const int64_t *lmq_log_removed(const struct lmq_log *log);
 
-/* How many segments have a file. */
+/* Counts the segments that have a file. */
 LMQ_LOCKED size_t lmq_log_segment_count(const struct lmq_log *log);
 
 /* ---- Counters, since the store was opened ---- */
@@ -232,11 +237,11 @@ LMQ_LOCKED void lmq_log_count_sync(struct lmq_log *log, int64_t duration_us);
 
 /* ---- Waiting readers ---- */
 
-/* A wish to hear, once, that the log has more to read or is gone. The caller embeds it, and sets
- * only `wake`. */
+/* A watch is woken once, when the log has more to read or is gone. The caller embeds it, and sets
+ * only `wake`. That is called with the lock, and must not release it. */
 struct lmq_watch {
     struct lmq_link link;
-    void (*wake)(struct lmq_watch *watch); /* called with the lock */
+    void (*wake)(struct lmq_watch *watch);
 };
 
 void lmq_log_watch(struct lmq_log *log, struct lmq_watch *watch);
@@ -244,14 +249,16 @@ LMQ_LOCKED void lmq_log_wake_watches(struct lmq_log *log);
 
 /* ---- Holds ---- */
 
-/* Keeps records from retention, compaction and trimming. Only dropping the oldest ignores it. A
- * queue embeds it, and sets all but `link`. */
+/* A hold keeps records from retention, compaction and trimming. Only dropping the oldest ignores
+ * it. A queue embeds it, and sets all but `link`. `pressed` is called with the lock, and must not
+ * release it. */
 struct lmq_hold {
     struct lmq_link link;
     int64_t offset;   /* the first that is kept */
     int64_t head;     /* the queue has yet to look at the records from here on */
     const char *name; /* of the queue */
-    void (*pressed)(struct lmq_hold *hold); /* says that it is in the cleaner's way */
+    void (*pressed)(
+        struct lmq_hold *hold); /* the hold is keeping the cleaner from removing records */
 };
 
 void lmq_log_add_hold(struct lmq_log *log, struct lmq_hold *hold);
@@ -259,10 +266,11 @@ void lmq_log_add_hold(struct lmq_log *log, struct lmq_hold *hold);
 /* Call this when a hold's `head` has moved, or a hold was taken off its list. */
 LMQ_LOCKED void lmq_log_note_holds(struct lmq_log *log);
 
-/* The hold with the least offset, or NULL. */
+/* Returns the hold with the lowest offset, or NULL. */
 const struct lmq_hold *lmq_log_first_hold(const struct lmq_log *log);
 
-/* The cleaner says how far it would go without holds. Each that is before that is pressed. */
+/* The cleaner says how far it would remove records if there were no holds. Each hold before that
+ * offset gets a call to `pressed`. */
 LMQ_LOCKED void lmq_log_press_holds(struct lmq_log *log, int64_t unwanted_end);
 LMQ_LOCKED int64_t lmq_log_unwanted_end(const struct lmq_log *log);
 
@@ -273,7 +281,7 @@ LMQ_MAY_UNLOCK int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_se
                                    int *fd, struct libmq_error *err);
 
 /* Takes note of a batch that was written whole, and returns where it ends. `state` is its
- * producer's, or NULL. `commits` is for a marker. */
+ * producer's, or NULL. `commits` matters only for a marker. */
 LMQ_LOCKED struct lmq_mark lmq_log_append(struct lmq_log *log, const struct lmq_builder *batch,
                                           struct lmq_producer_state *state, bool commits,
                                           int64_t clock_ms);
@@ -285,25 +293,26 @@ LMQ_LOCKED void lmq_log_note_synced(struct lmq_log *log, const struct lmq_summar
 
 /* ---- Producers and transactions ----
  *
- * A log's producer table has a producer for each producer that numbers its batches. A log whose
- * batches have no producer id has no producer table. Other modules may read these two structs, and
- * change them only through the calls here.
+ * A log's producer table has a producer state for each producer that numbers its batches. A log
+ * whose batches have no producer id has no table. Other modules may read both structs, but change
+ * them only through these calls.
  *
- * The producer table takes in a batch when that is written. A marker is written only once its
- * outcome is final, so readers need not wait for its sync. */
+ * A batch enters the table when it is written. A marker is written only once its outcome is final,
+ * so readers need not wait for its sync. */
 
-/* Of producers with no name, a partition remembers at least this many of the latest. */
+/* A partition remembers at least this many of its latest unnamed producers. */
 #define LMQ_KEPT_PRODUCERS 1024
 
 /* These give NULL if there is none. */
 const struct lmq_producer_table *lmq_log_producer_table(const struct lmq_log *log);
 struct lmq_producer_state *lmq_log_find_producer(const struct lmq_log *log, int64_t id);
 
-/* The producers that have an open transaction, from the oldest. Pass NULL for the first. */
+/* Iterates over the producers that have an open transaction, oldest first. Pass NULL to start. */
 struct lmq_producer_state *lmq_log_next_open(const struct lmq_log *log,
                                              const struct lmq_producer_state *state);
 
-/* Finds or makes a producer, which then stays until it is unpinned. NULL if there is no memory. */
+/* Finds or adds a producer's state, which stays until it is unpinned. Returns NULL if there is no
+ * memory. */
 LMQ_LOCKED struct lmq_producer_state *lmq_log_pin_producer(struct lmq_log *log, int64_t id);
 LMQ_LOCKED void lmq_producer_state_pin(struct lmq_producer_state *state);
 LMQ_LOCKED void lmq_producer_state_unpin(struct lmq_producer_state *state);
@@ -311,13 +320,13 @@ LMQ_LOCKED void lmq_producer_state_unpin(struct lmq_producer_state *state);
 /* Says whether a transaction has yet to write its marker here. */
 LMQ_LOCKED void lmq_producer_state_set_enlisted(struct lmq_producer_state *state, bool is_enlisted);
 
-/* A batch that is queued counts as stored. If it fails so do all behind it, and the count falls
- * back. The second is called when it is written, or has failed. */
+/* A queued batch advances the expected sequence. If it fails, so do all batches behind it, and the
+ * sequence falls back. A batch is unqueued when it is written or has failed. */
 LMQ_LOCKED void lmq_producer_state_note_queued(struct lmq_producer_state *state,
                                                const struct lmq_builder *batch);
 LMQ_LOCKED void lmq_producer_state_note_unqueued(struct lmq_producer_state *state);
 
-/* The epoch of its latest batch; and the sequence that its next batch in `epoch` must have. */
+/* Returns the epoch of the producer's latest batch, whether queued or written. */
 int16_t lmq_producer_state_epoch(const struct lmq_producer_state *state);
 int32_t lmq_producer_state_next_sequence(const struct lmq_producer_state *state, int16_t epoch);
 
@@ -327,37 +336,39 @@ bool lmq_producer_state_reserve(struct lmq_producer_state *state);
 /* Ends the producer's open transaction, if any, without a marker. */
 void lmq_log_conclude(struct lmq_log *log, struct lmq_producer_state *state, bool commits);
 
-/* Forgets the producers that are `unwanted`, unless a reader or a batch still needs them. */
+/* Forgets the producers that are `unwanted`, unless a reader or a batch still needs them.
+ * `unwanted` is called with the lock, and must not release it. */
 typedef bool lmq_producer_state_test(const void *context, const struct lmq_producer_state *state);
 void lmq_log_purge_producers(struct lmq_log *log, lmq_producer_state_test *unwanted,
                              const void *context);
 
-/* The aborted transaction that this batch belongs to, or NULL. */
+/* Returns the aborted transaction that this batch belongs to, or NULL. */
 const struct lmq_range *lmq_log_aborted(const struct lmq_log *log, const struct lmq_batch *batch);
 
-/* The first offset of the oldest unfinished transaction, or INT64_MAX. Records may be removed or
- * rewritten only before it. */
+/* Returns the first offset of the oldest unfinished transaction, or INT64_MAX. Records may be
+ * removed or rewritten only before it. */
 LMQ_LOCKED int64_t lmq_log_removable_end(const struct lmq_log *log);
 
-/* For a backup, and for loading: brings another producer table up to date from a log's segments. */
+/* A load or a backup uses this to bring a producer table up to date from a log's segments. */
 struct lmq_catch_up {
     struct lmq_log *log;
     struct lmq_producer_table **producers;
-    /* If `has_horizon`: stop before a decision that the journal had yet to hold at this length. */
+    /* With `has_horizon`, it stops at the first marker whose outcome is at `horizon` or later in
+     * the journal. */
     bool has_horizon;
     int64_t horizon;
     bool has_stopped;
     struct lmq_mark stop;
 };
 
-/* Takes in a segment's batches from `from` to the end of `summary`, unless it has them already.
+/* Adds a segment's batches from `from` to the end of `summary`, unless the table has them already.
  * `next_base` is past that end if records are missing. */
 LMQ_UNLOCKED int lmq_producer_table_catch_up(struct lmq_catch_up *catch_up,
                                              struct lmq_segment *segment, struct lmq_mark from,
                                              const struct lmq_summary *summary, int64_t next_base,
                                              struct libmq_error *err);
 
-/* Forgets the open transactions of such a producer table. */
+/* Forgets the open transactions of a table that is being caught up. */
 void lmq_producer_table_forget_open(struct lmq_producer_table *producers);
 
 /* ---- Reading from files ----
@@ -365,14 +376,15 @@ void lmq_producer_table_forget_open(struct lmq_producer_table *producers);
  * These see only what is acknowledged. Damage gives LIBMQ_ECORRUPT, with the offsets that it costs.
  */
 
-/* Where a reader's last run ended, which spares the next one a search. It starts zeroed. */
+/* A place remembers where a reader's last run ended, so that the next needs no search. It starts
+ * zeroed. */
 struct lmq_place {
     int64_t segment_base;
     int64_t generation;
     struct lmq_mark mark;
 };
 
-/* Whole, verified batches inside a window. */
+/* A run is a stretch of whole, verified batches inside a reader's buffer. */
 struct lmq_run {
     const uint8_t *data;
     size_t size;
@@ -388,7 +400,7 @@ LMQ_UNLOCKED int lmq_log_read(struct lmq_log *log, enum libmq_isolation isolatio
 LMQ_MAY_UNLOCK int lmq_log_find_position(struct lmq_log *log, int64_t position, int64_t *offset,
                                          struct libmq_error *err);
 
-/* Whole batches in a file that stays open until lmq_span_release(). */
+/* A span is a stretch of whole batches in a file, which stays open until lmq_span_release(). */
 struct lmq_span {
     struct lmq_segment *segment;
     int fd;
@@ -411,7 +423,8 @@ void lmq_span_release(const struct lmq_span *span);
 
 /* ---- Reading from files or memory ---- */
 
-/* lmq_decoder_next() on a run of this log. It lets go of the lock for work that takes long. */
+/* Calls lmq_decoder_next() on a run of this log. Decompression and filtering run without the
+ * lock. */
 LMQ_MAY_UNLOCK enum lmq_decoded lmq_log_decode(const struct lmq_log *log,
                                                struct lmq_decoder *decoder,
                                                struct libmq_message *message);
@@ -421,8 +434,8 @@ LMQ_MAY_UNLOCK enum lmq_decoded lmq_log_decode(const struct lmq_log *log,
 LMQ_MAY_UNLOCK int lmq_log_find_time(struct lmq_log *log, enum libmq_isolation isolation,
                                      int64_t timestamp, int64_t *offset, struct libmq_error *err);
 
-/* How far a reader at `offset` is behind: in bytes from the start of its batch, and by the
- * timestamp of its next record, which is negative if there is none. */
+/* Measures how far a reader at `offset` is behind. `bytes` counts from the start of its batch.
+ * `timestamp` is that of its next record, and is negative if there is none. */
 LMQ_MAY_UNLOCK int lmq_log_lag(struct lmq_log *log, int64_t offset, int64_t *bytes,
                                int64_t *timestamp, struct libmq_error *err);
 
@@ -431,7 +444,7 @@ LMQ_MAY_UNLOCK int lmq_log_lag(struct lmq_log *log, int64_t offset, int64_t *byt
  * Their batches stay in the buffers that they were encoded into, and every reader decodes them in
  * place. */
 
-/* Returns NULL if there is no memory. The second accepts NULL. */
+/* Returns NULL if there is no memory. Freeing NULL does nothing. */
 struct lmq_memory *lmq_memory_new(struct lmq_disk *disk);
 void lmq_memory_free(struct lmq_memory *memory);
 
@@ -439,29 +452,30 @@ LMQ_LOCKED void lmq_memory_configure(struct lmq_memory *memory, uint64_t limit,
                                      enum libmq_when_full when_full);
 struct lmq_budget *lmq_memory_budget(const struct lmq_memory *memory);
 
-/* How much of its budget is taken by batches that are still open. */
+/* Returns how much of the topic's budget is taken by batches that are still open. */
 LMQ_LOCKED uint64_t lmq_memory_open_bytes(const struct lmq_memory *memory);
 
 /* Drops the topic's oldest batches until `size` bytes fit, or there are none. */
 LMQ_LOCKED void lmq_memory_make_room(struct lmq_memory *memory, size_t size);
 
-/* As lmq_log_append(), and it is readable at once. It may take the batch's buffer over, and then
- * sets `batch->data` to NULL. */
+/* Appends a batch, which is readable at once. If the log takes over the batch's buffer, it sets
+ * `batch->data` to NULL. */
 LMQ_LOCKED int lmq_memory_append(struct lmq_log *log, struct lmq_builder *batch,
                                  struct lmq_producer_state *state, struct libmq_error *err);
 
-/* Lets go of what is before `offset`, which every subscriber has passed. The second gives the
- * highest such offset. */
+/* Frees the records before `offset`, which every subscriber has passed. lmq_memory_released()
+ * returns the highest such offset. */
 LMQ_LOCKED void lmq_memory_release(struct lmq_log *log, int64_t offset);
 LMQ_LOCKED int64_t lmq_memory_released(const struct lmq_log *log);
 
-/* Lets go of it although they have not. */
+/* Frees the records before `offset`, even if a subscriber has not read them. */
 LMQ_LOCKED void lmq_memory_trim(struct lmq_log *log, int64_t offset);
 
 /* What each block takes of the budget, beside its bytes. */
 #define LMQ_BLOCK_OVERHEAD 96
 
-/* One batch. A reference keeps its bytes, but not its place in the log or in the budget. */
+/* A block holds one batch. A reference keeps its bytes, but not its place in the log or the
+ * budget. */
 struct lmq_block {
     const uint8_t *data;
     uint32_t size;
@@ -470,8 +484,8 @@ struct lmq_block {
     int64_t max_timestamp;
 };
 
-/* A reference to the batch that holds `offset`, which is from the start to before the end. The
- * second accepts NULL. */
+/* Returns a reference to the block that holds `offset`, which must be in the log. Dropping NULL
+ * does nothing. */
 LMQ_LOCKED struct lmq_block *lmq_memory_read(struct lmq_log *log, int64_t offset);
 LMQ_LOCKED void lmq_block_drop(struct lmq_block *block);
 

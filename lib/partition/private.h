@@ -1,11 +1,11 @@
-/*   log.c           what a log is, and its listeners    view.c     one reader's hold on a segment
- *   problem.c       why it has halted                   read.c     reading runs of batches
- *   offsets.c       where it starts and ends            span.c     finding a slice's bytes
- *   holds.c         holds, and what the log costs       search.c   by time, position and lag
- *   producer_table.c        producers and transactions          memory.c   blocks in place of files
- *   producer_file.c   saving those, and catching up       tail.c     appends and checkpoints
- *   load.c          loading and following               life.c     making and retiring one
- *   producer_state.c        batches on their way in
+/* log.c             settings and listeners     view.c    a reader's pinned segment
+ * problem.c         why a log has halted       read.c    reading runs of batches
+ * offsets.c         where it starts and ends   span.c    finding a slice's bytes
+ * holds.c           holds, and its cost        search.c  by time, position and lag
+ * producer_table.c  producers, transactions    memory.c  blocks in place of files
+ * producer_state.c  queued sequence numbers    tail.c    appends and checkpoints
+ * producer_file.c   saving the table           life.c    making and retiring a log
+ * load.c            loading and following
  */
 #ifndef LMQ_PARTITION_PRIVATE_H
 #define LMQ_PARTITION_PRIVATE_H
@@ -55,8 +55,9 @@ struct lmq_log {
     struct lmq_blocks blocks LMQ_GUARDED;
     struct lmq_task checkpoint;
 
-    /* NULL until a batch has a producer id. It changes under the runtime lock. In a read-only store
-     * it changes under the files' lock too, so there either is enough to read it. */
+    /* The table is NULL until a batch has a producer id. It changes under the runtime lock. In a
+     * read-only store it changes under the files' lock too, so there either is enough to read
+     * it. */
     struct lmq_producer_table *producers;
 };
 
@@ -71,7 +72,7 @@ LMQ_LOCKED void lmq_log_count_cost(struct lmq_log *log);
 
 /* ---- producer_table.c ---- */
 
-/* A batch, as far as the producer table cares. */
+/* What the producer table needs to know about a batch. */
 struct lmq_batch_facts {
     struct lmq_stamp stamp;
     struct lmq_range range;
@@ -79,16 +80,15 @@ struct lmq_batch_facts {
     bool commits; /* if it is a marker */
 };
 
-/* Makes the producer, and the producer table, if need be. NULL if there is no memory. Other
- * producers may go.
- */
+/* Finds or adds the producer, and makes the table if there is none. Adding one may evict idle
+ * producers. Returns NULL if there is no memory. */
 struct lmq_producer_state *lmq_producer_state_get(struct lmq_producer_table **place, int64_t id);
 
 void lmq_producer_table_add(struct lmq_producer_table *producers, struct lmq_producer_state *state,
                             const struct lmq_batch_facts *facts);
 
-/* Notes offsets that could not be read, where any transactional batch then counts as aborted. False
- * if there is no memory. */
+/* Notes offsets that could not be read. Any transactional batch there counts as aborted. Returns
+ * false if there is no memory. */
 bool lmq_producer_table_add_unreadable(struct lmq_producer_table **producers,
                                        struct lmq_range range);
 
@@ -104,8 +104,9 @@ void lmq_producer_table_prune(struct lmq_log *log);
 int lmq_producer_table_read(const struct lmq_log *log, struct lmq_producer_table **producers,
                             struct libmq_error *err);
 
-/* With the files' lock: saves it if it has changed, and all that it has taken in is synced. Unless
- * `now`, it also waits until that shortens a recovery by enough. It does not sync the directory. */
+/* Saves the table if it has changed and all its batches are synced. Unless `now` is set, it saves
+ * only after enough batches to shorten a recovery. The caller has the files' lock, and syncs the
+ * directory. */
 LMQ_UNLOCKED int lmq_producer_table_save(struct lmq_log *log, bool now, struct libmq_error *err);
 
 /* ---- tail.c ---- */

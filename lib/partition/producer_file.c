@@ -1,6 +1,5 @@
-/* The producer table's file is a snapshot. Whatever came after it is taken in again from the
- * segments. It is saved before each roll, since it alone remembers the producers whose batches are
- * removed. */
+/* The producer table's file is a snapshot. A load adds the later batches from the segments. The
+ * table is saved before each roll, since only it remembers producers whose batches are removed. */
 #include "format/marker.h"
 #include "partition/private.h"
 
@@ -67,8 +66,9 @@ int lmq_producer_table_save(struct lmq_log *log, bool now, struct libmq_error *e
     return rc;
 }
 
-/* Lost offsets may have held the marker of any transaction that is open. If that was an abort, the
- * producer's next commit would bring its records out, so they all count as aborted. */
+/* Lost offsets may have held the marker of any open transaction. If that marker was an abort, the
+ * producer's next commit would expose the aborted records. So every open transaction counts as
+ * aborted. */
 LMQ_UNLOCKED static int pass_hole(const struct lmq_catch_up *catch_up, struct lmq_range hole)
 {
     const struct lmq_log *log = catch_up->log;
@@ -97,7 +97,7 @@ LMQ_UNLOCKED static int pass_hole(const struct lmq_catch_up *catch_up, struct lm
     return 1;
 }
 
-/* A repair or a restored file may bring back batches that were never taken in. */
+/* A repair or a restored file may bring back batches that the table has never seen. */
 LMQ_UNLOCKED static int note_unreadable(const struct lmq_catch_up *catch_up, struct lmq_range hole)
 {
     hole.first = LMQ_MAX(hole.first, *catch_up->producers ? (*catch_up->producers)->end : 0);

@@ -1,4 +1,4 @@
-/* A producer's batches on their way into one log. It numbers its records from 0 in each epoch. */
+/* Tracks a producer's queued batches in one log. Sequences start from 0 in each epoch. */
 #include "partition/private.h"
 
 struct lmq_producer_state *lmq_log_pin_producer(struct lmq_log *log, int64_t id)

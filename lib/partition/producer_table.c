@@ -6,7 +6,7 @@
 /* The id of a producer whose aborted ranges hold for every producer. */
 #define ANYBODY INT64_MAX
 
-/* Where the producer is, or would go. */
+/* Returns the index at which the producer is, or would be inserted. */
 static size_t rank_of(const struct lmq_producer_table *producers, int64_t id)
 {
     size_t low = 0;

@@ -8,7 +8,7 @@ static void shrink(struct lmq_buffer *window)
         lmq_buffer_free(window);
 }
 
-/* False if another view is needed. */
+/* Returns false if the caller must open a new view. */
 LMQ_UNLOCKED static bool hide_aborted(const struct lmq_view *view, const struct lmq_run *run)
 {
     uint8_t *window = view->scan.window->data;

@@ -88,7 +88,7 @@ int lmq_log_find_time(struct lmq_log *log, enum libmq_isolation isolation, int64
             rc = search_segment(log, isolation, timestamp, offset, &found, &failure);
             lmq_lock(log->runtime);
         }
-        /* Retention has overtaken it. */
+        /* Retention has removed the offset meanwhile, so the search goes on from the new start. */
         if (rc == LIBMQ_ERANGE && *offset < failure.first_offset)
             rc = 0;
     }

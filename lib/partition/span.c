@@ -4,7 +4,7 @@
 
 /* Hopping further than this means a hole in the index, which a full walk will fill. */
 #define MAX_HOP_BYTES (2 * LMQ_INDEX_INTERVAL)
-/* So that one call does not read through the whole of a large aborted transaction. */
+/* This limit keeps one call from reading through the whole of a large aborted transaction. */
 #define MAX_LEFT_OUT_BYTES (8 * LMQ_MIB)
 
 static int hop_to_start(struct lmq_view *view, int64_t offset, struct lmq_mark *from)
@@ -84,7 +84,7 @@ LMQ_UNLOCKED static int find_plain(struct lmq_view *view, int64_t offset,
     return rc;
 }
 
-/* Whether each batch must be looked at. */
+/* Whether the span may hold batches that must be left out, so that each must be checked. */
 static bool needs_filtering(const struct lmq_view *view, const struct libmq_slice_options *options)
 {
     if (options->isolation == LIBMQ_READ_COMMITTED &&

@@ -18,7 +18,8 @@ LMQ_UNLOCKED static int prepare_files(struct lmq_log *log, bool roll, struct lib
 int lmq_log_prepare(struct lmq_log *log, bool roll, struct lmq_segment **segment, int *fd,
                     struct libmq_error *err)
 {
-    /* As a rule there is nothing to prepare, and then it must not wait for a checkpoint's sync. */
+    /* Usually there is nothing to prepare. The files' lock is then avoided, since a checkpoint
+     * holds it while it syncs. */
     const bool is_ready = !roll && lmq_files_are_ready(log->files);
     if (!is_ready) {
         lmq_unlock(log->runtime);

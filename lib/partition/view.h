@@ -1,4 +1,5 @@
-/* One reader's hold on one segment, as far as that was readable at one moment. */
+/* A view pins one segment for one reader. It shows the segment as far as it was readable when the
+ * view was opened. */
 #ifndef LMQ_PARTITION_VIEW_H
 #define LMQ_PARTITION_VIEW_H
 
@@ -20,16 +21,16 @@ LMQ_UNLOCKED int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64
                                struct lmq_buffer *window, struct libmq_error *err);
 void lmq_view_close(const struct lmq_view *view);
 
-/* Whether a read ended in `rc` only because the segment was deleted and then emptied meanwhile.
- * Another view will do better. */
+/* Whether a read failed with `rc` only because the segment was deleted and emptied meanwhile. The
+ * caller should then open a new view. */
 LMQ_UNLOCKED bool lmq_view_was_emptied(const struct lmq_view *view, int rc);
 
-/* Unless this holds, the producer table may have forgotten the segment's aborted batches,
- * and another view is needed. */
+/* Whether the segment is still in the log. If it is not, the producer table may have forgotten its
+ * aborted batches, so the caller must open a new view. */
 bool lmq_view_is_current(const struct lmq_view *view);
 
-/* Looks the batch that the scan has just passed up among the aborted. Returns 1 with the first
- * offset of its transaction, or 0, or LIBMQ_EAGAIN for another view. */
+/* Checks whether the batch that the scan has just passed was aborted. Returns 1 with its
+ * transaction's first offset, or 0. LIBMQ_EAGAIN asks for a new view. */
 LMQ_UNLOCKED int lmq_view_find_aborted(const struct lmq_view *view, int64_t *first_offset);
 
 /* No batch that starts here or later may be shown. */
@@ -38,7 +39,7 @@ static inline int64_t lmq_view_limit(const struct lmq_view *view, enum libmq_iso
     return isolation == LIBMQ_READ_COMMITTED ? view->stable_offset : INT64_MAX;
 }
 
-/* The last known boundary with a key of at most `value`. */
+/* Returns the last known batch boundary whose key is at most `value`. */
 struct lmq_mark lmq_view_floor(const struct lmq_view *view, enum lmq_index_key key, int64_t value);
 
 /* Scans on from a mark of the index until it has passed the first batch that holds `offset` or a

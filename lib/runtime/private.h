@@ -1,6 +1,6 @@
-/*   lock.c     the lock and its waiters        clock.c     the store's clock
- *   tasks.c    tasks, and waiting              notices.c   the log function and findings
- *   runtime.c  life cycle and the I/O thread
+/* lock.c     the lock and its waiters        clock.c    the store's clock
+ * tasks.c    running tasks, and waiting      notices.c  the log function and findings
+ * runtime.c  life cycle and the I/O thread
  */
 #ifndef LMQ_RUNTIME_PRIVATE_H
 #define LMQ_RUNTIME_PRIVATE_H
@@ -37,7 +37,7 @@ struct lmq_runtime {
     pthread_t threads[LMQ_MAX_BACKGROUND_THREADS];
     uint32_t thread_count LMQ_GUARDED;
     uint32_t busy_threads LMQ_GUARDED;
-    bool lacks_thread LMQ_GUARDED; /* the last could not be started, so waiters run the tasks */
+    bool lacks_thread LMQ_GUARDED; /* a thread failed to start, so waiters run the tasks */
 
     struct lmq_list notices LMQ_GUARDED; /* they are delivered without the lock */
     size_t notice_count LMQ_GUARDED;
@@ -48,7 +48,7 @@ struct lmq_runtime {
 
 /* ---- lock.c ---- */
 
-/* For a thread that is about to release the lock in a wait, and so without lmq_unlock(). */
+/* A condition wait releases the lock without lmq_unlock(), so a thread calls this before one. */
 LMQ_LOCKED void lmq_wake_finished_waiters(struct lmq_runtime *runtime);
 
 /* ---- tasks.c ---- */
@@ -56,7 +56,7 @@ LMQ_LOCKED void lmq_wake_finished_waiters(struct lmq_runtime *runtime);
 /* One turn of the I/O thread: it runs the tasks that are due, and waits for I/O. */
 LMQ_MAY_UNLOCK void lmq_io_thread_step(struct lmq_runtime *runtime);
 
-/* Has every thread see `stopping`. */
+/* Wakes the I/O thread and the background threads, so that they see `stopping`. */
 LMQ_LOCKED void lmq_threads_wake(struct lmq_runtime *runtime);
 
 /* ---- notices.c ---- */

@@ -1,12 +1,12 @@
-/* What all parts of a store share: one lock, the threads, the clock, and the host's log function.
+/* The runtime is what all parts of a store share: one lock, the threads, the clock, and the host's
+ * log function.
  *
- * The I/O thread owns the I/O queue and runs short tasks. Background threads start as they are
- * needed, and run tasks that wait for the disk, so that those delay no append. If none can be
- * started, whoever waits runs those tasks. A stepped runtime has no threads: whoever waits runs
- * their steps instead, so that a test replays exactly.
+ * The I/O thread owns the I/O queue and runs short tasks. Tasks that wait for the disk run on
+ * background threads, so that they delay no append. Those threads start on demand. If none can be
+ * started, a waiting thread runs their tasks. A stepped runtime has no threads at all. A waiting
+ * caller does their work, so that a test replays exactly.
  *
- * The lock is never held across a call that waits for the disk. lib/README.md gives the order in
- * which it and the other locks are taken. */
+ * The lock is never held while waiting for the disk. lib/README.md gives the order of the locks. */
 #ifndef LMQ_RUNTIME_RUNTIME_H
 #define LMQ_RUNTIME_RUNTIME_H
 
@@ -32,7 +32,7 @@ struct lmq_runtime_options {
     void *log_context;
 };
 
-/* Returns NULL if there is no memory. No thread runs until the start. */
+/* Returns NULL if there is no memory. No thread runs until lmq_runtime_start(). */
 struct lmq_runtime *lmq_runtime_new(const struct lmq_runtime_options *options);
 LMQ_UNLOCKED int lmq_runtime_start(struct lmq_runtime *runtime, struct libmq_error *err);
 
@@ -49,7 +49,8 @@ bool lmq_runtime_is_read_only(const struct lmq_runtime *runtime);
 bool lmq_runtime_is_diskless(const struct lmq_runtime *runtime);
 bool lmq_runtime_is_stepped(const struct lmq_runtime *runtime);
 
-/* The back end in use, and why. The text lasts as long as the runtime. `reason` may be NULL. */
+/* Returns the back end in use. `*reason` says why it was chosen, and lasts as long as the runtime.
+ * `reason` may be NULL. */
 enum libmq_backend lmq_runtime_backend(const struct lmq_runtime *runtime, const char **reason);
 
 /* ---- The lock, and waiting ---- */
@@ -61,33 +62,33 @@ LMQ_RELEASES void lmq_unlock(struct lmq_runtime *runtime);
  * write before it spends time on waking threads. */
 LMQ_RELEASES void lmq_unlock_without_waking(struct lmq_runtime *runtime);
 
-/* The monotonic clock. */
+/* Reads the monotonic clock. */
 int64_t lmq_now_ns(const struct lmq_runtime *runtime);
 
-/* The time on that clock `timeout_ms` from now, or LMQ_NEVER for LIBMQ_FOREVER. */
+/* Returns the monotonic time `timeout_ms` from now, or LMQ_NEVER for LIBMQ_FOREVER. */
 int64_t lmq_deadline(const struct lmq_runtime *runtime, int64_t timeout_ms);
 
 /* Sleeps on `cond`, and may wake for no reason. Past the deadline it returns false at once. */
 LMQ_MAY_UNLOCK bool lmq_wait(struct lmq_runtime *runtime, pthread_cond_t *cond, int64_t deadline);
 
-/* The same, but pthread_cancel() can end the thread here. `cancelled` is then called with the lock,
- * and must finish the public call and release the lock. */
+/* Works like lmq_wait(), but pthread_cancel() can end the thread here. `cancelled` is then called
+ * with the lock. It must finish the public call and release the lock. */
 typedef void lmq_cancelled_fn(void *context);
 LMQ_MAY_UNLOCK bool lmq_wait_cancellable(struct lmq_runtime *runtime, pthread_cond_t *cond,
                                          int64_t deadline, lmq_cancelled_fn *cancelled,
                                          void *context);
 
-/* One condition variable for all the rare waits, such as for a roll or for a background task to
- * end. Whoever finishes such work signals progress, and each thread checks its own condition. */
+/* All rare waits, such as for a roll or for a background task, share one condition variable. A
+ * thread that finishes such work signals progress. Each waiter then checks its own condition. */
 LMQ_MAY_UNLOCK bool lmq_wait_for_progress(struct lmq_runtime *runtime, int64_t deadline);
 LMQ_LOCKED void lmq_signal_progress(struct lmq_runtime *runtime);
 
-/* How many threads are asleep in those calls. Tests wait for this. */
+/* Counts the threads that are asleep in the calls above, so that a test can wait for them. */
 LMQ_LOCKED size_t lmq_runtime_sleepers(const struct lmq_runtime *runtime);
 
-/* A wait with no time limit that many threads share, as for one sync. Waiters with the same `turn`
- * are woken by one system call, once the lock is free. With a condition variable each, they would
- * all wake only to queue for the lock. The caller embeds this struct, zeroed. */
+/* A waiter is a wait with no time limit, such as for a sync. One system call wakes all waiters with
+ * the same `turn`, after the lock is released. With condition variables they would all wake only to
+ * queue for the lock. The caller embeds this struct, zeroed. */
 struct lmq_waiter {
     _Atomic uint32_t bit; /* of the futex; 0 while nobody waits */
 };
@@ -98,7 +99,7 @@ LMQ_LOCKED void lmq_waiter_finish(struct lmq_runtime *runtime, struct lmq_waiter
 
 /* ---- Tasks ---- */
 
-/* Work for one of the threads. The caller embeds this struct, zeroed, and sets only `run`. */
+/* A task is work for one of the threads. The caller embeds it, zeroed, and sets only `run`. */
 struct lmq_task {
     /* Called with the lock, which it may release for a while. */
     void (*run)(struct lmq_task *task);
@@ -107,16 +108,16 @@ struct lmq_task {
     uint32_t runs; /* in progress on background threads */
 };
 
-/* These have the I/O thread run the task, which must not wait for the disk. Like the calls for
- * background tasks, they leave a task that is already posted as it is. */
+/* These give the task to the I/O thread, so it must not wait for the disk. No call that posts a
+ * task changes one that is already posted. */
 LMQ_LOCKED void lmq_task_post(struct lmq_runtime *runtime, struct lmq_task *task);
 LMQ_LOCKED void lmq_task_post_later(struct lmq_runtime *runtime, struct lmq_task *task,
                                     int64_t delay_ms);
 
-/* These have a background thread run it. The second is for a task that is due now. It returns
- * false, with nothing posted, if no thread can be started. */
+/* Gives the task to a background thread. */
 LMQ_LOCKED void lmq_task_post_background(struct lmq_runtime *runtime, struct lmq_task *task,
                                          int64_t delay_ms);
+/* Does the same with no delay. If no thread can be started, it posts nothing and returns false. */
 LMQ_LOCKED bool lmq_task_try_background(struct lmq_runtime *runtime, struct lmq_task *task);
 
 static inline bool lmq_task_is_posted(const struct lmq_task *task)
@@ -124,12 +125,13 @@ static inline bool lmq_task_is_posted(const struct lmq_task *task)
     return task->link.list;
 }
 
-/* Takes a posted task back. The second also waits until it is not running. */
+/* Takes a posted task back. The task may still be running. */
 static inline void lmq_task_withdraw(struct lmq_task *task)
 {
     lmq_list_remove(&task->link);
 }
 
+/* Withdraws the task, and waits until it is not running. */
 LMQ_MAY_UNLOCK void lmq_task_cancel(struct lmq_runtime *runtime, struct lmq_task *task);
 
 /* Whether a background task is the next, and a thread is free to run it. */
@@ -139,7 +141,8 @@ LMQ_LOCKED bool lmq_task_is_about_to_run(const struct lmq_runtime *runtime,
 /* Makes every posted background task due now. */
 LMQ_LOCKED void lmq_runtime_hurry_background(struct lmq_runtime *runtime);
 
-/* Starts a write or a sync. Only the I/O thread may call this, and it runs `done` with the lock. */
+/* Starts a write or a sync. Only the I/O thread may call this. That thread later calls the
+ * request's `done` with the lock, which `done` must not release. */
 void lmq_runtime_submit(struct lmq_runtime *runtime, struct lmq_request *request);
 
 /* Gives the threads of a stepped runtime one turn. It waits until `deadline` at most. */
@@ -160,8 +163,9 @@ LMQ_MAY_UNLOCK void lmq_runtime_step(struct lmq_runtime *runtime, int64_t deadli
 int64_t lmq_clock_now(const struct lmq_runtime *runtime);
 struct lmq_reading lmq_clock_read(const struct lmq_runtime *runtime);
 
-/* Goes on from the last reading, which is zero if there is none. It does not count a downtime that
- * is not plausible. The caller decides on that once the clock has observed every stored time. */
+/* Starts the clock from the last stored reading, which is zero if there is none. An implausible
+ * downtime is not counted here. The caller decides on it after the clock has observed every stored
+ * time. */
 void lmq_clock_start(struct lmq_runtime *runtime, struct lmq_reading last);
 int64_t lmq_clock_uncounted_ms(const struct lmq_runtime *runtime);
 void lmq_clock_advance(struct lmq_runtime *runtime, int64_t ms);
@@ -182,11 +186,11 @@ LMQ_LOCKED void lmq_notice(struct lmq_runtime *runtime, enum libmq_log_level lev
 /* Calls the log function for each notice that is waiting. */
 LMQ_MAY_UNLOCK void lmq_notices_deliver(struct lmq_runtime *runtime);
 
-/* Ends the open: it delivers or drops the notices so far. From then on the I/O thread delivers
- * them, and no more findings are kept. */
+/* Delivers or drops the notices of the open. The I/O thread delivers later notices. Later findings
+ * are not kept. */
 LMQ_MAY_UNLOCK void lmq_runtime_end_opening(struct lmq_runtime *runtime, bool drops_notices);
 
-/* A finding with no offsets. */
+/* Makes a finding that has no offsets. */
 struct libmq_finding lmq_finding(enum libmq_finding_kind kind, const char *topic,
                                  int32_t partition);
 
@@ -195,7 +199,7 @@ LMQ_PRINTF(3, 4)
 LMQ_UNLOCKED void lmq_report(struct lmq_runtime *runtime, struct libmq_finding finding,
                              const char *format, ...);
 
-/* The findings so far. They change only while the store opens. */
+/* Findings are added only while the store opens, so reading them needs no lock. */
 const struct lmq_chain *lmq_runtime_findings(const struct lmq_runtime *runtime);
 
 /* Adds a copy of a finding to a list. */

@@ -5,7 +5,7 @@
  * as they are. */
 #include "segment/private.h"
 
-/* A read lets go within this time. Whatever holds on for longer is a slice. */
+/* A read releases its segment within this time, so only a slice holds one for longer. */
 #define READ_MS 100
 #define POLL_MS 20
 
@@ -42,7 +42,7 @@ static void empty_file(struct lmq_io *io, struct lmq_segment *segment)
     const int fd = lmq_segment_pin_if_open(segment);
     if (fd < 0)
         return;
-    /* If someone has linked the file elsewhere, it is theirs now. */
+    /* A file that has another hard link belongs to whoever made that link. */
     if (io->reach(io, fd) != LMQ_REACH_NAMED) {
         atomic_store(&segment->expired, true);
         io->truncate(io, fd, 0);

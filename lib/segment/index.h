@@ -27,10 +27,10 @@ void lmq_index_merge(struct lmq_index *index, const struct lmq_mark *marks, size
 /* Frees the marks that the file has. */
 void lmq_index_shrink(struct lmq_index *index);
 
-/* How many marks have a key of at most `value`. */
+/* Counts the marks whose key is at most `value`. */
 size_t lmq_index_rank(const struct lmq_index *index, enum lmq_index_key key, int64_t value);
 
-/* The last mark with a key of at most `value`, or else `first`. */
+/* Returns the last mark whose key is at most `value`, or else `first`. */
 struct lmq_mark lmq_index_floor(const struct lmq_index *index, enum lmq_index_key key,
                                 int64_t value, struct lmq_mark first);
 

@@ -119,7 +119,7 @@ static int read_files(struct lmq_files *files, struct lmq_layout *layout, struct
         lmq_end_read(io, files->directory, &layout->end, &layout->end_is_whole, &faults->end);
     if (rc != 0 && rc != LIBMQ_ECORRUPT)
         return lmq_error_copy(err, &faults->end);
-    /* A reader may have met the writer in the middle of a slot. */
+    /* A read-only store may have read a slot while the writer was writing it. */
     if (rc == 0 && !layout->end_is_whole && files->disk->read_only)
         lmq_end_read(io, files->directory, &(struct lmq_end){0}, &layout->end_is_whole, NULL);
     const bool end_is_foreign =
@@ -204,7 +204,7 @@ int lmq_layout_read(struct lmq_files *files, struct lmq_layout *layout, struct l
     return 0;
 }
 
-/* Whether a rewritten segment has taken in the one with this base. */
+/* Whether the segment with this base was joined into a rewritten one. */
 static bool was_joined(const struct lmq_files *files, int64_t base)
 {
     const struct lmq_summary *holder = &files->segments[lmq_files_number_of(files, base)]->summary;
@@ -228,7 +228,7 @@ static int remove_leftover(void *context, const char *name)
 
 void lmq_leftovers_remove(struct lmq_files *files)
 {
-    /* Files are removed only on the word of a manifest that is sound and durable. */
+    /* Files are removed only if the manifest that leaves them out is sound and durable. */
     if (!files->manifest_stale && files->cleanup.swap.generation == 0 &&
         lmq_files_sync_names(files, LMQ_SYNC_BEFORE_CLEAN_UP, NULL) == 0)
         files->io->list(files->io, files->directory, remove_leftover, files);

@@ -231,7 +231,7 @@ struct lmq_segment *lmq_load_segment(const struct lmq_load *load, size_t number,
     return number < load->count ? load->segments[number] : NULL;
 }
 
-/* Takes as much of the manifest's record of cleaning as can be true of these segments. */
+/* Takes over the manifest's cleanup state, except for values that these segments contradict. */
 LMQ_LOCKED static void take_cleanup(struct lmq_files *files, const struct lmq_cleanup_state *stored)
 {
     struct lmq_cleanup_state *cleanup = &files->cleanup;
@@ -245,7 +245,7 @@ LMQ_LOCKED static void take_cleanup(struct lmq_files *files, const struct lmq_cl
     }
     if (cleanup->compacted_end > lmq_files_last(files)->summary.base)
         cleanup->compacted_end = cleanup->tombstones_end = cleanup->purged_end = 0;
-    /* A reader would take the next rewrite for a file that it knows, if they had one number. */
+    /* A read-only store would mistake the next rewrite for a known file of the same generation. */
     const bool may_renumber = !files->disk->read_only && cleanup->swap.generation == 0;
     for (size_t i = 0; may_renumber && i < files->count; i++)
         cleanup->generation = LMQ_MAX(cleanup->generation, files->segments[i]->summary.generation);
@@ -313,7 +313,7 @@ int lmq_files_scan_tail(struct lmq_files *files, struct lmq_summary *summary,
 
 void lmq_files_publish_tail(struct lmq_files *files, const struct lmq_summary *summary)
 {
-    /* Readers look at its base with no lock, so that field must not be written. */
+    /* Readers use the summary's base without a lock, so that field must not be written. */
     struct lmq_summary *last = &lmq_files_last(files)->summary;
     last->end = summary->end;
     last->head_crc = summary->head_crc;

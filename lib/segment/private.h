@@ -1,12 +1,12 @@
-/*   names.c            paths                        files.c       a partition's list of segments
- *   scan.c             walking over batches         directory.c   creating and removing it
- *   index.c            a segment's marks            layout.c      which segments there are
- *   verified.c         its verified ranges          recover.c     the last segment after a crash
- *   segment.c          references and descriptors   load.c        both, and checking the others
- *   index_file.c       the saved index              roll.c        starting a new segment
- *   metadata_read.c    manifest, seal and           revise.c      taking segments out
- *   metadata_write.c     durable end                temp.c       writing a replacement
- *   deleted.c          deleted segments that are still open
+/* names.c           paths                         files.c      a partition's list of segments
+ * scan.c            walking over batches          directory.c  creating and removing it
+ * index.c           a segment's marks             layout.c     which segments there are
+ * verified.c        its verified ranges           recover.c    the last segment after a crash
+ * segment.c         references and descriptors    load.c       loading and checking segments
+ * index_file.c      the saved index               roll.c       starting a new segment
+ * metadata_read.c   reading manifest, seal, end   revise.c     taking segments out
+ * metadata_write.c  writing those                 temp.c       writing a replacement
+ * deleted.c         open deleted segments
  */
 #ifndef LMQ_SEGMENT_PRIVATE_H
 #define LMQ_SEGMENT_PRIVATE_H
@@ -53,7 +53,7 @@ struct lmq_segment {
     uint64_t manifest_stamp;
     int64_t manifest_generation;
 
-    /* These are used once it has left the manifest. */
+    /* These are used after the segment has left the manifest. */
     struct lmq_charge charge;
     int64_t deleted_ns;
     int deleting_fd; /* from lmq_deletion_begin(), or -1 */
@@ -90,7 +90,7 @@ struct lmq_files {
     bool names_synced;
     bool prepared; /* only the thread that is writing looks at this */
 
-    /* These change under both that lock and the runtime's. */
+    /* These change under both the files' lock and the runtime lock. */
     struct lmq_segment **segments;
     size_t count;
     size_t capacity;
@@ -115,7 +115,7 @@ static inline struct lmq_segment *lmq_files_last(const struct lmq_files *files)
 
 /* ---- names.c ---- */
 
-/* Where a rewritten segment is written. */
+/* Returns the temporary name under which a rewritten segment is written. */
 struct lmq_path lmq_temp_segment_path(const char *directory, const struct lmq_summary *summary);
 
 /* ---- metadata_read.c. These return LIBMQ_ECORRUPT for a missing or damaged file, and leave it to
@@ -135,16 +135,16 @@ int lmq_manifest_check(const struct lmq_files *files, const struct lmq_segment *
 
 /* ---- segment.c ---- */
 
-/* Whether it has more than one reference. */
+/* Whether the segment has more than one reference. */
 bool lmq_segment_is_shared(const struct lmq_segment *segment);
 
-/* Those who have it pinned read on, but nobody opens it again. */
+/* Keeps the segment's file from being opened again. Readers that have it pinned can go on. */
 void lmq_segment_retire(struct lmq_segment *segment);
 
-/* Pins it only if it is open. Returns the descriptor, or -1. */
+/* Pins the segment only if its file is open. Returns the descriptor, or -1. */
 int lmq_segment_pin_if_open(struct lmq_segment *segment);
 
-/* Its index, with the cache lock held until the second call. */
+/* Takes the cache lock, which guards the index, until lmq_segment_index_done(). */
 struct lmq_index *lmq_segment_index(struct lmq_segment *segment);
 void lmq_segment_index_done(struct lmq_segment *segment);
 
@@ -156,8 +156,8 @@ void lmq_index_load(const struct lmq_files *files, struct lmq_segment *segment,
 
 /* ---- files.c ---- */
 
-/* Counts the cost of the segments again, after any but the last has changed, and tells the owner.
- */
+/* Counts the segments' cost again, and tells the listener. Call this after a finished segment has
+ * changed. */
 LMQ_LOCKED void lmq_files_recount(struct lmq_files *files, enum lmq_files_event event);
 
 /* Makes all that the last segment holds count as synced and acknowledged. */
@@ -170,9 +170,10 @@ int lmq_manifest_of(const struct lmq_files *files, const struct lmq_change *chan
 LMQ_UNLOCKED int lmq_manifest_write(struct lmq_files *files, const struct lmq_change *change,
                                     struct libmq_error *err);
 
-/* The first overwrites the older slot of the durable end. The second replaces the whole file. */
+/* Overwrites the older slot of the durable end. */
 int lmq_end_write(struct lmq_files *files, const struct lmq_summary *summary,
                   struct libmq_error *err);
+/* Replaces the whole file of the durable end. */
 LMQ_UNLOCKED int lmq_end_replace(struct lmq_files *files, const struct lmq_summary *summary,
                                  struct libmq_error *err);
 
@@ -182,8 +183,9 @@ LMQ_UNLOCKED int lmq_files_sync_names(struct lmq_files *files, enum lmq_sync_sit
 
 /* ---- deleted.c ---- */
 
-/* Freeing a large file at once stalls the disk. So the first opens it before it is deleted. The
- * second frees it in steps, if nobody else has it open, and closes it. It accepts -1. */
+/* Freeing a large file at once stalls the disk. So this opens a large file before it is deleted,
+ * and lmq_deletion_finish() truncates it in steps, unless it is open elsewhere. A small file gives
+ * -1, which lmq_deletion_finish() accepts. */
 int lmq_deletion_begin(struct lmq_io *io, const char *path);
 LMQ_UNLOCKED void lmq_deletion_finish(struct lmq_io *io, struct lmq_space *space,
                                       const struct lmq_account *topic, int fd);
@@ -225,7 +227,7 @@ enum lmq_verdict {
     LMQ_VERDICT_CORRUPT
 };
 
-/* What it means that the intact batches of a file of `size` bytes end at `valid`. */
+/* Decides what it means that the intact batches of a file of `size` bytes end at `valid`. */
 enum lmq_verdict lmq_judge_tail(struct lmq_mark valid, int64_t size, int64_t synced_end);
 
 struct lmq_tail {
@@ -249,7 +251,7 @@ LMQ_UNLOCKED void lmq_report_lost(const struct lmq_files *files, int64_t base, s
 
 /* ---- revise.c ---- */
 
-/* lmq_files_finish_swap(), for a caller that has the files' lock. */
+/* This is lmq_files_finish_swap() for a caller that has the files' lock. */
 LMQ_UNLOCKED int lmq_swap_finish(struct lmq_files *files, struct libmq_error *err);
 
 #endif

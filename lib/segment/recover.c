@@ -1,7 +1,8 @@
-/* Recovers the last segment past its saved end: it scans the batches, judges the rest, and acts.
+/* Recovers the last segment past its saved end. Recovery scans the intact batches, and then decides
+ * whether the rest is a torn tail or damage.
  *
- * Kept batches are written again from the bytes that were verified, and synced. After a failed sync
- * the kernel counts their pages as clean, so a sync alone would not put them on the disk. */
+ * Kept batches are written again from the bytes that were verified, and then synced. After a failed
+ * sync the kernel counts their pages as clean, so a sync alone would not put them on the disk. */
 #include "segment/private.h"
 
 #include <errno.h>
@@ -72,7 +73,7 @@ static bool is_no_room(int result)
     return result == -ENOSPC || result == -EDQUOT || result == -EFBIG;
 }
 
-/* A file system that copies on write needs room even for this. */
+/* Overwriting can fail for lack of space on a copy-on-write file system. */
 LMQ_UNLOCKED static int write_again(const struct recovery *r, const uint8_t *run, int64_t position)
 {
     const struct lmq_scan *scan = &r->scan;
@@ -252,7 +253,7 @@ LMQ_UNLOCKED static int apply(struct recovery *r, struct lmq_tail *tail, struct 
     const struct lmq_mark saved = tail->summary.end;
     const enum lmq_verdict verdict =
         lmq_judge_tail(r->summary.end, r->scan.end.position, tail->synced_end);
-    /* To a reader, a write in progress looks like a torn one. */
+    /* To a read-only store, a write in progress looks like a torn one, so it never cuts. */
     const bool cuts = verdict == LMQ_VERDICT_TORN_TAIL && r->rewrites;
     int rc = 0;
     if (verdict == LMQ_VERDICT_CORRUPT)

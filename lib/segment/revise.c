@@ -84,7 +84,7 @@ LMQ_UNLOCKED static void apply(struct lmq_files *files, const struct lmq_change 
     lmq_unlock(files->runtime);
 }
 
-/* With the files' lock: makes the manifest that is in place durable, and so all that it says. */
+/* Makes the current manifest durable, and finishes any swap in it. This needs the files' lock. */
 LMQ_UNLOCKED static int make_durable(struct lmq_files *files, struct libmq_error *err)
 {
     return files->cleanup.swap.generation > 0

@@ -129,8 +129,8 @@ bool lmq_segment_is_shared(const struct lmq_segment *segment)
     return is_shared;
 }
 
-/* Called with the cache lock, which it releases. `opened` is used if the segment has no descriptor.
- */
+/* The caller has the cache lock, and this releases it. `opened` is used if the segment has no
+ * descriptor. */
 static int pin_and_unlock(struct lmq_segment *segment, int opened)
 {
     if (segment->fd < 0 && !segment->retired && opened >= 0) {
@@ -145,7 +145,7 @@ static int pin_and_unlock(struct lmq_segment *segment, int opened)
     } else {
         fd = segment->retired ? -ESTALE : opened;
     }
-    /* Another thread may have taken the place that was made for ours. */
+    /* Another thread may have taken the slot in the cache that was freed for this descriptor. */
     unlock_and_close(segment->disk, opened >= 0
                                         ? opened
                                         : evict_over(segment->disk, segment->disk->max_open_files));

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-/* It is synced this often. One large sync at the end would stall those of the appends. */
+/* The file is synced this often, since one large sync at the end would stall the appends' syncs. */
 #define FLUSH_BYTES (512 * LMQ_KIB)
 
 struct lmq_temp_segment {
@@ -27,7 +27,7 @@ static struct lmq_path path_of(const struct lmq_temp_segment *temp)
     return lmq_temp_segment_path(temp->files->directory, &temp->segment->summary);
 }
 
-/* Only the journal's rewrite is sure to be small, and to give back what it draws. */
+/* Only the journal's rewrite may use the reserve, since it is small and frees what it takes. */
 LMQ_UNLOCKED static bool draws(const struct lmq_temp_segment *temp, int rc)
 {
     return temp->files->is_journal && lmq_reserve_draw(temp->files->disk->space, rc);

@@ -1,7 +1,7 @@
-/*   costs.c     what files cost                 budget.c     memory
- *   room.c      whether a batch fits            reserve.c    the files that hold the disk back
- *   accounts.c  counting what is stored         throttle.c   cleaning gives way to appends
- *   space.c     life cycle
+/* costs.c     what files cost           budget.c    the memory budget
+ * room.c      whether a batch fits      reserve.c   disk space held back
+ * accounts.c  counting what is stored   throttle.c  slowing cleaning for appends
+ * space.c     life cycle
  */
 #ifndef LMQ_SPACE_PRIVATE_H
 #define LMQ_SPACE_PRIVATE_H
@@ -11,8 +11,8 @@
 /* The unit in which a file takes space. */
 #define LMQ_DISK_BLOCK_BYTES 4096
 
-/* The room that producers leave for commits, in segments of the journal. That is what the journal
- * may grow by until it is compacted, and one segment for the compaction. */
+/* Producers leave this many journal segments of room for commits. That covers the journal's growth
+ * until it is compacted, plus one segment for the compaction. */
 #define LMQ_JOURNAL_SEGMENTS 6
 
 struct lmq_account {
@@ -36,7 +36,7 @@ struct lmq_usage {
     uint32_t queues LMQ_GUARDED;
     int64_t segment_bytes LMQ_GUARDED;
     int64_t stored LMQ_GUARDED;
-    int64_t for_queues LMQ_GUARDED; /* its part of the store's */
+    int64_t for_queues LMQ_GUARDED; /* this partition's part of space->for_queues */
 };
 
 struct lmq_budget {
@@ -55,8 +55,7 @@ struct lmq_space {
     int64_t disk_size;
 
     struct lmq_account account;
-    int64_t for_queues
-        LMQ_GUARDED; /* what they may write about records that they have yet to see */
+    int64_t for_queues LMQ_GUARDED; /* room kept for what queues will write about new records */
     struct lmq_list waiters LMQ_GUARDED;
 
     struct lmq_budget budget;
@@ -65,7 +64,8 @@ struct lmq_space {
 
     pthread_mutex_t reserve_lock;
     int64_t reserve_goal; /* 0 if the store has no reserve */
-    /* These two change under both that lock and the runtime's, so either is enough to read them. */
+    /* These two change under both `reserve_lock` and the runtime lock. Either is enough to read
+     * them. */
     int64_t reserve_size;
     bool reserve_is_short;
 
@@ -74,12 +74,12 @@ struct lmq_space {
 
 /* ---- room.c ---- */
 
-/* What producers may still claim. It is meaningful only under a cap. */
+/* Returns how much producers may still claim. The result is meaningful only under a cap. */
 LMQ_LOCKED int64_t lmq_account_free_bytes(const struct lmq_account *account);
 
 /* ---- reserve.c ---- */
 
-/* Finds the file, and cuts it if it is larger than the goal. */
+/* Finds the reserve's file, and truncates it if it is larger than `goal`. */
 LMQ_UNLOCKED void lmq_reserve_open(struct lmq_space *space, int64_t goal);
 
 #endif

@@ -77,8 +77,8 @@ static bool lacks_space(int result)
     return result == -ENOSPC || result == -EDQUOT;
 }
 
-/* It keeps whatever it can get. Otherwise another program would wear the reserve down, by taking
- * what was drawn and then freed. */
+/* The reserve keeps any part that it can get. Otherwise another program would take each piece that
+ * was drawn and then freed, until none was left. */
 LMQ_UNLOCKED static int grow(struct lmq_space *space)
 {
     for (int64_t step = space->reserve_goal - space->reserve_size;
@@ -120,7 +120,7 @@ bool lmq_reserve_draw(struct lmq_space *space, int rc)
     const bool freed_blocks = space->reserve_size > 0 && resize(space, rest) == 0;
     if (freed_blocks)
         set_size(space, rest, true);
-    /* ENOSPC does not say which of the two has run out. */
+    /* ENOSPC does not say whether blocks or inodes have run out. */
     const bool freed_inode = remove_spare(lmq_runtime_io(space->runtime));
     pthread_mutex_unlock(&space->reserve_lock);
     return freed_blocks || freed_inode;

@@ -5,7 +5,7 @@
 
 enum room {
     ROOM_NOW,
-    ROOM_SOON, /* that depends on what is being written */
+    ROOM_SOON, /* there may be room once pending writes and deletions end */
     ROOM_NONE
 };
 
@@ -24,16 +24,16 @@ LMQ_LOCKED static enum room room_in(const struct lmq_account *account, int64_t c
     const int64_t free_bytes = lmq_account_free_bytes(account);
     if (claim > free_bytes)
         return ROOM_NONE;
-    /* Unwritten batches are limited to one share. Otherwise a burst could claim the whole cap, and
-     * everything that is stored would be dropped for it. */
+    /* Unwritten batches are limited to a part of the cap. Otherwise a burst could claim all of it,
+     * and every stored record would be dropped to make room. */
     return claim + account->claimed + account->deleting > free_bytes ||
                    account->claimed >= lmq_cap_share(account->cap)
                ? ROOM_SOON
                : ROOM_NOW;
 }
 
-/* The account with less room. In a tie it is the topic's, since dropping the records of other
- * topics would not help there. */
+/* Returns the account with less room. In a tie that is the topic's, since dropping the records of
+ * other topics would not help it. */
 LMQ_LOCKED static struct lmq_account *tighter_account(const struct lmq_usage *usage, int64_t claim)
 {
     struct lmq_account *store = &usage->space->account;
@@ -167,7 +167,7 @@ bool lmq_usage_has_journal_room(const struct lmq_usage *usage, int64_t queued, i
 {
     const struct lmq_account *store = &usage->space->account;
     const int64_t share = store->for_commits - store->for_commits / LMQ_JOURNAL_SEGMENTS;
-    /* The last condition lets commits go on in a store that was past its cap when it got it. */
+    /* The last condition lets commits go on in a store that was given a cap below its size. */
     return store->cap == 0 || store->claimed + bytes <= lmq_account_free_bytes(store) + share ||
            usage->stored + queued + bytes <= share;
 }

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-/* Its directory, its lock, its last downtime, and the last blocks of two copies of the catalogue.
- */
+/* This covers the store's directory, its lock file, its downtime file, and the last blocks of two
+ * copies of the catalogue. */
 #define STORE_BYTES (5 * LMQ_DISK_BLOCK_BYTES)
 /* The size of the reserve, in segments of the journal. */
 #define RESERVE_SEGMENTS 4

@@ -1,9 +1,9 @@
-/* Limits on memory and on the disk. Reaching one of them is what makes producers wait.
+/* This module limits memory and disk space. A producer waits when it reaches a limit.
  *
  * Disk space is counted in accounts: one for the store, and one for each topic. Either may have a
- * cap. Every file counts, in whole blocks, from before it is written until its last descriptor
- * closes. A batch claims its room when it is accepted, so no write is ever refused because of a
- * cap. Producers stop short of a cap, which leaves room for one rewrite and for commits. */
+ * cap. A file counts in whole blocks, from before it is written until its last descriptor closes. A
+ * batch claims its room when it is accepted, so a cap never refuses a write. Producers stop short
+ * of a cap, to leave room for one rewrite and for commits. */
 #ifndef LMQ_SPACE_SPACE_H
 #define LMQ_SPACE_SPACE_H
 
@@ -23,21 +23,22 @@ struct lmq_budget;  /* a limit on memory */
 struct lmq_space *lmq_space_new(struct lmq_runtime *runtime, uint64_t memory_bytes);
 void lmq_space_free(struct lmq_space *space);
 
-/* Sets the store's cap, which may be 0 for none, and sizes what follows from that and from the
- * disk. It is called once, when the directory is attached. */
+/* Sets the store's cap, or 0 for none. The journal's segments and the reserve are sized from the
+ * cap and the disk. The store calls this once, when it has attached its directory. */
 LMQ_UNLOCKED void lmq_space_open(struct lmq_space *space, int64_t cap);
 
-/* These two don't change after that. Each is 0 if there is none, or it is unknown. */
+/* These two are constant after lmq_space_open(). They return 0 for no cap and for an unknown
+ * size. */
 int64_t lmq_space_cap(const struct lmq_space *space);
 int64_t lmq_space_disk_size(const struct lmq_space *space);
 
-/* How the cleaner hears that room is needed. Each is called with the lock. */
+/* The cleaner's callbacks. Each is called with the lock, and must not release it. */
 struct lmq_space_listener {
     /* A cap is near, so the oldest records should be dropped. */
     void (*near_cap)(struct lmq_space_listener *listener);
-    /* This account's cap has stopped a batch, so every policy under it should free what it can. */
+    /* This account's cap has refused a batch, so every policy under it should free what it can. */
     void (*at_cap)(struct lmq_space_listener *listener, const struct lmq_account *account);
-    /* How many bytes dropping could free in this account. */
+    /* Returns how many bytes of this account could be freed by dropping records. */
     int64_t (*droppable)(struct lmq_space_listener *listener, const struct lmq_account *account);
 };
 
@@ -45,61 +46,61 @@ void lmq_space_listen(struct lmq_space *space, struct lmq_space_listener *listen
 
 /* ---- What files cost ---- */
 
-/* A partition's directory, manifest and durable end, a temporary copy of one, and one more roll. */
+/* This covers a partition's directory, manifest and durable end, one temporary copy, and a roll. */
 #define LMQ_LOG_COST (36 * LMQ_KIB)
-/* A topic's entry in the catalogue, and in its temporary copy. */
+/* This covers a topic's entry in the catalogue and in the catalogue's temporary copy. */
 #define LMQ_TOPIC_COST LMQ_KIB
 
-/* A file of this size; a segment with its seal and index; and an empty partition. */
+/* A segment's cost includes its seal and index. A partition's cost is that of an empty one. */
 int64_t lmq_file_cost(int64_t bytes);
 int64_t lmq_segment_cost(int64_t bytes);
 int64_t lmq_partition_cost(void);
 
-/* The most that a segment, a record, or all unwritten batches together may take of a cap. */
+/* A segment, a record, and all unwritten batches together may each take this much of a cap. */
 static inline int64_t lmq_cap_share(int64_t cap)
 {
     return cap / 16;
 }
 
-/* The size of the journal's segments: as a rule, or while a queue writes to it heavily. */
+/* Returns the size of the journal's segments. `is_busy` says that a queue writes to it heavily. */
 int64_t lmq_space_journal_segment_bytes(const struct lmq_space *space, bool is_busy);
 
 /* ---- Accounts ---- */
 
 struct lmq_account *lmq_space_account(struct lmq_space *space);
 
-/* A topic's account, with one reference, or NULL. A deleted segment that is still open keeps a
- * reference, since it may outlast its topic. The last two accept NULL. */
+/* Makes a topic's account with one reference, or returns NULL. An open deleted segment keeps a
+ * reference, since it may outlast its topic. Holding or dropping NULL does nothing. */
 struct lmq_account *lmq_account_new(struct lmq_space *space);
 LMQ_LOCKED struct lmq_account *lmq_account_hold(struct lmq_account *account);
 LMQ_LOCKED void lmq_account_drop(struct lmq_account *account);
 
-/* Its cap is 0 for none. */
+/* A cap of 0 means that there is none. */
 int64_t lmq_account_cap(const struct lmq_account *account);
 LMQ_LOCKED int64_t lmq_account_used(const struct lmq_account *account);
 LMQ_LOCKED void lmq_account_set_cap(struct lmq_account *account, int64_t cap);
 
-/* Counts more stored bytes, or fewer, in the store's account, and in `topic` unless that is NULL.
- */
+/* Adds `bytes`, which may be negative, to the store's account, and to `topic` unless it is NULL. */
 LMQ_LOCKED void lmq_space_add(struct lmq_space *space, struct lmq_account *topic, int64_t bytes);
 
-/* Counts bytes of a deleted topic that are about to be free. Nothing is dropped for their sake. */
+/* Counts bytes of a deleted topic. They will soon be free, so no record is dropped for them. */
 LMQ_LOCKED void lmq_space_add_deleting(struct lmq_space *space, int64_t bytes);
 
-/* Whether the store has a cap, or `topic` does; and whether either is near it. */
+/* These are true if they hold for the store or for `topic`, which may be NULL. */
 LMQ_LOCKED bool lmq_space_is_capped(const struct lmq_space *space, const struct lmq_account *topic);
 LMQ_LOCKED bool lmq_space_is_near_cap(const struct lmq_space *space,
                                       const struct lmq_account *topic);
 
-/* Whether this account is within one share of its cap; and whether its cap has stopped a batch. */
+/* An account is near its cap when less than lmq_cap_share() is free. It is at its cap when a batch
+ * did not fit. */
 LMQ_LOCKED bool lmq_account_is_near_cap(const struct lmq_account *account);
 LMQ_LOCKED bool lmq_account_is_at_cap(const struct lmq_account *account);
 
-/* For an account from which nothing more can be dropped. A batch that was refused, and does not
- * wait, must not cost records later. */
+/* The cleaner calls this when it can drop nothing more from the account. Otherwise a refused batch
+ * that no longer waits would cause records to be dropped later. */
 LMQ_LOCKED void lmq_account_forget_refused(struct lmq_account *account);
 
-/* Has the oldest records dropped, if a cap is near. */
+/* Asks the cleaner to drop the oldest records, if a cap is near. */
 LMQ_LOCKED void lmq_space_relieve(struct lmq_space *space);
 
 /* ---- One partition ---- */
@@ -109,36 +110,37 @@ struct lmq_usage *lmq_usage_new(struct lmq_space *space, struct lmq_account *top
                                 const char *name);
 void lmq_usage_free(struct lmq_usage *usage);
 
-/* The topic's account, or NULL; and whether the partition counts in this account. */
+/* Returns the topic's account, or NULL for the journal. */
 struct lmq_account *lmq_usage_account(const struct lmq_usage *usage);
 bool lmq_usage_is_in(const struct lmq_usage *usage, const struct lmq_account *account);
 
 LMQ_LOCKED void lmq_usage_configure(struct lmq_usage *usage, enum libmq_when_full when_full,
                                     int64_t segment_bytes);
 
-/* For a partition that takes no more batches. Nobody waits for room in it from now on. */
+/* Says that the partition takes no more batches, which ends every wait for room in it. */
 LMQ_LOCKED void lmq_usage_stop(struct lmq_usage *usage);
 
-/* What its files cost. */
+/* The stored bytes are what the partition's files cost. */
 LMQ_LOCKED int64_t lmq_usage_stored(const struct lmq_usage *usage);
 LMQ_LOCKED void lmq_usage_set_stored(struct lmq_usage *usage, int64_t bytes);
 
-/* Hands part of that over to the caller, who must give it back with lmq_space_add(). */
+/* Takes bytes from the partition, but leaves them in the accounts. The caller must later subtract
+ * them with lmq_space_add(). */
 LMQ_LOCKED void lmq_usage_hand_over(struct lmq_usage *usage, int64_t bytes);
 
-/* Count more, or fewer, bytes that batches have claimed, and bytes of a temporary file. */
+/* These count the claims of batches, and temporary files. `bytes` may be negative. */
 LMQ_LOCKED void lmq_usage_add_claim(struct lmq_usage *usage, int64_t bytes);
 LMQ_LOCKED void lmq_usage_add_temporary(struct lmq_usage *usage, int64_t bytes);
 
-/* Says how many queues read it, and how many records they have yet to look at in all. Room is kept
- * for what they may write to the journal about those. */
+/* Says how many queues read the partition, and how many records they have yet to scan in all. Room
+ * is kept for what the queues may write to the journal about those records. */
 LMQ_LOCKED void lmq_usage_set_queues(struct lmq_usage *usage, uint32_t queues,
                                      int64_t unseen_records);
 
-/* The smaller of its two caps, or 0. */
+/* Returns the smaller of the topic's cap and the store's, or 0 if neither has one. */
 int64_t lmq_usage_cap(const struct lmq_usage *usage);
 
-/* Whether either of its accounts is near its cap; is at it; and has room for `more` bytes. */
+/* These check both the topic's account and the store's. */
 LMQ_LOCKED bool lmq_usage_is_near_cap(const struct lmq_usage *usage);
 LMQ_LOCKED bool lmq_usage_is_at_cap(const struct lmq_usage *usage);
 LMQ_LOCKED bool lmq_usage_is_within_caps(const struct lmq_usage *usage, int64_t more);
@@ -149,19 +151,19 @@ LMQ_LOCKED bool lmq_usage_has_journal_room(const struct lmq_usage *usage, int64_
 
 /* ---- Room for a batch ---- */
 
-/* What a batch of this size must claim. */
+/* Returns how much disk space a batch of this size must claim. */
 LMQ_LOCKED int64_t lmq_usage_claim_for(const struct lmq_usage *usage, size_t size);
 
-/* The largest size of a batch, from `least` up to `wanted`, that the caps have room for. */
+/* Returns a batch size from `least` up to `wanted`, as large as the caps have room for. */
 LMQ_LOCKED size_t lmq_usage_fit_batch(const struct lmq_usage *usage, size_t least, size_t wanted);
 
 /* Whether the claim fits now. If it does not, the cleaner is asked to make room. */
 LMQ_LOCKED bool lmq_usage_has_room(struct lmq_usage *usage, int64_t claim);
 
-/* Whether it would fit with all dropped that may be. This asks for nothing. */
+/* Whether the claim would fit if all droppable records were dropped. This drops nothing. */
 LMQ_LOCKED bool lmq_usage_could_fit(const struct lmq_usage *usage, int64_t claim);
 
-/* Waits until it fits. If the policy is to reject, it waits only while room is sure to be made.
+/* Waits until the claim fits. Under the reject policy it waits only while room is sure to be made.
  * Returns 0, LIBMQ_EFULL or LIBMQ_ECLOSED. The room lasts until the lock is released. */
 LMQ_MAY_UNLOCK int lmq_usage_await_room(struct lmq_usage *usage, int64_t claim,
                                         pthread_cond_t *cond, int64_t deadline);
@@ -170,12 +172,13 @@ LMQ_MAY_UNLOCK int lmq_usage_await_room(struct lmq_usage *usage, int64_t claim,
 LMQ_LOCKED int lmq_usage_fail_full(const struct lmq_usage *usage, int64_t claim, const char *what,
                                    struct libmq_error *err);
 
-/* A wish to hear, once, that there is room. The caller embeds it, and sets only `notify`. */
+/* A room waiter is notified once, when there is room. The caller embeds it, and sets only `notify`.
+ * That is called with the lock, and must not release it. */
 struct lmq_room_waiter {
-    void (*notify)(struct lmq_room_waiter *waiter); /* called with the lock */
+    void (*notify)(struct lmq_room_waiter *waiter);
     struct lmq_link link;
-    struct lmq_usage *usage;   /* on the disk, */
-    struct lmq_budget *budget; /* or in memory */
+    struct lmq_usage *usage;   /* set for a wait for disk space */
+    struct lmq_budget *budget; /* set for a wait for memory */
     int64_t bytes;
     pthread_cond_t *cond; /* of a call that waits, in place of `notify` */
 };
@@ -185,10 +188,10 @@ void lmq_usage_watch(struct lmq_usage *usage, int64_t claim, struct lmq_room_wai
 LMQ_LOCKED void lmq_budget_watch(struct lmq_budget *budget, size_t size,
                                  struct lmq_room_waiter *waiter);
 
-/* Returns whether it was waiting. */
+/* Returns whether the waiter was waiting. */
 LMQ_LOCKED bool lmq_room_waiter_withdraw(struct lmq_room_waiter *waiter);
 
-/* Has everyone who waits for room on the disk look again. */
+/* Makes every waiter for disk space check again. */
 LMQ_LOCKED void lmq_space_wake(struct lmq_space *space);
 LMQ_LOCKED bool lmq_space_has_waiters(const struct lmq_space *space);
 
@@ -197,7 +200,8 @@ LMQ_LOCKED bool lmq_space_has_waiters(const struct lmq_space *space);
 /* The size of a full batch. Buffers of this size are reused, which spares their page faults. */
 #define LMQ_BLOCK_BYTES 65536
 
-/* The budget for all records on their way to disk. Each memory topic has one of its own. */
+/* This budget covers all records on their way to disk. Each memory topic has a budget of its
+ * own. */
 struct lmq_budget *lmq_space_budget(struct lmq_space *space);
 struct lmq_budget *lmq_budget_new(struct lmq_runtime *runtime);
 void lmq_budget_free(struct lmq_budget *budget);
@@ -206,27 +210,29 @@ LMQ_LOCKED uint64_t lmq_budget_limit(const struct lmq_budget *budget);
 LMQ_LOCKED uint64_t lmq_budget_used(const struct lmq_budget *budget);
 LMQ_LOCKED void lmq_budget_set_limit(struct lmq_budget *budget, uint64_t limit);
 
-/* A size past the limit fits once no other record is there. */
+/* A size past the limit fits when the budget holds no other record, so that it can't wait
+ * forever. */
 LMQ_LOCKED bool lmq_budget_fits(const struct lmq_budget *budget, size_t size);
 
-/* Waits until `size` bytes fit. Returns 0, LIBMQ_EFULL, LIBMQ_ECLOSED, or LIBMQ_EAGAIN if it was
- * dismissed. The room lasts until the lock is released. */
+/* Waits until `size` bytes fit. Returns 0, LIBMQ_EFULL, LIBMQ_ECLOSED, or LIBMQ_EAGAIN after
+ * lmq_budget_dismiss(). The room lasts until the lock is released. */
 LMQ_MAY_UNLOCK int lmq_budget_await(struct lmq_budget *budget, size_t size, pthread_cond_t *cond,
                                     int64_t timeout_ms);
 
-/* Sends every waiter away, to ask again. */
+/* Ends every wait, so that the waiters ask again under a new policy. */
 void lmq_budget_dismiss(struct lmq_budget *budget);
 
 /* Counts memory against the budget, whether or not it fits. */
 LMQ_LOCKED void lmq_budget_charge(struct lmq_budget *budget, size_t size);
 LMQ_LOCKED void lmq_budget_refund(struct lmq_budget *budget, size_t size);
 
-/* The same for compaction's map of keys, which a record larger than the budget need not wait for.
- */
+/* Compaction's key map is counted apart, so that a record larger than the budget need not wait for
+ * it. */
 LMQ_LOCKED void lmq_budget_charge_map(struct lmq_budget *budget, size_t size);
 LMQ_LOCKED void lmq_budget_refund_map(struct lmq_budget *budget, size_t size);
 
-/* malloc() and free() for a batch's bytes. The third frees the buffers that are kept for reuse. */
+/* These allocate and free a batch's bytes. Buffers of LMQ_BLOCK_BYTES are kept for reuse, until
+ * lmq_space_free_buffers() or until the store is idle. */
 LMQ_LOCKED void *lmq_space_take_buffer(struct lmq_space *space, size_t size);
 LMQ_LOCKED void lmq_space_give_buffer(struct lmq_space *space, void *buffer, size_t size);
 LMQ_LOCKED void lmq_space_free_buffers(struct lmq_space *space);
@@ -239,17 +245,19 @@ LMQ_LOCKED void lmq_space_free_buffers(struct lmq_space *space);
 
 #define LMQ_RESERVE_NAME "libmq.reserve"
 
-/* Whether it is not whole; and whether it has any blocks left. */
+/* The reserve is short when any piece of it has been given up. */
 LMQ_LOCKED bool lmq_reserve_is_short(const struct lmq_space *space);
 LMQ_LOCKED bool lmq_reserve_has_blocks(const struct lmq_space *space);
 
-/* Makes it whole, or as large as the disk allows. Only a lack of space is a failure. */
+/* Grows the reserve to its full size, or as far as the disk allows. Only a lack of space fails. */
 LMQ_UNLOCKED int lmq_reserve_refill(struct lmq_space *space, struct libmq_error *err);
 
-/* Whether a write that ended in `rc` lacked space, and some was freed for it to try again. */
+/* If `rc` is LIBMQ_ENOSPC, frees a piece of the reserve. Returns whether the write should be
+ * retried. */
 LMQ_UNLOCKED bool lmq_reserve_draw(struct lmq_space *space, int rc);
 
-/* Calls lmq_file_write() or lmq_file_replace(), drawing as much as it takes. */
+/* `put` is lmq_file_write() or lmq_file_replace(), and is called without the lock. It is retried
+ * for as long as a piece of the reserve can be freed. */
 typedef int lmq_put_fn(struct lmq_io *io, const char *path, const struct lmq_buffer *contents,
                        enum lmq_sync_site site, struct libmq_error *err);
 LMQ_UNLOCKED int lmq_reserve_put(struct lmq_space *space, lmq_put_fn *put, const char *path,
@@ -281,8 +289,8 @@ struct lmq_throttle_step {
     struct lmq_disk_activity before;
 };
 
-/* The second rests if it should. The step has made up for `bytes` of appends. `topic` may be NULL.
- */
+/* These enclose one step of cleaning. The end rests if the step delayed a sync. The rest is over
+ * once `bytes` have been appended, so that cleaning keeps up. `topic` may be NULL. */
 LMQ_UNLOCKED struct lmq_throttle_step lmq_throttle_begin(struct lmq_space *space);
 LMQ_UNLOCKED void lmq_throttle_end(struct lmq_space *space, const struct lmq_account *topic,
                                    struct lmq_throttle_step step, int64_t bytes);
