@@ -22,7 +22,7 @@ void lmq_meter_advance(struct lmq_meter *meter, int64_t bytes);
 int lmq_logs_visit(struct libmq_store *store, lmq_log_visit_fn *visit, void *context,
                    struct libmq_error *err);
 
-/* The public calls on any io, which they then own. */
+/* These are the public calls on any io. They take over the io. */
 LMQ_UNLOCKED int lmq_verify(struct lmq_io *io, bool stepped, const char *path,
                             const struct libmq_maintenance_options *options,
                             struct libmq_finding **findings, struct libmq_error *err);
@@ -38,11 +38,10 @@ int lmq_segment_file_open(struct lmq_io *io, const char *path, struct libmq_segm
 
 /* ---- salvage.c ---- */
 
-/* lmq_catalogue_read(), but a catalogue that is damaged or old is made good from the directories.
- */
+/* Works like lmq_catalogue_read(), but rebuilds a damaged or old catalogue from the directories. */
 LMQ_UNLOCKED int lmq_catalogue_salvage(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
-/* What the lock guards of a log, for work that runs without it. */
+/* A copy of a log's guarded state, for work that runs without the lock. */
 struct lmq_log_status {
     enum lmq_problem problem;
     struct libmq_error failure; /* if it has a problem */

@@ -1,5 +1,5 @@
-/* A copy of a store that may be in use. The journal is copied first, so that no commit names a
- * record that the copy lacks; the catalogue is written last, so that an unfinished copy is not a
+/* A backup copies a store that may be in use. The journal is copied first, so that no commit names
+ * a record that the copy lacks. The catalogue is written last, so that an unfinished copy is not a
  * store. */
 #include "admin/admin.h"
 
@@ -23,7 +23,7 @@ struct backup {
     struct lmq_meter meter;
     struct lmq_buffer window;
     struct lmq_cutter cutter;
-    struct lmq_cut cut; /* of the log that it is at */
+    struct lmq_cut cut; /* of the log that is being copied */
 };
 
 /* Returns LIBMQ_EAGAIN if the writer has deleted or rewritten the segment, and else says why it
@@ -102,7 +102,8 @@ LMQ_UNLOCKED static int copy_segment(struct backup *backup, struct lmq_log *from
     return rc;
 }
 
-/* The files ahead are held open, or a writer that deletes faster than we sync would always win. */
+/* The next files are held open. Otherwise a writer that deletes faster than the copy syncs would
+ * always force a restart. */
 LMQ_UNLOCKED static int copy_segments(struct backup *backup, struct lmq_log *from,
                                       struct lmq_files *to, struct libmq_error *err)
 {
@@ -194,7 +195,8 @@ LMQ_UNLOCKED static int try_log(struct backup *backup, struct lmq_log *from,
     return rc;
 }
 
-/* Old segments beside newly compacted ones could bring a deleted key back, so it starts again. */
+/* A log's copy starts again after a change, since old segments beside newly compacted ones could
+ * bring a deleted key back. */
 LMQ_UNLOCKED static int copy_log(struct backup *backup, struct lmq_log *from,
                                  struct libmq_error *err)
 {
@@ -303,7 +305,7 @@ LMQ_UNLOCKED static int copy_consistently(struct backup *backup, struct libmq_er
                           "try when it is less busy, or take a snapshot of the file system");
 }
 
-/* There it could be taken for a partition, or keep one from being deleted. */
+/* A copy inside a store could be taken for a partition, or keep one from being deleted. */
 static int check_not_in_a_store(struct lmq_io *io, const char *destination, struct libmq_error *err)
 {
     static const char *const steps[] = {"", "/.."};

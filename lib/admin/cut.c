@@ -13,7 +13,7 @@ LMQ_UNLOCKED static int take_baseline(void *context, struct lmq_log *log, struct
 {
     struct lmq_table *baselines = context;
     const size_t size = strlen(lmq_log_name(log)) + 1;
-    /* If this fails the baseline is older, which serves too. */
+    /* If this fails the baseline is older, which is still correct. */
     lmq_log_follow(log, NULL);
     if (!lmq_log_producer_table(log))
         return 0;
@@ -90,7 +90,7 @@ LMQ_UNLOCKED static int scan_to_horizon(struct lmq_catch_up *catch_up, int64_t g
             catch_up->stop.position > 0 ? *summary : (struct lmq_summary){.base = summary->base};
         cut->last.end = catch_up->stop;
         cut->last.stamped_end = stamped_end > summary->base ? stamped_end : 0;
-        /* Records behind the cut may have displaced their keys in front of it. */
+        /* Compaction may have removed records before the cut in favour of records after it. */
         return lmq_files_cleanup(files)->generation != generation && i + 1 < lmq_files_count(files)
                    ? LIBMQ_ESTALE
                    : 0;

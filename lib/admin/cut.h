@@ -1,17 +1,17 @@
-/* Where a backup ends each partition, so that it has every transaction whole or not at all.
+/* A cut is where a backup ends a partition, so that the copy has each transaction whole or not at
+ * all.
  *
- * The journal is copied first, and with it the outcome of all that was committed by then. A commit
- * marker says where its outcome is in the journal, and a partition is cut before the first whose
- * outcome the copy lacks. All that the copy must have was written earlier. */
+ * The journal is copied first, with the outcome of every transaction that was committed by then. A
+ * commit marker says where its outcome is in the journal. A partition is cut before the first
+ * marker whose outcome the copy lacks. The records of the copied outcomes all lie before that. */
 #ifndef LMQ_ADMIN_CUT_H
 #define LMQ_ADMIN_CUT_H
 
 #include "store/store.h"
 
 struct lmq_cutter {
-    struct lmq_table
-        baselines;   /* each partition's producer table, from before the journal was copied */
-    int64_t horizon; /* the end of the journal's copy */
+    struct lmq_table baselines; /* producer tables from before the journal was copied */
+    int64_t horizon;            /* the end of the journal's copy */
 };
 
 /* Takes the baselines of a read-only store. */

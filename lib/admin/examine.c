@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-/* Nothing says how far a partition that is gone had come, so its successor starts beyond any. */
+/* A missing partition's last offset is unknown, so its replacement starts beyond any likely
+ * offset. */
 #define FRESH_START (INT64_C(1) << 40)
 
 enum task {
@@ -137,7 +138,8 @@ LMQ_UNLOCKED static int mend(struct lmq_survey *survey, const char *aside, struc
                                         LMQ_INDEX_SUFFIX)
                            .text);
     if (survey->has_damage) {
-        /* Once it is finished, the next segment's name keeps its offsets from being used again. */
+        /* Once the segment is finished, the next one's name keeps its offsets from being used
+         * again. */
         const int rc = prepare(log, survey->is_last, err);
         return rc != 0 ? rc : lmq_segment_rewrite(survey, aside, err);
     }
@@ -251,7 +253,7 @@ static bool report_if_misnamed(struct exam *exam, const struct lmq_log *log,
     return is_involved;
 }
 
-/* A new generation has this store, and any that follows it, load the rewritten segments. */
+/* A new generation makes this store, and any that follows it, load the rewritten segments. */
 LMQ_UNLOCKED static int reload(struct lmq_log *log, struct libmq_error *err)
 {
     int rc = lmq_files_invalidate(lmq_log_files(log), err);
@@ -286,7 +288,7 @@ LMQ_UNLOCKED static int examine_log(void *context, struct lmq_log *log, struct l
     return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
 }
 
-/* The pass itself says more of lost records and unusable partitions than the open could. */
+/* Lost records and unusable partitions are left out, since the pass reports them in more detail. */
 static void take_open_findings(struct exam *exam)
 {
     for (const struct libmq_finding *f =

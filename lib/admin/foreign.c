@@ -16,7 +16,7 @@ int lmq_foreign_open(struct lmq_io *io, const char *path, struct lmq_buffer *win
     int rc = lmq_io_check(fd, "open", lmq_quote(path).text, err);
     if (rc != 0)
         return rc;
-    /* A directory opens well. */
+    /* A directory can be opened too, so only a read shows that this is a file. */
     rc = lmq_io_check(io->read(io, fd, &(uint8_t){0}, 1, 0), "read", lmq_quote(path).text, err);
     if (rc != 0) {
         io->close(io, fd);

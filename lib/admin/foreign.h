@@ -19,7 +19,7 @@ enum lmq_anomaly_kind {
     LMQ_ANOMALY_OLD_FORMAT /* messages of magic 0 or 1 */
 };
 
-/* What a scan has met in place of an intact batch. */
+/* An anomaly is what a scan has met in place of an intact batch. */
 struct lmq_anomaly {
     enum lmq_anomaly_kind kind;
     const char *problem;

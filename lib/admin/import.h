@@ -13,7 +13,7 @@
 #include "format/codec.h"
 #include "io/io.h"
 
-/* libmq_import() with its files on any io. `records` is not NULL. */
+/* This is libmq_import() with its files on any io. `records` must not be NULL. */
 LMQ_UNLOCKED int lmq_import(struct lmq_io *io, struct libmq_store *store, const char *topic,
                             int32_t partition, const char *const *paths, size_t path_count,
                             int64_t *records, struct libmq_error *err);
@@ -32,7 +32,8 @@ struct lmq_open_transaction {
     struct lmq_origin origin;
 };
 
-/* Transactions are numbered as they begin, so a later pass needs only a bit for each. */
+/* A tracker follows the transactions in a broker's files. It numbers them as they begin, so a later
+ * pass needs only a bit for each. */
 struct lmq_txn_tracker {
     struct lmq_open_transaction *open; /* by producer id */
     size_t open_count;
@@ -52,11 +53,11 @@ int lmq_txn_tracker_add_batch(struct lmq_txn_tracker *tracker, int64_t producer_
 int lmq_txn_tracker_add_marker(struct lmq_txn_tracker *tracker, int64_t producer_id,
                                const struct libmq_message *marker, struct libmq_error *err);
 
-/* The producer's open transaction, or NULL. */
+/* Returns the producer's open transaction, or NULL. */
 const struct lmq_open_transaction *lmq_txn_tracker_find(const struct lmq_txn_tracker *tracker,
                                                         int64_t producer_id);
 
-/* The one that has been open for longest, or NULL. */
+/* Returns the transaction that has been open for longest, or NULL. */
 const struct lmq_open_transaction *lmq_txn_tracker_oldest(const struct lmq_txn_tracker *tracker);
 
 void lmq_txn_tracker_free(struct lmq_txn_tracker *tracker);

@@ -75,7 +75,8 @@ int lmq_txn_tracker_add_marker(struct lmq_txn_tracker *tracker, int64_t producer
         return lmq_fail(err, LIBMQ_ECORRUPT, "a control record has no type");
     const uint16_t type = lmq_load16((const uint8_t *)marker->key.data + 2);
     size_t index;
-    /* Other types are the brokers' own business. A marker outlives the records that it ended. */
+    /* Other types of control record concern only brokers. A marker may outlive its transaction's
+     * records. */
     if ((type != MARKER_ABORT && type != MARKER_COMMIT) || !find(tracker, producer_id, &index))
         return 0;
     struct lmq_open_transaction *slot = tracker->open + index;

@@ -1,6 +1,6 @@
-/* The new segment and the damaged bytes are made durable first. Then the seal and index go, since
- * they describe the old file; the segment is renamed; and they are made anew. A crash in between
- * leaves either file without a seal, which an open rebuilds. */
+/* The new segment and the damaged bytes are made durable first. The seal and index describe the old
+ * file, so they are removed next. Then the segment is renamed, and both are written again. A crash
+ * in between leaves a segment without a seal, which an open rebuilds. */
 #include "admin/survey.h"
 
 #include <errno.h>

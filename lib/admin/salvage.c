@@ -1,6 +1,6 @@
-/* Makes good a catalogue that is damaged, missing or out of date. Each partition's own files say
- * which topic it belongs to and how its keys are placed; other settings go back to their defaults.
- */
+/* Rebuilds a catalogue that is damaged, missing or out of date. Each partition's own files say
+ * which topic it belongs to and how its keys are placed. Other settings go back to their
+ * defaults. */
 #include "admin/admin.h"
 
 #include <errno.h>

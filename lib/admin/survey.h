@@ -27,7 +27,8 @@ struct lmq_survey {
     int64_t end_offset;
     struct lmq_buffer window;
 
-    /* They cover the offsets, and the whole file unless it is the last and has a tail. */
+    /* The stretches cover all the offsets. They also cover the whole file, except for a last
+     * segment's tail. */
     struct lmq_stretch *stretches;
     size_t count;
     size_t capacity;
@@ -45,7 +46,7 @@ void lmq_survey_close(struct lmq_survey *survey);
 /* Looks inside the damaged stretches for batches that readers have to give up on. */
 int lmq_survey_refine(struct lmq_survey *survey, struct libmq_error *err);
 
-/* Between the two files. */
+/* Adds a stretch to the survey. Returns false if there is no memory. */
 bool lmq_survey_add(struct lmq_survey *survey, enum lmq_condition condition, struct lmq_mark from,
                     struct lmq_mark to);
 

@@ -48,7 +48,7 @@ LMQ_LOCKED static void post(struct lmq_ahead *ahead)
         lmq_task_post_background(ahead->runtime, &ahead->task, 0);
 }
 
-/* Gives the log a turn if the run that ended at `place` was a full one, with more behind it. */
+/* Schedules reading ahead if the run that ended at `place` was full, and the log has more. */
 LMQ_LOCKED static void follow(struct lmq_ahead *ahead, struct lmq_topic *topic, struct lmq_log *log,
                               struct lmq_place place, size_t run_size)
 {

@@ -1,6 +1,6 @@
-/* Read-ahead for a consumer with a backlog: a background thread reads and verifies the next runs
- * while the consumer decodes this one. It is only a cache, found by log and offset, so a run that
- * is missing, stale or failed is simply read by the consumer.  */
+/* When a consumer has a backlog, a background thread reads and verifies the next runs while the
+ * consumer decodes this one. Those runs are only a cache. If one is missing, stale or failed, the
+ * consumer reads it itself. */
 #ifndef LMQ_CONSUMER_AHEAD_H
 #define LMQ_CONSUMER_AHEAD_H
 
@@ -8,12 +8,14 @@
 
 #define LMQ_AHEAD_STREAMS 16
 
-/* A fast consumer of small records gets all the runs, and any other a few. With two, a fast one and
- * a background thread take turns to sleep, and the scheduler then leaves them on one core. */
+/* A fast consumer of small records gets all the runs, and any other gets a few. With only two, a
+ * fast consumer and the background thread take turns to sleep. The scheduler then leaves both on
+ * one core. */
 #define LMQ_AHEAD_RUNS 8
 #define LMQ_AHEAD_FEW_RUNS 2
 
-/* A partition with a backlog, or a run of one. Either is unused while `topic` is NULL. */
+/* A stream is a partition with a backlog. A fetch is one run of it. Either is unused while its
+ * `topic` is NULL. */
 struct lmq_stream {
     struct lmq_link link;
     struct lmq_topic *topic; /* a reference, which keeps the log */
@@ -47,19 +49,19 @@ struct lmq_ahead {
 void lmq_ahead_init(struct lmq_ahead *ahead, struct lmq_runtime *runtime,
                     enum libmq_isolation isolation, pthread_cond_t *cond);
 
-/* lmq_log_read(), which it calls with the lock released unless it has the run already. */
+/* Returns the run if it was read ahead, and otherwise calls lmq_log_read(). */
 LMQ_MAY_UNLOCK int lmq_ahead_read(struct lmq_ahead *ahead, struct lmq_topic *topic,
                                   struct lmq_log *log, int64_t offset, struct lmq_place *place,
                                   struct lmq_buffer *window, struct lmq_run *run,
                                   struct libmq_error *err);
 
-/* Drops what it has of one log. */
+/* Drops the stream and the runs of one log. */
 LMQ_LOCKED void lmq_ahead_forget(struct lmq_ahead *ahead, const struct lmq_log *log);
 
 /* Frees the memory that is not in use. */
 LMQ_LOCKED void lmq_ahead_rest(struct lmq_ahead *ahead);
 
-/* Every log must have been forgotten. May release the lock. */
+/* Every log must have been forgotten first. */
 LMQ_MAY_UNLOCK void lmq_ahead_close(struct lmq_ahead *ahead);
 
 #endif

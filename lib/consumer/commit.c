@@ -93,7 +93,8 @@ int lmq_plan_make(struct libmq_consumer *consumer, const struct libmq_offset *of
     return rc;
 }
 
-/* The input of a transaction counts with it or not at all. */
+/* A transaction's input must be committed by the transaction, so other commits of it are
+ * refused. */
 LMQ_MAY_UNLOCK static int plan_own(struct libmq_consumer *consumer,
                                    const struct libmq_offset *offsets, size_t count,
                                    struct lmq_plan *plan, struct libmq_error *err)
@@ -115,9 +116,8 @@ struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
     return subscription ? subscription->cursors[commit->partition] : NULL;
 }
 
-/* Another member would go on from these commits, so a cursor that is there can let its partition
- * pass.
- */
+/* Another member would go on from these commits. So a cursor that is at its commit can let its
+ * partition pass. */
 static void count_as_committed(const struct libmq_consumer *consumer, const struct lmq_plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++) {
@@ -127,7 +127,8 @@ static void count_as_committed(const struct libmq_consumer *consumer, const stru
     }
 }
 
-/* Keeps an automatic commit from going back behind what the host says of its latest poll. */
+/* Notes that the host has chosen offsets for its latest poll, so that no automatic commit moves
+ * them back. */
 static void note_chosen(struct libmq_consumer *consumer, const struct lmq_plan *plan)
 {
     for (size_t i = 0; consumer->handed && i < plan->count; i++)
@@ -287,7 +288,7 @@ int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,
             (cursor == consumer->handed && consumer->handed_is_committed))
             continue;
         rc = add_if_new(&plan, cursor, passed_offset(consumer, cursor), err);
-        /* An assigned partition that a subscriber holds is not ours to commit. */
+        /* This consumer may not commit an assigned partition that a subscriber holds. */
         if (rc == LIBMQ_ENOTOWNER)
             rc = 0;
     }

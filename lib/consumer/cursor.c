@@ -58,7 +58,8 @@ struct lmq_cursor *lmq_cursor_next(const struct libmq_consumer *consumer, struct
     return NULL;
 }
 
-/* The first offset that a subscription has yet to pass; INT64_MAX if it does not read there. */
+/* Returns the first offset that a subscription still needs, or INT64_MAX if it does not read
+ * there. */
 LMQ_LOCKED static int64_t hold_of(const struct lmq_subscription *subscription, int32_t partition)
 {
     const struct lmq_cursor *cursor =
@@ -221,7 +222,7 @@ LMQ_LOCKED static bool follow_partitions(struct lmq_subscription *subscription,
                                          enum lmq_start start)
 {
     struct lmq_group_topic *group_topic = subscription->group_topic;
-    /* A partition that the group's other subscribers have yet to notice came after they began. */
+    /* A partition that the other subscribers have not noticed was added after they began. */
     if (lmq_group_topic_has_several_subscribers(group_topic))
         start = LMQ_START_ZERO;
     for (int32_t i = 0; lmq_group_topic_has_subscriber(group_topic) && i < subscription->partitions;

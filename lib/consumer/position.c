@@ -13,7 +13,7 @@ struct moves {
     size_t capacity;
 };
 
-/* Adds held cursors to `moves`, and claims them: the lock is about to be released. */
+/* Adds held cursors to `moves`. It claims them too, since the lock is about to be released. */
 LMQ_LOCKED static bool claim_cursors(const struct lmq_subscription *subscription, int32_t first,
                                      int32_t end, struct moves *moves)
 {
@@ -154,7 +154,7 @@ int libmq_resume(struct libmq_consumer *consumer, const char *topic, int32_t par
 LMQ_LOCKED static enum libmq_progress progress_of(const struct libmq_consumer *consumer)
 {
     const struct lmq_group *group = consumer->member.group;
-    /* Its group topic is yet to be decided. */
+    /* The group has yet to decide which partitions this consumer gets. */
     enum libmq_progress progress = consumer->expired || (group && lmq_group_is_unplaced(group))
                                        ? LIBMQ_AWAITING_PARTITION
                                        : LIBMQ_CAUGHT_UP;

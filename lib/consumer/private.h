@@ -1,10 +1,10 @@
-/*   wake.c           telling its host to poll      commit.c        storing where it is
- *   pattern.c        which topics match            rebalance.c     telling its host of partitions
- *   ahead.c          reading ahead                 subscribe.c     choosing what it reads
- *   cursor.c         the partitions that it holds  position.c      seeking, pausing and describing
- *   subscription.c   the topics that it reads      poll.c          reading partitions in turn
- *   call.c           entering a call               transaction.c   its part in a transaction
- *   consumer.c       its life cycle and timers
+/* wake.c          telling the host to poll       commit.c       committing its positions
+ * pattern.c       which topics match             rebalance.c    assigning and revoking
+ * ahead.c         reading ahead                  subscribe.c    choosing what it reads
+ * cursor.c        the partitions that it holds   position.c     seeking, pausing, describing
+ * subscription.c  the topics that it reads       poll.c         reading partitions in turn
+ * call.c          entering a call                transaction.c  its part in a transaction
+ * consumer.c      life cycle and timers
  *
  * Only one thread at a time calls a consumer. Within a run of batches, a poll takes no lock. */
 #ifndef LMQ_CONSUMER_PRIVATE_H
@@ -16,15 +16,15 @@
 
 #include <regex.h>
 
-/* A stall is noticed within a quarter more than its timeout. */
+/* The stall timer ticks this often per timeout, so a stall is noticed at most a quarter late. */
 #define LMQ_STALL_TICKS 4
 
 #define LMQ_MAX_PENDING_COMMITS 1024
 
 struct lmq_subscription;
 
-/* A partition that the consumer holds. Unless it is the current one, or paused, its watch is on the
- * consumer's `ready` list or on its log. */
+/* A cursor is the consumer's position in a partition that it holds. Its watch is on the consumer's
+ * `ready` list or on its log, unless the cursor is current or paused. */
 struct lmq_cursor {
     struct lmq_watch watch;
     struct lmq_subscription *subscription;
@@ -33,7 +33,7 @@ struct lmq_cursor {
     int64_t offset;
     int64_t delivered;      /* from here up to `offset` there was no message */
     int64_t resume_offset;  /* where another member would go on */
-    uint64_t aborts_before; /* the store's count of aborts when it moved on from there, or seeked */
+    uint64_t aborts_before; /* the store's count of aborts when it left `resume_offset` */
     size_t input_number;    /* its number, from 1, among the offsets of its transaction; or 0 */
     uint32_t owner_epoch;
     bool paused;
@@ -93,7 +93,7 @@ struct libmq_consumer {
     struct lmq_ahead ahead;
 
     bool reassigned LMQ_GUARDED; /* the cursors may not match the partitions */
-    bool has_news LMQ_GUARDED;   /* the host's picture may not match the cursors */
+    bool has_news LMQ_GUARDED;   /* the host may not have heard of a change */
     bool has_deleted_topic LMQ_GUARDED;
     bool woken LMQ_GUARDED;
     bool expired LMQ_GUARDED; /* it stalled, and is out of the group until it polls */
@@ -112,8 +112,7 @@ struct libmq_consumer {
     size_t pending_commits LMQ_GUARDED;
     /* `code` is 0 in these two if there is none. */
     struct libmq_error commit_failure LMQ_GUARDED; /* of libmq_commit_async(), not yet returned */
-    struct libmq_error auto_commit_failure
-        LMQ_GUARDED; /* of the latest, as each makes up for those before */
+    struct libmq_error auto_commit_failure LMQ_GUARDED; /* only the latest matters */
 
     struct lmq_txn_input *input LMQ_GUARDED; /* in its latest transaction, or NULL */
     enum lmq_verdict_due verdict_due LMQ_GUARDED;
@@ -138,14 +137,14 @@ static inline struct lmq_runtime *lmq_consumer_runtime(const struct libmq_consum
 
 /* ---- wake.c ---- */
 
-/* Has the stall timer run, if the consumer has one and owes a poll. */
+/* Starts the stall timer, if the consumer has a stall timeout and owes a poll. */
 LMQ_LOCKED void lmq_consumer_watch_for_stall(struct libmq_consumer *consumer);
 
-/* Says that a poll has something to do: to a poll that waits, to the events, and to the stall
+/* Says that a poll has work. This wakes a waiting poll, posts an event, and starts the stall
  * timer. */
 LMQ_LOCKED void lmq_consumer_wake(struct libmq_consumer *consumer);
 
-/* Has an automatic commit made in due time, if the consumer has those. */
+/* Schedules an automatic commit, if the consumer makes those. */
 LMQ_LOCKED void lmq_consumer_plan_commit(struct libmq_consumer *consumer);
 
 /* Keeps alive what the next messages will point into. Takes over the reference to `block`. */
@@ -156,13 +155,13 @@ LMQ_LOCKED void lmq_consumer_lend(struct libmq_consumer *consumer, struct lmq_to
 
 bool lmq_consumer_matches(const struct libmq_consumer *consumer, const struct lmq_topic *topic);
 
-/* Its handle's `awaits_topic`. */
+/* This is the `awaits_topic` callback of the consumer's handle. */
 LMQ_LOCKED bool lmq_consumer_awaits_topic(const struct lmq_handle *handle,
                                           const struct lmq_topic *topic, bool groups_only);
 
 /* ---- cursor.c ---- */
 
-/* Makes the cursors match what is held. `start` applies to partitions that are new to it. */
+/* Makes the cursors match the partitions that the consumer holds. `start` applies to new ones. */
 LMQ_LOCKED bool lmq_subscription_update(struct lmq_subscription *subscription,
                                         enum lmq_start start);
 LMQ_LOCKED bool lmq_subscription_make_room(struct lmq_subscription *subscription);
@@ -175,7 +174,7 @@ static inline bool lmq_subscription_is_shared(const struct lmq_subscription *sub
     return subscription->group_topic && !subscription->assigned;
 }
 
-/* Gives the consumer's cursors one by one. Start with a zeroed walk. */
+/* A walk iterates over the consumer's cursors. It starts zeroed. */
 struct lmq_walk {
     size_t topic;
     int32_t partition;
@@ -195,13 +194,13 @@ static inline bool lmq_cursor_rests_at(const struct lmq_cursor *cursor, int64_t 
 /* Ends the current run, if any. Messages already handed out stay valid. */
 LMQ_LOCKED void lmq_consumer_park(struct libmq_consumer *consumer);
 
-/* The group's partition for a cursor, or NULL without a group; and NULL unless the cursor owns it.
- */
+/* These return the group's state for the cursor's partition, or NULL without a group. The owned
+ * partition is also NULL unless the cursor owns it. */
 LMQ_LOCKED struct lmq_group_partition *lmq_cursor_partition(const struct lmq_cursor *cursor);
 LMQ_LOCKED struct lmq_group_partition *lmq_cursor_owned_partition(const struct lmq_cursor *cursor);
 
-/* The first keeps the partition from passing to another member. The second lets it pass, unless
- * the cursor has moved since the last commit. */
+/* A claim keeps the partition from passing to another member. Relaxing lets it pass, unless the
+ * cursor has moved since the last commit. */
 LMQ_LOCKED void lmq_cursor_claim(struct lmq_cursor *cursor);
 LMQ_LOCKED void lmq_cursor_relax(const struct lmq_cursor *cursor);
 
@@ -215,7 +214,7 @@ LMQ_LOCKED void lmq_cursor_move(struct lmq_cursor *cursor, int64_t offset);
 /* Lets a memory topic's partitions drop what all its subscriptions have passed. */
 LMQ_LOCKED void lmq_topic_reclaim(struct lmq_topic *topic);
 
-/* Lets each partition pass that has nothing uncommitted. */
+/* Relaxes every cursor, so that partitions with nothing uncommitted can pass to other members. */
 LMQ_LOCKED void lmq_consumer_relax(struct libmq_consumer *consumer);
 
 /* ---- subscription.c ---- */
@@ -223,10 +222,11 @@ LMQ_LOCKED void lmq_consumer_relax(struct libmq_consumer *consumer);
 int lmq_subscription_find(const struct libmq_consumer *consumer, const char *topic,
                           struct lmq_subscription **subscription, struct libmq_error *err);
 
-/* Returns NULL if there is no memory. The second drops one that was of an earlier topic with this
- * name. */
+/* Returns NULL if there is no memory. */
 LMQ_LOCKED struct lmq_subscription *lmq_subscription_new(struct libmq_consumer *consumer,
                                                          struct lmq_topic *topic, bool assigned);
+/* Returns the subscription to this topic, or NULL. It drops one to a deleted topic of the same
+ * name. */
 LMQ_LOCKED struct lmq_subscription *lmq_subscription_current(const struct libmq_consumer *consumer,
                                                              const struct lmq_topic *topic);
 LMQ_LOCKED void lmq_subscription_drop(struct lmq_subscription *subscription);
@@ -234,7 +234,7 @@ LMQ_LOCKED void lmq_subscription_drop(struct lmq_subscription *subscription);
 /* Subscribes to the topics that the pattern matches, and are new. */
 LMQ_LOCKED bool lmq_consumer_match(struct libmq_consumer *consumer, enum lmq_start start);
 
-/* Has every topic let go of what it has kept for a consumer that will no longer subscribe. */
+/* Frees what memory topics have kept for a consumer that will no longer subscribe to them. */
 LMQ_LOCKED void lmq_topics_reclaim(const struct libmq_store *store);
 
 LMQ_LOCKED void lmq_consumer_drop_pattern(struct libmq_consumer *consumer);
@@ -244,14 +244,14 @@ LMQ_LOCKED void lmq_consumer_drop_pattern(struct libmq_consumer *consumer);
 /* Does what the end of a transaction asks of the consumer. */
 LMQ_LOCKED void lmq_consumer_follow_verdict(struct libmq_consumer *consumer);
 
-/* That, and brings its cursors up to date with its group and its topics. */
+/* Follows any verdict, and brings the cursors up to date with the group and the topics. */
 LMQ_LOCKED int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *err);
 
-/* On a read-only store, looks for new records and topics, releasing the lock meanwhile. */
+/* Looks for new records and topics, if the store is read-only. */
 LMQ_MAY_UNLOCK int lmq_consumer_follow(struct libmq_consumer *consumer, struct libmq_error *err);
 
-/* Enters the store, and brings the cursors up to date. The second is for calls that a callback may
- * not make. */
+/* These enter the store, and bring the cursors up to date. Entering alone fails inside a
+ * callback. */
 LMQ_ACQUIRES_IF_OK int lmq_consumer_enter(struct libmq_consumer *consumer, struct libmq_error *err);
 LMQ_ACQUIRES_IF_OK int lmq_consumer_enter_alone(struct libmq_consumer *consumer,
                                                 struct libmq_error *err);
@@ -261,15 +261,17 @@ int lmq_consumer_check_not_in_callback(const struct libmq_consumer *consumer,
 
 /* ---- commit.c ---- */
 
-/* Adds the offsets, or with NULL the positions that have moved. Free it even after a failure. */
+/* Adds the offsets to the plan, or for NULL the positions that have moved. The caller frees the
+ * plan even after a failure. */
 LMQ_MAY_UNLOCK int lmq_plan_make(struct libmq_consumer *consumer,
                                  const struct libmq_offset *offsets, size_t count,
                                  struct lmq_plan *plan, struct libmq_error *err);
-/* NULL if the consumer no longer holds the commit's partition. */
+/* Returns NULL if the consumer no longer holds the commit's partition. */
 struct lmq_cursor *lmq_commit_cursor(const struct libmq_consumer *consumer,
                                      const struct lmq_new_commit *commit);
 
-/* Commits, without waiting, what the host has moved past: everywhere, or on the leaving cursors. */
+/* Commits the messages that the host has finished with, and does not wait. With `leaving_only`, it
+ * commits only on partitions that are being revoked. */
 LMQ_LOCKED int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool leaving_only,
                                         struct libmq_error *err);
 
@@ -278,14 +280,14 @@ LMQ_LOCKED int lmq_consumer_auto_commit(struct libmq_consumer *consumer, bool le
 /* Runs the group's assignor callback, if that is due. */
 LMQ_MAY_UNLOCK int lmq_consumer_assign(struct libmq_consumer *consumer, struct libmq_error *err);
 
-/* Inside a poll: rejoins, lets go of what others are to have, and tells the host. It returns early,
- * with the consumer expired, if a callback stalls. */
+/* A poll calls this to rejoin the group, give up revoked partitions, and tell the host. If a
+ * callback stalls, it returns early with the consumer expired. */
 LMQ_MAY_UNLOCK int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *err);
 
-/* Lets go, in the same way, of the cursors that are marked as leaving. */
+/* Gives up the cursors that are marked as leaving, and tells the host. */
 LMQ_MAY_UNLOCK int lmq_consumer_revoke(struct libmq_consumer *consumer, struct libmq_error *err);
 
-/* The first takes a member that has stalled out of its group; the second brings it back. */
+/* A member that has stalled expires, and is out of its group until it rejoins. */
 LMQ_LOCKED void lmq_consumer_expire(struct libmq_consumer *consumer);
 LMQ_LOCKED void lmq_consumer_rejoin(struct libmq_consumer *consumer);
 

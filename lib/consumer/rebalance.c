@@ -1,5 +1,5 @@
-/* What a consumer does, on its host's thread, when its partitions change. A callback may use the
- * consumer, and other threads go on meanwhile, so nothing but flags is carried across one. */
+/* A consumer handles changes to its partitions here, on its host's thread. A callback may use the
+ * consumer, and other threads go on meanwhile. So only flags are trusted after a callback. */
 #include "consumer/private.h"
 
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 LMQ_RELEASES static void step_out(struct libmq_consumer *consumer)
 {
     consumer->in_callback = true;
-    /* So that a poll from the callback is refused, and does not go on with the run. */
+    /* The flag makes a poll from the callback take the lock, where it is refused. */
     lmq_handle_flag(&consumer->handle);
     lmq_consumer_leave(consumer, 0);
 }
@@ -127,7 +127,7 @@ int lmq_consumer_assign(struct libmq_consumer *consumer, struct libmq_error *err
         if ((rc = step_in(consumer, err)) == 0)
             rc = lmq_group_place(group, generation, state->placements, err);
         libmq_free(state);
-        /* After a change meanwhile, the next generation's answer is on its way. */
+        /* The group changed during the callback, so the next generation will be placed instead. */
         if (rc == LIBMQ_ESTALE)
             rc = 0;
         else if (rc != 0)

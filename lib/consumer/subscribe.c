@@ -3,8 +3,8 @@
 
 #define MAX_PATTERN 1024
 
-/* A group that has committed has been here before. What has no commit came while it was stopped,
- * and must not be skipped. `group_topic` narrows that to one topic, unless it is NULL. */
+/* A group with a commit has run before. A partition with no commit was then added while the group
+ * was stopped, and must not be skipped. Only `group_topic` is considered, unless it is NULL. */
 LMQ_LOCKED static enum lmq_start first_start(const struct libmq_consumer *consumer,
                                              const struct lmq_group_topic *group_topic)
 {
@@ -56,7 +56,7 @@ LMQ_MAY_UNLOCK static int follow_topic(struct libmq_store *store, const struct l
     return rc;
 }
 
-/* It would start from a commit that is about to be replaced, and repeat that input. */
+/* The consumer would start from a commit that is about to be replaced, and repeat that input. */
 LMQ_LOCKED static int check_no_transaction(const struct libmq_consumer *consumer,
                                            const struct lmq_topic *topic, int32_t partition,
                                            struct libmq_error *err)
@@ -112,7 +112,8 @@ int libmq_assign(struct libmq_consumer *consumer, const char *topic, int32_t par
     return add_topic(consumer, topic, true, partition, err);
 }
 
-/* Drops the subscriptions that are marked, once the host has had its say on their partitions. */
+/* Drops the marked subscriptions, after the host has been told that their partitions are
+ * revoked. */
 LMQ_MAY_UNLOCK static int drop_unwanted(struct libmq_consumer *consumer, struct libmq_error *err)
 {
     struct lmq_walk walk = {0};
@@ -157,7 +158,7 @@ static int compile(regex_t *compiled, const char *pattern, struct libmq_error *e
                     lmq_quote(pattern).text, cause);
 }
 
-/* So that a start at the end is at the end as it is now. */
+/* Follows the matching topics, so that a start at the end uses their present ends. */
 LMQ_MAY_UNLOCK static int follow_matches(const struct libmq_consumer *consumer,
                                          struct libmq_error *err)
 {

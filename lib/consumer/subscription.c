@@ -52,7 +52,6 @@ struct lmq_subscription *lmq_subscription_new(struct libmq_consumer *consumer,
     return subscription;
 }
 
-/* One with this topic's name, unless that was an earlier topic's. */
 struct lmq_subscription *lmq_subscription_current(const struct libmq_consumer *consumer,
                                                   const struct lmq_topic *topic)
 {

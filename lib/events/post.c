@@ -49,9 +49,8 @@ void lmq_events_withdraw(struct libmq_events *events, struct lmq_post *post)
 void lmq_events_signal(struct libmq_events *events, struct lmq_post *post,
                        enum libmq_event_kind kind, void *context)
 {
-    /* Handles that close after the store still alert one another. But LIBMQ_EVENT_CLOSED comes
-     * last.
-     */
+    /* Handles that close after the store still alert one another. Their events are dropped, since
+     * LIBMQ_EVENT_CLOSED must come last. */
     if (events && lmq_runtime_is_closing(lmq_store_runtime(events->store)) &&
         kind != LIBMQ_EVENT_CLOSED)
         return;

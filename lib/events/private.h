@@ -1,5 +1,6 @@
-/*   post.c   posting      request.c   requests that end in an event      events.c   the host's
- * calls */
+/* post.c     posting events                  events.c  the host's calls
+ * request.c  requests that end in an event
+ */
 #ifndef LMQ_EVENTS_PRIVATE_H
 #define LMQ_EVENTS_PRIVATE_H
 
@@ -23,7 +24,8 @@ struct libmq_events {
     struct lmq_topic *named;
 };
 
-/* Ends its first request with `status`, or waits for that to end. False if it has none. */
+/* Ends the queue's first request with `status`, or waits for it to end. Returns false if there is
+ * none. */
 LMQ_MAY_UNLOCK bool lmq_events_end_request(struct libmq_events *events, int status);
 
 #endif

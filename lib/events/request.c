@@ -1,6 +1,5 @@
-/* Requests that end in an event. One first waits for a record; for a slice, a background task then
- * finds it.
- */
+/* A request ends in an event. It first waits for a record. If it is for a slice, a background task
+ * then finds the slice. */
 #include "events/private.h"
 
 #include <stdlib.h>
@@ -69,6 +68,8 @@ LMQ_MAY_UNLOCK static void search(struct lmq_task *task)
     finish(request);
 }
 
+/* As a watch's `wake`, this must keep the lock. It does, since it searches only a memory log
+ * itself. */
 LMQ_MAY_UNLOCK static void look(struct lmq_watch *watch)
 {
     struct libmq_request *request = LMQ_OWNER(watch, struct libmq_request, watch);

@@ -64,7 +64,7 @@ void lmq_group_topic_leave(struct lmq_group_topic *group_topic, struct lmq_subsc
             part->owner = NULL;
             part->busy = part->told = false;
         }
-        /* A partition that was on its way to the leaver can stay where it is. */
+        /* A partition that was on its way to this subscriber can stay with its owner. */
         if (part->target == subscriber)
             lmq_group_partition_retarget(part, part->owner);
     }

@@ -1,8 +1,9 @@
-/* Who should have which partition. Subscribers are in the order of their members' ids. */
+/* The assignors choose each partition's target. Subscribers are in the order of their members'
+ * ids. */
 #include "group/private.h"
 
-/* The load on this topic comes first; the load on all breaks a tie, so that many small topics
- * don't all go to one member. */
+/* The load on this topic decides. The member's load on all topics breaks a tie, so that many small
+ * topics don't all go to one member. */
 static bool is_lighter(const struct lmq_subscriber *a, const struct lmq_subscriber *b)
 {
     return a->load < b->load || (a->load == b->load && a->member->load < b->member->load);

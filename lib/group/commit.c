@@ -17,7 +17,8 @@ LMQ_LOCKED static bool lacks_start(const struct lmq_group_topic *group_topic,
 }
 
 /* Once a group has a commit, it reads any partition without one from the earliest record. So the
- * ends at which it started are committed with its first. If that fails, it only reads more. */
+ * ends at which it started are committed right after its first commit. If that fails, the group
+ * only reads more records. */
 LMQ_LOCKED static void store_starts(struct lmq_groups *groups, struct lmq_group *group)
 {
     struct lmq_commit_call *call = calloc(1, sizeof *call);
@@ -76,8 +77,7 @@ LMQ_LOCKED static int check_room(const struct lmq_groups *groups, const struct l
     const int64_t for_rewrite = lmq_segment_cost(lmq_log_settings(log)->segment_bytes);
     if (lmq_log_problem(log))
         return lmq_log_fail(log, err);
-    /* Deleting is the way out of a lack of room, so it may take all but what a rewrite will need.
-     */
+    /* Deleting commits frees room, so it may use all the room except what a rewrite needs. */
     if (lmq_journal_has_room(groups->journal, bytes) ||
         (deletes(plan) && (lmq_usage_is_within_caps(usage, bytes + for_rewrite) ||
                            !lmq_usage_is_within_caps(usage, 0))))
@@ -101,9 +101,8 @@ LMQ_LOCKED static int begin(struct lmq_groups *groups, struct lmq_plan *plan,
         return rc;
     for (size_t i = 0; i < plan->count; i++) {
         struct lmq_new_commit *commit = &plan->commits[i];
-        /* A partition in memory may have moved on, or changed hands, by the time that the disk is
-         * done.
-         */
+        /* A memory topic's commit applies now. Its partition may have another owner by the time
+         * that the write ends. */
         if (commit->group_topic->transient) {
             lmq_commit_apply(groups, commit);
         } else {
@@ -170,7 +169,8 @@ int lmq_plan_commit(struct lmq_plan *plan, struct lmq_groups *groups, struct lib
     return rc;
 }
 
-/* It holds no partition up, since a member must get its partitions without waiting for the disk. */
+/* An enrolment is no pending commit, since a member must get its partitions without waiting for the
+ * disk. */
 LMQ_LOCKED static void on_enrolled(struct lmq_journal_write *write,
                                    const struct libmq_error *failure)
 {
@@ -204,7 +204,7 @@ void lmq_groups_enrol(struct lmq_groups *groups, const struct lmq_topic *topic)
     for (size_t i = 0; i < groups->by_name.count; i++) {
         struct lmq_group_topic *group_topic =
             lmq_group_find_topic(groups->by_name.rows[i].item, topic);
-        /* A group topic with no reader is on its way out. */
+        /* A group topic with no reader is about to be freed. */
         if (group_topic && group_topic->readers > 0 && group_topic->partition_count > 0 &&
             group_topic->partitions[0].committing == 0 && !group_topic->transient &&
             !group_topic->forgotten && !lmq_group_topic_is_stored(group_topic))

@@ -204,7 +204,7 @@ void lmq_groups_clear(struct lmq_groups *groups)
 
 void lmq_groups_visit(struct lmq_groups *groups, lmq_group_topic_fn *visit, void *context)
 {
-    /* Backwards, and by a count taken first, since forgetting the last share frees the group. */
+    /* The loops run backwards, since freeing a group's last group topic frees the group too. */
     for (size_t i = groups->by_name.count; i-- > 0;) {
         const struct lmq_group *group = groups->by_name.rows[i].item;
         for (size_t k = group->topics_read.count; k-- > 0;)

@@ -1,9 +1,9 @@
-/* Consumer groups: who reads which partition, and how far each has been committed.
+/* Consumer groups decide who reads which partition, and keep the committed offsets.
  *
- * A group has a group topic for each topic that it reads, and a group topic has a partition for
- * each partition. The assignor gives each partition a target. The partition passes from its owner
- * to the target as soon as the owner has nothing of it uncommitted, or lets it go. The owner reads
- * on until then. The target gets it only once the owner's commits are durable. */
+ * A group topic is a group's state for one topic, and a group partition is its state for one
+ * partition. The assignor gives each partition a target subscriber. The partition's owner reads on
+ * until it has nothing uncommitted there, or releases the partition. The target becomes the owner
+ * once the old owner's commits are durable. */
 #ifndef LMQ_GROUP_GROUP_H
 #define LMQ_GROUP_GROUP_H
 
@@ -17,7 +17,7 @@ struct lmq_group_partition;
 
 /* ---- All groups ---- */
 
-/* Returns NULL if there is no memory. Clear them before they are freed. */
+/* Returns NULL if there is no memory. The groups must be cleared before they are freed. */
 struct lmq_groups *lmq_groups_new(const struct lmq_catalogue *catalogue,
                                   const struct lmq_journal *journal);
 void lmq_groups_free(struct lmq_groups *groups);
@@ -28,35 +28,35 @@ LMQ_LOCKED void lmq_groups_clear(struct lmq_groups *groups);
 const struct lmq_table *lmq_groups_by_name(const struct lmq_groups *groups);
 int lmq_group_name_check(const char *name, struct libmq_error *err);
 
-/* Returns LIBMQ_ENOGROUP if it has neither members nor commits. */
+/* Returns LIBMQ_ENOGROUP if the group has neither members nor commits. */
 int lmq_group_find(const struct lmq_groups *groups, const char *name, struct lmq_group **group,
                    struct libmq_error *err);
 
-/* Gives a topic's subscribers its new partitions; and drops the commits of a deleted one. */
+/* The store calls these when a topic has new partitions to assign, and when it is deleted. */
 LMQ_LOCKED void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic,
                                       int32_t partitions);
 LMQ_LOCKED void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *topic);
 
-/* The earliest commit on a partition among the groups that read its topic; 0 if one has none there,
- * and INT64_MAX if there is no such group. */
+/* Returns the lowest commit on a partition among the groups that read its topic. A group with no
+ * commit there counts as 0. With no such group, the result is INT64_MAX. */
 LMQ_LOCKED int64_t lmq_groups_least_commit(const struct lmq_groups *groups,
                                            const struct lmq_id *topic, int32_t partition);
 
-/* Stores, without waiting, that each group which reads the topic does so, unless the journal shows
- * that already. */
+/* Writes an enrolment for each group that reads the topic and has nothing in the journal for it.
+ * That keeps the topic's records for the group after a restart. This does not wait for the
+ * write. */
 LMQ_LOCKED void lmq_groups_enrol(struct lmq_groups *groups, const struct lmq_topic *topic);
 
-/* Whether a record of the journal is a commit that has left the groups, as with its topic. */
+/* Whether a record of the journal is a commit of a deleted topic or group. */
 bool lmq_groups_is_obsolete(const struct lmq_groups *groups, const struct libmq_message *message);
 
 /* ---- Opening a store, in this order ---- */
 
-/* The first applies a record of the journal, and returns a code with no message. */
+/* Applies a record of the journal, and returns a code with no message. */
 LMQ_LOCKED int lmq_groups_replay(struct lmq_groups *groups, const struct libmq_message *message);
 LMQ_LOCKED void lmq_groups_end_replay(struct lmq_groups *groups);
 
-/* Drops commits on topics that are gone, and tells each log how far the others show it to be
- * synced. */
+/* Drops the commits of deleted topics. The other commits tell each log how far it was synced. */
 LMQ_LOCKED void lmq_groups_expect_synced(struct lmq_groups *groups);
 
 /* Moves back, durably, each commit that a lost tail has left past the end of its log. */
@@ -72,20 +72,21 @@ LMQ_LOCKED int64_t lmq_group_rebalances(const struct lmq_group *group);
 LMQ_LOCKED int64_t lmq_group_commits(const struct lmq_group *group);
 LMQ_LOCKED bool lmq_group_has_commit(const struct lmq_group *group);
 
-/* Its topics, by the text of their topics' ids; and one of them. The second accepts a NULL group,
- * and gives NULL if there is none. */
+/* Returns the group topics, keyed by the text of their topics' ids. */
 const struct lmq_table *lmq_group_topics(const struct lmq_group *group);
+/* Returns NULL if the group is NULL, or has no state for the topic. */
 struct lmq_group_topic *lmq_group_find_topic(const struct lmq_group *group,
                                              const struct lmq_topic *topic);
 
 /* Whether a callback or the host has yet to place the partitions for this generation. */
 LMQ_LOCKED bool lmq_group_is_unplaced(const struct lmq_group *group);
 
-/* Whether a member is to run the assignor callback. The one that does so clears that meanwhile. */
+/* Whether a member must run the assignor callback. The member that runs it clears this
+ * meanwhile. */
 LMQ_LOCKED bool lmq_group_awaits_callback(const struct lmq_group *group);
 LMQ_LOCKED void lmq_group_set_awaits_callback(struct lmq_group *group, bool awaits);
 
-/* libmq_group_describe() and libmq_group_assign(), inside a call. */
+/* These do the work of libmq_group_describe() and libmq_group_assign(). */
 LMQ_LOCKED int lmq_group_state(const struct lmq_group *group, struct libmq_group_state **state,
                                struct libmq_error *err);
 LMQ_LOCKED int lmq_group_place(struct lmq_group *group, uint64_t generation,
@@ -97,7 +98,8 @@ LMQ_LOCKED int lmq_group_place(struct lmq_group *group, uint64_t generation,
 
 struct lmq_member {
     char name[LIBMQ_MAX_MEMBER_NAME + 1];
-    /* Called with the lock when it has gained or lost a partition, or is asked for one. */
+    /* The member has gained or lost a partition, or is asked for one. Called with the lock, which
+     * it must not release. */
     void (*changed)(struct lmq_member *member);
 
     struct lmq_link link;
@@ -122,35 +124,33 @@ LMQ_LOCKED int lmq_group_join(struct lmq_groups *groups, const char *name,
                               struct libmq_error *err);
 LMQ_LOCKED void lmq_group_leave(struct lmq_member *member);
 
-/* ---- A group's share of one topic ---- */
+/* ---- A group's state for one topic ---- */
 
-/* For a member that starts to read the topic, and that stops. One that `subscribes` takes part in
- * the assignment, and any other has chosen its partitions. The first gives NULL if there is no
- * memory. */
+/* A member opens a group topic while it reads the topic. With `subscribes` it takes part in the
+ * assignment, and otherwise it has chosen its partitions. Returns NULL if there is no memory. */
 LMQ_LOCKED struct lmq_group_topic *
 lmq_group_topic_open(struct lmq_group *group, const struct lmq_topic *topic, bool subscribes);
 LMQ_LOCKED void lmq_group_topic_close(struct lmq_group_topic *group_topic, bool subscribes);
 
-/* Such a subscriber is given partitions from the first call until the second. It leaves while it
- * stalls.
- */
+/* A subscriber is given partitions between these two calls. A stalled subscriber leaves until it
+ * polls again. */
 LMQ_LOCKED void lmq_group_topic_join(struct lmq_group_topic *group_topic,
                                      struct lmq_subscriber *subscriber);
 LMQ_LOCKED void lmq_group_topic_leave(struct lmq_group_topic *group_topic,
                                       struct lmq_subscriber *subscriber);
 
-/* Makes sure of a partition for each partition. False if there is no memory. */
+/* Makes state for this many partitions. Returns false if there is no memory. */
 LMQ_LOCKED bool lmq_group_topic_reserve(struct lmq_group_topic *group_topic, int32_t partitions);
 
-/* Says where subscribers start in a partition with no commit, unless that is known. An end is
- * stored with the group's first commit. */
+/* Sets where subscribers start in a partition with no commit, unless that is already set. A start
+ * at the end is stored with the group's first commit. */
 LMQ_LOCKED void lmq_group_topic_offer_start(struct lmq_group_topic *group_topic, int32_t partition,
                                             int64_t offset, bool is_end);
 
-/* Has the assignor give out any partitions that are new. */
+/* Runs the assignor if the topic has new partitions. */
 LMQ_LOCKED void lmq_group_topic_assign_new_partitions(struct lmq_group_topic *group_topic);
 
-/* For a memory topic, on which polling counts as committing. */
+/* On a memory topic, polling counts as committing. */
 LMQ_LOCKED void lmq_group_topic_note_polled(struct lmq_group_topic *group_topic, int32_t partition,
                                             int64_t offset);
 
@@ -162,35 +162,36 @@ LMQ_LOCKED bool lmq_group_topic_has_commit(const struct lmq_group_topic *group_t
 LMQ_LOCKED bool lmq_group_topic_has_subscriber(const struct lmq_group_topic *group_topic);
 LMQ_LOCKED bool lmq_group_topic_has_several_subscribers(const struct lmq_group_topic *group_topic);
 
-/* Whether its topic is in memory, and so its commits too. */
+/* Whether the topic is in memory. Its commits are then never stored. */
 LMQ_LOCKED bool lmq_group_topic_is_transient(const struct lmq_group_topic *group_topic);
 
-/* ---- A group's partition at one partition ---- */
+/* ---- A group's state for one partition ---- */
 
-/* The first two may be LIBMQ_OFFSET_NONE, and the third NULL. */
+/* The offsets may be LIBMQ_OFFSET_NONE, and the metadata may be NULL. */
 LMQ_LOCKED int64_t lmq_group_partition_committed(const struct lmq_group_partition *part);
 LMQ_LOCKED int64_t lmq_group_partition_initial(const struct lmq_group_partition *part);
 LMQ_LOCKED const char *lmq_group_partition_metadata(const struct lmq_group_partition *part);
 
-/* Whether any commit is on its way to disk; and whether one of those is a transaction's. */
+/* A partition is committing while any commit is on its way to disk. It is in a transaction if one
+ * of those commits is a transaction's. */
 LMQ_LOCKED bool lmq_group_partition_is_committing(const struct lmq_group_partition *part);
 LMQ_LOCKED bool lmq_group_partition_is_in_transaction(const struct lmq_group_partition *part);
 
-/* The metadata of the latest commit on its way, if that is of this offset; or NULL. */
+/* Returns the metadata of the latest pending commit if that is of this offset, or else NULL. */
 LMQ_LOCKED const char *lmq_group_partition_pending_metadata(const struct lmq_group_partition *part,
                                                             int64_t offset);
 
-/* Either may be NULL. The owner_epoch counts owners, so that one who lost and regained it can tell.
- */
+/* The owner and the target may be NULL. The epoch rises with each new owner, so that a subscriber
+ * can tell that it lost the partition and got it back. */
 LMQ_LOCKED const struct lmq_subscriber *
 lmq_group_partition_owner(const struct lmq_group_partition *part);
 LMQ_LOCKED const struct lmq_subscriber *
 lmq_group_partition_target(const struct lmq_group_partition *part);
 LMQ_LOCKED uint32_t lmq_group_partition_owner_epoch(const struct lmq_group_partition *part);
 
-/* The owner says: that it has moved on from the commit; that it has nothing uncommitted; that its
- * host knows of the partition, and must be told before it goes; and that it lets the partition go.
- */
+/* Only the owner calls these. It keeps the partition when it reads past the commit, and yields it
+ * when it has nothing uncommitted. Once its host was told of the partition, only a release passes
+ * it on, since the host must hear of the revocation first. */
 LMQ_LOCKED void lmq_group_partition_keep(struct lmq_group_partition *part);
 LMQ_LOCKED void lmq_group_partition_yield(struct lmq_group_partition *part);
 LMQ_LOCKED void lmq_group_partition_note_told(struct lmq_group_partition *part);
@@ -206,8 +207,8 @@ struct lmq_new_commit {
     char *metadata; /* or NULL */
 };
 
-/* Commits that are to be made together. It starts zeroed, and the caller only reads it. Each commit
- * keeps its group topic. */
+/* A plan lists commits that are made together. It starts zeroed, and the caller only reads it. Each
+ * commit keeps its group topic alive. */
 struct lmq_plan {
     struct lmq_new_commit *commits;
     size_t count;
@@ -217,13 +218,15 @@ struct lmq_plan {
 /* Free a plan even after a failure. It is then empty, and may be used again. */
 LMQ_LOCKED void lmq_plan_free(struct lmq_plan *plan);
 
-/* These add a commit: for a member; for any group; and several for any group, which it checks. */
+/* Adds a commit for a member. */
 LMQ_LOCKED int lmq_plan_add(struct lmq_plan *plan, struct lmq_group_topic *group_topic,
                             const struct lmq_log *log, int64_t offset, const char *metadata,
                             struct libmq_error *err);
+/* Adds a commit for a group that is given by name. */
 LMQ_LOCKED int lmq_plan_add_for(struct lmq_plan *plan, struct lmq_groups *groups, const char *group,
                                 const struct lmq_log *log, int64_t offset, const char *metadata,
                                 struct libmq_error *err);
+/* Checks a caller's offsets, and adds them for a group that is given by name. */
 LMQ_LOCKED int lmq_plan_by_proxy(struct lmq_plan *plan, struct lmq_groups *groups,
                                  const char *group, const struct libmq_offset *offsets,
                                  size_t count, struct libmq_error *err);
@@ -232,17 +235,19 @@ LMQ_LOCKED int lmq_plan_by_proxy(struct lmq_plan *plan, struct lmq_groups *group
 LMQ_LOCKED int lmq_check_commit(const struct lmq_log *log, const struct libmq_offset *chosen,
                                 struct libmq_error *err);
 
-/* Refuses a plan that would come between a transaction and its offsets. */
+/* Refuses the plan if a transaction is about to commit an offset of one of its partitions. */
 LMQ_LOCKED int lmq_plan_check_no_transaction(const struct lmq_plan *plan, struct libmq_error *err);
 
 /* Stores a plan atomically, and waits for that. Each commit then takes effect in its partition. */
 LMQ_MAY_UNLOCK int lmq_plan_commit(struct lmq_plan *plan, struct lmq_groups *groups,
                                    struct libmq_error *err);
 
-/* The same without waiting. The caller embeds this struct, and sets only `plan` and `done`. */
+/* A commit call stores a plan without waiting. The caller embeds it, and sets only `plan` and
+ * `done`. */
 struct lmq_commit_call {
     struct lmq_plan plan; /* it is freed before `done` */
-    /* Called with the lock, maybe before the call returns. `failure` is NULL on success. */
+    /* Called with the lock, which it must not release. It may be called before
+     * lmq_commit_call_start() returns. `failure` is NULL on success. */
     void (*done)(struct lmq_commit_call *call, const struct libmq_error *failure);
     struct lmq_groups *groups;
     struct lmq_journal_write write;
@@ -252,38 +257,38 @@ LMQ_LOCKED void lmq_commit_call_start(struct lmq_commit_call *call, struct lmq_g
 
 /* ---- Offsets in a transaction ----
  *
- * From when the transaction is stored until it is decided, they hold their partitions as any commit
- * on its way does. So no new owner starts from an older commit. */
+ * These offsets count as pending commits from when the transaction is stored until it is decided.
+ * So no new owner starts from an older commit. */
 
 struct lmq_txn_offsets;
 
-/* Both are called with the lock. */
+/* Both are called with the lock, and must not release it. */
 struct lmq_txn_offsets_listener {
     void (*finished)(struct lmq_txn_offsets_listener *listener, bool committed);
     void (*destroyed)(struct lmq_txn_offsets_listener *listener);
 };
 
-/* They last as long as the transaction. Returns NULL if there is no memory. */
+/* The offsets last as long as the transaction. Returns NULL if there is no memory. */
 struct lmq_txn_offsets *lmq_txn_offsets_new(struct lmq_groups *groups,
                                             struct lmq_transaction *transaction,
                                             struct lmq_txn_offsets_listener *listener);
 const struct lmq_plan *lmq_txn_offsets_plan(const struct lmq_txn_offsets *offsets);
 
-/* Makes room for `count` commits in all, or says why not. The second then moves one in from a plan:
- * in place of the commit with this number, or after the last. */
+/* Makes room for `count` commits in all, so that lmq_txn_offsets_put() can't fail. */
 int lmq_txn_offsets_reserve(struct lmq_txn_offsets *offsets, size_t count, struct libmq_error *err);
+/* Moves a commit in from a plan. It replaces the commit with this number, or else is added last. */
 LMQ_LOCKED void lmq_txn_offsets_put(struct lmq_txn_offsets *offsets, size_t number,
                                     struct lmq_plan *from, size_t index);
 
-/* Has the records before each offset synced. Output must not outlive the input that it was made of.
- */
+/* Syncs the records before each offset, so that a power cut can't keep output and lose its
+ * input. */
 LMQ_MAY_UNLOCK int lmq_txn_offsets_sync_input(struct lmq_txn_offsets *offsets,
                                               struct libmq_error *err);
 
-/* Holds the partitions, unless another transaction does. */
+/* Keeps the partitions from changing owners. It fails if another transaction holds one of them. */
 LMQ_LOCKED int lmq_txn_offsets_hold(struct lmq_txn_offsets *offsets, struct libmq_error *err);
 
-/* For offsets that join a transaction which is aborted already. */
+/* Discards offsets that have joined a transaction which was already aborted. */
 LMQ_LOCKED void lmq_txn_offsets_abort(struct lmq_txn_offsets *offsets);
 
 /* Adds a commit from the record of a prepared transaction. Returns a code with no message. */

@@ -1,8 +1,8 @@
-/*   partition.c        a partition's commit and owner        plan.c       gathering commits
- *   assignor.c    the built-in assignors           commit.c     storing them
- *   assign.c      balancing a group topic                offsets.c    those of a transaction
- *   group.c       groups, members and shares       recover.c    replaying and checking them
- *   placement.c   assignment by the host            state.c      reading a group
+/* partition.c  a partition's commit and owner   plan.c     gathering commits
+ * assignor.c   the built-in assignors           commit.c   storing them
+ * assign.c     balancing a group topic          offsets.c  a transaction's commits
+ * group.c      groups, members, group topics    recover.c  replaying and checking commits
+ * placement.c  assignment by the host           state.c    accessors
  */
 #ifndef LMQ_GROUP_PRIVATE_H
 #define LMQ_GROUP_PRIVATE_H
@@ -25,9 +25,8 @@ struct lmq_group {
     enum libmq_assignor assignor LMQ_GUARDED;
     uint64_t generation LMQ_GUARDED;
     bool awaits_callback LMQ_GUARDED;
-    bool is_unplaced LMQ_GUARDED; /* the callback or the host has yet to answer this generation */
-    bool has_unstored_starts
-        LMQ_GUARDED; /* it has started at the end of partitions, and not committed since */
+    bool is_unplaced LMQ_GUARDED;         /* this generation has no placement yet */
+    bool has_unstored_starts LMQ_GUARDED; /* it began at ends that are not committed yet */
     int64_t rebalances LMQ_GUARDED;
     int64_t commits LMQ_GUARDED;
     char name[];
@@ -38,16 +37,14 @@ struct lmq_group_partition {
     int64_t initial LMQ_GUARDED;     /* where subscribers start if nothing is committed */
     uint32_t committing LMQ_GUARDED; /* commits on their way to disk */
     const struct lmq_new_commit *latest LMQ_GUARDED; /* of those, or NULL */
-    uint32_t owner_epoch
-        LMQ_GUARDED; /* counts owners, so that one who lost and regained it can tell */
+    uint32_t owner_epoch LMQ_GUARDED;                /* incremented for each new owner */
     struct lmq_subscriber *owner LMQ_GUARDED;
     struct lmq_subscriber *target LMQ_GUARDED;
-    bool busy LMQ_GUARDED; /* the owner has moved on from the commit */
-    bool told LMQ_GUARDED; /* the owner's host knows that it has the partition, and must be told
-                              before it goes */
+    bool busy LMQ_GUARDED;           /* the owner has read past the commit */
+    bool told LMQ_GUARDED;           /* the host must be told before it is revoked */
     bool in_transaction LMQ_GUARDED; /* one of the commits on their way is a transaction's */
     bool is_synced LMQ_GUARDED;
-    bool enrolled LMQ_GUARDED;  /* the log has that, in place of a commit */
+    bool enrolled LMQ_GUARDED;  /* the journal has an enrolment, in place of a commit */
     char *metadata LMQ_GUARDED; /* or NULL */
 };
 
@@ -60,9 +57,8 @@ struct lmq_group_topic {
     size_t partition_capacity LMQ_GUARDED;
     size_t balanced_count LMQ_GUARDED; /* of partitions, when it was last balanced */
     struct lmq_list subscribers LMQ_GUARDED;
-    uint32_t subscriptions
-        LMQ_GUARDED; /* the subscribers, and those who have stalled and may come back */
-    uint32_t readers LMQ_GUARDED; /* subscriptions, assigned ones too */
+    uint32_t subscriptions LMQ_GUARDED; /* subscribers, including stalled ones */
+    uint32_t readers LMQ_GUARDED;       /* subscriptions, assigned ones too */
     uint32_t users LMQ_GUARDED;
     bool transient LMQ_GUARDED; /* the topic is in memory, and so are its commits */
     bool forgotten LMQ_GUARDED; /* the topic is deleted */
@@ -70,16 +66,17 @@ struct lmq_group_topic {
 
 /* ---- partition.c ---- */
 
-/* `metadata` becomes the partition's. */
+/* The partition takes over `metadata`. */
 LMQ_LOCKED void lmq_group_partition_commit(struct lmq_group_partition *part, int64_t offset,
                                            bool is_synced, char *metadata);
 
-/* Counts more partitions, or fewer, as having this target, which may be NULL. */
+/* Changes how many partitions have this subscriber as their target. It may be NULL. */
 void lmq_subscriber_add_load(struct lmq_subscriber *subscriber, int32_t change);
 
-/* Sets who should have it; and moves it to them if it can move. */
+/* Sets which subscriber should have the partition. */
 LMQ_LOCKED void lmq_group_partition_retarget(struct lmq_group_partition *part,
                                              struct lmq_subscriber *target);
+/* Moves the partition to its target if it can move now. Otherwise this asks the owner for it. */
 LMQ_LOCKED void lmq_group_partition_hand_over(struct lmq_group_partition *part);
 
 /* Says that one of the commits on their way has ended. */
@@ -90,7 +87,7 @@ LMQ_LOCKED void lmq_group_partition_end_commit(struct lmq_group_partition *part)
 LMQ_LOCKED void lmq_assign_sticky(struct lmq_group_topic *group_topic);
 LMQ_LOCKED void lmq_assign_range(struct lmq_group_topic *group_topic);
 
-/* `*last` is the id of the member who was dealt the last partition, of any topic. */
+/* `*last` is the id of the member that got the last partition, of any topic. */
 LMQ_LOCKED void lmq_assign_round_robin(struct lmq_group_topic *group_topic, uint64_t *last);
 
 /* ---- assign.c ---- */
@@ -102,25 +99,28 @@ LMQ_LOCKED void lmq_group_start_generation(struct lmq_group *group);
 LMQ_LOCKED void lmq_group_topic_balance(struct lmq_group_topic *group_topic);
 LMQ_LOCKED void lmq_group_topic_hand_over(struct lmq_group_topic *group_topic);
 
-/* For a subscriber that is gone for good. After the last, new subscribers choose where to start. */
+/* Counts out a subscriber that is gone for good. After the last one, new subscribers choose where
+ * to start. */
 LMQ_LOCKED void lmq_group_topic_drop_subscription(struct lmq_group_topic *group_topic);
 
 /* ---- group.c ---- */
 
-/* A group topic that has a partition for the partition, or NULL if there is no memory. */
+/* Finds or makes the group topic, with state for this partition. Returns NULL if there is no
+ * memory. */
 LMQ_LOCKED struct lmq_group_topic *lmq_groups_get_topic(struct lmq_groups *groups, const char *name,
                                                         const struct lmq_identity *identity);
 
 /* Frees a group topic, and then its group, if nothing keeps them. */
 LMQ_LOCKED void lmq_group_topic_release(struct lmq_group_topic *group_topic);
 
-/* Whether the journal has anything for it. */
+/* Whether the journal has a commit or an enrolment for the group topic. */
 LMQ_LOCKED bool lmq_group_topic_is_stored(const struct lmq_group_topic *group_topic);
 
-/* Drops its commits, and releases it. */
+/* Drops the commits of a deleted topic, and releases the group topic. */
 LMQ_LOCKED void lmq_group_topic_forget(struct lmq_group_topic *group_topic);
 
-/* Visits every group topic. The visitor may forget the one that it is given. */
+/* Visits every group topic. The visitor has the lock, and must not release it. It may forget the
+ * group topic that it is given. */
 typedef void lmq_group_topic_fn(void *context, struct lmq_group_topic *group_topic);
 LMQ_LOCKED void lmq_groups_visit(struct lmq_groups *groups, lmq_group_topic_fn *visit,
                                  void *context);
@@ -133,21 +133,21 @@ lmq_commit_partition(const struct lmq_new_commit *commit)
     return &commit->group_topic->partitions[commit->partition];
 }
 
-/* Adds a commit, and takes over its metadata. False if there is no memory. */
+/* Adds a commit, and takes over its metadata. Returns false if there is no memory. */
 LMQ_LOCKED bool lmq_plan_push(struct lmq_plan *plan, struct lmq_new_commit commit);
 
-/* The most that its records take in the journal; and those records. */
+/* Returns the most that the plan's records can take in the journal. */
 LMQ_LOCKED int64_t lmq_plan_bytes(const struct lmq_plan *plan);
 LMQ_LOCKED void lmq_plan_encode(const struct lmq_plan *plan, struct lmq_buffer *pairs);
 
 /* ---- commit.c ---- */
 
-/* Has a commit that is durable take effect in its partition. */
+/* Makes a durable commit take effect in its partition. */
 LMQ_LOCKED void lmq_commit_apply(struct lmq_groups *groups, struct lmq_new_commit *commit);
 
 /* ---- recover.c ---- */
 
-/* Makes the group topic and the partition that a record is for. Returns a code with no message. */
+/* Decodes a commit, and makes its group topic if need be. Returns a code with no message. */
 LMQ_LOCKED int lmq_commit_load(struct lmq_groups *groups, const struct libmq_message *message,
                                struct lmq_new_commit *loaded);
 

@@ -1,5 +1,4 @@
-/* Slices. One holds its file open, so it outlasts the deletion of its topic and the store's close.
- */
+/* A slice holds its file open, so it outlasts the deletion of its topic and the store's close. */
 #include "slice/slice.h"
 
 #include <errno.h>
@@ -117,7 +116,7 @@ LMQ_MAY_UNLOCK static int find_bytes(struct libmq_slice *slice, struct lmq_log *
     return rc;
 }
 
-/* Lets go of all but the store. */
+/* Releases everything that the slice holds, except its reference to the store. */
 LMQ_LOCKED static void release(struct libmq_slice *slice)
 {
     if (slice->span.segment)
@@ -260,7 +259,8 @@ static int64_t position_of(const struct libmq_slice *slice)
     return slice->span.to.position - (int64_t)slice->info.remaining;
 }
 
-/* What comes next if that is in memory, else NULL. `*size` is how much of it, or of the file. */
+/* Returns the slice's next bytes if they are in memory, or NULL if they are in the file. `*size` is
+ * their length in either case. */
 static const uint8_t *next_bytes(const struct libmq_slice *slice, size_t *size)
 {
     const int64_t of_filler = slice->span.from.position - position_of(slice);

@@ -28,7 +28,7 @@ LMQ_LOCKED static int64_t least_commit(struct lmq_cleaner_listener *listener,
         lmq_groups_least_commit(store->groups, &identity->topic, identity->partition);
     if (least < INT64_MAX)
         return least;
-    /* With no group it is up to the queues, if there are any. */
+    /* With no group, only the holds of queues keep records. With no queue either, all are kept. */
     return lmq_log_first_hold(log) ? lmq_log_high_watermark(log) : 0;
 }
 
@@ -100,7 +100,7 @@ LMQ_MAY_UNLOCK static int clean_at_close(void *context, struct lmq_log *log,
     return 0;
 }
 
-/* Without this last look, a series of short-lived processes would never remove anything. */
+/* Without this last check, a series of short-lived processes would never remove anything. */
 void lmq_cleaning_finish(struct libmq_store *store)
 {
     lmq_lock(store->runtime);

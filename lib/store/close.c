@@ -3,7 +3,8 @@
 
 LMQ_LOCKED static void end_requests(const struct libmq_store *store)
 {
-    /* It starts again after each, since a queue of events may close while the lock is released. */
+    /* The loop restarts after each request, since a queue of events may close while the lock is
+     * released. */
     for (struct lmq_link *link = store->close_watches.first; link;) {
         struct lmq_close_watch *watch = LMQ_OWNER(link, struct lmq_close_watch, link);
         link = watch->end_request(watch) ? store->close_watches.first : link->next;
@@ -31,7 +32,7 @@ LMQ_UNLOCKED static void drain(struct libmq_store *store)
     lmq_coordinator_clear(store->coordinator);
     store->queue_hooks->finish(store);
     lmq_committer_drain(store->committer);
-    /* So that many partitions save their ends side by side. */
+    /* Running the checkpoints now lets many partitions save their ends in parallel. */
     lmq_runtime_hurry_background(runtime);
     LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
         if (handle->store_closed)

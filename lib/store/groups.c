@@ -42,7 +42,7 @@ struct libmq_position *lmq_list_position(struct lmq_chain *chain, const struct l
     return position;
 }
 
-/* Where the next record can't be read, both stay unknown. */
+/* If the next record can't be read, the lag in bytes and in time stays unknown. */
 LMQ_MAY_UNLOCK static int measure_lag(struct lmq_log *log, struct libmq_position *position,
                                       struct libmq_error *err)
 {
@@ -88,7 +88,7 @@ LMQ_MAY_UNLOCK static int list_topic(struct libmq_store *store, const char *name
     for (int32_t i = 0; rc == 0 && i < lmq_topic_partitions(topic); i++) {
         if ((rc = lmq_follow_log(store, lmq_topic_log(topic, i), err)) != 0)
             break;
-        /* Looked up each time, since the lock has been released. */
+        /* The group is looked up each time, since following the log may release the lock. */
         const struct lmq_group *group = lmq_table_find(lmq_groups_by_name(store->groups), name);
         const struct lmq_group_topic *group_topic = lmq_group_find_topic(group, topic);
         const struct lmq_group_partition *part =

@@ -81,9 +81,8 @@ struct labels {
     const char *queue;
 };
 
-/* Metrics are made by subject, and listed by name. Each name has a chain, and these start a
- * scope's.
- */
+/* Metrics are made by subject, but listed by name. So each name has a chain. These are the first
+ * chains of each scope. */
 enum {
     AT_STORE = 0,
     AT_TOPIC = FIGURES + 9,
@@ -382,7 +381,7 @@ LMQ_LOCKED static int tolerate(struct listing *listing, const struct lmq_log *lo
     return 0;
 }
 
-/* Lists the queues, and brings a read-only store up to date for the rest. Releases the lock. */
+/* Lists the queues, and brings a read-only store up to date for the other metrics. */
 LMQ_MAY_UNLOCK static int read_store(struct listing *listing, struct libmq_store *store,
                                      struct libmq_error *err)
 {

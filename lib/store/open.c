@@ -138,7 +138,7 @@ LMQ_UNLOCKED static int start(struct libmq_store *store, const struct lmq_openin
     return rc;
 }
 
-/* To a reader, a topic that comes or goes during the open looks like damage. */
+/* To a read-only store, a topic that is created or deleted during the open looks like damage. */
 static bool was_overtaken(const struct libmq_store *store, int rc)
 {
     return lmq_runtime_is_read_only(store->runtime) &&

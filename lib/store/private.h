@@ -1,11 +1,11 @@
-/*   store.c       its parts, and entering it           topics.c         the calls about topics
- *   handle.c      its handles                          groups.c         about groups
- *   follow.c      a read-only store's writer           reset.c          resetting a group
- *   directory.c   its directory and lock               transactions.c   about transactions
- *   downtime.c    the time that it was closed          trim.c           trim and clean
- *   cleaning.c    what the cleaner needs of it         sync.c           sync
- *   recover.c     replaying the journal                metrics.c        metrics
- *   open.c        making and opening it                close.c          closing it
+/* store.c      its parts, and entering it    close.c         closing it
+ * handle.c     its handles                   topics.c        public calls about topics
+ * follow.c     following the writer          groups.c        public calls about groups
+ * directory.c  its directory and lock        reset.c         resetting and deleting a group
+ * downtime.c   the time that it was closed   transactions.c  public calls about transactions
+ * cleaning.c   the cleaner's callbacks       trim.c          libmq_trim(), libmq_clean()
+ * recover.c    replaying the journal         sync.c          libmq_sync()
+ * open.c       making and opening it         metrics.c       libmq_metrics()
  */
 #ifndef LMQ_STORE_PRIVATE_H
 #define LMQ_STORE_PRIVATE_H
@@ -53,8 +53,9 @@ void lmq_store_free(struct libmq_store *store);
 /* ---- directory.c. A directory becomes a store when its catalogue is renamed into place. Whatever
  * a crash leaves before that is recognised, and made again. ---- */
 
-/* Attaches to the directory, and unless read-only takes its lock. One that is no store, and may not
- * become one, is refused untouched. With `salvaging`, a store need not have its catalogue. */
+/* Attaches to the directory, and takes its lock unless the store is read-only. A directory that is
+ * no store, and may not become one, is refused untouched. With `salvaging`, a store need not have
+ * its catalogue. */
 int lmq_store_directory_enter(struct lmq_io *io, const char *path, enum libmq_open_mode mode,
                               bool salvaging, bool *is_store, struct libmq_error *err);
 
@@ -63,11 +64,12 @@ int lmq_store_directory_prepare(struct lmq_io *io, struct libmq_error *err);
 
 /* ---- downtime.c ---- */
 
-/* Moves the clock on by as much of the time since the last close as can be believed. The logs must
- * be loaded. */
+/* Advances the clock by the plausible part of the time since the last close. The logs must be
+ * loaded. */
 LMQ_UNLOCKED void lmq_store_count_downtime(struct libmq_store *store);
 
-/* ---- cleaning.c: for a new store, once it is loaded, and once it is drained ---- */
+/* ---- cleaning.c. A store starts cleaning once it is loaded, and finishes once it is drained.
+ * ---- */
 
 void lmq_cleaning_init(struct libmq_store *store);
 LMQ_UNLOCKED void lmq_cleaning_start(struct libmq_store *store);
@@ -80,7 +82,7 @@ void lmq_recovery_init(struct libmq_store *store);
 /* Tells each log how far the journal shows it to be synced, before the logs are loaded. */
 LMQ_UNLOCKED void lmq_recovery_expect_synced(struct libmq_store *store);
 
-/* Afterwards: resolves the transactions, and starts the queues. */
+/* Resolves the transactions and starts the queues, after the logs are loaded. */
 LMQ_UNLOCKED int lmq_recovery_finish(struct libmq_store *store, struct libmq_error *err);
 
 /* ---- groups.c ---- */

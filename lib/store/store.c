@@ -93,7 +93,7 @@ int lmq_enter(struct libmq_store *store, struct libmq_error *err)
 
 int lmq_leave(struct libmq_store *store, int rc)
 {
-    /* It has no I/O thread to do this. */
+    /* Such a store has no I/O thread to deliver its notices. */
     if (lmq_runtime_is_read_only(store->runtime) || lmq_runtime_is_diskless(store->runtime))
         lmq_notices_deliver(store->runtime);
     if (--store->calls == 0 && lmq_runtime_is_closing(store->runtime))

@@ -1,5 +1,5 @@
-/* A store: it makes the modules below, opens and closes them, and has the public calls that need no
- * handle. Every public call enters and leaves a store through this header.
+/* The store makes the modules below it, and opens and closes them. It also has the public calls
+ * that need no handle. Every public call enters and leaves the store through this header.
  *
  * libmq_close() ends a store's work, but its memory lasts until the last handle is closed. So
  * handles may close in any order. */
@@ -23,19 +23,18 @@ struct lmq_coordinator *lmq_store_coordinator(const struct libmq_store *store);
 struct lmq_groups *lmq_store_groups(const struct libmq_store *store);
 struct lmq_queues *lmq_store_queues(const struct libmq_store *store);
 
-/* The lock on its topics: for changes to the catalogue, and for following a writer's files. */
+/* The lock on the topics guards changes to the catalogue, and following a writer's files. */
 void lmq_store_lock_topics(struct libmq_store *store);
 void lmq_store_unlock_topics(struct libmq_store *store);
 
-/* A reference to its memory. Dropping one releases the runtime lock, and the store may then be
- * gone. */
+/* A reference keeps the store's memory. Dropping the last one frees the store. */
 LMQ_LOCKED void lmq_store_hold(struct libmq_store *store);
 LMQ_RELEASES void lmq_store_drop(struct libmq_store *store);
 
-/* The same for a caller that has another reference. It keeps the lock. */
+/* Drops a reference and keeps the lock. The caller must have another reference. */
 LMQ_LOCKED void lmq_store_drop_spare(struct libmq_store *store);
 
-/* For a failure that only the close of a handle has returned, which hosts seldom check.
+/* Keeps a failure that only the close of a handle has returned, since hosts seldom check that.
  * libmq_close() returns it again. `records` is how many accepted records it has cost, or 0. */
 LMQ_LOCKED void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure,
                                        int64_t records);
@@ -44,41 +43,42 @@ LMQ_LOCKED void lmq_store_keep_unheard(struct libmq_store *store, const struct l
 
 #define LMQ_LOCK_NAME "libmq.lock"
 
-/* Gives a queue's counts, with no `options`. If its records could not be read, `is_current` is
- * false, and the counts leave those records out. */
+/* Takes a queue's counts, without `options`. If its records could not be read, `is_current` is
+ * false, and the counts leave them out. Called with the lock, which it must not release. */
 typedef void lmq_queue_visit_fn(void *context, const struct libmq_queue_info *queue,
                                 bool is_current);
 
-/* What a store tells its work queues, and asks of them. The queue module is above this one, so
- * whoever opens a store hands these in. All but the first two are called with the lock. */
+/* The queue module is above this one, so whoever opens a store passes in its callbacks. `create`
+ * and `destroy` are called without the lock. The others are called with it, and keep it unless
+ * their comment says otherwise. */
 struct lmq_queue_hooks {
     struct lmq_queues *(*create)(struct libmq_store *store); /* NULL if there is no memory */
     void (*destroy)(struct lmq_queues *queues);
 
-    /* The steps of an open. `replay` takes a record of the journal, and `restore` one of a prepared
-     * transaction. Both return a code with no message. `start` may release the lock. */
+    /* These are the steps of an open. `replay` takes a record of the journal, and `restore` one of
+     * a prepared transaction. Both return a code with no message. `start` may release the lock. */
     int (*replay)(struct libmq_store *store, const struct libmq_message *message);
     void (*expect_synced)(struct libmq_store *store);
     int (*restore)(struct libmq_store *store, struct lmq_transaction *transaction,
                    const struct libmq_message *message);
     int (*start)(struct libmq_store *store, struct libmq_error *err);
 
-    /* The steps of a close: once calls have left, once transactions have ended, and once the
-     * journal is closed. The first two may release the lock. */
+    /* A close calls `stop` once calls have left, `finish` once transactions have ended, and `clear`
+     * once the journal is closed. `stop` and `finish` may release the lock. */
     void (*stop)(struct libmq_store *store);
     void (*finish)(struct libmq_store *store);
     void (*clear)(struct libmq_store *store);
 
-    /* A topic has come, changed or gone. */
+    /* A topic was created, changed or deleted. */
     void (*follow_topic)(struct libmq_store *store, struct lmq_topic *topic);
     /* Whether a record of the journal is of a queue that is gone. */
     bool (*disown)(const struct libmq_store *store, const struct libmq_message *message);
     /* Whether any queue would take a record with these terms. */
     bool (*has_taker)(struct lmq_topic *topic, const struct lmq_terms *terms);
 
-    /* These may release the lock. The first has the topic's queues, or with NULL all, let go of
-     * every record that they can, and returns whether there are any. The second refuses new
-     * partitions that could disorder a queue's jobs. */
+    /* These three may release the lock. `let_go` advances the holds of the topic's queues, or of
+     * all queues for NULL, and returns whether there are any. `check_growth` refuses new partitions
+     * that could disorder a queue's jobs. */
     bool (*let_go)(struct libmq_store *store, const struct lmq_topic *topic);
     int (*check_growth)(struct lmq_topic *topic, struct libmq_error *err);
     int (*measure)(struct libmq_store *store, lmq_queue_visit_fn *visit, void *context,
@@ -92,23 +92,24 @@ struct lmq_opening {
     const struct lmq_queue_hooks *queue_hooks;
 };
 
-/* libmq_open() on any io, which it takes over even if it fails. */
+/* This is libmq_open() on any io. It takes over the io even if it fails. */
 LMQ_UNLOCKED int lmq_store_open(const struct lmq_opening *opening, const char *path,
                                 const struct libmq_store_options *options,
                                 struct libmq_store **store, struct libmq_error *err);
 
-/* For a backup: locks and readies a directory, which must not be a store already. */
+/* Locks and prepares a backup's destination, which must not be a store already. */
 int lmq_store_directory_claim_empty(struct lmq_io *io, const char *path, struct libmq_error *err);
 
 /* ---- Public calls ---- */
 
-/* On success the first takes the lock, and holds off the close until the second, which returns
- * `rc`. */
+/* A successful lmq_enter() takes the lock, and keeps the store from closing until lmq_leave(). That
+ * returns `rc`. */
 LMQ_ACQUIRES_IF_OK int lmq_enter(struct libmq_store *store, struct libmq_error *err);
 LMQ_RELEASES int lmq_leave(struct libmq_store *store, int rc);
 
-/* Comes back after a call has left to run the host's own code, which must neither hold the lock nor
- * delay a close. It fails if the store has closed meanwhile, and the call must then only leave. */
+/* A call leaves the store to run the host's code, which must neither hold the lock nor delay a
+ * close. This enters again. It fails if the store has closed meanwhile, and the call must then only
+ * leave. */
 LMQ_ACQUIRES int lmq_step_in(struct libmq_store *store, struct libmq_error *err);
 
 int lmq_check_process(const struct libmq_store *store, struct libmq_error *err);
@@ -129,8 +130,8 @@ int lmq_fail_lost_records(struct libmq_error *err, int64_t records,
 
 /* ---- Inside a call ---- */
 
-/* On a read-only store these see what the writer has done. On another they do nothing, except that
- * a memory log shows its open batches. */
+/* These bring a read-only store up to what its writer has done. On a writing store they do nothing,
+ * except that a memory log's open batches are collected. */
 LMQ_MAY_UNLOCK int lmq_follow_topics(struct libmq_store *store, struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_follow_journal(struct libmq_store *store, struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_follow_log(struct libmq_store *store, struct lmq_log *log,
@@ -141,20 +142,21 @@ LMQ_MAY_UNLOCK int lmq_follow_everything(struct libmq_store *store, struct libmq
 LMQ_MAY_UNLOCK int lmq_store_topic(struct libmq_store *store, const char *name,
                                    struct lmq_topic **topic, struct libmq_error *err);
 
-/* A reference to each topic, and then NULL, for free(). NULL if there is no memory. */
+/* Returns a NULL-terminated array with a reference to each topic, or NULL if there is no memory.
+ * The caller frees the array. */
 LMQ_LOCKED struct lmq_topic **lmq_store_topics(const struct libmq_store *store);
 
-/* Passes on `rc`, the result of a read, unless the topic is deleted: its files may then have been
- * missing, or another topic's. */
+/* Returns `rc`, the result of a read, unless the topic is deleted. In that case the files may have
+ * been missing or another topic's, so it returns LIBMQ_ENOTOPIC. */
 LMQ_MAY_UNLOCK int lmq_store_confirm(struct libmq_store *store, const struct lmq_topic *topic,
                                      int rc, struct libmq_error *err);
 
-/* Sleeps as lmq_wait_cancellable(), but on a read-only store only until it is time to look
- * again. */
+/* Works like lmq_wait_cancellable(). A read-only store also wakes when it is time to look for new
+ * records. */
 LMQ_MAY_UNLOCK bool lmq_store_wait(struct libmq_store *store, pthread_cond_t *cond,
                                    int64_t deadline, lmq_cancelled_fn *cancelled, void *context);
 
-/* libmq_offset_at_time() for one log. */
+/* This is libmq_offset_at_time() for one log. */
 LMQ_MAY_UNLOCK int lmq_find_time(struct libmq_store *store, struct lmq_log *log,
                                  enum libmq_isolation isolation, int64_t timestamp, int64_t *offset,
                                  struct libmq_error *err);
@@ -164,7 +166,7 @@ LMQ_LOCKED struct libmq_position *lmq_list_position(struct lmq_chain *chain,
                                                     const struct lmq_log *log, int64_t offset,
                                                     const char *metadata);
 
-/* Has each group that reads a topic with retention.committed stored as one that does. */
+/* Calls lmq_groups_enrol() if the topic has retention.committed. */
 LMQ_LOCKED void lmq_store_enrol(struct libmq_store *store, const struct lmq_topic *topic);
 
 /* Whether any work queue would take a record with these terms. */
@@ -173,8 +175,7 @@ LMQ_LOCKED bool lmq_store_has_taker(const struct libmq_store *store, struct lmq_
 
 /* ---- Handles ---- */
 
-/* What producers, consumers and workers have in common. They embed it, and set only the functions.
- */
+/* Producers, consumers and workers embed a handle, and set only its callbacks. */
 struct lmq_handle {
     struct libmq_store *store;
     const bool *in_parent;
@@ -183,18 +184,19 @@ struct lmq_handle {
     pthread_cond_t cond; /* for the handle's own waits */
     bool topics_changed;
 
-    /* These are called with the lock, and may be NULL: on each alert; and by a closing store, once
-     * every call has left it, and once every record is settled. */
+    /* These may be NULL. They are called with the lock, and must not release it. `alerted` follows
+     * each alert. A closing store calls `store_closing` once every call has left it, and
+     * `store_closed` once every record is settled. */
     void (*alerted)(struct lmq_handle *handle);
     void (*store_closing)(struct lmq_handle *handle);
     void (*store_closed)(struct lmq_handle *handle);
-    /* Whether it is yet to subscribe to a new topic, and so may need all the records of that. */
+    /* Whether the handle will subscribe to a new topic, and so may need all its records. */
     bool (*awaits_topic)(const struct lmq_handle *handle, const struct lmq_topic *topic,
                          bool groups_only);
     struct lmq_link pattern_link;
 };
 
-/* The second may free the store. */
+/* A handle keeps a reference to its store, so detaching may free the store. */
 LMQ_LOCKED void lmq_handle_attach(struct lmq_handle *handle, struct libmq_store *store);
 LMQ_RELEASES void lmq_handle_detach(struct lmq_handle *handle);
 
@@ -203,7 +205,7 @@ static inline bool lmq_handle_is_calm(const struct lmq_handle *handle)
     return *handle->in_parent && !atomic_load_explicit(&handle->attention, memory_order_relaxed);
 }
 
-/* Makes its next call take the lock, and wakes nobody. */
+/* Makes the handle's next call take the lock. This wakes no thread. */
 static inline void lmq_handle_flag(struct lmq_handle *handle)
 {
     atomic_store_explicit(&handle->attention, true, memory_order_relaxed);
@@ -214,24 +216,25 @@ static inline void lmq_handle_calm(struct lmq_handle *handle)
     atomic_store_explicit(&handle->attention, false, memory_order_relaxed);
 }
 
-/* Flags it, and wakes a call that waits on it. */
+/* Flags the handle, and wakes a call that waits on it. */
 void lmq_handle_alert(struct lmq_handle *handle);
 
-/* The first does that, and says that the topics have changed. The second takes that news. */
+/* Alerts the handle that topics have changed. lmq_handle_take_topics() reads and clears that
+ * flag. */
 void lmq_handle_note_topics(struct lmq_handle *handle);
 LMQ_LOCKED bool lmq_handle_take_topics(struct lmq_handle *handle);
 
-/* A consumer with a pattern learns of a new topic in its next call. Until then `awaits_topic` keeps
- * the topic's records. The second asks all such consumers, or those in groups. */
+/* A consumer with a pattern learns of a new topic only in its next call. Until then the topic must
+ * keep its records. lmq_store_awaits_topic() asks all such consumers, or only those in groups. */
 void lmq_handle_set_pattern(struct lmq_handle *handle, bool has_pattern);
 bool lmq_store_awaits_topic(const struct libmq_store *store, const struct lmq_topic *topic,
                             bool groups_only);
 
-/* How a queue of events hears of the close. It embeds this struct, and sets only the functions. */
+/* A queue of events embeds this to hear of the store's close, and sets only the callbacks. Both are
+ * called with the lock. Only `end_request` may release it. */
 struct lmq_close_watch {
     struct lmq_link link;
-    /* Ends one request that is still running, and returns whether there was one. It may release the
-     * lock. */
+    /* Ends one request that is still running, and returns whether there was one. */
     bool (*end_request)(struct lmq_close_watch *watch);
     void (*closed)(struct lmq_close_watch *watch);
 };

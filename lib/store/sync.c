@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-/* All are asked first, so that their syncs overlap. */
+/* Every partition's sync is started before any is awaited, so that they overlap. */
 LMQ_MAY_UNLOCK static int sync_topic(const struct lmq_topic *topic, int64_t deadline,
                                      struct libmq_error *err)
 {

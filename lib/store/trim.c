@@ -107,7 +107,7 @@ LMQ_MAY_UNLOCK static int clean_all(struct libmq_store *store, struct libmq_erro
 LMQ_MAY_UNLOCK static int clean(struct libmq_store *store, const struct lmq_topic *topic,
                                 struct libmq_error *err)
 {
-    /* The first round shows the queues, if there are any, which of their jobs are in the way. */
+    /* The first round tells any queues which of their jobs keep records from being removed. */
     int rc = 0;
     for (int round = 0, rounds = 1; rc == 0 && round < rounds; round++) {
         rounds = store->queue_hooks->let_go(store, topic) ? 2 : 1;

@@ -132,7 +132,7 @@ void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *t
     for (size_t i = 0; i < topic->log_count; i++)
         lmq_log_retire(topic->logs[i], is_durable);
     lmq_lock(catalogue->runtime);
-    /* Its deleted segments that are still open count only against the store from now on. */
+    /* The topic's open deleted segments count only against the store's cap from now on. */
     lmq_account_set_cap(topic->account, 0);
     lmq_unlock(catalogue->runtime);
 }
@@ -184,7 +184,7 @@ int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_cata
     catalogue->head.entries = NULL;
     catalogue->head.count = 0;
     lmq_clock_start(catalogue->runtime, file->clock);
-    /* A reader removes nothing, so it can take the calendar at its word. */
+    /* A read-only store removes nothing, so it can trust the calendar. */
     if (lmq_runtime_is_read_only(catalogue->runtime))
         lmq_clock_advance(catalogue->runtime, lmq_clock_uncounted_ms(catalogue->runtime));
     lmq_space_open(catalogue->space,
@@ -282,7 +282,7 @@ LMQ_UNLOCKED static int follow_entry(struct lmq_catalogue *catalogue, const stru
     return 0;
 }
 
-/* `*stamp` is that of the file which it has tried to follow. */
+/* Sets `*stamp` to the stamp of the file that it read. */
 LMQ_UNLOCKED static int follow_file(struct lmq_catalogue *catalogue, uint64_t *stamp,
                                     struct libmq_error *err)
 {

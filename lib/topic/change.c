@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-/* For the oldest records of other topics to be dropped. */
+/* A new partition waits this long for the oldest records of other topics to be dropped. */
 #define ROOM_TIMEOUT_MS 30000
 
 LMQ_UNLOCKED static int save_as(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
@@ -33,7 +33,8 @@ LMQ_UNLOCKED static int sweep(struct lmq_catalogue *catalogue, struct lmq_topic 
         entry.directories = entry.partitions;
         rc = save_as(catalogue, topic, &entry, err);
     } else if (entry.directories > entry.partitions) {
-        /* The disk may hold a newer catalogue than we think, in which these directories count. */
+        /* After a failed sync the disk may hold a newer catalogue, which needs these
+         * directories. */
         if (catalogue->sync_failure)
             return lmq_catalogue_save(catalogue, err);
         for (; rc == 0 && entry.directories > entry.partitions; entry.directories--)
@@ -82,7 +83,7 @@ LMQ_UNLOCKED static int claim_room(const struct lmq_catalogue *catalogue, struct
     pthread_cond_t cond;
     lmq_cond_init(&cond);
     lmq_lock(runtime);
-    /* Merely asking for too much would cost other topics all their records. */
+    /* Waiting for room that can never be made would drop all the records of other topics. */
     rc = lmq_usage_could_fit(usage, claim)
              ? lmq_usage_await_room(usage, claim, &cond, lmq_deadline(runtime, ROOM_TIMEOUT_MS))
              : LIBMQ_EFULL;
@@ -109,7 +110,7 @@ LMQ_UNLOCKED static int make_directories(struct lmq_catalogue *catalogue, struct
     intent.directories = partitions;
     rc = save_as(catalogue, topic, &intent, err);
     for (int32_t i = intent.partitions; claim > 0; i++) {
-        /* A log that is made counts for itself. */
+        /* A log that was created now counts its own cost, so its claim is given back. */
         const int64_t freed = rc == 0 ? lmq_partition_cost() : claim;
         if (rc == 0)
             rc = lmq_files_create(lmq_log_files(topic->logs[i]), 0, false, err);
@@ -221,7 +222,8 @@ int lmq_catalogue_alter(struct lmq_catalogue *catalogue, struct lmq_topic *topic
     return rc;
 }
 
-/* Its files count against the cap until they are gone, which is later than its logs are. */
+/* The topic's files count against the cap until they are removed, which is after its logs
+ * retire. */
 LMQ_UNLOCKED static void remove_deleted(struct lmq_catalogue *catalogue, struct lmq_topic *topic)
 {
     struct lmq_runtime *runtime = catalogue->runtime;
@@ -257,7 +259,7 @@ int lmq_catalogue_delete(struct lmq_catalogue *catalogue, struct lmq_topic *topi
         remove_deleted(catalogue, topic);
         return 0;
     }
-    /* If it may be gone, it must acknowledge nothing more. */
+    /* The deletion may be stored, so the topic must acknowledge nothing more. */
     if (rc == LIBMQ_EUNKNOWN) {
         topic->stored = intent;
         lmq_catalogue_withdraw(catalogue, topic, false);

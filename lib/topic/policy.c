@@ -14,7 +14,8 @@ static int64_t limit_of(const struct lmq_entry *entry, enum lmq_setting_id id)
     return LMQ_MAX(entry->settings[id], 0);
 }
 
-/* The first setting that is on and removes records whatever their keys; else LMQ_SETTING_COUNT. */
+/* Returns the first enabled setting that removes records whatever their keys, or
+ * LMQ_SETTING_COUNT. */
 static enum lmq_setting_id first_retention(const struct lmq_entry *entry)
 {
     if (limit_of(entry, LMQ_SETTING_RETENTION_MS))
@@ -62,7 +63,7 @@ int lmq_policy_check(const struct lmq_entry *entry, struct libmq_error *err)
     return 0;
 }
 
-/* Where 0 is no limit. */
+/* Returns the lower of two limits, where 0 means no limit. */
 static int64_t lesser(int64_t a, int64_t b)
 {
     return a && b ? LMQ_MIN(a, b) : a + b;
@@ -75,7 +76,8 @@ int64_t lmq_policy_cap(const struct lmq_entry *entry, const struct lmq_space *sp
                : lesser(limit_of(entry, LMQ_SETTING_MAX_BYTES), lmq_space_cap(space));
 }
 
-/* Lowers `value` to `part`, but not below `least`; unless `whole` is 0. */
+/* Lowers `value` to `part`, but not below `least`. A `whole` of 0 means no limit, and changes
+ * nothing. */
 static int64_t lower(int64_t value, int64_t whole, int64_t part, int64_t least)
 {
     return whole ? LMQ_MIN(value, LMQ_MAX(part, least)) : value;

@@ -1,7 +1,7 @@
-/*   topic.c       one topic and its logs            quantity.c      sizes and times as text
- *   catalogue.c   keeping in step with the file     settings.c      each setting
- *   change.c      creating, growing and deleting    policy.c        settings that go together
- *   partitioner.c from keys to partitions
+/* topic.c        one topic and its logs        quantity.c  sizes and times as text
+ * catalogue.c    reading and saving the file   settings.c  each setting
+ * change.c       creating, growing, deleting   policy.c    settings that go together
+ * partitioner.c  from keys to partitions
  */
 #ifndef LMQ_TOPIC_PRIVATE_H
 #define LMQ_TOPIC_PRIVATE_H
@@ -9,7 +9,8 @@
 #include "topic/topic.h"
 
 struct lmq_topic {
-    /* These change under both locks. The name and the id never change. */
+    /* These change under both the runtime lock and the lock on the topics. The name and the id
+     * never change. */
     struct lmq_entry entry;
     struct lmq_log **logs;
     size_t log_count; /* runs ahead of entry.partitions while partitions are added */
@@ -46,17 +47,17 @@ struct lmq_catalogue {
 
 /* ---- topic.c ---- */
 
-/* A topic with no partitions and one reference, or NULL. */
+/* Makes a topic with no partitions and one reference, or returns NULL. */
 LMQ_LOCKED struct lmq_topic *lmq_topic_new(const struct lmq_catalogue *catalogue,
                                            const struct lmq_entry *stored);
 
 /* Puts `stored` into effect. */
 LMQ_LOCKED void lmq_topic_publish(struct lmq_topic *topic, const struct lmq_space *space);
 
-/* The first adds logs with no segments, up to `count`. The second retires and frees those that were
- * never published. */
+/* Adds logs with no segments, until the topic has `count`. */
 LMQ_UNLOCKED int lmq_topic_add_logs(struct lmq_topic *topic, const struct lmq_catalogue *catalogue,
                                     int32_t count, struct libmq_error *err);
+/* Retires and frees the logs that were added and never published. */
 LMQ_UNLOCKED void lmq_topic_discard_logs(struct lmq_topic *topic);
 
 /* ---- catalogue.c ---- */
@@ -66,7 +67,8 @@ LMQ_UNLOCKED int lmq_catalogue_add(struct lmq_catalogue *catalogue, const struct
 LMQ_UNLOCKED void lmq_catalogue_remove(struct lmq_catalogue *catalogue, struct lmq_topic *topic);
 LMQ_UNLOCKED void lmq_catalogue_publish(struct lmq_catalogue *catalogue, struct lmq_topic *topic);
 
-/* Marks it as deleted, and retires its logs. `is_durable` says that its files are about to go. */
+/* Marks the topic as deleted, and retires its logs. `is_durable` says that the deletion is stored,
+ * so its files are about to be removed. */
 LMQ_UNLOCKED void lmq_catalogue_withdraw(struct lmq_catalogue *catalogue, struct lmq_topic *topic,
                                          bool is_durable);
 

@@ -80,7 +80,7 @@ static int64_t field_of(const struct libmq_topic_options *options, const struct 
     return setting->width == sizeof wide ? wide : narrow;
 }
 
-/* These two deal in values as the catalogue stores them. */
+/* These two use values as the catalogue stores them. */
 static int64_t get(const struct libmq_topic_options *options, const struct setting *setting)
 {
     const int64_t value = field_of(options, setting);

@@ -12,7 +12,7 @@ struct lmq_catalogue;
 
 /* ---- One topic ---- */
 
-/* Its memory, and its logs', last until the last reference is dropped. */
+/* A topic and its logs stay in memory until the last reference is dropped. */
 LMQ_LOCKED struct lmq_topic *lmq_topic_hold(struct lmq_topic *topic);
 LMQ_LOCKED void lmq_topic_drop(struct lmq_topic *topic);
 
@@ -22,7 +22,7 @@ const struct lmq_id *lmq_topic_id(const struct lmq_topic *topic);
 const char *lmq_topic_id_text(const struct lmq_topic *topic);
 struct lmq_account *lmq_topic_account(const struct lmq_topic *topic);
 
-/* NULL unless its records are in memory. */
+/* Returns NULL unless the topic's records are in memory. */
 struct lmq_memory *lmq_topic_memory(const struct lmq_topic *topic);
 
 /* These change under both the runtime lock and the store's lock on its topics, so either is enough
@@ -38,12 +38,13 @@ int lmq_topic_check_partition(const struct lmq_topic *topic, int32_t partition,
 int lmq_fail_partition(const char *topic, int32_t partitions, int32_t partition,
                        struct libmq_error *err);
 
-/* Lists that it keeps for two higher modules, each of which alone links its own structs there: a
- * memory topic's subscriptions, and its work queues from the oldest. */
+/* A topic keeps two lists for higher modules. Only the consumer module uses the list of a memory
+ * topic's subscriptions. Only the queue module uses the list of work queues, which is oldest
+ * first. */
 LMQ_LOCKED struct lmq_list *lmq_topic_subscriptions(struct lmq_topic *topic);
 LMQ_LOCKED struct lmq_list *lmq_topic_queues(struct lmq_topic *topic);
 
-/* Counts the producers that are open and have sent to it. */
+/* Counts the open producers that have sent to the topic. */
 LMQ_LOCKED void lmq_topic_count_producer(struct lmq_topic *topic, bool is_open);
 LMQ_LOCKED bool lmq_topic_has_producer(const struct lmq_topic *topic);
 
@@ -54,7 +55,8 @@ LMQ_LOCKED bool lmq_topic_has_producer(const struct lmq_topic *topic);
 #define LMQ_CATALOGUE_NAME "libmq.catalogue"
 
 struct lmq_catalogue_listener {
-    /* Called with the runtime lock when a topic has come, changed or gone. */
+    /* A topic was created, changed or deleted. Called with the runtime lock, which it must not
+     * release. */
     void (*changed)(struct lmq_catalogue_listener *listener, struct lmq_topic *topic);
 };
 
@@ -66,11 +68,11 @@ void lmq_catalogue_free(struct lmq_catalogue *catalogue);
 
 struct lmq_runtime *lmq_catalogue_runtime(const struct lmq_catalogue *catalogue);
 
-/* What its file says of the store, with no `entries`. */
+/* Returns what the catalogue's file says about the store, without `entries`. */
 const struct lmq_catalogue_file *lmq_catalogue_head(const struct lmq_catalogue *catalogue);
 
-/* These give NULL unless the topic exists. The third also needs it to have this partition on disk.
- */
+/* These return NULL unless the topic exists. The one that takes an identity also requires that
+ * partition to exist on disk. */
 struct lmq_topic *lmq_catalogue_find(const struct lmq_catalogue *catalogue, const char *name);
 struct lmq_topic *lmq_catalogue_find_id(const struct lmq_catalogue *catalogue,
                                         const struct lmq_id *id);
@@ -81,25 +83,25 @@ struct lmq_topic *lmq_catalogue_find_on_disk(const struct lmq_catalogue *catalog
 LMQ_LOCKED int lmq_catalogue_get(const struct lmq_catalogue *catalogue, const char *name,
                                  struct lmq_topic **topic, struct libmq_error *err);
 
-/* Every topic by name, also those that are being created or deleted. */
+/* Returns every topic by name, including those that are being created or deleted. */
 const struct lmq_table *lmq_catalogue_topics(const struct lmq_catalogue *catalogue);
 
 /* Visits every partition that has files, until a visit fails. The topics must not change meanwhile.
- */
+ * The visit has the runtime lock if the caller does, and may release it. */
 typedef int lmq_log_visit_fn(void *context, struct lmq_log *log, struct libmq_error *err);
 int lmq_partitions_visit(const struct lmq_catalogue *catalogue, lmq_log_visit_fn *visit,
                          void *context, struct libmq_error *err);
 
-/* For a new store: gives it an id, and sizes its limits. Nothing is written until the first save.
- */
+/* Gives a new store its id, and sizes its limits. Nothing is written until the first save. */
 LMQ_UNLOCKED int lmq_catalogue_start_new(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
-/* Opening takes two steps. In between, the journal says how far each log is known to be synced. */
+/* Opening takes these two steps. Between them, the journal says how far each log is known to be
+ * synced. */
 LMQ_UNLOCKED int lmq_catalogue_read(struct lmq_catalogue *catalogue, struct libmq_error *err);
 LMQ_UNLOCKED int lmq_catalogue_load_logs(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
-/* The halves of the first, for a repair. The caller frees file->entries. Messages lack the file's
- * name. */
+/* These are the halves of lmq_catalogue_read(), so that a repair can amend the file between them.
+ * The caller frees file->entries, and adds the file's name to any message. */
 int lmq_catalogue_begin_read(struct lmq_catalogue *catalogue, struct lmq_catalogue_file *file,
                              struct libmq_error *err);
 LMQ_UNLOCKED int lmq_catalogue_install(struct lmq_catalogue *catalogue,
@@ -113,19 +115,19 @@ LMQ_UNLOCKED int lmq_catalogue_recover(struct lmq_catalogue *catalogue, struct l
 /* Sets the mode of the store's files from now on. The next save stores it. */
 void lmq_catalogue_set_file_mode(struct lmq_catalogue *catalogue, uint32_t file_mode);
 
-/* For a read-only store: whether the writer has changed the file since it was read; whether it has
- * deleted this topic; and bringing the catalogue up to date. */
+/* A read-only store uses these to notice and to follow its writer's changes to the file. */
 bool lmq_catalogue_is_outdated(const struct lmq_catalogue *catalogue);
 bool lmq_catalogue_has_dropped(const struct lmq_catalogue *catalogue, const struct lmq_id *id);
 LMQ_UNLOCKED int lmq_catalogue_follow(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
-/* Writes the file, with the next revision. LIBMQ_EUNKNOWN means that it may or may not have. */
+/* Writes the file with the next revision. LIBMQ_EUNKNOWN means that the disk may have either
+ * version. */
 LMQ_UNLOCKED int lmq_catalogue_save(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
-/* Closes every log of a store that is drained. Returns the first sync that had failed. */
+/* Closes every log of a drained store. Returns the first failure of a sync, if any. */
 LMQ_UNLOCKED int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err);
 
-/* `options` are checked already. */
+/* The caller has already checked `options`. */
 LMQ_UNLOCKED int lmq_catalogue_create(struct lmq_catalogue *catalogue, const char *name,
                                       const struct libmq_topic_options *options,
                                       struct libmq_error *err);
@@ -142,7 +144,7 @@ int lmq_topic_name_check(const char *name, struct libmq_error *err);
 int lmq_options_read(struct libmq_topic_options *ours, const struct libmq_topic_options *theirs,
                      struct libmq_error *err);
 
-/* Sets the entry's settings from the fields that are not zero, and the rest that are unset to
+/* Sets the entry's settings from the fields that are not zero. Settings that are still unset get
  * their defaults. */
 void lmq_settings_apply(struct lmq_entry *entry, const struct libmq_topic_options *options);
 
@@ -168,7 +170,7 @@ const char *lmq_setting_name(enum lmq_setting_id id);
 int64_t lmq_setting_default(enum lmq_setting_id id);
 struct lmq_setting_text lmq_setting_text(enum lmq_setting_id id, int64_t value);
 
-/* The smaller of the topic's cap and the store's, or 0. */
+/* Returns the smaller of the topic's cap and the store's, or 0 if neither has one. */
 int64_t lmq_policy_cap(const struct lmq_entry *entry, const struct lmq_space *space);
 
 /* ---- Partitioners ---- */
