@@ -4,7 +4,7 @@
 
 int64_t lmq_partition_buffer_claim_for(const struct lmq_partition_buffer *buffer, size_t size)
 {
-    return lmq_log_files(buffer->log) ? lmq_usage_claim_for(lmq_log_usage(buffer->log), size) : 0;
+    return lmq_usage_claim_for(lmq_log_usage(buffer->log), size);
 }
 
 bool lmq_append_start(struct lmq_append *append, struct lmq_partition_buffer *buffer,

@@ -106,7 +106,7 @@ void lmq_log_wake_watches(struct lmq_log *log)
 void lmq_log_configure(struct lmq_log *log, struct lmq_log_settings settings)
 {
     log->settings = settings;
-    lmq_usage_configure(log->usage, settings.when_full, settings.segment_bytes);
+    lmq_usage_configure(log->usage, settings.when_full, log->files ? settings.segment_bytes : 0);
     lmq_log_notify(log, LMQ_LOG_CONFIGURED);
 }
 

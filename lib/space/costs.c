@@ -30,6 +30,8 @@ int64_t lmq_partition_cost(void)
 
 int64_t lmq_usage_claim_for(const struct lmq_usage *usage, size_t size)
 {
+    if (usage->segment_bytes == 0)
+        return 0;
     /* Any two segments in a row hold more than one segment's bytes. */
     const int64_t bytes = (int64_t)size;
     const int64_t rolls =

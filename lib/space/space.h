@@ -114,6 +114,7 @@ void lmq_usage_free(struct lmq_usage *usage);
 struct lmq_account *lmq_usage_account(const struct lmq_usage *usage);
 bool lmq_usage_is_in(const struct lmq_usage *usage, const struct lmq_account *account);
 
+/* `segment_bytes` is 0 for a partition in memory, whose batches claim no disk space. */
 LMQ_LOCKED void lmq_usage_configure(struct lmq_usage *usage, enum libmq_when_full when_full,
                                     int64_t segment_bytes);
 

@@ -465,3 +465,24 @@ TEST(retention_frees_a_full_disk_by_itself)
     assert_range(store, end, end + 500);
     scene_end(&sim, store);
 }
+
+TEST(a_full_store_does_not_shrink_the_batches_of_a_memory_topic)
+{
+    struct libmq_store *store;
+    struct libmq_producer *producer;
+    static const uint8_t value[16384];
+    sim_init(&sim, 1);
+    OK(sim_open(&sim, STORE_OPTIONS(.max_bytes = 4 << 20), &store, ERR));
+    OK(libmq_topic_create(store, "t", NULL, ERR));
+    OK(libmq_topic_create(store, "m", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY), ERR));
+    OK(libmq_producer_open(store, PRODUCER_OPTIONS(.timeout_ms = 100), &producer, ERR));
+    for (size_t size = sizeof value; size > 0; size /= 4)
+        while (libmq_produce(producer, "t", 0, &(struct libmq_record){.value = {value, size}},
+                             NULL) == 0)
+            continue;
+    for (int i = 0; i < 100; i++)
+        OK(libmq_produce(producer, "m", 0, TEXT_RECORD("x"), ERR));
+    OK(libmq_producer_close(producer, ERR));
+    ck_assert_uint_lt(partition_of(store, "m", 0).bytes, 100 * 10);
+    scene_end(&sim, store);
+}
