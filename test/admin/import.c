@@ -1,5 +1,5 @@
-#include "support/fixture.h"
 #include "support/broker.h"
+#include "support/fixture.h"
 
 #include "admin/import.h"
 #include "support/sample.h"

@@ -1,6 +1,6 @@
 /* What producers and consumers tell a host's event loop. */
-#include "support/fixture.h"
 #include "sim/scene.h"
+#include "support/fixture.h"
 #include "support/rig.h"
 
 #include <sched.h>

@@ -1,8 +1,8 @@
 /* A host's event loop, with each of its allocations failing in turn. */
 #include "support/shortage.h"
 
-#include "support/fixture.h"
 #include "format/batch.h"
+#include "support/fixture.h"
 
 #include <stdio.h>
 

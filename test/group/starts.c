@@ -1,6 +1,6 @@
 /* Where a consumer starts in partitions and topics that came while it was away. */
-#include "support/fixture.h"
 #include "sim/scene.h"
+#include "support/fixture.h"
 
 static struct sim sim;
 

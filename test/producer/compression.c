@@ -1,6 +1,6 @@
 /* Compressed batches, from a producer to every kind of reader. */
-#include "support/fixture.h"
 #include "support/broker.h"
+#include "support/fixture.h"
 #include "support/tree.h"
 
 #define BATCHES 20

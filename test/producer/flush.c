@@ -1,6 +1,6 @@
 /* What a flush and a close say about records that were accepted and then lost. */
-#include "support/fixture.h"
 #include "sim/scene.h"
+#include "support/fixture.h"
 
 #include <errno.h>
 

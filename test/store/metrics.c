@@ -1,6 +1,6 @@
-#include "support/fixture.h"
 #include "sim/scene.h"
 #include "store/store.h"
+#include "support/fixture.h"
 #include "support/tree.h"
 
 #include <errno.h>

@@ -3,9 +3,9 @@
 #ifndef TEST_TXN_STAGE_H
 #define TEST_TXN_STAGE_H
 
-#include "support/fixture.h"
 #include "format/batch.h"
 #include "sim/scene.h"
+#include "support/fixture.h"
 
 struct libmq_producer *open_named(struct libmq_store *store, const char *name);
 
