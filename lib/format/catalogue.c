@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #define MAGIC "LMQCATLG"
-#define DOWNTIME_MAGIC "LMQDOWNT"
 
 const char *lmq_topic_name_fault(const char *name)
 {
@@ -119,25 +118,4 @@ int lmq_catalogue_decode(const uint8_t *data, size_t size, struct lmq_catalogue_
         *file = (struct lmq_catalogue_file){0};
     }
     return rc;
-}
-
-int lmq_downtime_encode(const struct lmq_downtime *downtime, struct lmq_buffer *out,
-                        struct libmq_error *err)
-{
-    lmq_envelope_begin(out, DOWNTIME_MAGIC);
-    lmq_put_varint(out, downtime->ended_ms);
-    lmq_put_varint(out, downtime->length_ms);
-    return lmq_envelope_end(out, err);
-}
-
-int lmq_downtime_decode(const uint8_t *data, size_t size, struct lmq_downtime *downtime,
-                        struct libmq_error *err)
-{
-    struct lmq_input in;
-    const int rc = lmq_envelope_open(data, size, DOWNTIME_MAGIC, &in, err);
-    if (rc != 0)
-        return rc;
-    downtime->ended_ms = lmq_take_varint(&in, 0, LMQ_MAX_CLOCK_MS);
-    downtime->length_ms = lmq_take_varint(&in, 0, LMQ_MAX_CLOCK_MS);
-    return lmq_envelope_close(&in, err);
 }

@@ -44,12 +44,6 @@ struct lmq_reading {
     int64_t skew_ms;
 };
 
-/* A long time for which the store was closed, if the calendar was right. */
-struct lmq_downtime {
-    int64_t ended_ms; /* on the store's clock */
-    int64_t length_ms;
-};
-
 struct lmq_catalogue_file {
     struct lmq_id store;
     uint32_t file_mode;
@@ -80,10 +74,5 @@ int lmq_catalogue_encode(const struct lmq_catalogue_file *file, struct lmq_buffe
                          struct libmq_error *err);
 int lmq_catalogue_decode(const uint8_t *data, size_t size, struct lmq_catalogue_file *file,
                          struct libmq_error *err);
-
-int lmq_downtime_encode(const struct lmq_downtime *downtime, struct lmq_buffer *out,
-                        struct libmq_error *err);
-int lmq_downtime_decode(const uint8_t *data, size_t size, struct lmq_downtime *downtime,
-                        struct libmq_error *err);
 
 #endif

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-/* This covers the store's directory, its lock file, its downtime file, and the last blocks of two
- * copies of the catalogue. */
-#define STORE_BYTES (5 * LMQ_DISK_BLOCK_BYTES)
+/* This covers the store's directory, its lock file, and the last blocks of two copies of the
+ * catalogue. */
+#define STORE_BYTES (4 * LMQ_DISK_BLOCK_BYTES)
 /* The size of the reserve, in segments of the journal. */
 #define RESERVE_SEGMENTS 4
 

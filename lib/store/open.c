@@ -81,6 +81,25 @@ LMQ_UNLOCKED static int create(struct libmq_store *store, struct libmq_error *er
     return rc != 0 ? rc : lmq_catalogue_save(catalogue, err);
 }
 
+/* Only the calendar can say how long the store was closed, and a wrong calendar would expire every
+ * record. So a long downtime does not count, and records go on ageing from where they were. The
+ * logs must be loaded, since their times show when the store was last in use. */
+LMQ_UNLOCKED static void count_downtime(struct libmq_store *store)
+{
+    struct lmq_runtime *runtime = store->runtime;
+    const int64_t length_ms = lmq_clock_uncounted_ms(runtime);
+    if (length_ms <= LMQ_PLAUSIBLE_DOWNTIME_MS) {
+        lmq_clock_advance(runtime, length_ms);
+        return;
+    }
+    lmq_lock(runtime);
+    lmq_notice(runtime, LIBMQ_LOG_WARNING,
+               "by the calendar, the store was closed for %" PRId64 " days; since the calendar may "
+               "be wrong, they do not count towards the age of its records",
+               length_ms / LMQ_DAY_MS);
+    lmq_unlock(runtime);
+}
+
 LMQ_UNLOCKED static int load(struct libmq_store *store, const struct lmq_opening *opening,
                              uint32_t file_mode, struct libmq_error *err)
 {
@@ -102,7 +121,7 @@ LMQ_UNLOCKED static int load(struct libmq_store *store, const struct lmq_opening
     lmq_recovery_expect_synced(store);
     rc = lmq_catalogue_load_logs(catalogue, err);
     if (rc == 0) {
-        lmq_store_count_downtime(store);
+        count_downtime(store);
         rc = lmq_catalogue_recover(catalogue, err);
     }
     if (rc == 0 && !lmq_runtime_is_read_only(runtime)) {

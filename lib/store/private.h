@@ -2,10 +2,10 @@
  * handle.c     its handles                   topics.c        public calls about topics
  * follow.c     following the writer          groups.c        public calls about groups
  * directory.c  its directory and lock        reset.c         resetting and deleting a group
- * downtime.c   the time that it was closed   transactions.c  public calls about transactions
- * cleaning.c   the cleaner's callbacks       trim.c          libmq_trim(), libmq_clean()
- * recover.c    replaying the journal         sync.c          libmq_sync()
- * open.c       making and opening it         metrics.c       libmq_metrics()
+ * cleaning.c   the cleaner's callbacks       transactions.c  public calls about transactions
+ * recover.c    replaying the journal         trim.c          libmq_trim(), libmq_clean()
+ * open.c       making and opening it         sync.c          libmq_sync()
+ *                                            metrics.c       libmq_metrics()
  */
 #ifndef LMQ_STORE_PRIVATE_H
 #define LMQ_STORE_PRIVATE_H
@@ -61,12 +61,6 @@ int lmq_store_directory_enter(struct lmq_io *io, const char *path, enum libmq_op
 
 /* Readies a directory that is no store yet for its first files. */
 int lmq_store_directory_prepare(struct lmq_io *io, struct libmq_error *err);
-
-/* ---- downtime.c ---- */
-
-/* Advances the clock by the plausible part of the time since the last close. The logs must be
- * loaded. */
-LMQ_UNLOCKED void lmq_store_count_downtime(struct libmq_store *store);
 
 /* ---- cleaning.c. A store starts cleaning once it is loaded, and finishes once it is drained.
  * ---- */

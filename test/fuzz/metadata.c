@@ -1,4 +1,4 @@
-/* The catalogue, downtime, manifest, seal, durable end, index and producer table. What one of their
+/* The catalogue, manifest, seal, durable end, index and producer table. What one of their
  * decoders accepts must encode to a file that it accepts too, and that encodes to the same bytes
  * again. */
 #include "fuzz/fuzz.h"
@@ -21,15 +21,6 @@ static int recode_catalogue(const uint8_t *data, size_t size, struct lmq_buffer 
     for (size_t i = 0; i < file.count; i++)
         OK(libmq_topic_check(file.entries[i].name, NULL, ERR));
     free(file.entries);
-    return rc;
-}
-
-static int recode_downtime(const uint8_t *data, size_t size, struct lmq_buffer *out)
-{
-    struct lmq_downtime downtime;
-    const int rc = lmq_downtime_decode(data, size, &downtime, ERR);
-    if (rc == 0)
-        OK(lmq_downtime_encode(&downtime, out, ERR));
     return rc;
 }
 
@@ -123,7 +114,6 @@ void fuzz_make_seeds(void)
 
     struct lmq_buffer file = {0};
     seed(lmq_catalogue_encode(&catalogue, &file, ERR), &file);
-    seed(lmq_downtime_encode(&(struct lmq_downtime){5000, 3000}, &file, ERR), &file);
     seed(lmq_manifest_encode(&manifest, &file, ERR), &file);
     seed(lmq_seal_encode(&(struct lmq_seal){identity, summary}, &file, ERR), &file);
     seed(lmq_end_encode(&(struct lmq_end){identity, 4, summary}, &file, ERR), &file);
@@ -159,8 +149,7 @@ static void check(recode_fn *recode, const uint8_t *data, size_t size)
 void fuzz_run(const uint8_t *data, size_t size)
 {
     static recode_fn *const kinds[] = {recode_catalogue, recode_manifest, recode_seal,
-                                       recode_end,       recode_index,    recode_producer_table,
-                                       recode_downtime};
+                                       recode_end,       recode_index,    recode_producer_table};
     uint8_t *signed_copy = fuzz_copy(data, size);
     fuzz_sign_metadata(signed_copy, size);
     for (size_t i = 0; i < LMQ_COUNT(kinds); i++) {

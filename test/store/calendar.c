@@ -93,18 +93,13 @@ LOOP_TEST(the_records_of_a_store_that_was_closed_for_a_year_come_to_expire, 2)
     scene_end(&sim, store);
 }
 
-TEST(a_store_that_is_opened_once_a_month_still_expires_its_records)
+/* The first long downtime is real, or is another wrong date. */
+LOOP_TEST(one_long_downtime_does_not_make_the_next_count, 2)
 {
     start_closed();
-    ck_assert_int_eq(visit_after(30 * DAY_MS), 0);
-    for (int64_t month = 1; month < 4; month++) {
-        visit_after(MINUTE_MS);
-        struct libmq_store *store = open_after(30 * DAY_MS);
-        ck_assert_str_eq(warning, "");
-        OK(libmq_clean(store, NULL, ERR));
-        assert_range(store, 10 + 5 * month, 10 + 5 * month);
-        OK(libmq_close(store, ERR));
-    }
+    ck_assert_int_eq(visit_after(_i ? 3650 * DAY_MS : 15 * DAY_MS), 0);
+    ck_assert_int_eq(visit_after(_i ? 50 * DAY_MS : 10 * YEAR_MS), 0);
+    ck_assert_ptr_nonnull(strstr(warning, "do not count"));
     sim_free(&sim);
 }
 
