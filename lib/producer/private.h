@@ -106,8 +106,7 @@ struct libmq_producer {
     struct lmq_list open_buffers LMQ_GUARDED;
 
     struct lmq_producer_identity identity;
-    uint64_t transactions LMQ_GUARDED; /* begun */
-    uint64_t last_abort LMQ_GUARDED;   /* the store's count of aborts, with its own latest; or 0 */
+    uint64_t transactions LMQ_GUARDED;       /* begun */
     struct lmq_txn_input *input LMQ_GUARDED; /* of the producer's transaction, or NULL */
 
     struct lmq_post room;

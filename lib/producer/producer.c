@@ -57,6 +57,8 @@ static void on_vetoed(struct lmq_producer_identity *identity)
 
 LMQ_RELEASES static void release(struct libmq_producer *producer)
 {
+    lmq_producer_identity_bequeath(lmq_store_coordinator(producer->handle.store),
+                                   &producer->identity);
     lmq_name_give_up(lmq_store_coordinator(producer->handle.store), &producer->identity);
     lmq_events_withdraw(producer->options.events, &producer->room);
     lmq_events_drop(producer->options.events);

@@ -18,10 +18,6 @@ static int fail_none(struct libmq_error *err)
 
 LMQ_LOCKED static void let_go(struct libmq_producer *producer)
 {
-    const struct lmq_transaction *transaction = producer->identity.transaction;
-    if (lmq_transaction_is_decided(transaction) && !lmq_transaction_commits(transaction))
-        producer->last_abort =
-            lmq_coordinator_count_abort(lmq_store_coordinator(store_of(producer)));
     producer->input = NULL;
     lmq_producer_identity_let_go(&producer->identity);
 }
@@ -102,8 +98,10 @@ LMQ_MAY_UNLOCK static int begin(struct libmq_producer *producer, struct libmq_co
         rc = lmq_fail(err, LIBMQ_EBUSY,
                       "the producer's transaction %s is prepared; resolve that first",
                       lmq_quote(lmq_transaction_label(producer->identity.transaction)).text);
+    if (producer->transactions == 0)
+        lmq_producer_identity_inherit(lmq_store_coordinator(store), &producer->identity);
     if (rc == 0 && consumer && (rc = lmq_consumer_check_joinable(consumer, store, err)) == 0)
-        rc = lmq_consumer_check_abort(consumer, producer->last_abort, err);
+        rc = lmq_consumer_check_abort(consumer, producer->identity.last_abort, err);
     if (rc != 0 || (rc = lmq_transaction_begin(lmq_store_coordinator(store), &producer->identity,
                                                producer->options.transaction_timeout_ms, err)) != 0)
         return rc;
@@ -156,7 +154,7 @@ LMQ_LOCKED static int bind(struct libmq_producer *producer, struct libmq_consume
     struct libmq_error cause;
     if (lmq_transaction_is_decided(transaction))
         lmq_txn_input_abort(producer->input);
-    else if (lmq_consumer_check_abort(consumer, producer->last_abort, &cause) != 0)
+    else if (lmq_consumer_check_abort(consumer, producer->identity.last_abort, &cause) != 0)
         lmq_transaction_abort(transaction, &cause);
     return lmq_producer_check_open(producer, err);
 }

@@ -19,9 +19,21 @@ void lmq_coordinator_free(struct lmq_coordinator *coordinator)
     free(coordinator);
 }
 
-uint64_t lmq_coordinator_count_abort(struct lmq_coordinator *coordinator)
+void lmq_producer_identity_bequeath(struct lmq_coordinator *coordinator,
+                                    const struct lmq_producer_identity *identity)
 {
-    return ++coordinator->aborts;
+    const struct lmq_transaction *transaction = identity->transaction;
+    const bool has_unheard_abort =
+        transaction && transaction->stage >= LMQ_MARKING && !transaction->commits;
+    if (has_unheard_abort)
+        coordinator->orphaned_abort = ++coordinator->aborts;
+    coordinator->orphaned_abort = LMQ_MAX(coordinator->orphaned_abort, identity->last_abort);
+}
+
+void lmq_producer_identity_inherit(const struct lmq_coordinator *coordinator,
+                                   struct lmq_producer_identity *identity)
+{
+    identity->last_abort = LMQ_MAX(identity->last_abort, coordinator->orphaned_abort);
 }
 
 uint64_t lmq_coordinator_aborts(const struct lmq_coordinator *coordinator)

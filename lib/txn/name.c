@@ -74,6 +74,7 @@ int lmq_name_take(struct lmq_coordinator *coordinator, const char *text,
     if (rc != 0 || (rc = find_or_add(coordinator, text, &name, err)) != 0)
         return rc;
     if (name->identity) {
+        lmq_producer_identity_bequeath(coordinator, name->identity);
         name->identity->veto = LIBMQ_EFENCED;
         name->identity->vetoed(name->identity);
     }

@@ -14,6 +14,7 @@ struct lmq_coordinator {
     struct lmq_table names LMQ_GUARDED;
     struct lmq_list transactions LMQ_GUARDED;
     uint64_t aborts LMQ_GUARDED;
+    uint64_t orphaned_abort LMQ_GUARDED; /* the latest whose producer is closed or fenced; or 0 */
 };
 
 struct lmq_name {

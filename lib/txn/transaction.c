@@ -216,7 +216,10 @@ LMQ_LOCKED static void write_markers(struct lmq_transaction *transaction)
 
 LMQ_LOCKED static void decide(struct lmq_transaction *transaction, bool commits)
 {
+    const struct lmq_producer_identity *identity = transaction->identity;
     transaction->commits = commits;
+    if (!commits && (!identity || identity->veto == LIBMQ_EFENCED))
+        transaction->coordinator->orphaned_abort = ++transaction->coordinator->aborts;
     set_veto(transaction, commits || transaction->was_prepared ? 0 : LIBMQ_EABORTED);
     finish_participants(transaction, commits);
     write_markers(transaction);
@@ -469,6 +472,9 @@ int lmq_producer_identity_fail(const struct lmq_producer_identity *identity,
 void lmq_producer_identity_let_go(struct lmq_producer_identity *identity)
 {
     struct lmq_transaction *transaction = identity->transaction;
+    /* The abort is numbered only now, since the host may have gone on polling until it heard. */
+    if (lmq_transaction_is_decided(transaction) && !transaction->commits)
+        identity->last_abort = ++transaction->coordinator->aborts;
     set_veto(transaction, 0);
     transaction->identity = NULL;
     identity->transaction = NULL;

@@ -25,8 +25,8 @@ void lmq_coordinator_free(struct lmq_coordinator *coordinator);
 /* Forgets every transaction and every name. */
 LMQ_LOCKED void lmq_coordinator_clear(struct lmq_coordinator *coordinator);
 
-/* Counts the aborts that producers have heard of. The first counts one more, and gives the sum. */
-LMQ_LOCKED uint64_t lmq_coordinator_count_abort(struct lmq_coordinator *coordinator);
+/* Aborts are numbered from 1, so that a consumer can tell whether it polled before one. This gives
+ * the number of the latest. */
 LMQ_LOCKED uint64_t lmq_coordinator_aborts(const struct lmq_coordinator *coordinator);
 
 /* Aborts the open transactions of a producer, or with -1 of all, and waits until all are at rest.
@@ -79,7 +79,8 @@ struct lmq_producer_identity {
     int16_t epoch;
     struct lmq_name *name;               /* or NULL */
     struct lmq_transaction *transaction; /* a reference, until its host has heard how it ended */
-    int veto;                            /* why it may not produce, or 0 */
+    uint64_t last_abort; /* the number of its latest abort, or of one that it inherited; or 0 */
+    int veto;            /* why it may not produce, or 0 */
     void (*vetoed)(
         struct lmq_producer_identity *identity); /* called with the lock when that changes */
 };
@@ -90,6 +91,14 @@ LMQ_LOCKED int lmq_producer_identity_fail(const struct lmq_producer_identity *id
 
 /* Lets go of its transaction, which is at rest and not open. */
 LMQ_LOCKED void lmq_producer_identity_let_go(struct lmq_producer_identity *identity);
+
+/* An abort must outlast its producer, since the host may go on with a new producer and the same
+ * consumer. So a producer bequeaths its latest abort when it is closed or fenced. Each producer
+ * inherits the latest such abort when it begins its first transaction. */
+LMQ_LOCKED void lmq_producer_identity_bequeath(struct lmq_coordinator *coordinator,
+                                               const struct lmq_producer_identity *identity);
+LMQ_LOCKED void lmq_producer_identity_inherit(const struct lmq_coordinator *coordinator,
+                                              struct lmq_producer_identity *identity);
 
 int lmq_producer_name_check(const char *name, struct libmq_error *err);
 

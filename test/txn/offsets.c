@@ -201,6 +201,38 @@ TEST(a_consumer_that_joins_after_the_timeout_is_rewound_too)
     finish();
 }
 
+/* The transaction is aborted by a call, by a timeout, or by the end of its producer. That producer
+ * is closed before the next is opened, is closed after that, or is fenced. */
+LOOP_TEST(an_abort_outlasts_its_producer, 9)
+{
+    start(NULL);
+    OK(libmq_consumer_close(consumer, ERR));
+    consumer = open_subscriber(store, "g", "t");
+    struct libmq_producer *old = open_named(store, "old");
+    OK(libmq_transaction_begin(old, NULL, ERR));
+    ck_assert_str_eq(poll_words(consumer), "a b c");
+    put(old, "u", "a b c");
+    if (_i % 3 == 0)
+        OK(libmq_transaction_abort(old, ERR));
+    sim_run(store, _i % 3 == 1 ? 61000 : 0);
+    if (_i / 3 == 0)
+        OK(libmq_producer_close(old, ERR));
+    struct libmq_producer *next = open_named(store, _i / 3 == 1 ? "next" : "old");
+    if (_i / 3 == 1)
+        OK(libmq_producer_close(old, ERR));
+
+    OK(libmq_transaction_begin(next, NULL, ERR));
+    FAILS(LIBMQ_EABORTED, libmq_transaction_add_offsets(next, consumer, NULL, 0, ERR));
+    OK(libmq_transaction_abort(next, ERR));
+    ck_assert_str_eq(poll_words(consumer), "a b c");
+    OK(libmq_transaction_begin(next, consumer, ERR));
+    OK(libmq_transaction_commit(next, ERR));
+    if (_i / 3 == 2)
+        OK(libmq_producer_close(old, ERR));
+    OK(libmq_producer_close(next, ERR));
+    finish();
+}
+
 TEST(nothing_else_commits_or_starts_from_the_offsets_of_a_transaction)
 {
     struct libmq_consumer *other;
