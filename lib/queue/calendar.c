@@ -43,3 +43,10 @@ void lmq_job_entry_set_date(struct lmq_queue *queue, struct lmq_job_entry *entry
     queue->entries.dated_count += !entry->is_dated;
     entry->is_dated = true;
 }
+
+/* If the calendar is wrong, the job only comes early. Its expiry is never moved, since that could
+ * destroy it. */
+int64_t lmq_queue_due_after_downtime(const struct lmq_queue *queue, int64_t due)
+{
+    return LMQ_MAX(due - lmq_clock_uncounted_ms(lmq_queue_runtime(queue)), 1);
+}

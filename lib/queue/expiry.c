@@ -40,7 +40,7 @@ LMQ_MAY_UNLOCK static int count_in(const struct stretch *stretch, int64_t now,
         if (!lmq_backlog_has(part, stretch->priority, message, &terms) ||
             lmq_map_get(&part->handles, (uint64_t)message->offset))
             continue;
-        const int64_t expires = lmq_queue_expiry_of(part->queue, message, &terms);
+        const int64_t expires = lmq_queue_expiry_of(part, message, &terms);
         lmq_backlog_note_expiry(&seen, expires);
         *count += message->offset < stretch->range.end && lmq_has_expired(expires, now);
     }

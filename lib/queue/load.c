@@ -193,6 +193,11 @@ LMQ_MAY_UNLOCK static void check_parts(struct lmq_queue *queue)
 
 /* ---- Into their lines ---- */
 
+static bool follows_long_downtime(const struct lmq_queues *queues)
+{
+    return lmq_clock_uncounted_ms(lmq_store_runtime(queues->store)) > 0;
+}
+
 static bool was_out(const struct lmq_job_entry *entry)
 {
     return entry->attempts > 0;
@@ -221,6 +226,9 @@ LMQ_LOCKED static void resume_job(struct lmq_queue *queue, lmq_job_handle handle
         return;
     if (entry->state == LMQ_JOB_LEASED) {
         entry->due = 0;
+        lmq_job_entry_touch(queue, handle);
+    } else if (entry->due > 0 && !entry->is_dated && follows_long_downtime(queue->queues)) {
+        entry->due = lmq_queue_due_after_downtime(queue, entry->due);
         lmq_job_entry_touch(queue, handle);
     }
     if (entry->state == LMQ_JOB_LEASED && lmq_job_entry_note_crash(queue, entry, suspects))
@@ -257,8 +265,11 @@ LMQ_LOCKED static bool arrange(struct lmq_queue *queue, int64_t suspects)
     struct lmq_job_entries *entries = &queue->entries;
     /* The store's clock may have moved up while its logs were loaded. */
     lmq_queue_follow_calendar(queue);
-    for (size_t i = 0; i < queue->part_count; i++)
-        lmq_map_free(&queue->parts[i]->handles);
+    for (size_t i = 0; i < queue->part_count; i++) {
+        struct lmq_queue_partition *part = queue->parts[i];
+        lmq_map_free(&part->handles);
+        part->end_at_open = part->log ? lmq_log_high_watermark(part->log) : 0;
+    }
     lmq_job_handle *order = calloc((size_t)entries->last + 1, sizeof *order);
     size_t count = 0;
     if (!order)
@@ -308,6 +319,12 @@ int lmq_queues_start(struct libmq_store *store, struct libmq_error *err)
     queues->has_started = queues->is_running = true;
     for (size_t i = 0; i < queues->by_name.count; i++)
         lmq_queue_retry_dead(queues->by_name.rows[i].item);
+    /* Only this open knows of the downtime, so every delay that it shortens is stored now. */
+    for (size_t i = 0; follows_long_downtime(queues) && i < queues->by_name.count; i++) {
+        struct lmq_queue *queue = queues->by_name.rows[i].item;
+        lmq_queue_catch_up(queue, NULL);
+        lmq_queue_sync(queue, queue->saving.changes, LMQ_NEVER, NULL);
+    }
     return 0;
 }
 

@@ -93,7 +93,7 @@ LMQ_MAY_UNLOCK static int show_backlog(struct peek *peek, const struct lmq_queue
         backlog.next = message->offset + 1;
         backlog.count -= is_counted;
         rc = is_counted && !lmq_map_get(&part->handles, (uint64_t)entry.offset) &&
-                     !lmq_has_expired(lmq_queue_expiry_of(peek->queue, message, &terms), peek->now)
+                     !lmq_has_expired(lmq_queue_expiry_of(part, message, &terms), peek->now)
                  ? show(peek, &entry, err)
                  : 0;
     }

@@ -56,6 +56,7 @@ struct lmq_queue_partition {
     int32_t partition;
     bool has_progress; /* in the journal */
     struct lmq_progress progress;
+    int64_t end_at_open;    /* the records before it were sent before the store was opened */
     struct lmq_watch watch; /* on its log, or on the queue's `behind` */
     struct lmq_hold hold;   /* at the floor, once that is synced */
     struct lmq_link unsaved;
@@ -302,6 +303,10 @@ LMQ_LOCKED void lmq_queue_follow_calendar(struct lmq_queue *queue);
 LMQ_LOCKED void lmq_job_entry_set_date(struct lmq_queue *queue, struct lmq_job_entry *entry,
                                        int64_t date);
 
+/* The store's clock leaves out a long downtime, but delays count it. This takes the due time of a
+ * job from before the open, and gives the earlier one that it has now. */
+int64_t lmq_queue_due_after_downtime(const struct lmq_queue *queue, int64_t due);
+
 /* ---- demand.c ---- */
 
 /* Under a cap, new entries and ids must not take the room that finishing jobs needs. */
@@ -454,7 +459,7 @@ LMQ_LOCKED void lmq_queue_partition_wake(struct lmq_watch *watch);
 LMQ_LOCKED void lmq_queue_partition_count_debt(struct lmq_queue_partition *part);
 
 /* When a record's job expires, by the store's clock; or 0. */
-LMQ_LOCKED int64_t lmq_queue_expiry_of(const struct lmq_queue *queue,
+LMQ_LOCKED int64_t lmq_queue_expiry_of(const struct lmq_queue_partition *part,
                                        const struct libmq_message *message,
                                        const struct lmq_terms *terms);
 

@@ -65,12 +65,32 @@ LMQ_LOCKED static int64_t sent_at(const struct lmq_queue *queue,
     return message->timestamp > 0 ? by_our_clock(queue, message->timestamp) : lmq_queue_now(queue);
 }
 
-int64_t lmq_queue_expiry_of(const struct lmq_queue *queue, const struct libmq_message *message,
-                            const struct lmq_terms *terms)
+/* When a job's time to live starts, if it has no delay. A timestamp from before a long downtime
+ * converts to a time far before its segment was begun. The job would then expire at once, so the
+ * segment's last append stands in. */
+LMQ_LOCKED static int64_t born_at(const struct lmq_queue_partition *part,
+                                  const struct libmq_message *message,
+                                  const struct lmq_terms *terms)
 {
+    const int64_t sent = sent_at(part->queue, message, terms);
+    if (terms->sent > 0 || part->queue->skew_ms >= -LMQ_PLAUSIBLE_DOWNTIME_MS ||
+        !lmq_log_is_readable(part->log) || message->offset < lmq_log_start(part->log))
+        return sent;
+    const struct lmq_files *files = lmq_log_files(part->log);
+    const struct lmq_summary *segment =
+        lmq_files_summary(files, lmq_files_number_of(files, message->offset));
+    return sent < segment->first_append_ms - LMQ_DAY_MS
+               ? LMQ_MAX(sent, LMQ_MIN(message->timestamp, segment->last_append_ms))
+               : sent;
+}
+
+int64_t lmq_queue_expiry_of(const struct lmq_queue_partition *part,
+                            const struct libmq_message *message, const struct lmq_terms *terms)
+{
+    const struct lmq_queue *queue = part->queue;
     if (terms->ttl_ms == 0)
         return 0;
-    const int64_t earliest = sent_at(queue, message, terms) + terms->delay_ms;
+    const int64_t earliest = born_at(part, message, terms) + terms->delay_ms;
     const int64_t at = terms->at > 0 ? by_our_clock(queue, terms->at) : 0;
     return LMQ_MAX(earliest, at) + terms->ttl_ms;
 }
@@ -93,10 +113,12 @@ bool lmq_queue_partition_add_job(struct lmq_queue_partition *part,
     if (!handle)
         return false;
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-    entry->expires = lmq_queue_expiry_of(queue, message, terms);
+    entry->expires = lmq_queue_expiry_of(part, message, terms);
     if (lmq_terms_delay(terms)) {
-        const int64_t after =
-            terms->delay_ms > 0 ? sent_at(queue, message, terms) + terms->delay_ms : 0;
+        int64_t after = terms->delay_ms > 0 ? sent_at(queue, message, terms) + terms->delay_ms : 0;
+        /* A timestamp is a time of the calendar, so it has counted the downtime already. */
+        if (after > 0 && terms->sent > 0 && message->offset < part->end_at_open)
+            after = lmq_queue_due_after_downtime(queue, after);
         const int64_t at = terms->at > 0 ? by_our_clock(queue, terms->at) : 0;
         entry->due = LMQ_MAX(after, at);
         if (at > after)
@@ -165,7 +187,7 @@ LMQ_LOCKED static bool take_in(struct lmq_queue_partition *part,
         return lmq_queue_partition_add_job(part, message, &terms);
     if (backlog->count == 0)
         *backlog = (struct lmq_backlog){.next = message->offset};
-    lmq_backlog_note_expiry(backlog, lmq_queue_expiry_of(queue, message, &terms));
+    lmq_backlog_note_expiry(backlog, lmq_queue_expiry_of(part, message, &terms));
     lmq_backlog_count(part, terms.priority, 1);
     return true;
 }

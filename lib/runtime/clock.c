@@ -11,7 +11,7 @@ int64_t lmq_clock_now(const struct lmq_runtime *runtime)
     return runtime->clock_origin_ms + runtime->options.io->uptime(runtime->options.io);
 }
 
-void lmq_clock_advance(struct lmq_runtime *runtime, int64_t ms)
+static void advance(struct lmq_runtime *runtime, int64_t ms)
 {
     runtime->clock_origin_ms += ms;
     runtime->uncounted_ms = LMQ_MAX(runtime->uncounted_ms - ms, 0);
@@ -29,10 +29,15 @@ void lmq_clock_start(struct lmq_runtime *runtime, struct lmq_reading last)
     const int64_t now = later - last.ms < last.ms - earlier ? later : earlier;
     runtime->clock_origin_ms = last.ms - io->uptime(io);
     runtime->uncounted_ms = LMQ_MAX(now - last.ms, 0);
-    /* A reader removes nothing, so it can take the calendar at its word. */
-    if (last.ms == 0 || runtime->uncounted_ms <= LMQ_PLAUSIBLE_DOWNTIME_MS ||
-        runtime->options.read_only)
-        lmq_clock_advance(runtime, runtime->uncounted_ms);
+    if (last.ms == 0 || runtime->uncounted_ms <= LMQ_PLAUSIBLE_DOWNTIME_MS)
+        advance(runtime, runtime->uncounted_ms);
+}
+
+void lmq_clock_set(struct lmq_runtime *runtime, bool counts_downtime)
+{
+    if (counts_downtime)
+        advance(runtime, runtime->uncounted_ms);
+    runtime->clock_is_set = true;
 }
 
 int64_t lmq_clock_uncounted_ms(const struct lmq_runtime *runtime)
@@ -42,11 +47,11 @@ int64_t lmq_clock_uncounted_ms(const struct lmq_runtime *runtime)
 
 void lmq_clock_observe(struct lmq_runtime *runtime, int64_t ms)
 {
-    /* A reader loads segments while other threads read its clock. */
-    if (runtime->options.read_only)
+    /* Once it is open, a reader loads segments while other threads read its clock. */
+    if (runtime->options.read_only && runtime->clock_is_set)
         return;
     const int64_t ahead = LMQ_MIN(ms, LMQ_MAX_CLOCK_MS / 2) - lmq_clock_now(runtime);
-    lmq_clock_advance(runtime, LMQ_MAX(ahead, 0));
+    advance(runtime, LMQ_MAX(ahead, 0));
 }
 
 struct lmq_reading lmq_clock_read(const struct lmq_runtime *runtime)

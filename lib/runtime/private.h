@@ -13,6 +13,7 @@ struct lmq_runtime {
     struct lmq_runtime_options options; /* `backend` becomes the one in use */
     int64_t clock_origin_ms;
     int64_t uncounted_ms; /* of downtime that the calendar shows */
+    bool clock_is_set;
     /* This also keeps the fields above, which are read often, off the lock's cache line. */
     char backend_reason[160];
 

@@ -168,7 +168,7 @@ struct lmq_reading lmq_clock_read(const struct lmq_runtime *runtime);
  * time. */
 void lmq_clock_start(struct lmq_runtime *runtime, struct lmq_reading last);
 int64_t lmq_clock_uncounted_ms(const struct lmq_runtime *runtime);
-void lmq_clock_advance(struct lmq_runtime *runtime, int64_t ms);
+void lmq_clock_set(struct lmq_runtime *runtime, bool counts_downtime);
 
 /* Moves the clock up to a stored time, so that nothing lies in its future. */
 void lmq_clock_observe(struct lmq_runtime *runtime, int64_t ms);

@@ -88,10 +88,13 @@ LMQ_UNLOCKED static void count_downtime(struct libmq_store *store)
 {
     struct lmq_runtime *runtime = store->runtime;
     const int64_t length_ms = lmq_clock_uncounted_ms(runtime);
-    if (length_ms <= LMQ_PLAUSIBLE_DOWNTIME_MS) {
-        lmq_clock_advance(runtime, length_ms);
+    const bool is_reader = lmq_runtime_is_read_only(runtime);
+    /* A reader must agree with the writer on the time. A running writer has only been idle. */
+    const bool counts = length_ms <= LMQ_PLAUSIBLE_DOWNTIME_MS ||
+                        (is_reader && store->io->is_locked(store->io, LMQ_LOCK_NAME));
+    lmq_clock_set(runtime, counts);
+    if (counts || is_reader)
         return;
-    }
     lmq_lock(runtime);
     lmq_notice(runtime, LIBMQ_LOG_WARNING,
                "by the calendar, the store was closed for %" PRId64 " days; since the calendar may "
@@ -150,6 +153,13 @@ LMQ_UNLOCKED static int start(struct libmq_store *store, const struct lmq_openin
         rc = is_store ? load(store, opening, options->file_mode, err) : create(store, err);
     if (rc == 0 && is_store && !salvages && !lmq_runtime_is_read_only(store->runtime))
         rc = lmq_recovery_finish(store, err);
+    /* Readers need the new skew, and the next open must not shorten the jobs' delays again. */
+    if (rc == 0 && !salvages && !lmq_runtime_is_read_only(store->runtime) &&
+        lmq_clock_uncounted_ms(store->runtime) > 0) {
+        lmq_store_lock_topics(store);
+        lmq_catalogue_save(store->catalogue, NULL);
+        lmq_store_unlock_topics(store);
+    }
     if (rc == 0 && lmq_runtime_findings(store->runtime)->failed)
         rc = lmq_fail_memory(err);
     if (rc == 0 && !salvages && !lmq_runtime_is_read_only(store->runtime))

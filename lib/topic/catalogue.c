@@ -184,9 +184,6 @@ int lmq_catalogue_install(struct lmq_catalogue *catalogue, const struct lmq_cata
     catalogue->head.entries = NULL;
     catalogue->head.count = 0;
     lmq_clock_start(catalogue->runtime, file->clock);
-    /* A read-only store removes nothing, so it can trust the calendar. */
-    if (lmq_runtime_is_read_only(catalogue->runtime))
-        lmq_clock_advance(catalogue->runtime, lmq_clock_uncounted_ms(catalogue->runtime));
     lmq_space_open(catalogue->space,
                    catalogue->new_max_bytes ? catalogue->new_max_bytes : file->max_bytes);
     for (size_t i = 0; rc == 0 && i < file->count; i++) {

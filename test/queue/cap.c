@@ -47,6 +47,26 @@ static void close_capped(void)
     shop_close();
 }
 
+TEST(a_store_that_is_full_of_delayed_jobs_opens_after_a_long_downtime_and_delivers_them)
+{
+    const struct libmq_record record = {.value = bytes_of("job"),
+                                        .options = RECORD_OPTIONS(.delay_ms = 7 * DAY_MS)};
+    const struct libmq_job *job;
+    int64_t left = 0;
+    open_capped(NULL);
+    while (libmq_produce(producer, "t", 0, &record, ERR) == 0)
+        left++;
+    OK(libmq_close(store, ERR));
+    sim.date_offset_ms += 20 * DAY_MS;
+    store = scene_open(&sim);
+    restart(BY_CLOSE);
+    for (; left > 0; left--) {
+        OK(libmq_claim(worker, 60000, &job, ERR));
+        OK(libmq_job_ack_async(worker, job, ERR));
+    }
+    close_capped();
+}
+
 static int send_job(const char *key, const struct libmq_record_options *options)
 {
     const struct libmq_record record = {.key = {key, key ? strlen(key) : 0},

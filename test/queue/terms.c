@@ -87,6 +87,40 @@ TEST(a_correction_past_its_date_makes_a_job_ready_unasked_with_its_whole_time_to
     shop_close();
 }
 
+/* The queue has taken the jobs up before the downtime, or has not seen them yet. */
+LOOP_TEST(a_long_downtime_counts_once_towards_delays_and_never_towards_expiry, 2)
+{
+    struct libmq_store *reader;
+    const struct libmq_header ttl = {{"libmq.ttl", 9}, {"60000", 5}};
+    const struct libmq_record stamped = {
+        .value = {"stamped", 7}, .headers = &ttl, .header_count = 1};
+    shop_open(NULL, NULL);
+    sim_run(store, HOUR_MS);
+    SEND("brief", .ttl_ms = 60000);
+    OK(libmq_produce_wait(producer, "t", 0, &stamped, LIBMQ_FOREVER, NULL, ERR));
+    SEND("week", .delay_ms = 7 * DAY_MS);
+    SEND("month", .delay_ms = 31 * DAY_MS);
+    if (_i)
+        COUNTS(2, 0, 2, 0);
+    OK(libmq_close(store, ERR));
+    sim.date_offset_ms += 20 * DAY_MS;
+    OK(sim_open(&sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &reader, ERR));
+    ck_assert_str_eq(counts_of(reader), "3 0 1 0");
+    OK(libmq_close(reader, ERR));
+
+    store = scene_open(&sim);
+    OK(sim_open(&sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &reader, ERR));
+    ck_assert_str_eq(counts_of(reader), "3 0 1 0");
+    OK(libmq_close(reader, ERR));
+    restart(BY_POWER_CUT);
+    ck_assert_str_eq(work_off("q"), "brief stamped week");
+    sim_run(store, 11 * DAY_MS - HOUR_MS);
+    NOTHING_IS_READY();
+    sim_run(store, 2 * HOUR_MS);
+    ck_assert_str_eq(work_off("q"), "month");
+    shop_close();
+}
+
 RESTART_TEST(an_expired_job_is_counted_and_never_delivered)
 {
     shop_open(NULL, NULL);
