@@ -3,14 +3,17 @@
  *
  * No job dies of its first crash. A job that has been out in two crashes in a row, or in one with
  * at most one attempt left, is a suspect. A store lets out one suspect at a time, beside any number
- * of other jobs. A job dies of a crash only if it was the only suspect out. Once one of its
- * attempts ends in any other way, its crashes no longer count as attempts.
+ * of other jobs. If a worker holds that suspect for long, the next one is let out too. A job dies
+ * of a crash only if it was the only suspect out. Once one of its attempts ends in any other way,
+ * its crashes no longer count as attempts.
  *
  * A timeout counts as an attempt only if the worker held no other job during the lease. After one
  * that does not count, the job gets a claim to itself, so that the next one can. */
 #include "queue/private.h"
 
 #define SUSPICIOUS_CRASHES 2
+#define FIRST_WAIT_MS INT64_C(30000)
+#define MAX_DOUBLINGS 10
 
 LMQ_LOCKED static bool reaches_limit(const struct lmq_queue *queue,
                                      const struct lmq_job_entry *entry, int more)
@@ -36,6 +39,14 @@ LMQ_LOCKED static bool is_suspect(const struct lmq_queue *queue, const struct lm
 bool lmq_job_entry_is_suspect(const struct lmq_queue *queue, const struct lmq_job_entry *entry)
 {
     return is_suspect(queue, entry, 1);
+}
+
+/* A crash with two suspects out blames neither. So the wait doubles with each crash, until a slow
+ * job has the time to finish before a harmful one is let out. */
+int64_t lmq_job_entry_suspect_wait_ms(const struct lmq_job_entry *entry)
+{
+    const int further_crashes = LMQ_MAX(entry->crashes - SUSPICIOUS_CRASHES, 0);
+    return FIRST_WAIT_MS << LMQ_MIN(further_crashes, MAX_DOUBLINGS);
 }
 
 void lmq_job_entry_excuse(struct lmq_job_entry *entry, int attempts)

@@ -93,9 +93,20 @@ LMQ_LOCKED static void pass_key(struct lmq_queue *queue, struct lmq_job_entry *e
     make_ready(queue, heir, false);
 }
 
+LMQ_LOCKED static void make_suspects_wait(struct lmq_queue *queue, struct lmq_job_entry *entry)
+{
+    struct lmq_queues *queues = queue->queues;
+    queues->suspect = entry;
+    queues->suspect_queue = queue;
+    queues->suspect_deadline =
+        lmq_deadline(lmq_queue_runtime(queue), lmq_job_entry_suspect_wait_ms(entry));
+    lmq_queue_arm(queue);
+}
+
 void lmq_queues_release_suspect(struct lmq_queues *queues)
 {
     queues->suspect = NULL;
+    queues->suspect_queue = NULL;
     for (size_t i = 0; i < queues->by_name.count; i++) {
         struct lmq_queue *queue = queues->by_name.rows[i].item;
         if (queue->suspects.first)
@@ -249,7 +260,7 @@ lmq_job_handle lmq_queue_take(struct lmq_queue *queue, bool is_first)
         lease(queue, handle);
         entry->attempts = (uint16_t)LMQ_MIN(entry->attempts + 1, UINT16_MAX);
         if (is_suspected)
-            queue->queues->suspect = entry;
+            make_suspects_wait(queue, entry);
         return handle;
     }
     return 0;

@@ -121,6 +121,8 @@ void lmq_queue_on_tick(struct lmq_task *task)
 {
     struct lmq_queue *queue = LMQ_OWNER(task, struct lmq_queue, tick);
     lmq_queue_advance(queue);
+    if (lmq_queue_suspect_deadline(queue) <= lmq_queue_ticks(queue))
+        lmq_queues_release_suspect(queue->queues);
     if (lmq_queue_sweep_deadline(queue) <= lmq_queue_ticks(queue)) {
         lmq_queue_sweep(queue, false);
         queue->sweep_after = lmq_deadline(lmq_queue_runtime(queue), SWEEP_GAP_MS);

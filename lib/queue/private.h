@@ -168,7 +168,9 @@ struct lmq_queues {
     bool is_running LMQ_GUARDED;
     bool is_inspected LMQ_GUARDED; /* a call has built the queues of a read-only store */
     bool is_changing LMQ_GUARDED;  /* a turn at the definitions */
-    struct lmq_job_entry *suspect LMQ_GUARDED; /* the one that is out, or NULL */
+    struct lmq_job_entry *suspect LMQ_GUARDED;   /* the one that the others wait for, or NULL */
+    struct lmq_queue *suspect_queue LMQ_GUARDED; /* its queue, or NULL */
+    int64_t suspect_deadline LMQ_GUARDED;        /* when the others stop waiting for it */
     struct lmq_list due LMQ_GUARDED;
     struct lmq_task maintenance LMQ_GUARDED;
 };
@@ -233,6 +235,9 @@ struct lmq_id_text lmq_queue_id_text(uint64_t id);
 
 /* When a lease will next run out, or become long. */
 int64_t lmq_queue_lease_deadline(const struct lmq_queue *queue);
+
+/* When the store's other suspects stop waiting for one of this queue; or LMQ_NEVER. */
+LMQ_LOCKED int64_t lmq_queue_suspect_deadline(const struct lmq_queue *queue);
 
 /* Tells workers that there may be a job; or with `all`, that they should look in any case. */
 LMQ_LOCKED void lmq_queue_wake_workers(struct lmq_queue *queue, bool all);
@@ -330,6 +335,9 @@ LMQ_LOCKED bool lmq_job_entry_is_out_of_attempts(const struct lmq_queue *queue,
 /* Whether a ready entry must wait until no other suspect is out in the store. */
 LMQ_LOCKED bool lmq_job_entry_is_suspect(const struct lmq_queue *queue,
                                          const struct lmq_job_entry *entry);
+
+/* How long the other suspects wait for this one, once it is out. */
+int64_t lmq_job_entry_suspect_wait_ms(const struct lmq_job_entry *entry);
 
 /* Whether it must be the only job of its claim. */
 LMQ_LOCKED static inline bool lmq_job_entry_goes_alone(const struct lmq_queue *queue,

@@ -99,14 +99,6 @@ void lmq_queue_publish(struct lmq_queue *queue)
     queue->is_live = true;
 }
 
-LMQ_LOCKED static bool has_entry(const struct lmq_queue *queue, const struct lmq_job_entry *entry)
-{
-    for (lmq_job_handle handle = 1; handle <= queue->entries.last; handle++)
-        if (lmq_job_entry_at(&queue->entries, handle) == entry)
-            return true;
-    return false;
-}
-
 void lmq_queue_remove(struct lmq_queue *queue)
 {
     struct lmq_queues *queues = queue->queues;
@@ -128,7 +120,7 @@ void lmq_queue_remove(struct lmq_queue *queue)
             lmq_cleaner_call(part->log, 0);
         }
     }
-    if (queues->suspect && has_entry(queue, queues->suspect))
+    if (queues->suspect_queue == queue)
         lmq_queues_release_suspect(queues);
     lmq_queue_wake_workers(queue, true);
     lmq_queue_drop(queue);

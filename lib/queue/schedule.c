@@ -16,6 +16,11 @@ int64_t lmq_queue_lease_deadline(const struct lmq_queue *queue)
                    oldest ? oldest->began + LMQ_LONG_HOLD_NS : LMQ_NEVER);
 }
 
+int64_t lmq_queue_suspect_deadline(const struct lmq_queue *queue)
+{
+    return queue->queues->suspect_queue == queue ? queue->queues->suspect_deadline : LMQ_NEVER;
+}
+
 /* The deadline for the end of a millisecond by the store's clock. */
 static int64_t deadline_at(const struct lmq_queue *queue, int64_t time)
 {
@@ -41,7 +46,8 @@ void lmq_queue_arm(struct lmq_queue *queue)
     const int64_t of_delay =
         deadline_at(queue, LMQ_MIN(lmq_heap_due(&queue->entries), of_calendar));
     const int64_t of_sweep = lmq_queue_sweep_deadline(queue);
-    const int64_t of_lease = lmq_queue_lease_deadline(queue);
+    const int64_t of_lease =
+        LMQ_MIN(lmq_queue_lease_deadline(queue), lmq_queue_suspect_deadline(queue));
     const int64_t due = LMQ_MIN(LMQ_MIN(of_delay, of_sweep), LMQ_MIN(of_lease, queue->maintain_at));
     if (lmq_task_is_posted(tick) && due != LMQ_NEVER && tick->due_ns <= due + LMQ_NS_PER_MS)
         return;

@@ -77,6 +77,28 @@ TEST(one_suspect_of_the_store_is_out_at_a_time_and_other_jobs_flow)
     shop_close();
 }
 
+TEST(a_held_suspect_stops_the_next_for_a_bounded_time_and_a_crash_of_both_kills_neither)
+{
+    struct libmq_worker *other;
+    const struct libmq_job *job;
+    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 1));
+    OK(libmq_queue_create(store, "other", "t", QUEUE_OPTIONS(.max_attempts = 1), ERR));
+    put(producer, "t", "a");
+    const int64_t waits_ms[] = {0, 30000, 30000, 60000};
+    for (size_t i = 0; i < LMQ_COUNT(waits_ms); i++) {
+        claim_word("a");
+        OK(libmq_worker_open(store, "other", NULL, &other, ERR));
+        if (waits_ms[i] > 0)
+            FAILS(LIBMQ_ETIMEDOUT, libmq_claim(other, waits_ms[i] - 1000, &job, ERR));
+        OK(libmq_claim(other, 2000, &job, ERR));
+        restart(BY_KILL);
+        libmq_worker_close(other, NULL);
+    }
+    ck_assert_str_eq(work_off("q"), "a");
+    ck_assert_str_eq(work_off("other"), "a");
+    shop_close();
+}
+
 TEST(a_job_on_its_last_attempt_survives_a_crash_and_after_one_crash_none_waits_for_another)
 {
     const struct libmq_job *jobs[MAX_BATCH];
