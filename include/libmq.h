@@ -826,6 +826,8 @@ struct libmq_queue_options {
     bool ordered;         /* one job of a key at a time, in order */
     bool catch_all;       /* take what no other queue's bindings match; no default binding then */
     bool start_at_end;    /* skip the records that are there already */
+
+    bool force; /* create an ordered queue although stored keys are outside their partitions */
 };
 
 /* Each of these four is on stable storage when it returns. A name is any text of 1 to 255 bytes. */

@@ -142,6 +142,9 @@ LMQ_MAY_UNLOCK static int create_on(struct lmq_queues *queues, struct request *r
     if (rc != 0 || (rc = check_definition(queues->store, request, topic, &definition, err)) != 0 ||
         (rc = lmq_io_check(io->random(io, &id, sizeof id), "make", "an id", err)) != 0)
         return rc;
+    if (definition.ordered && !definition.start_at_end && !request->options.force &&
+        (rc = lmq_topic_check_keys(topic, err)) != 0)
+        return rc;
     if (queues->by_name.count >= LIBMQ_MAX_QUEUES)
         return lmq_fail(err, LIBMQ_ETOOBIG, "a store has at most %d queues", LIBMQ_MAX_QUEUES);
     if (request->bindings.size == 0 && !definition.catch_all)

@@ -560,6 +560,11 @@ LMQ_LOCKED bool lmq_queue_attach(struct lmq_queue *queue, struct lmq_topic *topi
 LMQ_LOCKED void lmq_queue_publish(struct lmq_queue *queue);
 LMQ_LOCKED void lmq_queue_remove(struct lmq_queue *queue);
 
+/* ---- growth.c ---- */
+
+/* Fails if a stored key is not in the partition that the topic's partitioner now gives it. */
+LMQ_MAY_UNLOCK int lmq_topic_check_keys(struct lmq_topic *topic, struct libmq_error *err);
+
 /* ---- maintenance.c ---- */
 
 LMQ_MAY_UNLOCK void lmq_queues_on_maintenance(struct lmq_task *task);

@@ -335,6 +335,27 @@ LOOP_TEST(an_ordered_queue_refuses_new_partitions_while_a_job_may_be_on_its_way,
     shop_close();
 }
 
+TEST(an_ordered_queue_does_not_start_on_records_whose_keys_have_moved)
+{
+    const struct libmq_queue_options *ordered = QUEUE_OPTIONS(.ordered = true);
+    shop_open(TOPIC_OPTIONS(.partitions = 2), NULL);
+    for (char word[] = "a=1"; word[0] <= 'z'; word[0]++)
+        send_with(word, NULL);
+    OK(libmq_queue_create(store, "before", "t", ordered, ERR));
+    OK(libmq_queue_delete(store, "before", ERR));
+    OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 4), ERR));
+    restart(BY_CLOSE);
+    FAILS(LIBMQ_EBUSY, libmq_queue_create(store, "after", "t", ordered, ERR));
+    SAYS("start the queue at the end");
+    FAILS(LIBMQ_EINVAL, libmq_queue_alter(store, "q", ordered, ERR));
+    OK(libmq_queue_create(store, "end", "t", QUEUE_OPTIONS(.ordered = true, .start_at_end = true),
+                          ERR));
+    OK(libmq_queue_create(store, "forced", "t", QUEUE_OPTIONS(.ordered = true, .force = true),
+                          ERR));
+    OK(libmq_queue_ensure(store, "forced", "t", ordered, ERR));
+    shop_close();
+}
+
 RESTART_TEST(jobs_that_expire_behind_others_are_not_counted_or_shown_as_ready)
 {
     struct libmq_store *reader;

@@ -17,7 +17,8 @@ enum {
     FLAG_DEDUPE_COUNT,
     FLAG_ORDERED,
     FLAG_CATCH_ALL,
-    FLAG_START_AT_END
+    FLAG_START_AT_END,
+    FLAG_FORCE
 };
 
 #define CHANGEABLE_FLAGS                                                                           \
@@ -55,6 +56,7 @@ static enum status read_options(const struct arguments *arguments,
         .ordered = flag_text(arguments, FLAG_ORDERED),
         .catch_all = flag_text(arguments, FLAG_CATCH_ALL),
         .start_at_end = flag_text(arguments, FLAG_START_AT_END),
+        .force = flag_text(arguments, FLAG_FORCE),
     };
     int64_t *const durations[] = {&options->lease_ms, &options->backoff_ms,
                                   &options->max_backoff_ms, &options->dedupe_ms};
@@ -117,6 +119,7 @@ const struct command create_queue_command = {
             [FLAG_CATCH_ALL] = {"catch-all", .help = "take what no other queue's bindings match"},
             [FLAG_START_AT_END] = {"start-at-end",
                                    .help = "skip the records that are there already"},
+            [FLAG_FORCE] = {"force", .help = "allow --ordered although stored keys have moved"},
         },
     .run = define,
 };
