@@ -33,6 +33,16 @@ static bool is_wide(const unsigned char *data, size_t size)
             is_text(data[2 + low]));
 }
 
+/* Wide text in any script shows by its line ends: a 16-bit unit that is an LF and a NUL. Other
+ * characters can hold the byte of an LF too, so the first such byte is not enough to look at. */
+static bool has_wide_line_end(const char *data, size_t size)
+{
+    for (size_t i = 0; i + 2 <= size; i += 2)
+        if (memcmp(data + i, "\n\0", 2) == 0 || memcmp(data + i, "\0\n", 2) == 0)
+            return true;
+    return false;
+}
+
 /* Looks at the start of text input. Returns LINE_READY once lines can be taken. */
 static enum line_result begin(struct lines *lines)
 {
@@ -83,6 +93,8 @@ enum line_result lines_next(struct lines *lines, struct libmq_bytes *line)
     enum line_result result = lines->has_begun ? LINE_READY : begin(lines);
     if (result == LINE_READY)
         result = split(lines, line);
+    if (lines->has_line_end && has_wide_line_end(lines->buffer, lines->end))
+        return LINE_WIDE_TEXT;
     /* All of such a file would become one record. */
     if ((result == LINE_READY || result == LINE_TOO_LONG) && !lines->has_line_end &&
         memchr(lines->buffer, '\r', lines->end))

@@ -57,6 +57,9 @@ class Lines(StoreTest):
         for encoding in ("utf-16-le", "utf-16-be"):
             for text in ("\ufeff日本\n", "ab\ncd\n", "a\nb\n", "\r\na"):
                 self.fails(1, "UTF-16", "produce", TOPIC, data=text.encode(encoding))
+        for encoding in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
+            for text in ("привет\nмир\n", "日本語\r\n", "上下\n左右", "я\n"):
+                self.fails(1, "UTF-16", "produce", TOPIC, data=text.encode(encoding))
         for encoding in ("utf-32-le", "utf-32-be"):
             self.fails(1, "UTF-32", "produce", TOPIC, data="\ufeffa\n".encode(encoding))
         for data in (b"a\rb\r", b"a\rb", b"a\r" * 200_000):
