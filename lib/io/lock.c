@@ -152,7 +152,7 @@ void lmq_store_lock_release(struct lmq_store_lock *lock)
     free_lock(lock);
 }
 
-static bool has_writer(int root, const char *path)
+bool lmq_path_is_locked(int root, const char *path)
 {
     const int fd = lmq_open_at(root, path, O_RDONLY, 0);
     if (fd < 0)
@@ -164,5 +164,5 @@ static bool has_writer(int root, const char *path)
 
 bool lmq_store_lock_is_held(int root, const char *name)
 {
-    return has_writer(root, ".") || has_writer(root, name);
+    return lmq_path_is_locked(root, ".") || lmq_path_is_locked(root, name);
 }

@@ -132,7 +132,11 @@ static int posix_lock(struct lmq_io *io, const char *path, long *holder)
     const int rc = lmq_store_lock_take(posix->root, path, &posix->lock);
     if (rc == -EBUSY) {
         posix_read(io, fd, text, HOLDER_DIGITS, 0);
-        *holder = strtol(text, NULL, 10);
+        /* The file names the last writer. That may be long gone, if another program has the lock.
+         */
+        const pid_t last = (pid_t)strtol(text, NULL, 10);
+        *holder =
+            last > 0 && lmq_path_is_locked(posix->root, path) && getpgid(last) >= 0 ? last : 0;
     } else if (rc == 0) {
         /* Only for the message above, so a full disk may refuse it. */
         snprintf(text, sizeof text, "%*d\n", HOLDER_DIGITS, (int)getpid());

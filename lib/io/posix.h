@@ -31,6 +31,9 @@ void lmq_store_lock_release(struct lmq_store_lock *lock);
 /* Whether a writer has either lock. If that can't be found out, the answer is yes. */
 bool lmq_store_lock_is_held(int root, const char *name);
 
+/* Whether anyone holds an exclusive flock(2) on this file or directory. */
+bool lmq_path_is_locked(int root, const char *path);
+
 /* ---- owner.c ---- */
 
 /* Like lmq_open_at() with O_CREAT, and like mkdirat(2). A new file or directory gets the owner and

@@ -72,12 +72,14 @@ static int lock(struct lmq_io *io, struct libmq_error *err)
     const int result = io->lock(io, LMQ_LOCK_NAME, &holder);
     if (result != -EBUSY)
         return lmq_io_check(result, "lock", LMQ_LOCK_NAME, err);
-    char who[32] = "another process";
-    if (holder > 0)
-        snprintf(who, sizeof who, "process %ld", holder);
-    return lmq_fail(
-        err, LIBMQ_ELOCKED,
-        "it is locked by %s, and has one writer at a time; it can still be opened read-only", who);
+    if (holder <= 0)
+        return lmq_fail(err, LIBMQ_ELOCKED,
+                        "it is locked by another writer, or by a program such as flock(1), which "
+                        "must lock some other file; it can still be opened read-only");
+    return lmq_fail(err, LIBMQ_ELOCKED,
+                    "it is locked by process %ld, and has one writer at a time; it can still be "
+                    "opened read-only",
+                    holder);
 }
 
 int lmq_store_directory_enter(struct lmq_io *io, const char *path, enum libmq_open_mode mode,

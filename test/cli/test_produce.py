@@ -1,3 +1,4 @@
+import fcntl
 import os
 import resource
 import select
@@ -65,6 +66,15 @@ class Lines(StoreTest):
         for data in (b"a\rb\r", b"a\rb", b"a\r" * 200_000):
             self.assertIn("--raw", self.fails(1, "CR alone", "produce", TOPIC, data=data))
         self.assertEqual(self.consume(), b"")
+
+    def test_a_lock_that_is_not_a_writers_is_not_blamed_on_the_last_writer(self) -> None:
+        self.create()
+        for path in (self.store, os.path.join(self.store, "libmq.lock")):
+            holder = os.open(path, os.O_RDONLY)
+            fcntl.flock(holder, fcntl.LOCK_EX)
+            message = self.fails(1, "flock(1)", "produce", TOPIC, data=b"a\n")
+            os.close(holder)
+            self.assertNotRegex(message, r"process \d")
 
     def test_a_cr_within_a_line_is_kept(self) -> None:
         self.create()
