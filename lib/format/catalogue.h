@@ -36,6 +36,8 @@ struct lmq_entry {
     int64_t settings[LMQ_SETTING_COUNT]; /* 0 stands for the default */
 };
 
+#define LMQ_CATALOGUE_NAME "libmq.catalogue"
+
 #define LMQ_MAX_CLOCK_MS (INT64_C(1) << 60)
 
 /* What the store's clock said, and how far it was ahead of the calendar. */

@@ -14,6 +14,7 @@ struct lmq_runtime {
     int64_t clock_origin_ms;
     int64_t uncounted_ms; /* of downtime that the calendar shows */
     bool clock_is_set;
+    bool needs_catalogue LMQ_GUARDED;
     /* This also keeps the fields above, which are read often, off the lock's cache line. */
     char backend_reason[160];
 

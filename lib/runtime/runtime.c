@@ -142,3 +142,13 @@ enum libmq_backend lmq_runtime_backend(const struct lmq_runtime *runtime, const 
         *reason = runtime->backend_reason;
     return runtime->options.backend;
 }
+
+void lmq_runtime_require_catalogue(struct lmq_runtime *runtime)
+{
+    runtime->needs_catalogue = true;
+}
+
+bool lmq_runtime_needs_catalogue(const struct lmq_runtime *runtime)
+{
+    return runtime->needs_catalogue;
+}

@@ -177,6 +177,13 @@ void lmq_clock_observe(struct lmq_runtime *runtime, int64_t ms);
  * would take the time since then for downtime. */
 bool lmq_clock_is_outdated(const struct lmq_runtime *runtime, struct lmq_reading last);
 
+/* ---- The catalogue's file ---- */
+
+/* From the first call on, a missing catalogue means that the store's files are being removed. A
+ * store that is being created or repaired may write before it has one. */
+LMQ_LOCKED void lmq_runtime_require_catalogue(struct lmq_runtime *runtime);
+LMQ_LOCKED bool lmq_runtime_needs_catalogue(const struct lmq_runtime *runtime);
+
 /* ---- Notices for the host's log function, and the findings of an open ---- */
 
 LMQ_PRINTF(3, 4)

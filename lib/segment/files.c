@@ -209,10 +209,13 @@ bool lmq_files_have_failed_write(const struct lmq_files *files)
 bool lmq_files_are_displaced(struct lmq_files *files, int fd)
 {
     const struct lmq_summary last = *lmq_files_written(files);
+    const bool needs_catalogue = lmq_runtime_needs_catalogue(files->runtime);
     lmq_unlock(files->runtime);
     const struct lmq_path path = lmq_segment_path(files->directory, last.base, LMQ_SEGMENT_SUFFIX);
-    const bool is_displaced = files->io->is_replaced(files->io) ||
-                              files->io->is_displaced(files->io, fd, path.text, last.end.position);
+    const bool is_displaced =
+        files->io->is_replaced(files->io) ||
+        (needs_catalogue && files->io->is_displaced(files->io, -1, LMQ_CATALOGUE_NAME, 1)) ||
+        files->io->is_displaced(files->io, fd, path.text, last.end.position);
     lmq_lock(files->runtime);
     return is_displaced;
 }

@@ -277,6 +277,8 @@ LMQ_UNLOCKED static int try_open(const struct lmq_opening *opening, const char *
         rc = LIBMQ_EAGAIN;
 
     lmq_lock(runtime);
+    if (opening->read_catalogue == lmq_catalogue_read)
+        lmq_runtime_require_catalogue(runtime);
     lmq_runtime_end_opening(runtime, rc == LIBMQ_EAGAIN);
     lmq_unlock(runtime);
     if (rc != 0) {

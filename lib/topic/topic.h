@@ -52,8 +52,6 @@ LMQ_LOCKED bool lmq_topic_has_producer(const struct lmq_topic *topic);
  *
  * The calls that read or write its file need the store's lock on its topics. */
 
-#define LMQ_CATALOGUE_NAME "libmq.catalogue"
-
 struct lmq_catalogue_listener {
     /* A topic was created, changed or deleted. Called with the runtime lock, which it must not
      * release. */

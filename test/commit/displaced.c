@@ -10,6 +10,7 @@ enum displacement {
     SEGMENT_REPLACED,
     PARTITION_REMOVED,
     STORE_REPLACED,
+    CATALOGUE_REMOVED,
     SEGMENT_OVERWRITTEN, /* a write that comes before the check makes this ordinary damage */
     DISPLACEMENTS
 };
@@ -25,6 +26,8 @@ static void displace(enum displacement how)
         file_cut(&sim, SEGMENT(0), saved.size / 2);
     if (how == PARTITION_REMOVED)
         sim_rename(&sim.disk, sim_find(sim.disk.root, "store"), "t-0", "elsewhere");
+    if (how == CATALOGUE_REMOVED)
+        file_delete(&sim, "libmq.catalogue");
     if (how == STORE_REPLACED) {
         sim_rename(&sim.disk, sim.disk.root, "store", "old");
         sim_make(&sim.disk, sim.disk.root, "store", true);
