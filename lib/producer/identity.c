@@ -1,4 +1,5 @@
-/* Whose a producer's batches are: stamping them, and counting what a name has stored. */
+/* Stamps batches with their producer's id, and counts the records that a named producer has stored.
+ */
 #include "producer/private.h"
 
 #include <inttypes.h>

@@ -1,13 +1,13 @@
 /* A producer's parts.
  *
- *   producer.c  its life cycle
- *   record.c    whether a record is sound, and the headers that its options add
- *   route.c     which partition buffer a record takes
- *   produce.c   putting it into a batch; no lock is taken while that has room
- *   admit.c     finding room for a batch, ours or ready-made
- *   acks.c   what became of the batches
- *   identity.c  whose they are
- *   transaction.c  which of them count together
+ *   producer.c     opening and closing a producer
+ *   record.c       checking a record, and adding the headers for its options
+ *   route.c        choosing a record's partition buffer
+ *   produce.c      putting a record into a batch, with no lock while the batch has room
+ *   admit.c        finding room for a new or ready-made batch
+ *   acks.c         reporting what became of each batch
+ *   identity.c     giving batches the producer's id and sequence
+ *   transaction.c  the public calls for transactions
  */
 #ifndef LMQ_PRODUCER_PRIVATE_H
 #define LMQ_PRODUCER_PRIVATE_H
@@ -20,10 +20,9 @@ struct lmq_producer_buffer {
     struct lmq_partition_buffer base;
     struct lmq_route *route;
     struct lmq_link failed_link;
-    struct lmq_link open_link; /* in memory, if it has started a batch since the last flush */
-    uint32_t next_capacity; /* follows the traffic, so that many quiet partition buffers take little
-                               memory */
-    uint64_t transaction;   /* the number of the producer's latest that has enlisted it */
+    struct lmq_link open_link; /* listed if it has started a memory batch since the last flush */
+    uint32_t next_capacity; /* follows the traffic, so that quiet partitions take little memory */
+    uint64_t transaction;   /* the number of the last transaction that wrote here */
 };
 
 struct lmq_route_slot {
@@ -44,7 +43,7 @@ struct lmq_route {
     enum libmq_partitioner partitioner;
     size_t max_message_bytes;
     size_t max_batch_bytes;
-    bool is_limited_by_cap; /* in its records' size */
+    bool is_limited_by_cap; /* a cap sets the largest size of a record */
     bool needs_key;
 
     struct lmq_room_waiter room_waiter;
@@ -67,7 +66,7 @@ struct lmq_pending_ack {
     bool is_one_request;       /* a ready-made batch, with one token */
     struct lmq_link loss_link; /* on the producer's `losses` */
 
-    /* Once it has gone to a queue of events, where it may outlast the producer. */
+    /* These are set when the ack is posted as an event, which may outlast the producer. */
     struct lmq_post post;
     struct lmq_topic *topic;
     int32_t partition;
@@ -101,12 +100,12 @@ struct libmq_producer {
 
     /* The next flush fails if there are records in either of these. */
     struct lmq_list losses LMQ_GUARDED; /* failed pending acks whose acks have not all been taken */
-    int64_t dropped_records LMQ_GUARDED; /* of those that were freed with acks left */
+    int64_t dropped_records LMQ_GUARDED; /* failed records whose pending acks were freed untaken */
     struct lmq_list failed_buffers LMQ_GUARDED;
     struct lmq_list open_buffers LMQ_GUARDED;
 
     struct lmq_producer_identity identity;
-    uint64_t transactions LMQ_GUARDED;       /* begun */
+    uint64_t transactions LMQ_GUARDED;       /* how many it has begun */
     struct lmq_txn_input *input LMQ_GUARDED; /* of the producer's transaction, or NULL */
 
     struct lmq_post room;
@@ -121,7 +120,7 @@ static inline bool lmq_bytes_are_sound(struct libmq_bytes bytes, size_t limit)
     return bytes.size <= (bytes.data ? limit : 0);
 }
 
-/* In place of a timestamp. */
+/* This timestamp stands for the current time. */
 #define LMQ_NOW INT64_MIN
 
 /* A record as it is to be stored. */
@@ -131,14 +130,15 @@ struct lmq_wrapped {
     int64_t timestamp;
 };
 
-/* The whole check, for a record that is unusual or wrong. Its options may change the rest, and put
- * the producer's `with_headers` in its place. */
+/* Checks a record that the fast path did not accept. The record's options may change the token and
+ * the timestamp. If they add headers, `record` is pointed at the producer's `with_headers`. */
 LMQ_UNLOCKED int lmq_record_check(struct lmq_route *route, struct lmq_wrapped *wrapped,
                                   struct libmq_error *err);
 
 /* ---- route.c ---- */
 
-/* Finds the route, and attends to whatever has called for attention. Takes the lock if it must. */
+/* Finds a topic's route, and first deals with any alert on the producer's handle. It takes the lock
+ * only if it must. */
 LMQ_UNLOCKED int lmq_route_find(struct libmq_producer *producer, const char *topic,
                                 struct lmq_route **route, struct libmq_error *err);
 
@@ -148,14 +148,14 @@ void lmq_route_unstick(struct lmq_route *route);
 struct lmq_producer_buffer *lmq_route_buffer(struct lmq_route *route, int32_t partition);
 LMQ_LOCKED void lmq_routes_free(struct libmq_producer *producer);
 
-/* Tells the producer's events that there is room. The second does so only if the route has been
- * waiting for some. */
+/* These post an event which says that there is room. lmq_route_stop_waiting() does so only if the
+ * route was waiting for room. */
 LMQ_LOCKED void lmq_producer_signal_room(struct libmq_producer *producer);
 LMQ_LOCKED void lmq_route_stop_waiting(struct lmq_route *route);
 
 /* ---- admit.c ---- */
 
-/* Waits for room, and gives a pending ack whose batch has a buffer of `capacity`. */
+/* Waits for room, and makes a pending ack whose batch can hold `capacity` bytes. */
 LMQ_MAY_UNLOCK int lmq_pending_ack_new(struct lmq_producer_buffer *buffer, size_t capacity,
                                        uint64_t token, int64_t timestamp, int64_t timeout_ms,
                                        struct lmq_pending_ack **pending, struct libmq_error *err);
@@ -167,7 +167,8 @@ LMQ_LOCKED void lmq_pending_ack_settled(struct lmq_append *append,
 
 LMQ_LOCKED void lmq_pending_acks_free(struct libmq_producer *producer);
 
-/* For a producer that is about to wait: leaves no batch of its open on a memory topic. */
+/* Closes the producer's open batches on memory topics. Call it before waiting, since those batches
+ * are settled only once they are closed. */
 LMQ_LOCKED void lmq_producer_collect(struct libmq_producer *producer);
 
 /* Returns the failure of earlier records, and lets the producer accept new ones. */
@@ -180,17 +181,20 @@ LMQ_LOCKED int64_t lmq_producer_lost_records(const struct libmq_producer *produc
 /* Waits for every accepted record, and makes the producer accept new ones. */
 LMQ_MAY_UNLOCK void lmq_producer_await(struct libmq_producer *producer, int64_t deadline);
 
-/* That, and then it returns the losses and forgets them. */
+/* Waits as lmq_producer_await() does. It then reports the records that were lost since the last
+ * flush, and forgets them. */
 LMQ_MAY_UNLOCK int lmq_producer_flush(struct libmq_producer *producer, int64_t timeout_ms,
                                       struct libmq_error *err);
 
 /* ---- identity.c and transaction.c ---- */
 
-/* Gives a new batch the producer's id and next sequence, if it is named or in a transaction; or
- * checks that a ready-made one may have the id that it has. */
+/* Gives a new batch the producer's id and next sequence, if the producer is named or in a
+ * transaction. A ready-made batch that has an id keeps it, and this checks that the producer may
+ * use that id. */
 LMQ_LOCKED int lmq_pending_ack_stamp(struct lmq_pending_ack *pending, struct libmq_error *err);
 
-/* For a close: aborts an open transaction, and leaves a prepared one. */
+/* Aborts the open transaction of a producer that is closing. A prepared transaction stays, so that
+ * it can be resolved by its label. */
 LMQ_MAY_UNLOCK void lmq_producer_end_transaction(struct libmq_producer *producer);
 
 #endif

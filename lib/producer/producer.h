@@ -6,10 +6,11 @@
 
 struct libmq_store *lmq_producer_store(const struct libmq_producer *producer);
 
-/* Its transaction, until the host has heard how that ended; or NULL. */
+/* Returns the producer's transaction, or NULL. An ended one is returned until the host has heard
+ * how it ended. */
 LMQ_LOCKED struct lmq_transaction *lmq_producer_transaction(const struct libmq_producer *producer);
 
-/* What it knows of a topic, for an import, which makes batches of its own. */
+/* What a producer knows of a topic. An import needs this, since it makes its own batches. */
 struct lmq_topic_limits {
     int32_t partitions;
     enum libmq_partitioner partitioner;
@@ -20,7 +21,7 @@ struct lmq_topic_limits {
 LMQ_UNLOCKED int lmq_producer_limits(struct libmq_producer *producer, const char *topic,
                                      struct lmq_topic_limits *limits, struct libmq_error *err);
 
-/* Returns 0 if it has a transaction that takes more. */
+/* Fails unless the producer has an open transaction that can take more. */
 LMQ_LOCKED int lmq_producer_check_open(const struct libmq_producer *producer,
                                        struct libmq_error *err);
 

@@ -22,8 +22,8 @@ LMQ_LOCKED static void let_go(struct libmq_producer *producer)
     lmq_producer_identity_let_go(&producer->identity);
 }
 
-/* For a host that now hears that its transaction was aborted, which also answers for the records of
- * it that failed. */
+/* Called when the host hears that its transaction was aborted. That news covers the transaction's
+ * failed records too, so the flush forgets them. */
 LMQ_MAY_UNLOCK static void let_go_of_aborted(struct libmq_producer *producer)
 {
     lmq_producer_flush(producer, LIBMQ_FOREVER, NULL);
@@ -32,7 +32,8 @@ LMQ_MAY_UNLOCK static void let_go_of_aborted(struct libmq_producer *producer)
     let_go(producer);
 }
 
-/* Waits for the transaction, and says what became of it. It is let go unless it is prepared. */
+/* Waits for the transaction, and returns its outcome. The producer keeps it only if it is prepared.
+ */
 LMQ_MAY_UNLOCK static int conclude(struct libmq_producer *producer, struct libmq_error *err)
 {
     struct lmq_transaction *transaction = producer->identity.transaction;
@@ -133,7 +134,8 @@ int lmq_producer_check_open(const struct libmq_producer *producer, struct libmq_
                : fail_none(err);
 }
 
-/* One that joins a transaction which has been aborted meanwhile must be rewound with it. */
+/* Joins the consumer to the transaction. If that has been aborted meanwhile, the consumer still
+ * joins, so that it is rewound. */
 LMQ_LOCKED static int bind(struct libmq_producer *producer, struct libmq_consumer *consumer,
                            struct libmq_error *err)
 {

@@ -1,5 +1,6 @@
-/* The jobs that a queue keeps track of one by one. They are named by handle, which is half the size
- * of a pointer and never 0. Once one exists, nothing that is done with it needs memory. */
+/* An entry is a job that a queue tracks individually. Entries are named by handle, which is half
+ * the size of a pointer and never 0. An entry's memory is all reserved when it is made, so no later
+ * step can fail. */
 #ifndef LMQ_QUEUE_ENTRIES_H
 #define LMQ_QUEUE_ENTRIES_H
 
@@ -18,7 +19,7 @@ enum lmq_job_entry_state {
     LMQ_JOB_BLOCKED, /* behind another of its key */
     LMQ_JOB_DELAYED,
     LMQ_JOB_LEASED,
-    LMQ_JOB_IN_TRANSACTION, /* to a transaction */
+    LMQ_JOB_IN_TRANSACTION, /* its ack waits for a commit */
     LMQ_JOB_DEAD,
     LMQ_JOB_DUPLICATE, /* not a job, but a record that a backlog must pass over */
     LMQ_JOB_FINISHED,  /* it is freed once its records are deleted */
@@ -61,7 +62,7 @@ struct lmq_line {
 struct lmq_job_entries {
     struct lmq_job_entry **pages;
     size_t page_capacity;
-    lmq_job_handle last; /* that was ever given out */
+    lmq_job_handle last; /* the highest handle that was ever given out */
     lmq_job_handle free;
     lmq_job_handle *heap; /* of the delayed, soonest first; it has room for all */
     size_t heap_size;
@@ -82,7 +83,7 @@ static inline void lmq_job_entry_set_priority(struct lmq_job_entry *entry, uint8
     entry->priority = priority & 0xfU;
 }
 
-/* Gives a finished entry, or 0 if there is no memory. */
+/* Makes an entry in the state LMQ_JOB_FINISHED. Returns 0 if there is no memory. */
 lmq_job_handle lmq_job_entry_new(struct lmq_job_entries *entries, int32_t partition,
                                  int64_t offset);
 void lmq_job_entry_set_state(struct lmq_job_entries *entries, struct lmq_job_entry *entry,
@@ -99,7 +100,7 @@ void lmq_line_push_front(const struct lmq_job_entries *entries, struct lmq_line 
 void lmq_line_join(const struct lmq_job_entries *entries, struct lmq_line *line,
                    struct lmq_line *more);
 
-/* These two give 0 if there is none. */
+/* These return 0 if the line or heap is empty. */
 lmq_job_handle lmq_line_pop(const struct lmq_job_entries *entries, struct lmq_line *line);
 lmq_job_handle lmq_heap_pop(struct lmq_job_entries *entries);
 
@@ -113,7 +114,7 @@ bool lmq_line_remove(const struct lmq_job_entries *entries, struct lmq_line *lin
                      lmq_job_handle handle);
 bool lmq_heap_remove(struct lmq_job_entries *entries, lmq_job_handle handle);
 
-/* When the first is due; INT64_MAX if there is none. */
+/* Returns when the earliest delayed entry is due, or INT64_MAX if there is none. */
 int64_t lmq_heap_due(const struct lmq_job_entries *entries);
 
 #endif

@@ -174,7 +174,7 @@ static void mark_bodies(struct lmq_queue *queue, const struct move *move, int64_
 }
 
 /* In a full store, a move that frees more than it takes may use most of the room that is kept for
- * claims and acks. May release the lock. */
+ * claims and acks. */
 LMQ_MAY_UNLOCK static bool find_room(struct lmq_queue *queue, const struct move *move)
 {
     const struct lmq_journal *journal = lmq_store_journal(queue->queues->store);

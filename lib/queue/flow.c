@@ -114,7 +114,8 @@ void lmq_queues_release_suspect(struct lmq_queues *queues)
     }
 }
 
-/* What every change of an entry starts with. */
+/* Every change of an entry starts here. It marks the entry for saving, and lets the next suspect
+ * out if the others were waiting for this one. */
 LMQ_LOCKED static struct lmq_job_entry *change(struct lmq_queue *queue, lmq_job_handle handle)
 {
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
@@ -226,7 +227,8 @@ void lmq_job_entry_lose(struct lmq_queue *queue, lmq_job_handle handle)
     lmq_job_entry_finish(queue, handle, LMQ_TALLIES);
 }
 
-/* Deals with an entry that is out of its line, if its record is gone or its time is up. */
+/* Drops an entry whose record is gone or whose time to live is over, and returns whether it did.
+ * The entry must be in no line. */
 LMQ_LOCKED static bool is_dropped_out(struct lmq_queue *queue, lmq_job_handle handle)
 {
     const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
@@ -266,7 +268,7 @@ lmq_job_handle lmq_queue_take(struct lmq_queue *queue, bool is_first)
     return 0;
 }
 
-/* Dropping may add to the line, and those are looked at too. */
+/* Dropping an entry may pass its key to another, which joins the line and is checked too. */
 LMQ_LOCKED static void sweep_line(struct lmq_queue *queue, struct lmq_line *line)
 {
     struct lmq_line kept = {0};

@@ -34,15 +34,16 @@
 #define LMQ_STEP 512
 /* How many ready jobs are made entries ahead of their turn. */
 #define LMQ_READY_AHEAD 256
-/* A backlog is left alone while this many jobs wait for their keys. */
+/* No more entries are made from a backlog while this many jobs wait for their keys. */
 #define LMQ_MAX_BLOCKED 100000
 /* A job that is out for longer than this is logged and counted. */
 #define LMQ_LONG_HOLD_MS INT64_C(300000)
 
-/* How soon work that has found another thread at it is tried again. */
+/* Work that finds another thread doing the same is tried again after this long. */
 #define LMQ_CONTESTED_MS 10
 
-/* The least time between two raises of the floor. */
+/* A partition's floor is the first offset that the queue still needs. Raising it walks every entry,
+ * so it is done at most this often. */
 #define LMQ_FLOOR_GAP_MS 1000
 
 #define LMQ_LONG_HOLD_NS (LMQ_LONG_HOLD_MS * LMQ_NS_PER_MS)
@@ -70,14 +71,14 @@ struct lmq_ids {
     size_t size;
     size_t capacity;
     struct lmq_map slots; /* from 1, by the first half of the hash */
-    int64_t serial;       /* of the latest */
+    int64_t serial;       /* the serial number of the latest id */
     int64_t saved_serial;
-    int64_t forget_after; /* a deadline */
-    int64_t warn_after;   /* likewise */
-    int64_t forgotten;    /* before their time, since the store was opened */
+    int64_t forget_after; /* a deadline: when old ids are next forgotten */
+    int64_t warn_after;   /* a deadline: when the next warning may be logged */
+    int64_t forgotten;    /* ids forgotten early since the store was opened */
 };
 
-/* What has changed is counted, so that a call can wait for just its own changes. */
+/* Changes are numbered, so that a call can wait for its own changes and no later ones. */
 struct lmq_save_state {
     struct lmq_line new_entries; /* these two are linked through `next_unsaved` */
     struct lmq_line changed_entries;
@@ -123,7 +124,8 @@ struct lmq_queue {
     struct libmq_error *unreadable
         LMQ_GUARDED; /* why a read-only store could not follow its topic; or NULL */
     struct lmq_ids ids LMQ_GUARDED;
-    bool is_scanning LMQ_GUARDED; /* a turn at these two, and at changing the definition */
+    bool is_scanning
+        LMQ_GUARDED; /* set by the thread that uses the two readers, or changes the definition */
     struct lmq_record_reader head_reader LMQ_GUARDED;
     struct lmq_record_reader backlog_reader LMQ_GUARDED;
 
@@ -131,7 +133,7 @@ struct lmq_queue {
     struct lmq_line ready[LMQ_PRIORITIES] LMQ_GUARDED;
     struct lmq_line suspects LMQ_GUARDED;     /* ready, and out in a crash before */
     struct lmq_line dead_to_move LMQ_GUARDED; /* dead, and to be moved to the dead-letter topic */
-    struct lmq_line dead LMQ_GUARDED;         /* staying */
+    struct lmq_line dead LMQ_GUARDED;         /* dead, and kept in the queue */
     struct lmq_map keys LMQ_GUARDED;    /* the line of those who wait for each key that is taken */
     struct lmq_list leases LMQ_GUARDED; /* by deadline */
     struct lmq_list recent
@@ -146,8 +148,8 @@ struct lmq_queue {
 
     struct lmq_task tick LMQ_GUARDED;
     struct lmq_link due LMQ_GUARDED;
-    bool is_maintaining LMQ_GUARDED; /* a turn at the dead and the delayed */
-    bool is_redriving LMQ_GUARDED;   /* and one at the dead letters */
+    bool is_maintaining LMQ_GUARDED; /* set by the thread that moves dead and delayed jobs */
+    bool is_redriving LMQ_GUARDED;   /* set by the thread that redrives dead letters */
     bool is_cramped LMQ_GUARDED;     /* the log callback has heard that it has no room */
     bool floor_is_stale LMQ_GUARDED;
     int64_t next_expiry LMQ_GUARDED; /* of a ready entry, at the earliest; by the store's clock */
@@ -163,11 +165,11 @@ struct lmq_queues {
     struct libmq_store *store;
     struct lmq_table by_id LMQ_GUARDED;
     struct lmq_table by_name LMQ_GUARDED; /* those that are live */
-    struct lmq_queue *latest LMQ_GUARDED; /* that was looked up */
+    struct lmq_queue *latest LMQ_GUARDED; /* the result of the last lookup */
     bool has_started LMQ_GUARDED;
     bool is_running LMQ_GUARDED;
     bool is_inspected LMQ_GUARDED; /* a call has built the queues of a read-only store */
-    bool is_changing LMQ_GUARDED;  /* a turn at the definitions */
+    bool is_changing LMQ_GUARDED;  /* set by the thread that changes a definition */
     struct lmq_job_entry *suspect LMQ_GUARDED;   /* the one that the others wait for, or NULL */
     struct lmq_queue *suspect_queue LMQ_GUARDED; /* its queue, or NULL */
     int64_t suspect_deadline LMQ_GUARDED;        /* when the others stop waiting for it */
@@ -185,7 +187,7 @@ static inline int64_t lmq_queue_now(const struct lmq_queue *queue)
     return lmq_clock_now(lmq_queue_runtime(queue));
 }
 
-/* The same by the monotonic clock, for deadlines. */
+/* The time by the monotonic clock, which deadlines use. */
 static inline int64_t lmq_queue_ticks(const struct lmq_queue *queue)
 {
     return lmq_now_ns(lmq_queue_runtime(queue));
@@ -198,7 +200,8 @@ static inline struct lmq_queue_key lmq_job_entry_key(const struct lmq_queue *que
     return (struct lmq_queue_key){kind, queue->id, entry->partition, entry->offset};
 }
 
-/* Its partition is missing, so it waits in no line until the store is opened with that put back. */
+/* Whether the entry's partition is missing. Such an entry is in no line, so it is not handed out
+ * until the store is reopened with that partition. */
 LMQ_LOCKED static inline bool lmq_job_entry_is_stranded(const struct lmq_queue *queue,
                                                         const struct lmq_job_entry *entry)
 {
@@ -207,25 +210,27 @@ LMQ_LOCKED static inline bool lmq_job_entry_is_stranded(const struct lmq_queue *
 
 /* ---- lookup.c ---- */
 
-/* Gives NULL if there is none. */
+/* Returns NULL if no queue has that id. */
 LMQ_LOCKED struct lmq_queue *lmq_queue_by_id(struct lmq_queues *queues, uint64_t id);
 
-/* Gives a reference. `queues` may be NULL. */
+/* Finds a queue by name, and gives a reference that the caller must drop. `queues` may be NULL. */
 LMQ_LOCKED int lmq_queue_find(const struct lmq_queues *queues, const char *name,
                               struct lmq_queue **queue, struct libmq_error *err);
 LMQ_LOCKED void lmq_queue_drop(struct lmq_queue *queue);
 
-/* lmq_enter() on a writable store, and lmq_queue_find(). The second undoes both. */
+/* lmq_queue_enter() enters a writable store and finds the queue. lmq_queue_leave() drops the queue
+ * and leaves the store. */
 LMQ_ACQUIRES_IF_OK int lmq_queue_enter(struct libmq_store *store, const char *name,
                                        struct lmq_queue **queue, struct libmq_error *err);
 LMQ_RELEASES int lmq_queue_leave(struct lmq_queue *queue, int rc);
 
 int lmq_queue_name_check(const char *name, struct libmq_error *err);
 
-/* Returns 0 unless it is deleted, or its store is closing. */
+/* Fails if the queue is deleted or its store is closing. */
 LMQ_LOCKED int lmq_queue_check(const struct lmq_queue *queue, struct libmq_error *err);
 
-/* Waits for a flag such as `is_scanning`, and sets it; and clears it again. */
+/* A flag such as `is_scanning` keeps other threads out of some work while the lock is released.
+ * Taking the turn waits until the flag is clear, and sets it. Ending the turn clears it. */
 LMQ_MAY_UNLOCK void lmq_queue_take_turn(struct lmq_queue *queue, bool *flag);
 void lmq_queue_end_turn(struct lmq_queue *queue, bool *flag);
 
@@ -239,25 +244,25 @@ int64_t lmq_queue_lease_deadline(const struct lmq_queue *queue);
 /* When the store's other suspects stop waiting for one of this queue; or LMQ_NEVER. */
 LMQ_LOCKED int64_t lmq_queue_suspect_deadline(const struct lmq_queue *queue);
 
-/* Tells workers that there may be a job; or with `all`, that they should look in any case. */
+/* Tells workers that a job may be ready. It wakes one waiting worker, or with `all` every one. */
 LMQ_LOCKED void lmq_queue_wake_workers(struct lmq_queue *queue, bool all);
 
-/* Has its timer ring for the first thing that is due. */
+/* Sets the queue's timer for its earliest deadline. */
 LMQ_LOCKED void lmq_queue_arm(struct lmq_queue *queue);
 
-/* Has it maintained, after this delay at the latest. */
+/* Schedules the queue's maintenance to run within this delay. */
 LMQ_LOCKED void lmq_queue_maintain_in(struct lmq_queue *queue, int64_t delay_ms);
 
-/* Has every dead job that it holds moved, if it has a dead-letter topic. */
+/* Schedules another try at moving every dead job to the dead-letter topic, if there is one. */
 LMQ_LOCKED void lmq_queue_retry_dead(struct lmq_queue *queue);
 
-/* Has the floor raised before long. */
+/* Notes that the floor may be able to rise, and schedules the maintenance that raises it. */
 LMQ_LOCKED void lmq_queue_doubt_floor(struct lmq_queue *queue);
 
 /* When expired jobs should next be swept out. */
 LMQ_LOCKED int64_t lmq_queue_sweep_deadline(const struct lmq_queue *queue);
 
-/* Has it maintained by this deadline. */
+/* Schedules the queue's maintenance to run by this deadline. */
 LMQ_LOCKED void lmq_queue_maintain_at(struct lmq_queue *queue, int64_t deadline);
 
 /* ---- save.c ---- */
@@ -265,8 +270,8 @@ LMQ_LOCKED void lmq_queue_maintain_at(struct lmq_queue *queue, int64_t deadline)
 LMQ_LOCKED void lmq_job_entry_touch(struct lmq_queue *queue, lmq_job_handle handle);
 LMQ_LOCKED void lmq_queue_partition_touch(struct lmq_queue_partition *part);
 
-/* Waits until that many changes are written, or synced too. Releases the lock. What could not be
- * written is tried again by the next call. */
+/* Both wait until the changes up to number `changes` are written, and lmq_queue_sync() until they
+ * are synced. A change that could not be written is tried again by the next call. */
 LMQ_MAY_UNLOCK int lmq_queue_write(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
                                    struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_queue_sync(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
@@ -275,7 +280,7 @@ LMQ_MAY_UNLOCK int lmq_queue_sync(struct lmq_queue *queue, uint64_t changes, int
 /* Whether the journal can grow by this much, and still have room for claims and acks. */
 LMQ_LOCKED bool lmq_queue_has_spare_room(const struct lmq_queue *queue, int64_t bytes);
 
-/* Notes that `count` jobs went with these offsets. */
+/* Notes that `count` jobs were lost with these offsets, so that a claim can report them. */
 LMQ_LOCKED void lmq_queue_partition_lose(struct lmq_queue_partition *part, struct lmq_range range,
                                          int64_t count);
 
@@ -286,16 +291,17 @@ LMQ_LOCKED bool lmq_queue_takes(const struct lmq_queue *queue, int32_t partition
 
 /* ---- seen.c ---- */
 
-/* Returns 1 if another record has lately had the id; else it remembers it, or fails for memory. */
+/* Returns 1 if another record has recently had the id. Otherwise it remembers the id, which fails
+ * if there is no memory. */
 LMQ_LOCKED int lmq_queue_has_seen(struct lmq_queue *queue, struct libmq_bytes id,
                                   struct lmq_seen record);
 
-/* These two are for loading, and fail only for memory. */
+/* These rebuild the ids when the journal is replayed. They return false if there is no memory. */
 bool lmq_ids_put(struct lmq_ids *ids, size_t slot, const struct lmq_seen *seen);
 bool lmq_ids_index(struct lmq_ids *ids);
 
-/* These two make room under a cap. They need the turn at scanning, and release the lock. The first
- * forgets the ids that are out of date, and the second the older half of all. */
+/* These make room under a cap, and need the turn at scanning. lmq_queue_forget_old_ids() forgets
+ * the ids that are out of date. lmq_queue_shed_ids() forgets the older half of all ids. */
 LMQ_MAY_UNLOCK int lmq_queue_forget_old_ids(struct lmq_queue *queue, struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_queue_shed_ids(struct lmq_queue *queue, struct libmq_error *err);
 
@@ -304,7 +310,8 @@ LMQ_MAY_UNLOCK int lmq_queue_shed_ids(struct lmq_queue *queue, struct libmq_erro
 /* Brings `skew_ms` up to date, and moves the dated entries if the calendar has been set. */
 LMQ_LOCKED void lmq_queue_follow_calendar(struct lmq_queue *queue);
 
-/* Ties an entry that has its `due` to this time of the calendar, until it is due. */
+/* Makes an entry due at this time of the calendar, even if the calendar is set meanwhile. The
+ * entry's `due` must be set already. */
 LMQ_LOCKED void lmq_job_entry_set_date(struct lmq_queue *queue, struct lmq_job_entry *entry,
                                        int64_t date);
 
@@ -318,10 +325,10 @@ int64_t lmq_queue_due_after_downtime(const struct lmq_queue *queue, int64_t due)
 LMQ_LOCKED bool lmq_queue_may_add_entries(const struct lmq_queue *queue);
 LMQ_LOCKED bool lmq_queue_may_scan(const struct lmq_queue *queue);
 
-/* The highest priority whose backlog should be drawn on, or -1. */
+/* Returns the highest priority that needs more entries from its backlog, or -1. */
 LMQ_LOCKED int lmq_queue_hunger(const struct lmq_queue *queue);
 
-/* The highest priority that has an entry to take, or -1. */
+/* Returns the highest priority that has a ready entry, or -1. */
 LMQ_LOCKED int lmq_queue_top(const struct lmq_queue *queue);
 
 LMQ_LOCKED bool lmq_queue_may_have_work(const struct lmq_queue *queue);
@@ -332,14 +339,15 @@ LMQ_LOCKED bool lmq_queue_may_have_work(const struct lmq_queue *queue);
 LMQ_LOCKED bool lmq_job_entry_is_out_of_attempts(const struct lmq_queue *queue,
                                                  const struct lmq_job_entry *entry);
 
-/* Whether a ready entry must wait until no other suspect is out in the store. */
+/* Whether a ready entry is suspected of crashing the process. Suspects go out one at a time. */
 LMQ_LOCKED bool lmq_job_entry_is_suspect(const struct lmq_queue *queue,
                                          const struct lmq_job_entry *entry);
 
 /* How long the other suspects wait for this one, once it is out. */
 int64_t lmq_job_entry_suspect_wait_ms(const struct lmq_job_entry *entry);
 
-/* Whether it must be the only job of its claim. */
+/* Whether the entry must be the only job of its claim, so that a crash or timeout can be blamed on
+ * it. */
 LMQ_LOCKED static inline bool lmq_job_entry_goes_alone(const struct lmq_queue *queue,
                                                        const struct lmq_job_entry *entry)
 {
@@ -349,52 +357,55 @@ LMQ_LOCKED static inline bool lmq_job_entry_goes_alone(const struct lmq_queue *q
 /* Called when an attempt has ended in this process, which shows that the job can run. */
 void lmq_job_entry_excuse_crashes(struct lmq_job_entry *entry);
 
-/* These two are for an open. The first counts the suspects that the last process left out. The
- * second takes any entry that it left out, and returns whether that must die. */
+/* An open calls these. The first counts the suspects that were out when the last process ended. The
+ * second notes the crash in an entry that was out, and returns whether the job must die. */
 LMQ_LOCKED int64_t lmq_queues_count_suspects_out(const struct lmq_queues *queues);
 LMQ_LOCKED bool lmq_job_entry_note_crash(const struct lmq_queue *queue, struct lmq_job_entry *entry,
                                          int64_t suspects);
 
-/* Keeps its latest attempt from counting towards the limit. */
+/* Keeps this many of the entry's attempts from counting towards `max_attempts`. */
 void lmq_job_entry_excuse(struct lmq_job_entry *entry, int attempts);
 
 /* ---- flow.c ---- */
 
-/* Makes an entry that is in no line delayed, blocked or ready. If it does not have its key, the map
- * of keys must have room. */
+/* Makes an entry delayed, blocked or ready. The entry must be in no line. Unless it has its key
+ * already, the caller must have reserved room in `keys`. */
 LMQ_LOCKED void lmq_job_entry_offer(struct lmq_queue *queue, lmq_job_handle handle);
 
-/* Makes it delayed even if it is due, so that it can't pass another that is. */
+/* Makes the entry delayed even if it is due, so that it can't overtake one that was due earlier. */
 LMQ_LOCKED void lmq_job_entry_delay(struct lmq_queue *queue, lmq_job_handle handle);
 
-/* Returns whether it has its key now, or needs none. The same goes for the map. */
+/* Gives the entry its key if that is free. Returns whether the entry has its key or needs none. The
+ * caller must have reserved room in `keys`. */
 bool lmq_job_entry_take_key(struct lmq_queue *queue, struct lmq_job_entry *entry);
 
-/* Takes an entry that is waiting or dead out of its line, and makes it leased at no cost. Returns
- * false if it is in no line, since a worker or a transaction has it. */
+/* Takes a waiting or dead entry out of its line, and leases it without counting an attempt. Returns
+ * false if a worker or a transaction has the entry. */
 LMQ_LOCKED bool lmq_job_entry_take_back(struct lmq_queue *queue, lmq_job_handle handle);
 
-/* These three take an entry that was out. After the first its attempt does not count, and after the
- * second it is ready whatever its attempts. */
+/* These end the attempt of an entry that was out. Releasing it does not count the attempt. Retrying
+ * it makes it ready even if it has no attempts left. Failing it kills it if it has none left. */
 LMQ_LOCKED void lmq_job_entry_release(struct lmq_queue *queue, lmq_job_handle handle);
 LMQ_LOCKED void lmq_job_entry_retry(struct lmq_queue *queue, lmq_job_handle handle);
 LMQ_LOCKED void lmq_job_entry_fail(struct lmq_queue *queue, lmq_job_handle handle,
                                    enum lmq_death death, int64_t delay_ms, const char *reason);
 
-/* These take an entry that is in no line. `tally` may be LMQ_TALLIES, for none. */
+/* These need an entry that is in no line. A `tally` of LMQ_TALLIES leaves the job uncounted. */
 LMQ_LOCKED void lmq_job_entry_kill(struct lmq_queue *queue, lmq_job_handle handle,
                                    enum lmq_death death, const char *reason);
 LMQ_LOCKED void lmq_job_entry_finish(struct lmq_queue *queue, lmq_job_handle handle,
                                      enum lmq_tally tally);
 LMQ_LOCKED void lmq_job_entry_lose(struct lmq_queue *queue, lmq_job_handle handle);
 
-/* Leases the entry that is next, or gives 0. One that goes alone is taken only if `is_first`. */
+/* Leases the next entry, or returns 0. An entry that must go alone is taken only if `is_first` says
+ * that the claim has no job yet. */
 LMQ_LOCKED lmq_job_handle lmq_queue_take(struct lmq_queue *queue, bool is_first);
 
-/* Lets the next suspect out. */
+/* Stops the store's suspects from waiting for the one that is out, and wakes their workers. */
 LMQ_LOCKED void lmq_queues_release_suspect(struct lmq_queues *queues);
 
-/* Rids the ready entries of those that have expired; and with `all`, any entry of a lost record. */
+/* Removes the ready entries that have expired. With `all`, it also removes the delayed and dead
+ * entries whose records are lost. */
 LMQ_LOCKED void lmq_queue_sweep(struct lmq_queue *queue, bool all);
 
 /* ---- job.c ---- */
@@ -402,7 +413,7 @@ LMQ_LOCKED void lmq_queue_sweep(struct lmq_queue *queue, bool all);
 struct lmq_lease {
     struct libmq_job job;
     struct libmq_message message;
-    struct lmq_lease *self;      /* as the host has it only to read */
+    struct lmq_lease *self;      /* a writable pointer, since the host's is const */
     lmq_job_handle handle;       /* 0 once it has run out */
     lmq_job_handle first_handle; /* kept after that, when it may have passed to another entry */
     bool was_in_crash;
@@ -414,11 +425,12 @@ struct lmq_lease {
     struct lmq_link held;
 };
 
-/* Finds the entry's record. Returns 1; or 0 if that is lost. Releases the lock. */
+/* Reads the entry's record into `reader`. Returns 1, or 0 if the record is lost. */
 LMQ_MAY_UNLOCK int lmq_job_entry_fetch(struct lmq_queue *queue, const struct lmq_job_entry *entry,
                                        struct lmq_record_reader *reader, struct libmq_error *err);
 
-/* A copy in one allocation, or NULL. */
+/* Makes a lease with its own copy of the message, in one allocation. Returns NULL if there is no
+ * memory. */
 LMQ_LOCKED struct lmq_lease *lmq_lease_new(const struct lmq_queue *queue,
                                            const struct lmq_job_entry *entry,
                                            const struct libmq_message *message);
@@ -434,11 +446,11 @@ LMQ_LOCKED void lmq_lease_start(struct lmq_queue *queue, struct lmq_lease *lease
 LMQ_LOCKED void lmq_lease_extend(struct lmq_queue *queue, struct lmq_lease *lease,
                                  int64_t lease_ms);
 
-/* Gives its handle, which may be 0. */
+/* Ends a lease and returns its entry's handle, or 0 if the lease had already run out. */
 lmq_job_handle lmq_lease_end(struct lmq_lease *lease);
 
-/* Gives a lease that has run out its handle back, if nobody has the job. With `needs_key`, the job
- * must also be able to go out again, so no other job may have its key. */
+/* Gives an expired lease its entry back if no other worker has the job, so that a late ack counts.
+ * With `needs_key`, it does so only if no other job has the entry's key. */
 LMQ_LOCKED void lmq_lease_regain(struct lmq_queue *queue, struct lmq_lease *lease, bool needs_key);
 
 /* Ends the leases that have run out, and logs those that have become long. */
@@ -447,7 +459,7 @@ LMQ_LOCKED void lmq_queue_check_leases(struct lmq_queue *queue);
 /* How many jobs have been out for longer than LMQ_LONG_HOLD_MS. */
 LMQ_LOCKED int64_t lmq_queue_count_long_held(const struct lmq_queue *queue);
 
-/* The entry of its timer. */
+/* The queue's timer runs this. */
 LMQ_LOCKED void lmq_queue_on_tick(struct lmq_task *task);
 
 /* ---- backlog.c ---- */
@@ -458,7 +470,7 @@ LMQ_LOCKED void lmq_backlog_count(struct lmq_queue_partition *part, int priority
 LMQ_LOCKED bool lmq_backlog_has(const struct lmq_queue_partition *part, int priority,
                                 const struct libmq_message *message, struct lmq_terms *terms);
 
-/* With the turn at scanning: passes over records that are gone, up to `end`. */
+/* Moves a backlog up to `end`, past records that are gone. It needs the turn at scanning. */
 LMQ_MAY_UNLOCK void lmq_backlog_skip(struct lmq_queue_partition *part, int priority, int64_t end);
 
 /* ---- scan.c ---- */
@@ -471,12 +483,12 @@ LMQ_LOCKED int64_t lmq_queue_expiry_of(const struct lmq_queue_partition *part,
                                        const struct libmq_message *message,
                                        const struct lmq_terms *terms);
 
-/* Makes an entry of a record. False if there is no memory. */
+/* Makes an entry for a record. Returns false if there is no memory. */
 LMQ_LOCKED bool lmq_queue_partition_add_job(struct lmq_queue_partition *part,
                                             const struct libmq_message *message,
                                             const struct lmq_terms *terms);
 
-/* How many offsets it has yet to look at. */
+/* Returns how many offsets the queue has not scanned yet. */
 LMQ_LOCKED int64_t lmq_queue_unseen(const struct lmq_queue *queue);
 
 enum lmq_scanned {
@@ -485,78 +497,82 @@ enum lmq_scanned {
     LMQ_SCANNED_ALL_THERE_WAS /* in one partition; more has come since */
 };
 
-/* These three need the turn at scanning, and release the lock. The first keeps a batch for the
- * journal small. The second moves the head and the backlogs up to the start of the log. The third
- * takes one step, and returns an enum lmq_scanned or an error. */
+/* These need the turn at scanning. lmq_queue_prepare_step() writes pending changes, so that no
+ * batch for the journal grows large. lmq_queue_partition_follow_start() moves the head and the
+ * backlogs up to the start of the log. lmq_queue_scan() scans one step, and returns an enum
+ * lmq_scanned or an error. */
 LMQ_MAY_UNLOCK int lmq_queue_prepare_step(struct lmq_queue *queue, struct libmq_error *err);
 LMQ_MAY_UNLOCK void lmq_queue_partition_follow_start(struct lmq_queue_partition *part);
 LMQ_MAY_UNLOCK int lmq_queue_scan(struct lmq_queue *queue, struct libmq_error *err);
 
-/* Looks at every record that is there now, if it has room to. Releases the lock. */
+/* Scans every record that the topic has now. It stops early if a cap leaves no room. */
 LMQ_MAY_UNLOCK int lmq_queue_catch_up(struct lmq_queue *queue, struct libmq_error *err);
 
 /* ---- refill.c ---- */
 
-/* With the turn at scanning: takes one step. */
+/* Makes entries for the next jobs of this priority's backlog. It needs the turn at scanning. */
 LMQ_MAY_UNLOCK int lmq_queue_refill(struct lmq_queue *queue, int priority, struct libmq_error *err);
 
 /* ---- expiry.c ---- */
 
-/* Whether a job that expires at this time, or with 0 never, has done so. */
+/* Whether a job has expired. An `expires` of 0 means never. */
 static inline bool lmq_has_expired(int64_t expires, int64_t now)
 {
     return expires > 0 && expires <= now;
 }
 
-/* Notes that a job of the backlog expires at this time, or with 0 never. */
+/* Notes when a job of the backlog expires. An `expires` of 0 means never. */
 static inline void lmq_backlog_note_expiry(struct lmq_backlog *backlog, int64_t expires)
 {
     if (expires > 0 && (backlog->first_expiry == 0 || expires < backlog->first_expiry))
         backlog->first_expiry = expires;
 }
 
-/* Counts the jobs that have expired behind others, in a backlog or waiting for their key. It counts
- * among those that are there at the call, and then releases the lock. */
+/* Counts the expired jobs that are still in a backlog or waiting for their key. Jobs that arrive
+ * during the call are not counted. */
 LMQ_MAY_UNLOCK int lmq_queue_count_expired(struct lmq_queue *queue, int64_t *count,
                                            struct libmq_error *err);
 
 /* ---- transaction.c ---- */
 
-/* Has a leased or dead entry finished by the transaction. False if there is no memory. */
+/* Adds a leased or dead entry to the transaction, whose commit then finishes it. Returns false if
+ * there is no memory. */
 LMQ_LOCKED bool lmq_job_entry_join_transaction(struct lmq_queue *queue, lmq_job_handle handle,
                                                struct lmq_transaction *transaction);
 
 /* ---- peek.c ---- */
 
-/* Releases the lock. */
+/* Adds copies of up to `limit` jobs in this state to `chain`. */
 LMQ_MAY_UNLOCK int lmq_queue_peek(struct lmq_queue *queue, enum libmq_job_state state, size_t limit,
                                   struct lmq_chain *chain, struct libmq_error *err);
 
 /* ---- dead.c ---- */
 
-/* Moves some of the dead jobs. */
+/* Moves some of the dead jobs to the dead-letter topic. */
 LMQ_MAY_UNLOCK int lmq_queue_move_dead(struct lmq_queue *queue, struct libmq_error *err);
 
 /* ---- floor.c ---- */
 
-/* Moves long-waiting jobs out of the cleaner's way, and raises the holds. Returns 1 if there are
- * more to move. */
+/* Copies the records of long-waiting jobs into the journal, so that the cleaner can remove the
+ * originals, and raises the holds. Returns 1 if there are more to copy. */
 LMQ_MAY_UNLOCK int lmq_queue_raise_floor(struct lmq_queue *queue, struct libmq_error *err);
 
 /* ---- queue.c ---- */
 
 LMQ_LOCKED void lmq_queues_clear(struct lmq_queues *queues);
 
-/* Makes one that has no definition, if need be. Gives NULL if there is no memory. */
+/* Returns the queue with this id, and makes one with no definition if there is none. Returns NULL
+ * if there is no memory. */
 LMQ_LOCKED struct lmq_queue *lmq_queue_get(struct lmq_queues *queues, uint64_t id);
 
-/* Makes sure that it has this many partitions. */
+/* Gives the queue at least this many partitions. Returns false if there is no memory. */
 LMQ_LOCKED bool lmq_queue_grow(struct lmq_queue *queue, size_t count);
 
-/* Ties it to its topic, and gives it a partition and a hold for each partition that has none. */
+/* Connects the queue to its topic, and places a hold on each partition that is new to it. Returns
+ * false if there is no memory. */
 LMQ_LOCKED bool lmq_queue_attach(struct lmq_queue *queue, struct lmq_topic *topic);
 
-/* Puts one that is attached into use. There must be room for its name. */
+/* Makes an attached queue visible by name. The caller must have reserved room in `by_name`. */
 LMQ_LOCKED void lmq_queue_publish(struct lmq_queue *queue);
 LMQ_LOCKED void lmq_queue_remove(struct lmq_queue *queue);
 
@@ -571,7 +587,8 @@ LMQ_MAY_UNLOCK void lmq_queues_on_maintenance(struct lmq_task *task);
 
 /* ---- load.c ---- */
 
-/* Builds a read-only store's queues as they are now, for lmq_queues_clear(). Releases the lock. */
+/* Builds a read-only store's queues as they are now. The caller frees them with lmq_queues_clear().
+ */
 LMQ_MAY_UNLOCK int lmq_queues_snapshot(struct lmq_queues *queues, struct libmq_error *err);
 
 /* ---- The store's hooks, which store/store.h describes ---- */

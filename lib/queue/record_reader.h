@@ -1,12 +1,12 @@
-/* Reads single records, and keeps the run around the last, since the next is mostly in it. These
- * are called with the runtime lock, and release it to read or to expand a batch. */
+/* Reads single records. It keeps the run of batches around the last record, since the next is
+ * usually in the same run. */
 #ifndef LMQ_QUEUE_RECORD_READER_H
 #define LMQ_QUEUE_RECORD_READER_H
 
 #include "format/decoder.h"
 #include "store/store.h"
 
-/* Zeroed memory is an empty one. */
+/* A zeroed reader is ready for use. */
 struct lmq_record_reader {
     const struct lmq_log *log;
     struct lmq_buffer window;
@@ -22,7 +22,8 @@ struct lmq_record_reader {
 LMQ_MAY_UNLOCK int lmq_record_reader_find(struct lmq_record_reader *reader, struct lmq_log *log,
                                           int64_t offset, int64_t end, struct libmq_error *err);
 
-/* Puts the job's record in place of the journal's that holds it. False if it holds none. */
+/* For a job that was copied into the journal, replaces `message` with the job's own record. Returns
+ * false if the journal's record holds none. */
 bool lmq_record_reader_unwrap(struct lmq_record_reader *reader);
 
 void lmq_record_reader_free(struct lmq_record_reader *reader);

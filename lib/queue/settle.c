@@ -165,7 +165,7 @@ int libmq_job_reject(struct libmq_worker *worker, const struct libmq_job *job, c
 }
 
 /* The end of the lease was a change to the job, and no record of that may follow the one that the
- * transaction writes. Releases the lock. */
+ * transaction writes. */
 LMQ_MAY_UNLOCK static int regain_for_transaction(struct lmq_queue *queue, struct lmq_lease *lease,
                                                  struct libmq_error *err)
 {

@@ -66,14 +66,15 @@ struct lmq_transaction {
 
 /* ---- transaction.c ---- */
 
-/* An open one with no producer and no timeout. The coordinator has its one reference. */
+/* Makes an open transaction with no producer and no timeout. The coordinator holds its only
+ * reference. */
 struct lmq_transaction *lmq_transaction_new(struct lmq_coordinator *coordinator,
                                             const struct lmq_transaction_record *record);
 
-/* Takes it off the coordinator's list, and leaves the stored state as it is. */
+/* Takes a transaction off the coordinator's list. What is stored for it stays as it is. */
 LMQ_LOCKED void lmq_transaction_discard(struct lmq_transaction *transaction);
 
-/* Starts on the markers of one that was replayed as committed. */
+/* Starts to write the markers of a transaction that the journal shows as committed. */
 LMQ_LOCKED void lmq_transaction_resume(struct lmq_transaction *transaction);
 
 /* ---- coordinator.c ---- */
@@ -89,7 +90,7 @@ lmq_transaction_find_stored(const struct lmq_coordinator *coordinator, const str
 
 /* ---- name.c ---- */
 
-/* Takes it off the list. It lasts while it has users. */
+/* Takes a name off the coordinator's list. The name is freed once it has no users. */
 LMQ_LOCKED void lmq_name_remove(struct lmq_coordinator *coordinator, struct lmq_name *name);
 
 #endif

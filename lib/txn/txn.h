@@ -29,8 +29,8 @@ LMQ_LOCKED void lmq_coordinator_clear(struct lmq_coordinator *coordinator);
  * the number of the latest. */
 LMQ_LOCKED uint64_t lmq_coordinator_aborts(const struct lmq_coordinator *coordinator);
 
-/* Aborts the open transactions of a producer, or with -1 of all, and waits until all are at rest.
- */
+/* Aborts a producer's open transactions, and waits until nothing is being written for them. A
+ * `producer_id` of -1 means every producer. */
 LMQ_MAY_UNLOCK void lmq_transactions_settle(struct lmq_coordinator *coordinator,
                                             int64_t producer_id);
 
@@ -40,7 +40,7 @@ int lmq_label_check(const char *label, struct libmq_error *err);
 LMQ_LOCKED struct lmq_transaction *lmq_transaction_find(const struct lmq_coordinator *coordinator,
                                                         const char *label);
 
-/* These add what libmq_transaction_list() and libmq_producer_list() give. */
+/* These add to `chain` what libmq_transaction_list() and libmq_producer_list() return. */
 LMQ_LOCKED void lmq_transactions_list(const struct lmq_coordinator *coordinator,
                                       struct lmq_chain *chain);
 LMQ_LOCKED void lmq_names_list(const struct lmq_coordinator *coordinator, struct lmq_chain *chain);
@@ -85,11 +85,12 @@ struct lmq_producer_identity {
         struct lmq_producer_identity *identity); /* called with the lock when that changes */
 };
 
-/* Describes the veto, and returns it. */
+/* Fills `err` with the reason that the producer may not produce, and returns its code. */
 LMQ_LOCKED int lmq_producer_identity_fail(const struct lmq_producer_identity *identity,
                                           struct libmq_error *err);
 
-/* Lets go of its transaction, which is at rest and not open. */
+/* Drops the producer's reference to its transaction. The transaction must not be open, and nothing
+ * may be being written for it. */
 LMQ_LOCKED void lmq_producer_identity_let_go(struct lmq_producer_identity *identity);
 
 /* An abort must outlast its producer, since the host may go on with a new producer and the same
@@ -107,11 +108,11 @@ int lmq_producer_name_check(const char *name, struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_name_take(struct lmq_coordinator *coordinator, const char *text,
                                  struct lmq_producer_identity *identity, struct libmq_error *err);
 
-/* Accepts a producer with no name. */
+/* Releases the producer's name. It does nothing if the producer has none. */
 LMQ_LOCKED void lmq_name_give_up(struct lmq_coordinator *coordinator,
                                  struct lmq_producer_identity *identity);
 
-/* Deletes it durably, and gives the id that it had. */
+/* Deletes a name durably, and gives the id that it had. */
 LMQ_MAY_UNLOCK int lmq_name_forget(struct lmq_coordinator *coordinator, const char *text,
                                    int64_t *id, struct libmq_error *err);
 
@@ -139,15 +140,17 @@ LMQ_LOCKED bool lmq_transaction_commits(const struct lmq_transaction *transactio
 LMQ_LOCKED bool lmq_transaction_was_prepared(const struct lmq_transaction *transaction);
 const char *lmq_transaction_label(const struct lmq_transaction *transaction);
 
-/* Why it must abort, or why its outcome was not stored. The `code` is 0 if neither. */
+/* Returns why the transaction must abort, or why its outcome was not stored. The `code` is 0 if
+ * nothing has failed. */
 const struct libmq_error *lmq_transaction_failure(const struct lmq_transaction *transaction);
 
-/* Adds a partition. Call it once for each. */
+/* Adds a partition to the transaction. Call it only once for each partition. */
 LMQ_LOCKED int lmq_transaction_enlist(struct lmq_transaction *transaction, struct lmq_topic *topic,
                                       struct lmq_log *log, struct libmq_error *err);
 
-/* Whatever else takes effect with a transaction, through records in the journal. The caller embeds
- * this struct, and sets all but `link`. Each function is called with the lock. */
+/* A participant is anything else that takes effect with a transaction, such as offsets or acks of
+ * jobs. It does so through records in the journal. The caller embeds this struct, and sets all but
+ * `link`. Each function is called with the lock. */
 struct lmq_participant {
     struct lmq_link link;
     int64_t (*max_bytes)(const struct lmq_participant *participant);
@@ -159,23 +162,24 @@ struct lmq_participant {
 void lmq_transaction_join(struct lmq_transaction *transaction, struct lmq_participant *participant);
 const struct lmq_list *lmq_transaction_participants(const struct lmq_transaction *transaction);
 
-/* The most that its outcome takes in the journal, with its participants' records. */
+/* Returns the most bytes that the outcome and the participants' records can take in the journal. */
 LMQ_LOCKED int64_t lmq_transaction_max_bytes(const struct lmq_transaction *transaction);
 
-/* These two do nothing unless it is open. The first only has it aborted soon, so it may be called
- * while an append is settled. `cause` may be NULL for the second. */
+/* These abort an open transaction, and do nothing to any other. lmq_transaction_abort_soon() leaves
+ * the work to a task, so it is safe to call while an append is being settled. Only
+ * lmq_transaction_abort() accepts a NULL `cause`. */
 LMQ_LOCKED void lmq_transaction_abort_soon(struct lmq_transaction *transaction,
                                            const struct libmq_error *cause);
 LMQ_LOCKED void lmq_transaction_abort(struct lmq_transaction *transaction,
                                       const struct libmq_error *cause);
 
-/* Starts to store an outcome, for one that is prepared, or is open with all its records synced. The
- * second prepares an open one. */
+/* lmq_transaction_store() starts to store an outcome. The transaction must be prepared, or be open
+ * with all its records synced. lmq_transaction_prepare() does the same to prepare an open one. */
 LMQ_LOCKED void lmq_transaction_store(struct lmq_transaction *transaction,
                                       enum lmq_outcome outcome);
 LMQ_LOCKED void lmq_transaction_prepare(struct lmq_transaction *transaction, const char *label);
 
-/* Waits until it is at rest: nothing is being written for it. The caller has a reference. */
+/* Waits until nothing is being written for the transaction. The caller must have a reference. */
 LMQ_MAY_UNLOCK void lmq_transaction_await(struct lmq_transaction *transaction);
 
 #endif
