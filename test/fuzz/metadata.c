@@ -125,7 +125,7 @@ void fuzz_make_seeds(void)
         {.id = 1, .recent = {{0, 5, 100}}, .recent_count = 1, .records = 5},
         {.id = 2, .open_records = 3, .open = {40, 50}, .aborted = aborted, .aborted_count = 2}};
     struct lmq_producer_state *by_id[] = {&sources[0], &sources[1]};
-    struct lmq_producer_table producers = {200, 50, 50, 40, .sources = by_id, .count = 2};
+    struct lmq_producer_table producers = {200, 50, 50, 40, .states = by_id, .count = 2};
     lmq_list_push(&producers.open, &sources[1].open_link);
     seed(lmq_producer_table_encode(&identity, &producers, &file, ERR), &file);
 }
