@@ -285,7 +285,7 @@ LMQ_UNLOCKED static int examine_log(void *context, struct lmq_log *log, struct l
         rc = lmq_log_finish_repair(log, err);
     if (rc == 0 && exam->has_rewritten)
         rc = reload(log, err);
-    return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
+    return rc == 0 ? 0 : lmq_log_name_in_error(log, rc, err);
 }
 
 /* Lost records and unusable partitions are left out, since the pass reports them in more detail. */

@@ -55,7 +55,7 @@ LMQ_LOCKED static void follow_settings(struct lmq_cleaning *cleaning)
         lmq_list_push(&cleaner->logs, &cleaning->member);
     cleaning->retry_at_ns = 0;
     cleaning->is_unreadable = false;
-    lmq_cleaner_call(cleaning->log, 0);
+    lmq_cleaner_schedule(cleaning->log, 0);
 }
 
 LMQ_LOCKED static void on_log_event(struct lmq_log_listener *listener, enum lmq_log_event event)
@@ -67,18 +67,18 @@ LMQ_LOCKED static void on_log_event(struct lmq_log_listener *listener, enum lmq_
         follow_settings(cleaning);
         break;
     case LMQ_LOG_SEGMENT_BEGUN:
-        lmq_cleaner_call(cleaning->log, LMQ_CHECKPOINT_DELAY_MS);
+        lmq_cleaner_schedule(cleaning->log, LMQ_CHECKPOINT_DELAY_MS);
         break;
     case LMQ_LOG_ROLLED:
-        lmq_cleaner_call(cleaning->log, 0);
+        lmq_cleaner_schedule(cleaning->log, 0);
         break;
     case LMQ_LOG_CHECKPOINTED:
-        lmq_cleaner_call(cleaning->log, 0);
+        lmq_cleaner_schedule(cleaning->log, 0);
         if (cleaner->running)
             cleaner->listener->clock_used(cleaner->listener);
         break;
     case LMQ_LOG_DELETION_FAILED:
-        lmq_cleaner_call(cleaning->log, LMQ_CLEANER_RETRY_MS);
+        lmq_cleaner_schedule(cleaning->log, LMQ_CLEANER_RETRY_MS);
         break;
     case LMQ_LOG_HALTED:
         break;
@@ -124,7 +124,7 @@ LMQ_LOCKED static void on_roll_ended(struct lmq_committer_listener *listener, st
     if (failure)
         lmq_cleaner_back_off(log, failure);
     else
-        lmq_cleaner_call(log, 0);
+        lmq_cleaner_schedule(log, 0);
 }
 
 LMQ_LOCKED static bool on_disk_full(struct lmq_committer_listener *listener)
@@ -154,7 +154,7 @@ LMQ_LOCKED static void on_at_cap(struct lmq_space_listener *listener,
         const struct lmq_log_settings *settings = lmq_log_settings(cleaning->log);
         if (lmq_usage_is_in(lmq_log_usage(cleaning->log), account) &&
             (settings->compacts || settings->until_committed))
-            lmq_cleaner_call(cleaning->log, 0);
+            lmq_cleaner_schedule(cleaning->log, 0);
     }
     on_near_cap(listener);
 }
@@ -205,7 +205,7 @@ void lmq_cleaner_start(struct lmq_cleaner *cleaner)
     /* The journal is checked when it rolls. Leaving it out here spares most stores a thread. */
     LMQ_LIST_EACH (cleaning, &cleaner->logs, struct lmq_cleaning, member)
         if (!lmq_log_is_journal(cleaning->log))
-            lmq_cleaner_call(cleaning->log, 0);
+            lmq_cleaner_schedule(cleaning->log, 0);
 }
 
 void lmq_cleaner_stop(struct lmq_cleaner *cleaner)

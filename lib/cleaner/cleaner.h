@@ -32,7 +32,7 @@ LMQ_MAY_UNLOCK void lmq_cleaner_stop(struct lmq_cleaner *cleaner);
 LMQ_LOCKED bool lmq_cleaner_is_running(const struct lmq_cleaner *cleaner);
 
 /* Schedules a check of the log, after this delay at the latest. */
-LMQ_LOCKED void lmq_cleaner_call(struct lmq_log *log, int64_t delay_ms);
+LMQ_LOCKED void lmq_cleaner_schedule(struct lmq_log *log, int64_t delay_ms);
 
 /* Schedules a check after a group has committed in the log. The check is at once if a cap is
  * near. */

@@ -84,7 +84,7 @@ LMQ_LOCKED static void leave(struct lmq_compactor *compactor)
     struct lmq_log *log = compactor->log;
     compactor->log = NULL;
     lmq_signal_progress(compactor->cleaner->runtime);
-    lmq_cleaner_call(log, 0);
+    lmq_cleaner_schedule(log, 0);
     post(compactor, 0);
 }
 

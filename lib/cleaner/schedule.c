@@ -22,7 +22,7 @@ LMQ_LOCKED static void set_timer(struct lmq_cleaner *cleaner, int64_t due_ns)
     lmq_task_post_background(cleaner->runtime, timer, LMQ_MAX(delay_ms, TIMER_GAP_MS));
 }
 
-void lmq_cleaner_call(struct lmq_log *log, int64_t delay_ms)
+void lmq_cleaner_schedule(struct lmq_log *log, int64_t delay_ms)
 {
     struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
     struct lmq_cleaner *cleaner = cleaning->cleaner;
@@ -46,7 +46,7 @@ bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms)
 {
     const int64_t left_ms = period_ms - LMQ_MAX(lmq_clock_now(lmq_log_runtime(log)) - ms, 0);
     if (left_ms > 0)
-        lmq_cleaner_call(log, left_ms);
+        lmq_cleaner_schedule(log, left_ms);
     return left_ms <= 0;
 }
 
@@ -73,7 +73,7 @@ void lmq_cleaner_on_timer(struct lmq_task *task)
 void lmq_cleaner_note_commit(struct lmq_log *log)
 {
     if (lmq_log_settings(log)->until_committed)
-        lmq_cleaner_call(log, lmq_usage_is_near_cap(lmq_log_usage(log)) ? 0 : AFTER_COMMIT_MS);
+        lmq_cleaner_schedule(log, lmq_usage_is_near_cap(lmq_log_usage(log)) ? 0 : AFTER_COMMIT_MS);
 }
 
 void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure)
@@ -87,7 +87,7 @@ void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure
                    failure->message);
     cleaning->retry_at_ns = lmq_deadline(runtime, LMQ_CLEANER_RETRY_MS);
     lmq_list_remove(&cleaning->schedule);
-    lmq_cleaner_call(log, 0);
+    lmq_cleaner_schedule(log, 0);
     lmq_space_wake(cleaning->cleaner->space);
 }
 
@@ -105,7 +105,7 @@ void lmq_log_release(struct lmq_log *log)
     cleaning->is_claimed = false;
     lmq_signal_progress(lmq_log_runtime(log));
     if (cleaning->is_contested)
-        lmq_cleaner_call(log, 0);
+        lmq_cleaner_schedule(log, 0);
 }
 
 bool lmq_log_has_unknown_holds(const struct lmq_log *log)
@@ -117,7 +117,7 @@ bool lmq_log_has_unknown_holds(const struct lmq_log *log)
 int lmq_log_fail_unknown_holds(const struct lmq_log *log, struct libmq_error *err)
 {
     lmq_error_set(err, LIBMQ_ECORRUPT, "%s: " LMQ_JOURNAL_DAMAGE, lmq_log_name(log));
-    return lmq_log_blame(log, LIBMQ_ECORRUPT, err);
+    return lmq_log_name_in_error(log, LIBMQ_ECORRUPT, err);
 }
 
 int64_t lmq_log_cleanable_end(const struct lmq_log *log)

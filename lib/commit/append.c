@@ -102,7 +102,7 @@ LMQ_LOCKED static void reject(struct lmq_append *append, const struct libmq_erro
     lmq_error_set(&failure, LIBMQ_ENOTWRITTEN, "records for %s were not written: %s",
                   lmq_log_name(log), cause->message);
     failure.system_error = cause->system_error;
-    lmq_log_blame(log, failure.code, &failure);
+    lmq_log_name_in_error(log, failure.code, &failure);
     lmq_append_settle(append, &failure);
 }
 

@@ -12,13 +12,13 @@ LMQ_LOCKED static void rewind_cursor(struct libmq_consumer *consumer, struct lmq
     lmq_cursor_move(cursor, cursor->resume_offset);
 }
 
-void lmq_consumer_follow_verdict(struct libmq_consumer *consumer)
+void lmq_consumer_follow_outcome(struct libmq_consumer *consumer)
 {
-    const bool rewinds = consumer->verdict_due == LMQ_REWIND;
+    const bool rewinds = consumer->outcome_due == LMQ_REWIND;
     struct lmq_walk walk = {0};
-    consumer->verdict_due = LMQ_NO_VERDICT;
+    consumer->outcome_due = LMQ_NOTHING_DUE;
     if (rewinds) {
-        lmq_consumer_park(consumer);
+        lmq_consumer_end_run(consumer);
         consumer->handed = NULL;
     }
     for (struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
@@ -26,13 +26,13 @@ void lmq_consumer_follow_verdict(struct libmq_consumer *consumer)
         if (rewinds && !lmq_log_memory(cursor->log))
             rewind_cursor(consumer, cursor);
     }
-    lmq_consumer_relax(consumer);
+    lmq_consumer_yield(consumer);
 }
 
 int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *err)
 {
-    if (consumer->verdict_due)
-        lmq_consumer_follow_verdict(consumer);
+    if (consumer->outcome_due)
+        lmq_consumer_follow_outcome(consumer);
     while (consumer->reassigned || consumer->handle.topics_changed) {
         const bool topics_changed = lmq_handle_take_topics(&consumer->handle);
         consumer->reassigned = false;

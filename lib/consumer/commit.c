@@ -17,7 +17,7 @@ struct async_commit {
 static int fail_not_owner(const struct lmq_log *log, const char *why, struct libmq_error *err)
 {
     lmq_error_set(err, LIBMQ_ENOTOWNER, "%s %s; nothing was committed", lmq_log_name(log), why);
-    return lmq_log_blame(log, LIBMQ_ENOTOWNER, err);
+    return lmq_log_name_in_error(log, LIBMQ_ENOTOWNER, err);
 }
 
 LMQ_LOCKED static int add(struct lmq_plan *plan, const struct lmq_cursor *cursor, int64_t offset,
@@ -164,7 +164,7 @@ LMQ_UNLOCKED static int commit_and_wait(struct libmq_consumer *consumer,
     if (rc == 0)
         consumer->has_lost_input = false;
     lmq_plan_free(&plan);
-    lmq_consumer_relax(consumer);
+    lmq_consumer_yield(consumer);
     return lmq_consumer_leave(consumer, rc);
 }
 
@@ -250,7 +250,7 @@ LMQ_LOCKED static int send_async_commit(struct libmq_consumer *consumer, struct 
     if (!is_automatic)
         note_chosen(consumer, plan);
     lmq_commit_call_start(&async->call, lmq_store_groups(consumer->handle.store));
-    lmq_consumer_relax(consumer);
+    lmq_consumer_yield(consumer);
     return 0;
 }
 

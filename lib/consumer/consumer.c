@@ -174,7 +174,7 @@ LMQ_MAY_UNLOCK static void leave_everything(struct libmq_consumer *consumer)
     lmq_ahead_close(&consumer->ahead);
     lmq_task_cancel(runtime, &consumer->stall_timer);
     lmq_task_cancel(runtime, &consumer->commit_timer);
-    lmq_consumer_lend(consumer, NULL, NULL);
+    lmq_consumer_keep_alive(consumer, NULL, NULL);
     lmq_events_withdraw(consumer->options.events, &consumer->poll_post);
     lmq_events_withdraw(consumer->options.events, &consumer->assignment_post);
     lmq_events_drop(consumer->options.events);

@@ -29,7 +29,7 @@ void lmq_cursor_claim(struct lmq_cursor *cursor)
         lmq_group_partition_keep(part);
 }
 
-void lmq_cursor_relax(const struct lmq_cursor *cursor)
+void lmq_cursor_yield(const struct lmq_cursor *cursor)
 {
     struct lmq_group_partition *part = lmq_cursor_owned_partition(cursor);
     if (part && lmq_cursor_rests_at(cursor, cursor->resume_offset))
@@ -123,7 +123,7 @@ void lmq_consumer_note_offset(struct libmq_consumer *consumer)
     }
 }
 
-void lmq_consumer_park(struct libmq_consumer *consumer)
+void lmq_consumer_end_run(struct libmq_consumer *consumer)
 {
     struct lmq_cursor *cursor = consumer->current;
     if (!cursor)
@@ -150,7 +150,7 @@ void lmq_cursor_drop(struct lmq_subscription *subscription, int32_t partition)
     if (!cursor)
         return;
     if (consumer->current == cursor)
-        lmq_consumer_park(consumer);
+        lmq_consumer_end_run(consumer);
     if (consumer->handed == cursor)
         consumer->handed = NULL;
     consumer->has_lost_input |=
@@ -258,7 +258,7 @@ bool lmq_subscription_update(struct lmq_subscription *subscription, enum lmq_sta
     return true;
 }
 
-void lmq_consumer_relax(struct libmq_consumer *consumer)
+void lmq_consumer_yield(struct libmq_consumer *consumer)
 {
     struct lmq_walk walk = {0};
     for (struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
@@ -266,7 +266,7 @@ void lmq_consumer_relax(struct libmq_consumer *consumer)
         if (part && lmq_cursor_rests_at(cursor, lmq_group_partition_committed(part)) &&
             !lmq_group_partition_is_committing(part))
             cursor->resume_offset = lmq_group_partition_committed(part);
-        lmq_cursor_relax(cursor);
+        lmq_cursor_yield(cursor);
     }
     /* The next poll must claim the current partition again before it goes on with its run. */
     lmq_handle_flag(&consumer->handle);

@@ -36,7 +36,7 @@ LMQ_MAY_UNLOCK static int attend(struct libmq_consumer *consumer, struct libmq_e
         consumer->woken = false;
         return lmq_fail(err, LIBMQ_EWOKEN, "libmq_consumer_wakeup() ended the poll");
     }
-    lmq_handle_calm(&consumer->handle);
+    lmq_handle_clear_flag(&consumer->handle);
     int rc = lmq_consumer_rebalance(consumer, err);
     if (rc == 0 && consumer->commit_due &&
         (rc = lmq_consumer_auto_commit(consumer, false, err)) == 0)
@@ -52,7 +52,7 @@ LMQ_MAY_UNLOCK static int attend(struct libmq_consumer *consumer, struct libmq_e
 LMQ_LOCKED static bool needs_attending(const struct libmq_consumer *consumer)
 {
     return consumer->reassigned || consumer->handle.topics_changed || consumer->woken ||
-           consumer->has_news || consumer->expired || consumer->verdict_due ||
+           consumer->has_news || consumer->expired || consumer->outcome_due ||
            lmq_runtime_is_closing(lmq_consumer_runtime(consumer));
 }
 
@@ -71,11 +71,12 @@ LMQ_MAY_UNLOCK static int continue_run(struct libmq_consumer *consumer, struct l
     }
     int rc = 0;
     if (result != LMQ_DECODED_END) {
-        rc = lmq_log_blame(cursor->log, lmq_decoder_fail(&consumer->decoder, result, err), err);
+        rc = lmq_log_name_in_error(cursor->log, lmq_decoder_fail(&consumer->decoder, result, err),
+                                   err);
         lmq_error_prefix(err, "%s", lmq_log_name(cursor->log));
     }
-    lmq_consumer_park(consumer);
-    lmq_cursor_relax(cursor);
+    lmq_consumer_end_run(consumer);
+    lmq_cursor_yield(cursor);
     return rc;
 }
 
@@ -91,8 +92,8 @@ LMQ_LOCKED static int report_loss(struct lmq_cursor *cursor, struct libmq_error 
     lmq_error_range(err, cursor->offset, lmq_log_start(log));
     lmq_cursor_claim(cursor);
     lmq_cursor_move(cursor, lmq_log_start(log));
-    lmq_cursor_relax(cursor);
-    return lmq_log_blame(log, LIBMQ_ELOST, err);
+    lmq_cursor_yield(cursor);
+    return lmq_log_name_in_error(log, LIBMQ_ELOST, err);
 }
 
 LMQ_MAY_UNLOCK static int read_run(struct libmq_consumer *consumer, struct lmq_cursor *cursor,
@@ -100,11 +101,11 @@ LMQ_MAY_UNLOCK static int read_run(struct libmq_consumer *consumer, struct lmq_c
 {
     struct lmq_log *log = cursor->log;
     if (lmq_log_memory(log) && lmq_log_is_readable(log)) {
-        lmq_consumer_lend(consumer, cursor->topic, lmq_memory_read(log, cursor->offset));
+        lmq_consumer_keep_alive(consumer, cursor->topic, lmq_memory_read(log, cursor->offset));
         *run = (struct lmq_run){consumer->block->data, consumer->block->size};
         return 0;
     }
-    lmq_consumer_lend(consumer, cursor->topic, NULL);
+    lmq_consumer_keep_alive(consumer, cursor->topic, NULL);
     const int rc = lmq_log_memory(log)
                        ? lmq_log_fail(log, err)
                        : lmq_ahead_read(&consumer->ahead, cursor->topic, log, cursor->offset,
@@ -133,7 +134,7 @@ LMQ_MAY_UNLOCK static int start_run(struct libmq_consumer *consumer, struct lmq_
     const int rc = read_run(consumer, cursor, &run, err);
     if (rc != 0) {
         lmq_cursor_requeue(cursor);
-        lmq_cursor_relax(cursor);
+        lmq_cursor_yield(cursor);
         /* The next turn says that the topic has gone, or the records. */
         return lmq_topic_is_deleted(cursor->topic) ||
                        (rc == LIBMQ_ERANGE && cursor->offset < lmq_log_start(log))
@@ -149,9 +150,9 @@ LMQ_MAY_UNLOCK static int start_run(struct libmq_consumer *consumer, struct lmq_
     return 0;
 }
 
-static bool is_nudged(const struct libmq_consumer *consumer)
+static bool is_notified(const struct libmq_consumer *consumer)
 {
-    return atomic_load_explicit(&consumer->nudged, memory_order_relaxed);
+    return atomic_load_explicit(&consumer->notified, memory_order_relaxed);
 }
 
 /* Returns whether something happened meanwhile. */
@@ -160,16 +161,16 @@ LMQ_MAY_UNLOCK static bool spin(struct libmq_consumer *consumer, int64_t deadlin
     struct lmq_runtime *runtime = lmq_consumer_runtime(consumer);
     if (consumer->options.spin_us == 0 || lmq_runtime_is_stepped(runtime) || deadline == 0)
         return false;
-    atomic_store_explicit(&consumer->nudged, false, memory_order_relaxed);
+    atomic_store_explicit(&consumer->notified, false, memory_order_relaxed);
     lmq_unlock(runtime);
     const int64_t until = lmq_now_ns(runtime) + consumer->options.spin_us * 1000;
     /* A yield is a system call, which an answer that comes at once should not have to wait out. */
-    for (int i = 0; i < PAUSES_BEFORE_YIELD && !is_nudged(consumer); i++)
+    for (int i = 0; i < PAUSES_BEFORE_YIELD && !is_notified(consumer); i++)
         lmq_spin_pause();
-    while (!is_nudged(consumer) && lmq_now_ns(runtime) < LMQ_MIN(until, deadline))
+    while (!is_notified(consumer) && lmq_now_ns(runtime) < LMQ_MIN(until, deadline))
         lmq_spin_yield();
     lmq_lock(runtime);
-    return is_nudged(consumer);
+    return is_notified(consumer);
 }
 
 /* The consumer is left as after a poll that timed out. */
@@ -207,7 +208,7 @@ LMQ_MAY_UNLOCK static int find_message(struct libmq_consumer *consumer, int64_t 
             has_looked = true;
         } else {
             lmq_ahead_rest(&consumer->ahead);
-            lmq_consumer_lend(consumer, consumer->named, NULL);
+            lmq_consumer_keep_alive(consumer, consumer->named, NULL);
             has_looked = !lmq_runtime_is_read_only(lmq_store_runtime(store));
             if (!spin(consumer, deadline) &&
                 !lmq_store_wait(store, &consumer->handle.cond, deadline, on_cancelled, consumer))
@@ -244,7 +245,7 @@ int libmq_poll(struct libmq_consumer *consumer, int64_t timeout_ms,
                const struct libmq_message **message, struct libmq_error *err)
 {
     if (consumer && message && timeout_ms >= LIBMQ_NO_WAIT &&
-        lmq_handle_is_calm(&consumer->handle)) {
+        lmq_handle_may_skip_lock(&consumer->handle)) {
         lmq_decoder_forget(&consumer->decoder);
         if (lmq_decoder_quick(&consumer->decoder, &consumer->message) ||
             lmq_decoder_next(&consumer->decoder, &consumer->message) == LMQ_DECODED_MESSAGE) {

@@ -29,11 +29,11 @@ LMQ_LOCKED static bool claim_cursors(const struct lmq_subscription *subscription
     return true;
 }
 
-LMQ_RELEASES static int relax_and_leave(struct libmq_consumer *consumer, struct moves *moves,
+LMQ_RELEASES static int yield_and_leave(struct libmq_consumer *consumer, struct moves *moves,
                                         int rc)
 {
     for (size_t i = 0; i < moves->count; i++)
-        lmq_cursor_relax(moves->items[i].cursor);
+        lmq_cursor_yield(moves->items[i].cursor);
     free(moves->items);
     /* The next poll must claim the current partition again before it goes on with its run. */
     lmq_handle_flag(&consumer->handle);
@@ -56,7 +56,7 @@ LMQ_MAY_UNLOCK static int claim_chosen(struct libmq_consumer *consumer, const ch
     if (!all && !subscription->cursors[partition]) {
         const struct lmq_log *log = lmq_topic_log(subscription->topic, partition);
         lmq_error_set(err, LIBMQ_ENOTOWNER, "%s is not held by this consumer", lmq_log_name(log));
-        return lmq_log_blame(log, LIBMQ_ENOTOWNER, err);
+        return lmq_log_name_in_error(log, LIBMQ_ENOTOWNER, err);
     }
     return claim_cursors(subscription, all ? 0 : partition,
                          all ? subscription->partitions : partition + 1, moves)
@@ -85,7 +85,7 @@ LMQ_UNLOCKED static int seek(struct libmq_consumer *consumer, const char *topic,
     for (size_t i = 0; rc == 0 && i < moves.count; i++) {
         struct lmq_cursor *cursor = moves.items[i].cursor;
         if (cursor == consumer->current)
-            lmq_consumer_park(consumer);
+            lmq_consumer_end_run(consumer);
         lmq_ahead_forget(&consumer->ahead, cursor->log);
         if (cursor == consumer->handed)
             consumer->handed = NULL;
@@ -94,7 +94,7 @@ LMQ_UNLOCKED static int seek(struct libmq_consumer *consumer, const char *topic,
             lmq_coordinator_aborts(lmq_store_coordinator(consumer->handle.store));
         lmq_consumer_plan_commit(consumer);
     }
-    return relax_and_leave(consumer, &moves, rc);
+    return yield_and_leave(consumer, &moves, rc);
 }
 
 LMQ_MAY_UNLOCK static int locate_offset(struct libmq_store *store, struct lmq_log *log,
@@ -132,11 +132,11 @@ LMQ_UNLOCKED static int set_paused(struct libmq_consumer *consumer, const char *
             continue;
         cursor->paused = paused;
         if (cursor == consumer->current)
-            lmq_consumer_park(consumer);
+            lmq_consumer_end_run(consumer);
         lmq_ahead_forget(&consumer->ahead, cursor->log);
         lmq_cursor_requeue(cursor);
     }
-    return relax_and_leave(consumer, &moves, rc);
+    return yield_and_leave(consumer, &moves, rc);
 }
 
 int libmq_pause(struct libmq_consumer *consumer, const char *topic, int32_t partition,

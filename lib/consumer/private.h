@@ -64,9 +64,9 @@ enum lmq_start {
 };
 
 /* What the end of a transaction asks of its consumer. */
-enum lmq_verdict_due {
-    LMQ_NO_VERDICT,
-    LMQ_RELAX,
+enum lmq_outcome_due {
+    LMQ_NOTHING_DUE,
+    LMQ_YIELD,
     LMQ_REWIND
 };
 
@@ -100,7 +100,7 @@ struct libmq_consumer {
     bool in_call LMQ_GUARDED;
     bool in_callback;
     bool owes_poll LMQ_GUARDED; /* its last poll did not run dry, or something has happened since */
-    atomic_bool nudged;         /* for a poll that spins */
+    atomic_bool notified;       /* for a poll that spins */
     struct lmq_post poll_post;
     struct lmq_post assignment_post;
     struct lmq_task stall_timer;
@@ -115,7 +115,7 @@ struct libmq_consumer {
     struct libmq_error auto_commit_failure LMQ_GUARDED; /* only the latest matters */
 
     struct lmq_txn_input *input LMQ_GUARDED; /* in its latest transaction, or NULL */
-    enum lmq_verdict_due verdict_due LMQ_GUARDED;
+    enum lmq_outcome_due outcome_due LMQ_GUARDED;
     bool has_lost_input LMQ_GUARDED; /* another may be given messages that its host has had */
     bool has_polled LMQ_GUARDED;     /* since its last transaction was stored */
 };
@@ -148,8 +148,8 @@ LMQ_LOCKED void lmq_consumer_wake(struct libmq_consumer *consumer);
 LMQ_LOCKED void lmq_consumer_plan_commit(struct libmq_consumer *consumer);
 
 /* Keeps alive what the next messages will point into. Takes over the reference to `block`. */
-LMQ_LOCKED void lmq_consumer_lend(struct libmq_consumer *consumer, struct lmq_topic *topic,
-                                  struct lmq_block *block);
+LMQ_LOCKED void lmq_consumer_keep_alive(struct libmq_consumer *consumer, struct lmq_topic *topic,
+                                        struct lmq_block *block);
 
 /* ---- pattern.c ---- */
 
@@ -192,7 +192,7 @@ static inline bool lmq_cursor_rests_at(const struct lmq_cursor *cursor, int64_t 
 }
 
 /* Ends the current run, if any. Messages already handed out stay valid. */
-LMQ_LOCKED void lmq_consumer_park(struct libmq_consumer *consumer);
+LMQ_LOCKED void lmq_consumer_end_run(struct libmq_consumer *consumer);
 
 /* These return the group's state for the cursor's partition, or NULL without a group. The owned
  * partition is also NULL unless the cursor owns it. */
@@ -202,7 +202,7 @@ LMQ_LOCKED struct lmq_group_partition *lmq_cursor_owned_partition(const struct l
 /* A claim keeps the partition from passing to another member. Relaxing lets it pass, unless the
  * cursor has moved since the last commit. */
 LMQ_LOCKED void lmq_cursor_claim(struct lmq_cursor *cursor);
-LMQ_LOCKED void lmq_cursor_relax(const struct lmq_cursor *cursor);
+LMQ_LOCKED void lmq_cursor_yield(const struct lmq_cursor *cursor);
 
 /* Puts the cursor last in line to be read. */
 LMQ_LOCKED void lmq_cursor_requeue(struct lmq_cursor *cursor);
@@ -215,7 +215,7 @@ LMQ_LOCKED void lmq_cursor_move(struct lmq_cursor *cursor, int64_t offset);
 LMQ_LOCKED void lmq_topic_reclaim(struct lmq_topic *topic);
 
 /* Relaxes every cursor, so that partitions with nothing uncommitted can pass to other members. */
-LMQ_LOCKED void lmq_consumer_relax(struct libmq_consumer *consumer);
+LMQ_LOCKED void lmq_consumer_yield(struct libmq_consumer *consumer);
 
 /* ---- subscription.c ---- */
 
@@ -242,9 +242,10 @@ LMQ_LOCKED void lmq_consumer_drop_pattern(struct libmq_consumer *consumer);
 /* ---- call.c ---- */
 
 /* Does what the end of a transaction asks of the consumer. */
-LMQ_LOCKED void lmq_consumer_follow_verdict(struct libmq_consumer *consumer);
+LMQ_LOCKED void lmq_consumer_follow_outcome(struct libmq_consumer *consumer);
 
-/* Follows any verdict, and brings the cursors up to date with the group and the topics. */
+/* Follows the outcome of any transaction, and brings the cursors up to date with the group and the
+ * topics. */
 LMQ_LOCKED int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *err);
 
 /* Looks for new records and topics, if the store is read-only. */

@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-LMQ_LOCKED static void tell(struct libmq_consumer *consumer, enum lmq_verdict_due verdict)
+LMQ_LOCKED static void tell(struct libmq_consumer *consumer, enum lmq_outcome_due due)
 {
-    consumer->verdict_due = LMQ_MAX(consumer->verdict_due, verdict);
+    consumer->outcome_due = LMQ_MAX(consumer->outcome_due, due);
     lmq_handle_alert(&consumer->handle);
 }
 
@@ -18,7 +18,7 @@ LMQ_LOCKED static void on_finished(struct lmq_txn_offsets_listener *listener, bo
         return;
     /* The host may be at work on a message that will now come again. */
     input->consumer->has_lost_input |= !committed && input->consumer->has_polled;
-    tell(input->consumer, committed ? LMQ_RELAX : LMQ_REWIND);
+    tell(input->consumer, committed ? LMQ_YIELD : LMQ_REWIND);
 }
 
 LMQ_LOCKED static void on_destroyed(struct lmq_txn_offsets_listener *listener)
@@ -62,17 +62,17 @@ int lmq_consumer_check_abort(struct libmq_consumer *consumer, uint64_t last_abor
                              struct libmq_error *err)
 {
     struct lmq_walk walk = {0};
-    if (last_abort == 0 || consumer->verdict_due == LMQ_REWIND)
+    if (last_abort == 0 || consumer->outcome_due == LMQ_REWIND)
         return 0;
     lmq_consumer_note_offset(consumer);
-    if (consumer->verdict_due)
-        lmq_consumer_follow_verdict(consumer);
+    if (consumer->outcome_due)
+        lmq_consumer_follow_outcome(consumer);
     for (const struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
         if (cursor->aborts_before >= last_abort ||
             lmq_cursor_rests_at(cursor, cursor->resume_offset))
             continue;
         tell(consumer, LMQ_REWIND);
-        return lmq_log_blame(
+        return lmq_log_name_in_error(
             cursor->log,
             lmq_fail(err, LIBMQ_EABORTED,
                      "%s: the consumer was not in an aborted transaction, and a commit "

@@ -29,7 +29,7 @@ LMQ_LOCKED static void ask_for_poll(struct libmq_consumer *consumer)
 void lmq_consumer_wake(struct libmq_consumer *consumer)
 {
     consumer->owes_poll = true;
-    atomic_store_explicit(&consumer->nudged, true, memory_order_relaxed);
+    atomic_store_explicit(&consumer->notified, true, memory_order_relaxed);
     pthread_cond_signal(&consumer->handle.cond);
     ask_for_poll(consumer);
 }
@@ -45,8 +45,8 @@ int lmq_consumer_leave(struct libmq_consumer *consumer, int rc)
     return lmq_leave(consumer->handle.store, rc);
 }
 
-void lmq_consumer_lend(struct libmq_consumer *consumer, struct lmq_topic *topic,
-                       struct lmq_block *block)
+void lmq_consumer_keep_alive(struct libmq_consumer *consumer, struct lmq_topic *topic,
+                             struct lmq_block *block)
 {
     lmq_block_drop(consumer->block);
     consumer->block = block;

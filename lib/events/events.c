@@ -104,7 +104,7 @@ int libmq_events_close(struct libmq_events *events, struct libmq_error *err)
         lmq_slice_free(event->slice);
         if (event->error && (event->kind == LIBMQ_EVENT_ACK || event->kind == LIBMQ_EVENT_COMMIT)) {
             rc = lmq_error_copy(err, event->error);
-            lmq_store_keep_unheard(store, event->error, 0);
+            lmq_store_keep_unreported(store, event->error, 0);
         }
     }
     lmq_events_name(events, NULL, -1);

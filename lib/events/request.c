@@ -55,7 +55,7 @@ LMQ_LOCKED static void abort_request(struct libmq_request *request, int status)
 {
     lmq_error_set(&request->failure, status, "%s: %s", lmq_log_name(request->log),
                   libmq_strerror(status));
-    lmq_log_blame(request->log, status, &request->failure);
+    lmq_log_name_in_error(request->log, status, &request->failure);
     finish(request);
 }
 

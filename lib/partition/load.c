@@ -149,7 +149,7 @@ int lmq_log_load(struct lmq_log *log, struct libmq_error *err)
     lmq_files_lock(log->files);
     const int rc = load(log, log->expected_synced_end, err);
     lmq_files_unlock(log->files);
-    return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
+    return rc == 0 ? 0 : lmq_log_name_in_error(log, rc, err);
 }
 
 LMQ_UNLOCKED static int follow_tail(struct lmq_log *log, struct libmq_error *err)
@@ -194,5 +194,5 @@ int lmq_log_follow(struct lmq_log *log, struct libmq_error *err)
     lmq_unlock(log->runtime);
     const int rc = is_readable ? follow(log, synced_end, err) : 0;
     lmq_files_unlock(log->files);
-    return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
+    return rc == 0 ? 0 : lmq_log_name_in_error(log, rc, err);
 }

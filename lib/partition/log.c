@@ -61,7 +61,7 @@ struct lmq_memory *lmq_log_memory(const struct lmq_log *log)
     return log->memory;
 }
 
-int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err)
+int lmq_log_name_in_error(const struct lmq_log *log, int code, struct libmq_error *err)
 {
     lmq_error_place(err, log->topic, log->identity.partition);
     return code;

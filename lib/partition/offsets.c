@@ -103,7 +103,7 @@ int lmq_log_check_offset(const struct lmq_log *log, int64_t offset, struct libmq
                   " and ends at %" PRId64,
                   log->name, offset, start, end);
     lmq_error_range(err, start, end);
-    return lmq_log_blame(log, LIBMQ_ERANGE, err);
+    return lmq_log_name_in_error(log, LIBMQ_ERANGE, err);
 }
 
 int lmq_log_resolve(const struct lmq_log *log, enum libmq_isolation isolation, int64_t *offset,

@@ -75,7 +75,7 @@ struct lmq_files *lmq_log_files(const struct lmq_log *log);
 struct lmq_memory *lmq_log_memory(const struct lmq_log *log);
 
 /* Names the partition in `err`, and returns `code`. */
-int lmq_log_blame(const struct lmq_log *log, int code, struct libmq_error *err);
+int lmq_log_name_in_error(const struct lmq_log *log, int code, struct libmq_error *err);
 
 /* ---- Listeners: how the modules above keep their own state for each log ---- */
 

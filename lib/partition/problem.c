@@ -50,7 +50,7 @@ int lmq_log_fail(const struct lmq_log *log, struct libmq_error *err)
         rc = lmq_fail(err, LIBMQ_ENOTOPIC, "topic \"%s\" was deleted", log->topic);
     if (err)
         err->system_error = log->problem_number;
-    return lmq_log_blame(log, rc, err);
+    return lmq_log_name_in_error(log, rc, err);
 }
 
 int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err)
@@ -68,7 +68,7 @@ int lmq_log_fail_unsynced(const struct lmq_log *log, struct libmq_error *err)
             log->name, strerror(log->problem_number));
     if (err)
         err->system_error = log->problem_number;
-    return lmq_log_blame(log, LIBMQ_EUNKNOWN, err);
+    return lmq_log_name_in_error(log, LIBMQ_EUNKNOWN, err);
 }
 
 void lmq_log_halt(struct lmq_log *log, enum lmq_problem problem, int number)

@@ -42,7 +42,7 @@ static int fail_lost(const struct lmq_view *view, struct lmq_mark from, int64_t 
                   view->log->name, from.offset, end_offset - 1, how, path.text + 1, from.position,
                   end_offset);
     lmq_error_range(err, from.offset, end_offset);
-    return lmq_log_blame(view->log, LIBMQ_ECORRUPT, err);
+    return lmq_log_name_in_error(view->log, LIBMQ_ECORRUPT, err);
 }
 
 int lmq_view_fail(const struct lmq_view *view, int result, struct libmq_error *err)
@@ -50,8 +50,8 @@ int lmq_view_fail(const struct lmq_view *view, int result, struct libmq_error *e
     const struct lmq_path path =
         lmq_segment_path(view->log->name, view->summary.base, LMQ_SEGMENT_SUFFIX);
     const char *hint = result == -EMFILE ? " until slices or other files are closed" : "";
-    return lmq_log_blame(view->log,
-                         lmq_fail_system(err, -result, "cannot read %s%s", path.text, hint), err);
+    return lmq_log_name_in_error(
+        view->log, lmq_fail_system(err, -result, "cannot read %s%s", path.text, hint), err);
 }
 
 int lmq_view_open(struct lmq_view *view, struct lmq_log *log, int64_t offset,

@@ -32,7 +32,7 @@ LMQ_LOCKED static int fail_full(struct lmq_producer_buffer *buffer, size_t capac
                   lmq_budget_limit(lmq_log_budget(log)), timeout_ms,
                   lmq_log_memory(log) ? "it has no subscriber, or one is behind"
                                       : "the disk is not keeping up");
-    return lmq_log_blame(log, LIBMQ_EFULL, err);
+    return lmq_log_name_in_error(log, LIBMQ_EFULL, err);
 }
 
 LMQ_LOCKED static int fail_capped(struct lmq_producer_buffer *buffer, int64_t claim,
@@ -44,8 +44,8 @@ LMQ_LOCKED static int fail_capped(struct lmq_producer_buffer *buffer, int64_t cl
         route->space_waiter.notify = on_space;
         lmq_usage_watch(lmq_log_usage(log), claim, &route->space_waiter);
     }
-    return lmq_log_blame(log, lmq_usage_fail_full(lmq_log_usage(log), claim, "the record", err),
-                         err);
+    return lmq_log_name_in_error(
+        log, lmq_usage_fail_full(lmq_log_usage(log), claim, "the record", err), err);
 }
 
 /* Headers and framing can make a batch larger than its records. */
@@ -172,7 +172,7 @@ LMQ_LOCKED static int cancel(struct lmq_producer_buffer *buffer, struct lmq_pend
     buffer->route->pending_acks--;
     buffer->route->producer->unsettled--;
     free(pending);
-    return lmq_log_blame(buffer->base.log, rc, err);
+    return lmq_log_name_in_error(buffer->base.log, rc, err);
 }
 
 int lmq_pending_ack_new(struct lmq_producer_buffer *buffer, size_t capacity, uint64_t token,

@@ -106,7 +106,7 @@ LMQ_MAY_UNLOCK static int count_in(struct lmq_log *log, int64_t id, int64_t *rec
                       lmq_log_name(log));
     lmq_producer_state_unpin(state);
     *records += state->records;
-    return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
+    return rc == 0 ? 0 : lmq_log_name_in_error(log, rc, err);
 }
 
 LMQ_MAY_UNLOCK static int count_progress(struct libmq_producer *producer,

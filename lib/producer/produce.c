@@ -26,7 +26,7 @@ LMQ_UNLOCKED INLINE int wrap(struct libmq_producer *producer, const char *topic,
         return lmq_fail_null(err, !producer ? "producer" : !topic ? "topic" : "record");
     struct lmq_route *route = producer->last_route;
     int rc;
-    if ((!route || !lmq_handle_is_calm(&producer->handle) ||
+    if ((!route || !lmq_handle_may_skip_lock(&producer->handle) ||
          strcmp(lmq_topic_name(route->topic), topic) != 0) &&
         (rc = lmq_route_find(producer, topic, &route, err)) != 0)
         return rc;

@@ -19,7 +19,7 @@ LMQ_LOCKED static void keep_losses(const struct libmq_producer *producer)
     const int64_t lost = lmq_producer_lost_records(producer);
 
     if (lost > 0)
-        lmq_store_keep_unheard(producer->handle.store, &producer->loss, lost);
+        lmq_store_keep_unreported(producer->handle.store, &producer->loss, lost);
 }
 
 LMQ_LOCKED static void on_store_closed(struct lmq_handle *handle)

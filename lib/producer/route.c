@@ -127,7 +127,7 @@ int lmq_route_find(struct libmq_producer *producer, const char *topic, struct lm
                    struct libmq_error *err)
 {
     struct lmq_handle *handle = &producer->handle;
-    if (lmq_handle_is_calm(handle) && (*route = lmq_table_find(&producer->routes, topic))) {
+    if (lmq_handle_may_skip_lock(handle) && (*route = lmq_table_find(&producer->routes, topic))) {
         producer->last_route = *route;
         return 0;
     }

@@ -141,12 +141,12 @@ LMQ_LOCKED static int bind(struct libmq_producer *producer, struct libmq_consume
 {
     struct libmq_store *store = store_of(producer);
     struct lmq_transaction *transaction = producer->identity.transaction;
-    const int verdict = lmq_producer_check_open(producer, err);
-    if (verdict != 0 && (!transaction || lmq_transaction_was_prepared(transaction)))
-        return verdict;
+    const int refusal = lmq_producer_check_open(producer, err);
+    if (refusal != 0 && (!transaction || lmq_transaction_was_prepared(transaction)))
+        return refusal;
     if (producer->input)
         return lmq_txn_input_consumer(producer->input) == consumer
-                   ? verdict
+                   ? refusal
                    : lmq_fail(err, LIBMQ_EINVAL, "the transaction has another consumer");
     const int rc = lmq_consumer_check_joinable(consumer, store, err);
     if (rc != 0)

@@ -20,7 +20,7 @@ LMQ_LOCKED static int report_loss(struct lmq_queue *queue, struct libmq_error *e
     lmq_error_range(err, range.first, range.end);
     part->progress.unreported = (struct lmq_range){0};
     lmq_queue_partition_touch(part);
-    return lmq_log_blame(part->log, LIBMQ_ELOST, err);
+    return lmq_log_name_in_error(part->log, LIBMQ_ELOST, err);
 }
 
 /* Brings the most urgent job within reach. A failure to read matters only if there is no other. */

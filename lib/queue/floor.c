@@ -267,7 +267,7 @@ LMQ_MAY_UNLOCK static int publish(struct lmq_queue *queue, const struct survey *
         struct lmq_queue_partition *part = queue->parts[i];
         if (part->hold.offset < part->progress.floor) {
             part->hold.offset = part->progress.floor;
-            lmq_cleaner_call(part->log, 0);
+            lmq_cleaner_schedule(part->log, 0);
         }
     }
     return rc;

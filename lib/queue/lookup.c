@@ -102,7 +102,7 @@ void lmq_queue_end_turn(struct lmq_queue *queue, bool *flag)
     pthread_cond_broadcast(&queue->cond);
 }
 
-bool lmq_queues_disown(const struct libmq_store *store, const struct libmq_message *message)
+bool lmq_queues_is_obsolete(const struct libmq_store *store, const struct libmq_message *message)
 {
     struct lmq_queue_key key;
     return lmq_queue_key_decode(message, &key) == 0 &&

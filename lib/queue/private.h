@@ -606,8 +606,8 @@ LMQ_MAY_UNLOCK bool lmq_queues_let_go(struct libmq_store *store, const struct lm
 LMQ_MAY_UNLOCK int lmq_queues_check_growth(struct lmq_topic *topic, struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_queues_measure(struct libmq_store *store, lmq_queue_visit_fn *visit,
                                       void *context, struct libmq_error *err);
-LMQ_LOCKED bool lmq_queues_disown(const struct libmq_store *store,
-                                  const struct libmq_message *message);
+LMQ_LOCKED bool lmq_queues_is_obsolete(const struct libmq_store *store,
+                                       const struct libmq_message *message);
 LMQ_LOCKED bool lmq_topic_has_taker(struct lmq_topic *topic, const struct lmq_terms *terms);
 
 #endif

@@ -117,7 +117,7 @@ void lmq_queue_remove(struct lmq_queue *queue)
         lmq_list_remove(&part->hold.link);
         if (part->log) {
             lmq_log_note_holds(part->log);
-            lmq_cleaner_call(part->log, 0);
+            lmq_cleaner_schedule(part->log, 0);
         }
     }
     if (queues->suspect_queue == queue)
@@ -167,7 +167,7 @@ LMQ_MAY_UNLOCK static void finish(struct lmq_queue *queue)
         lmq_queue_raise_floor(queue, NULL);
     if (lmq_queue_write(queue, queue->saving.changes, LMQ_NEVER, &failure) != 0 &&
         queue->has_promised)
-        lmq_store_keep_unheard(queue->queues->store, &failure, 0);
+        lmq_store_keep_unreported(queue->queues->store, &failure, 0);
 }
 
 void lmq_queues_finish(struct libmq_store *store)

@@ -44,7 +44,7 @@ int lmq_record_reader_find(struct lmq_record_reader *reader, struct lmq_log *log
             return reader->message.offset < end;
         if (result != LMQ_DECODED_END) {
             reader->log = NULL;
-            rc = lmq_log_blame(log, lmq_decoder_fail(&reader->decoder, result, err), err);
+            rc = lmq_log_name_in_error(log, lmq_decoder_fail(&reader->decoder, result, err), err);
             lmq_error_prefix(err, "%s", lmq_log_name(log));
             return rc;
         }

@@ -129,7 +129,7 @@ int lmq_queue_forget_old_ids(struct lmq_queue *queue, struct libmq_error *err)
         return 0;
     queue->ids.forget_after = lmq_deadline(runtime, FORGET_GAP_MS);
     const int rc = forget(queue, lmq_queue_now(queue) - queue->definition.dedupe_ms, 0, err);
-    lmq_space_relieve(lmq_store_space(queue->queues->store));
+    lmq_space_ask_for_room(lmq_store_space(queue->queues->store));
     return rc;
 }
 

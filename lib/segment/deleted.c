@@ -68,7 +68,7 @@ LMQ_MAY_UNLOCK static void free_segment(struct lmq_disk *disk, struct lmq_segmen
     lmq_list_remove(&charge.link);
     lmq_space_add(disk->space, charge.topic, -charge.cost);
     if (lmq_space_is_near_cap(disk->space, charge.topic))
-        lmq_space_relieve(disk->space);
+        lmq_space_ask_for_room(disk->space);
     lmq_account_drop(charge.topic);
 }
 
@@ -87,7 +87,7 @@ LMQ_MAY_UNLOCK static void reap(struct lmq_task *task)
         free_segment(disk, segment, lmq_segment_is_shared(segment));
     if (disk->deleted.first && disk->frees_deleted)
         lmq_task_post_background(disk->runtime, task, lmq_disk_is_freeing(disk) ? 1 : POLL_MS);
-    lmq_space_relieve(disk->space);
+    lmq_space_ask_for_room(disk->space);
     lmq_space_wake(disk->space);
 }
 

@@ -75,7 +75,7 @@ static int fail_short(const struct libmq_slice *slice, int64_t position, struct 
                   " was cut short, at byte %" PRId64,
                   lmq_log_name(slice->log), span->from.offset, span->to.offset - 1, position);
     lmq_error_range(err, span->from.offset, span->to.offset);
-    return lmq_log_blame(slice->log, LIBMQ_ECORRUPT, err);
+    return lmq_log_name_in_error(slice->log, LIBMQ_ECORRUPT, err);
 }
 
 /* Reading is the one way to know that the bytes have arrived in the page cache. */
@@ -251,7 +251,7 @@ static int check_not_expired(const struct libmq_slice *slice, struct libmq_error
         " were deleted, and the slice held them against a cap for too long; it can't be finished",
         lmq_log_name(slice->log), slice->info.first_offset, slice->info.end_offset - 1);
     lmq_error_range(err, slice->info.first_offset, slice->info.end_offset);
-    return lmq_log_blame(slice->log, LIBMQ_EEXPIRED, err);
+    return lmq_log_name_in_error(slice->log, LIBMQ_EEXPIRED, err);
 }
 
 static int64_t position_of(const struct libmq_slice *slice)

@@ -76,7 +76,7 @@ bool lmq_space_is_near_cap(const struct lmq_space *space, const struct lmq_accou
     return lmq_account_is_near_cap(topic) || lmq_account_is_near_cap(&space->account);
 }
 
-void lmq_space_relieve(struct lmq_space *space)
+void lmq_space_ask_for_room(struct lmq_space *space)
 {
     if (space->listener)
         space->listener->near_cap(space->listener);
@@ -88,7 +88,7 @@ void lmq_space_add(struct lmq_space *space, struct lmq_account *topic, int64_t b
     if (topic)
         topic->stored += bytes;
     if (bytes > 0 && lmq_space_is_near_cap(space, topic))
-        lmq_space_relieve(space);
+        lmq_space_ask_for_room(space);
     if (bytes < 0)
         lmq_space_wake(space);
 }

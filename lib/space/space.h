@@ -101,7 +101,7 @@ LMQ_LOCKED bool lmq_account_is_at_cap(const struct lmq_account *account);
 LMQ_LOCKED void lmq_account_forget_refused(struct lmq_account *account);
 
 /* Asks the cleaner to drop the oldest records, if a cap is near. */
-LMQ_LOCKED void lmq_space_relieve(struct lmq_space *space);
+LMQ_LOCKED void lmq_space_ask_for_room(struct lmq_space *space);
 
 /* ---- One partition ---- */
 

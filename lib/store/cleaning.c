@@ -36,7 +36,7 @@ LMQ_LOCKED static int64_t least_commit(struct lmq_cleaner_listener *listener,
 static bool is_obsolete(struct lmq_cleaner_listener *listener, const struct libmq_message *message)
 {
     const struct libmq_store *store = store_of(listener);
-    return lmq_is_of_queue(message) ? store->queue_hooks->disown(store, message)
+    return lmq_is_of_queue(message) ? store->queue_hooks->is_obsolete(store, message)
                                     : lmq_groups_is_obsolete(store->groups, message);
 }
 

@@ -207,8 +207,8 @@ void lmq_store_drop(struct libmq_store *store)
         lmq_store_free(store);
 }
 
-void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure,
-                            int64_t records)
+void lmq_store_keep_unreported(struct libmq_store *store, const struct libmq_error *failure,
+                               int64_t records)
 {
     store->unreported_records += records;
     if (store->unreported.code != LIBMQ_EUNKNOWN)

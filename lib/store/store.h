@@ -36,8 +36,8 @@ LMQ_LOCKED void lmq_store_drop_spare(struct libmq_store *store);
 
 /* Keeps a failure that only the close of a handle has returned, since hosts seldom check that.
  * libmq_close() returns it again. `records` is how many accepted records it has cost, or 0. */
-LMQ_LOCKED void lmq_store_keep_unheard(struct libmq_store *store, const struct libmq_error *failure,
-                                       int64_t records);
+LMQ_LOCKED void lmq_store_keep_unreported(struct libmq_store *store,
+                                          const struct libmq_error *failure, int64_t records);
 
 /* ---- Opening ---- */
 
@@ -72,7 +72,7 @@ struct lmq_queue_hooks {
     /* A topic was created, changed or deleted. */
     void (*follow_topic)(struct libmq_store *store, struct lmq_topic *topic);
     /* Whether a record of the journal is of a queue that is gone. */
-    bool (*disown)(const struct libmq_store *store, const struct libmq_message *message);
+    bool (*is_obsolete)(const struct libmq_store *store, const struct libmq_message *message);
     /* Whether any queue would take a record with these terms. */
     bool (*has_taker)(struct lmq_topic *topic, const struct lmq_terms *terms);
 
@@ -200,7 +200,7 @@ struct lmq_handle {
 LMQ_LOCKED void lmq_handle_attach(struct lmq_handle *handle, struct libmq_store *store);
 LMQ_RELEASES void lmq_handle_detach(struct lmq_handle *handle);
 
-static inline bool lmq_handle_is_calm(const struct lmq_handle *handle)
+static inline bool lmq_handle_may_skip_lock(const struct lmq_handle *handle)
 {
     return *handle->in_parent && !atomic_load_explicit(&handle->attention, memory_order_relaxed);
 }
@@ -211,7 +211,7 @@ static inline void lmq_handle_flag(struct lmq_handle *handle)
     atomic_store_explicit(&handle->attention, true, memory_order_relaxed);
 }
 
-static inline void lmq_handle_calm(struct lmq_handle *handle)
+static inline void lmq_handle_clear_flag(struct lmq_handle *handle)
 {
     atomic_store_explicit(&handle->attention, false, memory_order_relaxed);
 }

@@ -27,7 +27,7 @@ LMQ_LOCKED static int resolve(struct lmq_log *log, int64_t *offset, struct libmq
                       ", so it can't be trimmed further",
                       lmq_log_name(log), lmq_quote(lmq_log_first_hold(log)->name).text,
                       lmq_log_cleanable_end(log));
-    return lmq_log_blame(log, LIBMQ_EBUSY, err);
+    return lmq_log_name_in_error(log, LIBMQ_EBUSY, err);
 }
 
 LMQ_MAY_UNLOCK static int trim_log(struct lmq_log *log, int64_t offset, struct libmq_error *err)
@@ -37,7 +37,7 @@ LMQ_MAY_UNLOCK static int trim_log(struct lmq_log *log, int64_t offset, struct l
         lmq_memory_trim(log, offset);
     else if (rc == 0 && (rc = lmq_log_trim(log, offset, err)) != 0)
         lmq_error_prefix(err, "cannot trim %s", lmq_log_name(log));
-    return rc == 0 ? 0 : lmq_log_blame(log, rc, err);
+    return rc == 0 ? 0 : lmq_log_name_in_error(log, rc, err);
 }
 
 LMQ_MAY_UNLOCK static int trim_topic(const struct lmq_topic *topic, int32_t partition,
@@ -77,7 +77,7 @@ LMQ_MAY_UNLOCK static int clean_log(struct lmq_log *log, int rc, struct libmq_er
     if (!log || lmq_log_memory(log) || lmq_log_clean(log, &failure) == 0 || rc != 0)
         return rc;
     lmq_error_prefix(&failure, "cannot clean %s", lmq_log_name(log));
-    lmq_log_blame(log, failure.code, &failure);
+    lmq_log_name_in_error(log, failure.code, &failure);
     return lmq_error_copy(err, &failure);
 }
 

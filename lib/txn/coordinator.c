@@ -23,9 +23,9 @@ void lmq_producer_identity_bequeath(struct lmq_coordinator *coordinator,
                                     const struct lmq_producer_identity *identity)
 {
     const struct lmq_transaction *transaction = identity->transaction;
-    const bool has_unheard_abort =
+    const bool has_unreported_abort =
         transaction && transaction->stage >= LMQ_MARKING && !transaction->commits;
-    if (has_unheard_abort)
+    if (has_unreported_abort)
         coordinator->orphaned_abort = ++coordinator->aborts;
     coordinator->orphaned_abort = LMQ_MAX(coordinator->orphaned_abort, identity->last_abort);
 }
