@@ -107,10 +107,13 @@ BACKEND_TEST(a_pool_does_each_job_beside_cleaning_redrives_and_changes)
     OK(libmq_close(store, ERR));
 }
 
+static atomic_bool was_woken;
+
 static void *claim_until_closed(void *worker)
 {
     const struct libmq_job *job;
     FAILS(LIBMQ_EWOKEN, libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
+    was_woken = true;
     FAILS(LIBMQ_ECLOSED, libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
     return NULL;
 }
@@ -124,7 +127,7 @@ TEST(a_claim_is_ended_by_a_wakeup_and_by_the_close)
     const pthread_t thread = start_thread(claim_until_closed, worker);
     await_sleepers(store, 1);
     OK(libmq_worker_wakeup(worker, ERR));
-    OK(libmq_topic_create(store, "u", NULL, ERR));
+    AWAIT(was_woken);
     await_sleepers(store, 1);
     OK(libmq_close(store, ERR));
     join_thread(thread);
