@@ -112,7 +112,7 @@ static void race_a_writer(uint64_t seed)
 
 TEST(verify_and_backup_see_a_sound_store_whatever_its_writer_does)
 {
-    for_each_seed(150, race_a_writer);
+    for_each_seed(rounds(50, 150), race_a_writer);
 }
 
 TEST(damage_fails_the_backup_and_leaves_nothing_that_opens)

@@ -87,10 +87,10 @@ static int64_t replay(struct libmq_store *store)
 LOOP_TEST(only_the_latest_record_of_each_key_stays_under_its_own_offset, 5)
 {
     const enum libmq_compression compression = (enum libmq_compression)(_i + 1);
-    const bool has_codec =
-        libmq_topic_check("t", TOPIC_OPTIONS(.compression = compression), NULL) == 0;
+    if (libmq_topic_check("t", TOPIC_OPTIONS(.compression = compression), ERR) != 0)
+        test_skip(test_error.message);
     struct libmq_store *store =
-        start(COMPACTED(.segment_bytes = 8 * KIB, .compression = has_codec ? compression : 0));
+        start(COMPACTED(.segment_bytes = 8 * KIB, .compression = compression));
     put_many(store, 0, 300, 300, false);
     put_many(store, 100, 150, 3000, false);
     OK(libmq_clean(store, "t", ERR));

@@ -344,14 +344,14 @@ TEST(settings_that_contradict_each_other_are_refused)
 /* Each allocation of a seek by time, and of a look at a group's lag, fails in turn. */
 LOOP_TEST(a_batch_that_can_t_be_expanded_is_not_taken_for_an_empty_one, 2)
 {
+    NEED_CODEC(LMQ_CODEC_LZ4);
     struct libmq_store *store =
         scene_start(&sim, 1, TOPIC_OPTIONS(.durability = _i ? LIBMQ_MEMORY : LIBMQ_DURABLE));
     struct libmq_consumer *consumer = open_subscriber(store, "g", "t");
     struct libmq_producer *producer = open_producer(store);
     const struct libmq_record record = {.value = soft_value(0), .timestamp = 1000};
     struct broker_log log = {0};
-    BROKER_ADD(&log, .records = &record, .count = 1,
-               .codec = has_codec(LMQ_CODEC_LZ4) ? LMQ_CODEC_LZ4 : LMQ_CODEC_NONE);
+    BROKER_ADD(&log, .records = &record, .count = 1, .codec = LMQ_CODEC_LZ4);
     OK(libmq_produce_batch(producer, "t", 0, log.bytes.data, log.bytes.size, 0, ERR));
     OK(libmq_producer_close(producer, ERR));
     lmq_buffer_free(&log.bytes);

@@ -130,8 +130,7 @@ CODEC_TEST(streams_are_joined_where_the_java_client_joins_them)
 TEST(snappy_is_read_in_both_framings_and_a_claimed_length_takes_no_memory)
 {
     const enum lmq_codec codec = LMQ_CODEC_SNAPPY;
-    if (!has_codec(codec))
-        return;
+    NEED_CODEC(codec);
     assert_expands(codec, BYTES(2, 4, 'h', 'i'), "hi");
     assert_expands(codec, BYTES(XERIAL, 0, 0, 0, 4, 2, 4, 'h', 'i', 0, 0, 0, 3, 1, 0, '!'), "hi!");
     assert_expands(codec, BYTES(0x80, 0x80, 0x80, 0x40, 4, 'h', 'i'), NULL);
@@ -141,8 +140,7 @@ TEST(snappy_is_read_in_both_framings_and_a_claimed_length_takes_no_memory)
 TEST(lz4_is_written_and_read_with_independent_blocks_only)
 {
     const enum lmq_codec codec = LMQ_CODEC_LZ4;
-    if (!has_codec(codec))
-        return;
+    NEED_CODEC(codec);
     struct lmq_buffer packed = packed_records(codec, 1000);
     ck_assert_mem_eq(packed.data, ((const uint8_t[]){LZ4_MAGIC, 0x60, 0x40, 0x82}), 7);
     lmq_buffer_free(&packed);
@@ -155,8 +153,7 @@ TEST(lz4_is_written_and_read_with_independent_blocks_only)
 TEST(a_zstd_frame_needs_no_size_and_neither_its_window_nor_its_claim_takes_memory)
 {
     const enum lmq_codec codec = LMQ_CODEC_ZSTD;
-    if (!has_codec(codec))
-        return;
+    NEED_CODEC(codec);
     /* A window of 1 GiB, and no size. */
     assert_expands(codec, BYTES(ZSTD_MAGIC, 0, 0xa0, 0x11, 0, 0, 'h', 'i'), "hi");
     /* A size of 128 MiB. */

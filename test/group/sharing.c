@@ -271,7 +271,7 @@ static void *join_read_and_leave(void *argument)
 /* Members that always commit before they leave see no record twice either. */
 LOOP_TEST(no_record_is_skipped_while_members_join_and_leave_on_threads, 4)
 {
-    race.store = open_with_topic(_i % 2 ? LIBMQ_BACKEND_PLAIN : LIBMQ_BACKEND_AUTO, PARTITIONS);
+    race.store = open_with_topic(BACKEND, PARTITIONS);
     race.commits_before_leaving = _i / 2;
     pthread_t threads[MEMBERS];
     for (size_t i = 0; i < MEMBERS; i++)

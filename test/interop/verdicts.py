@@ -1,5 +1,7 @@
 """Runs named checks and counts them. The trace check uses it too."""
 
+import os
+
 
 class Failure(Exception):
     pass
@@ -14,6 +16,7 @@ class Verdicts:
     def __init__(self):
         self.passed = 0
         self.failed = 0
+        self.skipped = 0
 
     def check(self, name, function, *arguments):
         """The function raises Failure, or returns what it saw, or None."""
@@ -27,9 +30,13 @@ class Verdicts:
             print(f"ok    {name}" + (f": {seen}" if seen else ""))
 
     def skip(self, name, reason):
+        self.skipped += 1
         print(f"SKIP  {name}: {reason}")
 
     def finish(self):
         """Returns the exit status."""
-        print(f"{self.passed} passed, {self.failed} failed")
-        return 1 if self.failed else 0
+        print(f"{self.passed} passed, {self.failed} failed, {self.skipped} skipped")
+        if self.skipped and os.environ.get("NO_SKIPS"):
+            print("NO_SKIPS is set, so a skipped test fails the run.")
+            return 1
+        return 0 if self.passed and not self.failed else 1

@@ -26,9 +26,7 @@ static struct bench set_up(enum libmq_backend backend)
     io->file_mode = 0600;
     REQUIRE(io->attach(io, ".", false) == 0);
     REQUIRE((bench.fd = io->open(io, "file", LMQ_OPEN_CREATE)) >= 0);
-    if (backend == LIBMQ_BACKEND_PLAIN ||
-        io->open_queue(io, LIBMQ_BACKEND_URING, &bench.queue) != 0)
-        REQUIRE(io->open_queue(io, LIBMQ_BACKEND_PLAIN, &bench.queue) == 0);
+    REQUIRE(io->open_queue(io, backend, &bench.queue) == 0);
     return bench;
 }
 

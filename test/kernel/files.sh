@@ -35,7 +35,7 @@ one_writer_on_overlayfs() {
     mkdir lower upper overlay-work
     mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=overlay-work mount
     for suite in scenario/host_files scenario/host_kill; do
-        TMPDIR=$work/mount CK_RUN_SUITE=$suite CK_VERBOSITY=normal "$suites" | tail -n +2
+        TMPDIR=$work/mount CK_RUN_SUITE=$suite "$suites"
     done
     umount mount
 }

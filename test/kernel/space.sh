@@ -48,6 +48,6 @@ for type; do
     done
     mount_new
     printf '%s, capped: ' "$type"
-    TMPDIR=$work/mount CK_RUN_SUITE=scenario/space CK_VERBOSITY=normal "$suites" | tail -n +2
+    TMPDIR=$work/mount CK_RUN_SUITE=scenario/space TEST_JOBS=1 "$suites"
     umount "$work/mount"
 done

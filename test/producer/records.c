@@ -8,7 +8,7 @@
 
 static void round_trip(uint64_t seed)
 {
-    struct libmq_store *store = open_store(seed % 2 ? LIBMQ_BACKEND_AUTO : LIBMQ_BACKEND_PLAIN);
+    struct libmq_store *store = open_store(backend_of_run((int)(seed % 2)));
     OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.segment_bytes = 100000), ERR));
     append_samples(store, seed, 5000, 1000);
     OK(libmq_close(store, ERR));

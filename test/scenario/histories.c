@@ -19,14 +19,14 @@ static void check_seed(uint64_t seed)
 
 TEST(random_histories_keep_every_promise)
 {
-    for_each_seed(300, check_seed);
+    for_each_seed(rounds(100, 300), check_seed);
     if (getenv("SEED"))
         return;
     printf("%" PRIu64 " simulated power cuts, %" PRIu64 " records\n", total.power_cuts,
            total.records);
-    ck_assert_uint_ge(total.power_cuts, 2000);
+    ck_assert_uint_ge(total.power_cuts, rounds(650, 2000));
     /* Writes did finish during syncs that did not cover them. */
-    ck_assert_uint_ge(total.overtakes, 20);
+    ck_assert_uint_ge(total.overtakes, rounds(6, 20));
 }
 
 static void check_seed_with_transactions(uint64_t seed)

@@ -34,10 +34,11 @@ BACKEND_TEST(the_lock_dies_with_its_holder_though_the_holders_child_lives)
     int ends[2];
     char byte;
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    const enum libmq_backend backend = BACKEND;
     const pid_t holder = start_child();
     if (holder == 0) {
         close(ends[0]);
-        append_numbered(open_with_topic(BACKEND, 1), "t", 0, 0, 10, 8);
+        append_numbered(open_with_topic(backend, 1), "t", 0, 0, 10, 8);
         /* Both stay until the test closes its end. */
         if (fork() == 0)
             REQUIRE(write(ends[1], "", 1) == 1);
@@ -135,7 +136,7 @@ static void check_survivor(struct libmq_store *store)
 
 LOOP_TEST(what_was_acknowledged_or_committed_survives_a_kill_under_load, 4)
 {
-    const enum libmq_backend backend = _i % 2 ? LIBMQ_BACKEND_PLAIN : LIBMQ_BACKEND_AUTO;
+    const enum libmq_backend backend = BACKEND;
     struct random random = {(uint64_t)_i};
     struct libmq_store *store = open_store(backend);
     OK(libmq_topic_create(store, "t",

@@ -8,25 +8,25 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-TEST(ten_thousand_segments_need_few_descriptors)
+TEST(many_segments_need_few_descriptors)
 {
     enum {
-        PARTITIONS = 20, /* a roll rewrites its partition's list of segments */
-        SEGMENTS_EACH = 500
+        PARTITIONS = 20 /* a roll rewrites its partition's list of segments */
     };
+    const uint16_t segments_each = rounds(50, 500);
     const rlim_t before = set_limit(RLIMIT_NOFILE, 48);
     struct libmq_store *store = open_store(LIBMQ_BACKEND_AUTO);
     OK(libmq_topic_create(store, "t",
                           TOPIC_OPTIONS(.partitions = PARTITIONS, .segment_bytes = 1024), ERR));
     for (int32_t i = 0; i < PARTITIONS; i++)
-        append_numbered(store, "t", i, 0, SEGMENTS_EACH, 600);
+        append_numbered(store, "t", i, 0, segments_each, 600);
     OK(libmq_close(store, ERR));
 
     store = open_store(LIBMQ_BACKEND_AUTO);
     ck_assert_uint_eq(count_findings(store, 0), 0);
     for (int32_t i = 0; i < PARTITIONS; i++) {
-        REQUIRE(partition_of(store, "t", i).segments == SEGMENTS_EACH);
-        assert_numbered(store, "t", i, SEGMENTS_EACH);
+        REQUIRE(partition_of(store, "t", i).segments == segments_each);
+        assert_numbered(store, "t", i, segments_each);
     }
     ck_assert_uint_le(stats_of(store).open_files, 48 / 4);
     OK(libmq_close(store, ERR));

@@ -22,10 +22,10 @@
 #define POLLED 256
 #define PARTITIONS 2
 #define VALUE_BYTES 1000
-/* From each producer: together, several times the cap. */
-#define RECORDS 4000
-/* From each committer: with their metadata, together several times the cap. */
-#define COMMITS 300
+/* From each producer: together, more than the cap even when compressed. */
+#define RECORDS ((size_t)rounds(2500, 4000))
+/* From each committer: with their metadata, together more than the cap. */
+#define COMMITS rounds(200, 300)
 #define MAX_FILES 4096
 
 /* ---- Measuring ---- */
@@ -102,9 +102,9 @@ typedef void work_fn(struct libmq_store *store, int variant);
 static void assert_within_cap(work_fn *work, int run)
 {
     REQUIRE(mkdir("store", 0700) == 0);
+    const enum libmq_backend backend = backend_of_run(run);
     const pid_t child = start_child();
     if (child == 0) {
-        const enum libmq_backend backend = run % 2 ? LIBMQ_BACKEND_PLAIN : LIBMQ_BACKEND_AUTO;
         struct libmq_store *store;
         OK(libmq_open("store",
                       STORE_OPTIONS(.backend = backend, .max_bytes = CAP, .slice_timeout_ms = 50),
@@ -139,6 +139,13 @@ enum load {
     READY_MADE,
     LOADS
 };
+
+static void assert_load_within_cap(work_fn *work, int run)
+{
+    if (run / 2 == COMPRESSED)
+        NEED_CODEC(LMQ_CODEC_LZ4);
+    assert_within_cap(work, run);
+}
 
 struct flood {
     struct libmq_store *store;
@@ -195,7 +202,7 @@ static void run_flood(struct flood *flood, struct libmq_topic_options *options,
     pthread_t producers[PRODUCERS];
     options->partitions = PARTITIONS;
     options->durability = flood->load == BUFFERED ? LIBMQ_BUFFERED : LIBMQ_DURABLE;
-    if (flood->load == COMPRESSED && has_codec(LMQ_CODEC_LZ4))
+    if (flood->load == COMPRESSED)
         options->compression = LIBMQ_COMPRESSION_LZ4;
     OK(libmq_topic_create(flood->store, "t", options, ERR));
     for (size_t i = 0; i < PRODUCERS; i++)
@@ -204,7 +211,7 @@ static void run_flood(struct flood *flood, struct libmq_topic_options *options,
         meanwhile(flood);
     for (size_t i = 0; i < PRODUCERS; i++)
         join_thread(producers[i]);
-    REQUIRE(metric_sum(flood->store, "store_produced_records") == PRODUCERS * RECORDS);
+    REQUIRE(metric_sum(flood->store, "store_produced_records") == (int64_t)(PRODUCERS * RECORDS));
 }
 
 static void drop_oldest(struct libmq_store *store, int load)
@@ -217,7 +224,7 @@ static void drop_oldest(struct libmq_store *store, int load)
 
 LOOP_TEST(the_cap_holds_while_fast_producers_drop_the_oldest, 2 * LOADS)
 {
-    assert_within_cap(drop_oldest, _i);
+    assert_load_within_cap(drop_oldest, _i);
 }
 
 /* It starts once the store is full, and must get every record. */
@@ -245,7 +252,7 @@ static void block(struct libmq_store *store, int load)
 
 LOOP_TEST(the_cap_holds_while_fast_producers_wait_for_a_consumer, 2 * LOADS)
 {
-    assert_within_cap(block, _i);
+    assert_load_within_cap(block, _i);
 }
 
 static void reject(struct libmq_store *store, int load)
@@ -257,7 +264,7 @@ static void reject(struct libmq_store *store, int load)
 
 LOOP_TEST(the_cap_holds_while_fast_producers_are_rejected, 2 * LOADS)
 {
-    assert_within_cap(reject, _i);
+    assert_load_within_cap(reject, _i);
 }
 
 static void compact(struct libmq_store *store, int load)
@@ -270,7 +277,7 @@ static void compact(struct libmq_store *store, int load)
 
 LOOP_TEST(the_cap_holds_while_fast_producers_wait_for_compaction, 2 * LOADS)
 {
-    assert_within_cap(compact, _i);
+    assert_load_within_cap(compact, _i);
 }
 
 /* ---- Commits ---- */

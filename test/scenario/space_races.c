@@ -19,9 +19,9 @@
 #define ROUND_RECORDS 500
 #define POLLED 64
 /* The producer goes on for this long, and until each racer has got somewhere that often. */
-#define LEAST_ROUNDS 20
+#define LEAST_ROUNDS rounds(8, 20)
 /* On a slow machine the log would else grow faster than a racer gets through it. */
-#define MOST_ROUNDS 40
+#define MOST_ROUNDS (2 * LEAST_ROUNDS)
 #define LEAST_TURNS 3
 
 enum removal {
@@ -386,7 +386,7 @@ LOOP_TEST(every_reader_beside_every_removal_gets_right_bytes_until_the_store_clo
         {.turn = back_up},       {.turn = remove_records},
     };
     removal = (enum removal)(_i / 2);
-    run_race(racers, LMQ_COUNT(racers), _i % 2 ? LIBMQ_BACKEND_PLAIN : LIBMQ_BACKEND_AUTO);
+    run_race(racers, LMQ_COUNT(racers), BACKEND);
 }
 
 LOOP_TEST(a_backup_finishes_although_more_segments_change_than_it_can_hold_open, 2)

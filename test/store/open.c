@@ -186,8 +186,7 @@ BACKEND_TEST(stats_count_what_reaches_the_segments)
     for (int i = 0; i < 3; i++)
         OK(libmq_produce_wait(producer, "t", 0, TEXT_RECORD("x"), LIBMQ_FOREVER, NULL, ERR));
     const struct libmq_stats stats = stats_of(store);
-    ck_assert_int_ne(stats.backend, LIBMQ_BACKEND_AUTO);
-    ck_assert(BACKEND == LIBMQ_BACKEND_AUTO || stats.backend == BACKEND);
+    ck_assert_int_eq(stats.backend, BACKEND);
     ck_assert_str_ne(stats.backend_reason, "");
     ck_assert_int_eq((int64_t)stats.bytes_written, tree_bytes(FIRST_SEGMENT));
     ck_assert_uint_eq(stats.writes, 3);

@@ -92,10 +92,7 @@ BACKEND_TEST(a_buffered_topic_is_synced_in_the_background)
 LOOP_TEST(many_partitions_take_turns_at_a_few_descriptors, 4)
 {
     struct libmq_store *store;
-    OK(libmq_open("store",
-                  STORE_OPTIONS(.backend = _i % 2 ? LIBMQ_BACKEND_PLAIN : LIBMQ_BACKEND_AUTO,
-                                .max_open_files = 4),
-                  &store, ERR));
+    OK(libmq_open("store", STORE_OPTIONS(.backend = BACKEND, .max_open_files = 4), &store, ERR));
     OK(libmq_topic_create(store, "t",
                           TOPIC_OPTIONS(.partitions = 20, .segment_bytes = 4096,
                                         .sync_interval_ms = HOUR_MS,

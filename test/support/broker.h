@@ -5,17 +5,20 @@
 #include "format/codec.h"
 #include "support/store.h"
 
-/* Runs once with each codec. In a build that lacks one, that run checks that it is named. */
+/* Runs once with each codec. In a build that lacks one, that run is skipped. */
 #define CODEC_TEST(name)                                                                           \
     static void name##_with(enum lmq_codec codec);                                                 \
     LOOP_TEST(name, LMQ_CODEC_ZSTD)                                                                \
     {                                                                                              \
-        if (has_codec((enum lmq_codec)(_i + 1)))                                                   \
-            name##_with((enum lmq_codec)(_i + 1));                                                 \
+        NEED_CODEC((enum lmq_codec)(_i + 1));                                                      \
+        name##_with((enum lmq_codec)(_i + 1));                                                     \
     }                                                                                              \
     static void name##_with(enum lmq_codec codec)
 
 bool has_codec(enum lmq_codec codec);
+
+/* Skips the test in a build that lacks the codec. */
+#define NEED_CODEC(codec) (has_codec(codec) ? (void)0 : test_skip(test_error.message))
 
 /* The topic setting that stands for a codec. */
 enum libmq_compression compression_of(enum lmq_codec codec);

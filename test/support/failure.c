@@ -2,9 +2,16 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 _Thread_local struct libmq_error test_error;
 static _Thread_local char context[512];
+
+uint16_t rounds(uint16_t usual, uint16_t soak)
+{
+    const char *soaks = getenv("SOAK");
+    return soaks && *soaks ? soak : usual;
+}
 
 void test_context(const char *format, ...)
 {

@@ -34,9 +34,20 @@ void test_register(struct test *test);
 
 #define TEST(name) LOOP_TEST(name, 1)
 
-/* Runs once on each back end. Where the kernel refuses io_uring, both runs are on the plain one. */
+/* Runs once on each back end. */
 #define BACKEND_TEST(name) LOOP_TEST(name, 2)
-#define BACKEND (_i == 0 ? LIBMQ_BACKEND_AUTO : LIBMQ_BACKEND_PLAIN)
+#define BACKEND backend_of_run(_i)
+
+/* Even runs use io_uring, and are skipped where the kernel refuses it. Odd runs are plain. */
+enum libmq_backend backend_of_run(int run);
+
+/* Ends a test that this machine or this build can't run. The runner shows and counts it. Call it
+ * from the test's own process, and not from a child. */
+_Noreturn void test_skip(const char *reason);
+
+/* Chooses the size of a loop: `usual` in `make check`, and `soak` in `make soak`. The result is
+ * narrow so that it converts to any type of counter. */
+uint16_t rounds(uint16_t usual, uint16_t soak);
 
 /* Pass ERR to a call inside OK() or FAILS(), and read `test_error` afterwards. */
 extern _Thread_local struct libmq_error test_error;
