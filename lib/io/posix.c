@@ -194,7 +194,7 @@ static void posix_destroy(struct lmq_io *io)
     free(io);
 }
 
-static void posix_close(struct lmq_io *io, int fd)
+static void posix_close_file(struct lmq_io *io, int fd)
 {
     (void)io;
     lmq_close(fd);
@@ -426,7 +426,7 @@ struct lmq_io *lmq_posix_new(void)
         .detach = posix_detach,
         .destroy = posix_destroy,
         .open = posix_open,
-        .close = posix_close,
+        .close = posix_close_file,
         .read = posix_read,
         .write = posix_write,
         .write_back = posix_write_back,
