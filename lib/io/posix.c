@@ -20,6 +20,10 @@
 #include <unistd.h>
 
 #define BULK_READ_BYTES 131072
+
+/* With a 32-bit time_t, the calendar and fstat() fail from 2038 on. */
+_Static_assert(sizeof(time_t) >= 8, "libmq needs a 64-bit time_t: build with -D_TIME_BITS=64 "
+                                    "on glibc 2.34 or later, or with musl 1.2 or later");
 #define HOLDER_DIGITS 11
 
 struct posix {
