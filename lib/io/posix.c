@@ -356,7 +356,7 @@ static int posix_list(struct lmq_io *io, const char *path, lmq_visit_fn *visit, 
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             rc = visit(context, entry->d_name);
     }
-    closedir(directory);
+    LMQ_UNCANCELLED(closedir(directory)); /* a cancellation point in musl */
     return rc;
 }
 
