@@ -1,5 +1,6 @@
 #include "admin/admin.h"
 #include "admin/stage.h"
+#include "support/query.h"
 #include "support/shortage.h"
 
 #include <errno.h>
@@ -113,6 +114,30 @@ static void race_a_writer(uint64_t seed)
 TEST(verify_and_backup_see_a_sound_store_whatever_its_writer_does)
 {
     for_each_seed(rounds(50, 150), race_a_writer);
+}
+
+static void trim_once_the_copy_has_begun(void *store)
+{
+    if (!sim_find(sim.disk.root, "copy/t-0/00000000000000000000.log"))
+        return;
+    sim.interlude = NULL;
+    OK(libmq_trim(store, "t", 0, RECORDS, ERR));
+    sim_run(store, 1000);
+}
+
+TEST(segments_that_the_writer_deletes_during_a_backup_are_still_copied)
+{
+    stage_store(&sim, 1);
+    struct libmq_store *store = scene_open(&sim);
+    sim.interlude = trim_once_the_copy_has_begun;
+    sim.interlude_context = store;
+    OK(back_up());
+    ck_assert_ptr_null(sim_find(sim.disk.root, SEGMENT(PER_SEGMENT)));
+    OK(libmq_close(store, ERR));
+    OK(open_copy(&store));
+    ck_assert_int_eq(partition_of(store, "t", 0).start_offset, 0);
+    assert_numbered(store, "t", 0, RECORDS);
+    scene_end(&sim, store);
 }
 
 TEST(damage_fails_the_backup_and_leaves_nothing_that_opens)

@@ -261,11 +261,14 @@ TEST(the_numbers_of_records_that_wait_for_a_sync_count_against_the_budget)
     OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.partitions = 6), ERR));
     struct libmq_producer *producer = open_producer(store);
     sim.syncs_stalled = true;
-    for (uint64_t i = 0; produce(producer, (int32_t)(i % 6), i, 8) == 0; i++) {
-        REQUIRE(i * sizeof i < budget);
-        if (i % 1000 == 0)
-            sim_step(store);
-    }
+    /* The producer takes turns among partitions, so it must list each record's number. */
+    const uint64_t count = 6000;
+    for (uint64_t i = 0; i < count; i++)
+        OK(produce(producer, (int32_t)(i % 6), i, 8));
+    FAILS(LIBMQ_ETIMEDOUT, libmq_flush(producer, 10, ERR));
+    /* The records are written and their buffers are free, so only the numbers are left. */
+    ck_assert_uint_gt(stats_of(store).bytes_written, count * 15);
+    ck_assert_uint_ge(stats_of(store).memory_bytes, count * sizeof(uint64_t));
     sim_heal(&sim);
     OK(libmq_producer_close(producer, ERR));
     scene_end(&sim, store);

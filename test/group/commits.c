@@ -69,10 +69,11 @@ TEST(lag_counts_from_the_commit_or_else_from_the_start)
     commit_at(store, "g", 4);
     OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 2), ERR));
     append_numbered(store, "t", 1, 0, 3, 8);
+    OK(libmq_trim(store, "t", 1, 1, ERR));
     const struct libmq_position read = commit_of(store, "g", 0);
     const struct libmq_position unread = commit_of(store, "g", 1);
     ck_assert(read.offset == 4 && read.end_offset == 10 && read.lag == 6);
-    ck_assert(unread.offset == LIBMQ_OFFSET_NONE && unread.end_offset == 3 && unread.lag == 3);
+    ck_assert(unread.offset == LIBMQ_OFFSET_NONE && unread.end_offset == 3 && unread.lag == 2);
     OK(libmq_close(store, ERR));
 }
 
