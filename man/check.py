@@ -169,6 +169,8 @@ def check_examples(pages: list[Page]) -> Iterator[str]:
     command = shlex.split(os.environ.get("CC", "cc"))
     command += ["-std=c11", "-D_POSIX_C_SOURCE=200809L", "-Wall", "-Wextra", "-Wpedantic"]
     command += ["-Werror", "-Iinclude", "-include", HEADER, "-fsyntax-only", "-xc", "-"]
+    if not any(displays(page.part("EXAMPLES")) for page in pages if page.section != "1"):
+        yield "man: found no example to compile"
     for page in pages:
         if page.section == "1":
             continue

@@ -159,7 +159,8 @@ readme_works() {
     blocks console | sed 's/ *#.*//' >first
     same "$(grep -cFxf first "$tree/.ci/run")" 2
     run_make help | grep installcheck
-    grep -o ']([a-zA-Z_/.]*)' "$tree/README.md" | tr -d ']()' | (cd "$tree" && xargs ls -d)
+    grep -o ']([a-zA-Z_/.]*)' "$tree/README.md" >links
+    tr -d ']()' <links | (cd "$tree" && xargs ls -d)
 }
 
 python_binds() {

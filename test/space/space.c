@@ -383,6 +383,7 @@ TEST(with_no_cap_a_slice_outlasts_its_records_for_good)
     OK(libmq_trim(store, "t", 0, LIBMQ_OFFSET_END, ERR));
     sim_run(store, YEAR_MS);
     OK(libmq_slice_copy(slice, bytes, sizeof bytes, &copied, ERR));
+    ck_assert_uint_eq(copied, sizeof bytes);
     libmq_slice_close(slice);
     scene_end(&sim, store);
 }
