@@ -115,7 +115,7 @@ class Broker:
 
 
 class Case(unittest.TestCase):
-    flags = ()
+    flags: tuple[str, ...] = ()
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()

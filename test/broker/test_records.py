@@ -153,7 +153,7 @@ class Records(Case):
         self.assertEqual(errors[0].code(), KafkaError.MSG_SIZE_TOO_LARGE)
 
     def test_a_reader_gets_what_precedes_damage_and_then_an_error(self):
-        for topic, settings in (("plain", {}), ("aborted", {"transactional_id": "payer"})):
+        for topic, settings in ("plain", dict[str, str]()), ("aborted", {"transactional_id": "payer"}):
             with self.subTest(topic):
                 producer = self.producer(**settings)
                 if settings:

@@ -29,7 +29,7 @@ class Commits(StoreTest):
         self.quietly("create", "jobs")
         self.quietly("create-queue", "q", "jobs", "--dead-letters", TOPIC)
         self.quietly("produce", "jobs", "--ttl", "1s", data=b"late\n")
-        argv = [MQCTL, "consume", self.store, TOPIC, *GROUP]
+        argv = [MQCTL, "consume", str(self.store), TOPIC, *GROUP]
         with subprocess.Popen(argv, stdout=subprocess.PIPE) as reader:
             self.wait_until(lambda: self.consume("--from", "-1") == b"late\n")
             printed = reader.communicate()[0]

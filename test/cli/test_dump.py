@@ -94,7 +94,8 @@ class Dump(MaintenanceTest):
         )
         header = {"first_offset": BIG, "end_offset": BIG + 1, "records": 1, "leader_epoch": 0}
         header |= {"first_timestamp": BIG, "max_timestamp": BIG, "attributes": 0, "crc": crc}
-        only = {"offset": BIG, "timestamp": BIG, "timestamp_unit": "ms", "key": None, "value": "v"}
+        only: dict[str, Any] = {"offset": BIG, "timestamp": BIG, "timestamp_unit": "ms"}
+        only |= {"key": None, "value": "v"}
         expected = {
             "file": str(path),
             "position": 0,

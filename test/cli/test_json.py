@@ -88,7 +88,8 @@ class Copies(JsonTest):
     def test_a_timestamp_of_zero_keeps_its_place_and_none_means_now(self) -> None:
         self.create()
         before = int(time.time()) * 1000
-        given = ({"timestamp": 1740839400000}, {"timestamp": 0}, {"timestamp": None}, {})
+        given: list[dict[str, Any]] = [{"timestamp": 1740839400000}, {"timestamp": 0}]
+        given += [{"timestamp": None}, {}]
         data = jsonl(*({"value": "v", **each} for each in given))
         self.assertEqual(self.produce(data, "--json", "--print-acks"), b"0 0\n0 1\n0 2\n0 3\n")
         stamps = [record["timestamp"] for record in self.records()]
@@ -97,7 +98,7 @@ class Copies(JsonTest):
 
     def test_a_due_time_in_seconds_is_refused_unless_its_unit_is_confirmed(self) -> None:
         self.create()
-        job = {"value": "v", "headers": [{"name": "libmq.at", "value": "1740839400"}]}
+        job: dict[str, Any] = {"value": "v", "headers": [{"name": "libmq.at", "value": "1740839400"}]}
         self.fails(1, "libmq.at looks like seconds", "produce", TOPIC, "--json", data=jsonl(job))
         self.produce(jsonl({**job, "timestamp_unit": "ms"}), "--json")
         self.produce(self.consume("--json"), "--json")

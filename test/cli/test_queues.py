@@ -93,7 +93,8 @@ class Queues(StoreTest):
     def test_a_job_that_kills_its_process_ends_dead_and_the_others_complete(self) -> None:
         jobs = [str(number) for number in range(40)]
         done = b""
-        for added in ([*jobs[:20], "poison", *jobs[20:]], [], [], [], []):
+        runs: list[list[str]] = [[*jobs[:20], "poison", *jobs[20:]], [], [], [], []]
+        for added in runs:
             done += self.run_program(WORKERS, self.store, *added, status=-signal.SIGKILL).stdout
         done += self.run_program(WORKERS, self.store).stdout
         self.assertEqual({row[0] for row in rows(done)}, set(jobs))

@@ -6,6 +6,7 @@ import io
 import json
 import signal
 import subprocess
+from typing import Any
 
 from harness import TOPIC, StoreTest, lines, rows
 from maintenance import VALUES, MaintenanceTest
@@ -70,7 +71,7 @@ class Trim(RetentionTest):
     def test_a_time_is_found_in_each_partition_and_no_newer_record_goes(self) -> None:
         self.create("--partitions", "2")
         stamps = ((0, 10), (0, 30), (0, 11), (1, 12), (1, 13))
-        rest = {"timestamp_unit": "ms", "value": ""}
+        rest: dict[str, Any] = {"timestamp_unit": "ms", "value": ""}
         records = ({"partition": each, "timestamp": stamp, **rest} for each, stamp in stamps)
         self.produce(lines(map(json.dumps, records)), "--json")
         trimmed = self.quietly("trim", TOPIC, "--before-time", "1970-01-01T00:00:00.020Z")
@@ -265,7 +266,7 @@ class Overtaken(StoreTest):
 
     def test_a_reader_that_never_catches_up_fails(self) -> None:
         reader = self.start("consume", "--format=%o %s\\n")
-        output = io.BufferedReader(reader.output)
+        output = io.BufferedReader(io.FileIO(reader.output.fileno(), closefd=False))
         output.readline()
         # Each time, the last key before the reader's end is written again and compacted.
         keys, end = range(self.KEYS - 1, self.KEYS), self.KEYS

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from contextlib import closing
 
-from harness import BUILD, TOPIC, Running, StoreTest, lines, rows
+from harness import BUILD, MQCTL, TOPIC, Running, StoreTest, lines, rows
 
 
 class Transactions(StoreTest):
@@ -28,7 +28,7 @@ class Transactions(StoreTest):
     def test_consume_prints_what_is_committed_unless_asked_for_more(self):
         self.transact("prepared", 40)
         committed = [10, 11, 12, 30, 31, 32]
-        for where, expected in ("earliest", committed), ("-4", committed[-4:]), ("latest", []):
+        for where, expected in ("earliest", committed), ("-4", committed[-4:]), ("latest", committed[:0]):
             done = self.mqctl("consume", TOPIC, "--from", where)
             self.assertEqual(done.stdout, lines(expected))
             self.assertIn(b"unfinished transaction holds back offsets 12-14", done.stderr)
@@ -43,7 +43,7 @@ class Transactions(StoreTest):
         self.assertEqual(rows(self.quietly("groups"))[1][3:6], ["11", "16", "0"])
 
     def test_a_prepared_one_is_listed_until_it_is_resolved(self):
-        for first, flag, more in (40, "--abort", []), (50, "--commit", [50, 51, 52]):
+        for first, flag, more in (40, "--abort", range(0)), (50, "--commit", range(50, 53)):
             self.transact("prepared", first)
             self.assertEqual(self.listed(), [["prepared", f"p{first}", "1", f"p{first}"]])
             self.assertIn(b"is prepared", self.mqctl("transactions", flag, f"p{first}").stderr)
@@ -64,7 +64,7 @@ class Transactions(StoreTest):
 
     def test_a_trim_stops_at_an_unfinished_one(self):
         self.transact("prepared", 40)
-        for flags in [], ["--dry-run"]:
+        for flags in list[str](), ["--dry-run"]:
             self.fails(1, "unfinished transaction starts at offset 12", "trim", TOPIC, "--before", "13", *flags)
         self.mqctl("trim", TOPIC, "--before", "end")
         self.mqctl("transactions", "--commit", "p40")
@@ -100,7 +100,7 @@ class Transactions(StoreTest):
     def test_a_dump_marks_the_records_that_no_consumer_gets(self):
         self.quietly("trim", TOPIC, "--before", "1")
         self.transact("prepared", 40)
-        argv = BUILD / "bin/mqctl", "dump", *self.store.glob(f"{TOPIC}-0/*.log")
+        argv = [MQCTL, "dump", *map(str, self.store.glob(f"{TOPIC}-0/*.log"))]
         expected = ["deleted", None, None, *["aborted"] * 3, *[None] * 3, *["undecided"] * 3]
         batches = json.loads(self.run_program(*argv, "--json").stdout)
         self.assertEqual([r.get("state") for b in batches for r in b["records"]], expected)
@@ -111,13 +111,14 @@ class Transactions(StoreTest):
         self.quietly("trim", TOPIC, "--before", "5")
         self.quietly("backup", str(self.scratch / "copy"))
         self.store = self.scratch / "copy"
-        for flags in [], ["--group", "g"]:
+        for flags in list[str](), ["--group", "g"]:
             self.assertEqual(self.consume(*flags), lines([30, 31, 32]))
 
     def test_an_export_and_the_segment_itself_both_import_as_what_was_committed(self):
         exported = self.scratch / "exported"
         self.quietly("export", TOPIC, "--output", str(exported))
-        for topic, path in ("a", exported), ("b", *self.store.glob(f"{TOPIC}-0/*.log")):
+        (segment,) = self.store.glob(f"{TOPIC}-0/*.log")
+        for topic, path in ("a", exported), ("b", segment):
             self.quietly("create", topic)
             self.mqctl("import", topic, str(path))
             self.assertEqual(self.quietly("consume", topic), lines([10, 11, 12, 30, 31, 32]))

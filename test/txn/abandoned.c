@@ -1,6 +1,8 @@
 /* What a read-only store makes of the transactions of a writer that has died. */
 #include "txn/stage.h"
 
+#include <stdio.h>
+
 static struct sim sim;
 
 static struct libmq_store *open_reader(void)
@@ -89,8 +91,8 @@ TEST(a_reader_gives_the_outcome_that_the_next_writer_does)
 
             calls_until_restart = call;
             sim.interlude = restart_in_time;
-            char seen[32] = "";
-            strncat(seen, read_words(reader, "t", LIBMQ_READ_COMMITTED), sizeof seen - 1);
+            char seen[32];
+            snprintf(seen, sizeof seen, "%.31s", read_words(reader, "t", LIBMQ_READ_COMMITTED));
             sim.interlude = NULL;
             restarted = calls_until_restart < 0;
             OK(libmq_close(reader, ERR));
