@@ -73,7 +73,7 @@ void *shared_memory(size_t size)
     return memory;
 }
 
-rlim_t set_limit(unsigned resource, rlim_t limit)
+rlim_t set_limit(uint8_t resource, rlim_t limit)
 {
     struct rlimit before;
     REQUIRE(getrlimit(resource, &before) == 0);

@@ -33,7 +33,7 @@ void kill_child(pid_t child);
 void *shared_memory(size_t size);
 
 /* Sets the soft limit, and returns what it was. */
-rlim_t set_limit(unsigned resource, rlim_t limit);
+rlim_t set_limit(uint8_t resource, rlim_t limit);
 
 /* As a container's profile does. It binds this test's process and no other. */
 void refuse_system_call(uint32_t call, uint32_t number);
