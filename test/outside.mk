@@ -23,8 +23,8 @@ $(INTEROP_WRITER) $(INTEROP_RELAY) $(INTEROP_TRANSACTOR) $(TRACE_WORKLOAD): $(ST
 interop-broker: $(MQBROKER) $(MQBRIDGE) $(MQCTL)
 	BUILD=$(BUILD) $(SYSTEM_PYTHON) -B test/run.py test/broker $(BROKER_TESTS)
 
-interop-asan: | $(AFTER_DEPS)
-	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)address,undefined' interop-broker
+interop-asan: asan-programs
+	$(IN_MEMORY) $(MAKE) $(WITH_ASAN) interop-broker
 
 interop: interop-broker $(INTEROP_WRITER) $(INTEROP_RELAY) $(INTEROP_TRANSACTOR) ## the broker, the bridge and our files, against Kafka's clients
 	@$(SYSTEM_PYTHON) -B test/interop/check.py $(INTEROP_WRITER)

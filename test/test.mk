@@ -1,8 +1,8 @@
-# The Check suites, which mirror lib/. CK_RUN_SUITE=producer/acks or CK_RUN_CASE=NAME picks some.
+# The Check suites, which mirror lib/. test/support/main.c lists the variables that pick some.
 
-TEST_FOLDERS := support sim base format io runtime space segment commit cleaner topic txn group \
-	store slice events consumer producer queue admin scenario
-TEST_OBJECTS := $(call objects,$(wildcard $(TEST_FOLDERS:%=test/%/*.c)))
+# Every folder that declares a test is linked in, so a new one can't be left out by mistake.
+TEST_FOLDERS := $(sort test/support/ test/sim/ $(dir $(shell grep -rlE '^[A-Z_]*TEST\b' --include='*.c' test)))
+TEST_OBJECTS := $(call objects,$(wildcard $(TEST_FOLDERS:%=%*.c)))
 TEST_CFLAGS = -Ilib -Itest $$($(PKG_CONFIG) --cflags check)
 # So that a test can make the Nth of these fail.
 WRAPPED := malloc calloc realloc pthread_create
@@ -25,25 +25,42 @@ $(BUILD)/test/soak: $(call objects,test/soak/soak.c) $(SIM_OBJECTS) $(STATIC)
 	@echo "link $@"
 	@$(LINK_TEST)
 
-.PHONY: check check-suites check-asan check-tsan soak
+.PHONY: check check-suites check-asan check-tsan asan-programs soak soak-histories soak-suites
 
 check: check-suites ## the tests
 check-suites: $(SUITES)
 	$(SUITES)
 
-SANITIZE = -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=
+# `make check` has run the tests on a real disk, and most of that time goes to syncs. The runs that
+# repeat them keep their files in memory, unless TMPDIR is set or /dev/shm has less than 2 GiB free.
+IN_MEMORY = $(if $(TMPDIR),,$(shell df -Pk /dev/shm 2>/dev/null | \
+	awk 'NR == 2 && $$4 >= 2097152 { print "TMPDIR=/dev/shm" }'))
 
-check-asan: | $(AFTER_DEPS) ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
-	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)address,undefined' check
+# A sanitizer's report needs only the line tables of -g1, which compile faster than -g.
+SANITIZE = -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=
+WITH_ASAN = BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)address,undefined'
 
-# These have one thread, and are long.
-UNTHREADED := test/scenario/histories.c test/segment/damage.c test/admin/repair.c test/admin/backup.c
+# check-asan and interop-asan may run side by side, so one make builds what they share.
+asan-programs: | $(AFTER_DEPS)
+	@$(MAKE) $(WITH_ASAN) $(BUILD)/asan/bin/mqctl
+
+check-asan: asan-programs ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	$(IN_MEMORY) $(MAKE) $(WITH_ASAN) check
+
+# These have one thread, and are long. The runner refuses a name that is not a suite.
+UNTHREADED := scenario/histories log/damage log/crowd queue/cap admin/repair admin/backup
 
 # ThreadSanitizer can't place its shadow memory under the address randomisation of recent kernels.
 check-tsan: | $(AFTER_DEPS) ## the tests under ThreadSanitizer
-	CK_EXCLUDE_TAGS='$(UNTHREADED)' \
+	$(IN_MEMORY) TEST_EXCEPT='$(UNTHREADED)' \
 		TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' $$(setarch -R true 2>/dev/null && echo setarch -R) \
 		$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='$(SANITIZE)thread' check-suites
 
-soak: $(BUILD)/test/soak ## random histories, for SECONDS (60) or up to CUTS power cuts, from SEED
+soak-histories: $(BUILD)/test/soak ## random histories, for SECONDS (60) or up to CUTS power cuts, from SEED
 	$< $(or $(SECONDS),$(if $(CUTS),0,60)) $(or $(CUTS),0) $(SEED)
+
+# SEED is meant for the histories. It would cut each seeded test down to one seed.
+soak-suites: $(SUITES) ## the suites, with long loops
+	env -u SEED SOAK=1 $(SUITES)
+
+soak: soak-histories soak-suites lint-deep ## all the long runs

@@ -173,5 +173,5 @@ static void run_crowd(uint64_t seed)
 
 TEST(the_cap_holds_its_account_stays_true_and_the_store_comes_to_rest)
 {
-    for_each_seed(60, run_crowd);
+    for_each_seed(rounds(20, 60), run_crowd);
 }

@@ -29,7 +29,7 @@ int main(int argc, char **argv)
     struct history_result total = {0};
     time_t reported = start;
     for (uint64_t seed = first;; seed++) {
-        test_context("replay: make soak SEED=%" PRIu64 " CUTS=1", seed);
+        test_context("replay: make soak-histories SEED=%" PRIu64 " CUTS=1", seed);
         const struct history_result result = history_check(
             &(struct history_plan){.seed = seed, .kind = (enum history_kind)(seed % 3)});
         total.power_cuts += result.power_cuts;

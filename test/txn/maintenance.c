@@ -259,5 +259,5 @@ static void back_up_beside_transactions(uint64_t seed)
 
 TEST(a_backup_of_a_live_store_has_each_transaction_whole_or_not_at_all)
 {
-    for_each_seed(150, back_up_beside_transactions);
+    for_each_seed(rounds(50, 150), back_up_beside_transactions);
 }
