@@ -47,8 +47,10 @@ asan-programs: | $(AFTER_DEPS)
 check-asan: asan-programs ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	$(IN_MEMORY) $(MAKE) $(WITH_ASAN) check
 
-# These have one thread, and are long. The runner refuses a name that is not a suite.
-UNTHREADED := scenario/histories log/damage log/crowd queue/cap admin/repair admin/backup
+# These start no thread, and are long. The runner refuses a name that is not a suite.
+UNTHREADED := admin/backup admin/repair base/checksum log/compaction log/crowd log/damage log/index \
+	log/space log/tail queue/cap queue/space queue/terms scenario/histories scenario/memory \
+	txn/maintenance
 
 # ThreadSanitizer can't place its shadow memory under the address randomisation of recent kernels.
 check-tsan: | $(AFTER_DEPS) ## the tests under ThreadSanitizer
