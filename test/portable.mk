@@ -26,4 +26,4 @@ check-musl: musl-files ## the suites against musl, on Debian or Ubuntu
 		LDFLAGS=-L$(MUSL)/system check-suites
 
 check-time32: | $(AFTER_DEPS) ## show that a 32-bit system gets a 64-bit time_t, or no library
-	@sh test/time32.sh '$(LANGUAGE) -Ilib' $(wildcard lib/*/*.c)
+	@sh test/time32.sh '$(LANGUAGE) -Ilib' $(wildcard lib/*.c lib/*/*.c)

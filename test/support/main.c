@@ -1,6 +1,6 @@
 /* Runs the tests, several at a time. The environment chooses which, and how:
  *
- *   CK_RUN_SUITE=log/tail   only the tests of that file
+ *   CK_RUN_SUITE=io/queue   only the tests of that file
  *   CK_RUN_CASE=NAME        only that test
  *   TEST_EXCEPT='A B'       not the tests of those files, which are named like suites
  *   TEST_JOBS=N             that many at a time; the default is two for each core
