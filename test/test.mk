@@ -62,7 +62,8 @@ soak-histories: $(BUILD)/test/soak ## random histories, for SECONDS (60) or up t
 	$< $(or $(SECONDS),$(if $(CUTS),0,60)) $(or $(CUTS),0) $(SEED)
 
 # SEED is meant for the histories. It would cut each seeded test down to one seed.
-soak-suites: $(SUITES) ## the suites, with long loops
+soak-suites: $(SUITES) $(MQCTL) $(EXAMPLES) $(CLI_HOST) ## the tests, with long loops
 	env -u SEED SOAK=1 $(SUITES)
+	SOAK=1 BUILD=$(BUILD) python3 -B test/run.py test/cli
 
 soak: soak-histories soak-suites lint-deep ## all the long runs

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import signal
 import sqlite3
@@ -158,12 +159,13 @@ class Killed(StoreTest):
             self.assertEqual(status, -signal.SIGKILL, errors)
 
     def test_the_pipeline_puts_out_exactly_its_transformed_input(self):
-        values = [f"{number % 100}:value-{number}" for number in range(400_000)]
+        kills = 300 if os.environ.get("SOAK") else 100
+        values = [f"{number % 100}:value-{number}" for number in range(kills * 1500)]
         for topic in "input", "output":
             self.quietly("create", topic, "--partitions", "3", "--set", "segment.bytes=256KiB")
         self.quietly("produce", "input", "--key-separator", ":", data=lines(values))
         program = BUILD / "examples/transform"
-        self.kill_again_and_again(300, program, self.store)
+        self.kill_again_and_again(kills, program, self.store)
         self.assertIn(b"caught up", self.run_program(program, self.store).stdout)
 
         output = self.quietly("consume", "output", "--format", "%k:%s\\n").decode().split()
