@@ -132,7 +132,9 @@ class Records(Case):
         consumer = self.consumer(fetch_wait_max_ms=200000, socket_timeout_ms=300000)
         consumer.assign([TopicPartition("t", i, 0) for i in range(3)])
         self.assertIsNone(consumer.poll(0.5))
-        self.send("t", ["now"])
+        # librdkafka's first fetch may name only some of the partitions, so each gets a record.
+        for partition in "012":
+            self.kcat("-P", "-t", "t", "-p", partition, data=b"now\n")
         self.assertEqual(poll(consumer, 1)[0].value(), b"now")
 
     def test_a_record_larger_than_the_readers_limit_still_comes(self):
