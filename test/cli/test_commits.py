@@ -31,7 +31,8 @@ class Commits(StoreTest):
         self.quietly("produce", "jobs", "--ttl", "1s", data=b"late\n")
         argv = [MQCTL, "consume", str(self.store), TOPIC, *GROUP]
         with subprocess.Popen(argv, stdout=subprocess.PIPE) as reader:
-            self.wait_until(lambda: self.consume("--from", "-1") == b"late\n")
+            # A look may meet the dead letter's open transaction, and then it prints a warning.
+            self.wait_until(lambda: self.mqctl("consume", TOPIC, "--from", "-1").stdout == b"late\n")
             printed = reader.communicate()[0]
         self.assertTrue(printed + self.consume(*GROUP) == lines([*range(MANY), "late"]))
 
