@@ -69,7 +69,7 @@ class Lines(StoreTest):
 
     def test_a_lock_that_is_not_a_writers_is_not_blamed_on_the_last_writer(self) -> None:
         self.create()
-        for path in (self.store, os.path.join(self.store, "libmq.lock")):
+        for path in (self.store, self.store / "libmq.lock"):
             holder = os.open(path, os.O_RDONLY)
             fcntl.flock(holder, fcntl.LOCK_EX)
             message = self.fails(1, "flock(1)", "produce", TOPIC, data=b"a\n")
