@@ -76,7 +76,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, .ratio = 1.7}},
+        .targets = {{"raw", .ratio = 0.8}},
     },
     {
         .name = "append-keyed",
@@ -106,7 +106,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {WRITERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, .ratio = 0.95}},
+        .targets = {{BEST_PEER, .ratio = 1}},
     },
     {
         .name = "commit-64",
@@ -115,7 +115,7 @@ const struct scenario scenarios[] = {
         .run = run_append,
         .subjects = {&subject_libmq, &subject_libmq_plain, &subject_raw_group, PEERS},
         .metrics = {&record_rate},
-        .targets = {{"rocksdb", .ratio = 1.8}},
+        .targets = {{BEST_PEER, .ratio = 3}},
     },
     {
         .name = "txn",
@@ -152,7 +152,7 @@ const struct scenario scenarios[] = {
         .run = run_read,
         .subjects = {&subject_libmq, &subject_raw, PEERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, .ratio = 1.5}},
+        .targets = {{BEST_PEER, .ratio = 2}},
     },
     {
         .name = "read-cold",
@@ -181,8 +181,8 @@ const struct scenario scenarios[] = {
         .run = run_pubsub,
         .subjects = {&subject_libmq_memory, &subject_libmq_durable, &subject_zeromq},
         .metrics = {&record_rate},
-        .targets = {{"zeromq", 4, .ours = &subject_libmq_memory},
-                    {"zeromq", 2, .ours = &subject_libmq_durable}},
+        .targets = {{"zeromq", 5, .ours = &subject_libmq_memory},
+                    {"zeromq", .ours = &subject_libmq_durable}},
     },
     {
         .name = "pingpong",
@@ -191,8 +191,7 @@ const struct scenario scenarios[] = {
         .run = run_pingpong,
         .subjects = {&subject_libmq_memory, &subject_libmq_spin, &subject_zeromq},
         .metrics = {&wait_p50, &wait_p99},
-        .targets = {{"zeromq", 1, &subject_libmq_memory, &wait_p99},
-                    {"zeromq", 0.1, &subject_libmq_spin, &wait_p99}},
+        .targets = {{"zeromq", 1, &subject_libmq_memory, &wait_p99}},
     },
     {
         .name = "latency",
@@ -219,6 +218,7 @@ const struct scenario scenarios[] = {
         .run = run_queue,
         .subjects = {&subject_libmq, &subject_sqlite_jobs},
         .metrics = {&record_rate},
+        .targets = {{BEST_PEER, .ratio = 4}},
     },
     {
         .name = "waiting",

@@ -53,7 +53,7 @@ def calls(objects: Path) -> Graph:
     definers: dict[str, str] = {}
     needs: dict[str, list[str]] = {}
     for name in names:
-        command = ["nm", "--portability", "--extern-only", objects / Path(name).with_suffix(".o")]
+        command = ["nm", "--portability", "--extern-only", str(objects / f"{name[:-2]}.o")]
         rows = [line.split() for line in subprocess.check_output(command, text=True).splitlines()]
         definers.update((row[0], name) for row in rows if row[1] != "U")
         needs[name] = [row[0] for row in rows if row[1] == "U"]

@@ -80,19 +80,25 @@ void lmq_append_cancel(struct lmq_append *append)
     finish(append);
 }
 
-void lmq_append_settle(struct lmq_append *append, const struct libmq_error *failure)
+LMQ_LOCKED static void settle_one(struct lmq_append *append, const struct libmq_error *failure)
 {
     struct lmq_partition_buffer *buffer = append->buffer;
     finish(append);
     if (!append->is_retry)
         lmq_log_count_batch(buffer->log, &append->batch, failure != NULL);
     buffer->failed |= failure != NULL;
+    buffer->settled(append, failure);
+}
+
+void lmq_append_settle(struct lmq_append *append, const struct libmq_error *failure)
+{
+    /* Its retries go first, since its own callback may free it. */
     for (struct lmq_append *retry;
          (retry = LMQ_LIST_POP(&append->retries, struct lmq_append, link));) {
         retry->end = append->end;
-        lmq_append_settle(retry, failure);
+        settle_one(retry, failure);
     }
-    buffer->settled(append, failure);
+    settle_one(append, failure);
 }
 
 LMQ_LOCKED static void reject(struct lmq_append *append, const struct libmq_error *cause)

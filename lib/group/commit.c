@@ -38,7 +38,7 @@ LMQ_LOCKED static void store_starts(struct lmq_groups *groups, struct lmq_group 
     lmq_commit_call_start(call, groups);
 }
 
-void lmq_commit_apply(struct lmq_groups *groups, struct lmq_new_commit *commit)
+LMQ_LOCKED static void apply(const struct lmq_groups *groups, struct lmq_new_commit *commit)
 {
     struct lmq_group_topic *group_topic = commit->group_topic;
     if (group_topic->forgotten)
@@ -50,8 +50,14 @@ void lmq_commit_apply(struct lmq_groups *groups, struct lmq_new_commit *commit)
     const struct lmq_topic *topic = lmq_catalogue_find_id(groups->catalogue, &group_topic->topic);
     if (topic && commit->partition < lmq_topic_partitions(topic))
         lmq_cleaner_note_commit(lmq_topic_log(topic, commit->partition));
-    if (group_topic->group->has_unstored_starts && !group_topic->transient)
-        store_starts(groups, group_topic->group);
+}
+
+void lmq_commit_apply(struct lmq_groups *groups, struct lmq_new_commit *commit)
+{
+    struct lmq_group *group = commit->group_topic->group;
+    apply(groups, commit);
+    if (group->has_unstored_starts && !commit->group_topic->forgotten)
+        store_starts(groups, group);
 }
 
 LMQ_LOCKED static int enqueue(const struct lmq_groups *groups, const struct lmq_plan *plan,
@@ -104,7 +110,7 @@ LMQ_LOCKED static int begin(struct lmq_groups *groups, struct lmq_plan *plan,
         /* A memory topic's commit applies now. Its partition may have another owner by the time
          * that the write ends. */
         if (commit->group_topic->transient) {
-            lmq_commit_apply(groups, commit);
+            apply(groups, commit);
         } else {
             lmq_commit_partition(commit)->committing++;
             lmq_commit_partition(commit)->latest = commit;

@@ -25,7 +25,7 @@ struct lmq_store_lock;
 
 /* Locks the directory `root`, and the file `name` in it, which must exist. Gives -EBUSY if
  * another writer has either. */
-int lmq_store_lock_take(int root, const char *name, struct lmq_store_lock **lock);
+int lmq_store_lock_take(int root, const char *name, struct lmq_store_lock **taken);
 void lmq_store_lock_release(struct lmq_store_lock *lock);
 
 /* Whether a writer has either lock. If that can't be found out, the answer is yes. */

@@ -244,13 +244,13 @@ LMQ_UNLOCKED static int list(struct libmq_store *store, const char *name,
     return lmq_leave(store, lmq_chain_finish(&chain, rc, infos, err));
 }
 
-int libmq_queue_list(struct libmq_store *store, struct libmq_queue_info **infos,
+int libmq_queue_list(struct libmq_store *store, struct libmq_queue_info **queues,
                      struct libmq_error *err)
 {
-    if (!infos)
+    if (!queues)
         return lmq_fail_null(err, "queues");
-    *infos = NULL;
-    return list(store, NULL, infos, err);
+    *queues = NULL;
+    return list(store, NULL, queues, err);
 }
 
 int libmq_queue_describe(struct libmq_store *store, const char *queue,

@@ -28,9 +28,9 @@ struct lmq_runtime {
 
     struct lmq_io_queue *queue;
     int start_result LMQ_GUARDED; /* positive until the I/O thread has opened the queue */
-    pthread_t io_thread;
     bool has_io_thread;
     bool io_thread_sleeps LMQ_GUARDED; /* so it must be woken to see a new task */
+    pthread_t io_thread;
     struct lmq_list tasks LMQ_GUARDED;
     struct lmq_list timers LMQ_GUARDED; /* by due time */
 
@@ -41,11 +41,11 @@ struct lmq_runtime {
     uint32_t busy_threads LMQ_GUARDED;
     bool lacks_thread LMQ_GUARDED; /* a thread failed to start, so waiters run the tasks */
 
+    bool is_open LMQ_GUARDED;
     struct lmq_list notices LMQ_GUARDED; /* they are delivered without the lock */
     size_t notice_count LMQ_GUARDED;
     struct lmq_task delivery;
     struct lmq_chain findings;
-    bool is_open LMQ_GUARDED;
 };
 
 /* ---- lock.c ---- */

@@ -24,8 +24,8 @@ struct setting {
     int64_t fallback;
     enum lmq_dimension dimension;
     bool may_be_unlimited;
-    const char *words[6]; /* for values from 1 on, where it is a choice */
     bool is_switch;       /* its field is an enum libmq_switch */
+    const char *words[6]; /* for values from 1 on, where it is a choice */
 };
 
 static const struct setting settings[LMQ_SETTING_COUNT] = {
