@@ -1,4 +1,4 @@
-#include "admin/stage.h"
+#include "admin/fixture.h"
 #include "base/bytes.h"
 #include "format/batch.h"
 #include "format/catalogue.h"

@@ -1,5 +1,5 @@
 #include "admin/admin.h"
-#include "admin/stage.h"
+#include "admin/fixture.h"
 #include "format/batch.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* A journal that has lost records may have lost what kept others from being removed. */
 #include "admin/admin.h"
 #include "cleaner/removal.h"
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 #include <stdio.h>
 

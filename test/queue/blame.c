@@ -1,5 +1,5 @@
 /* Which jobs pay for a crash or a timeout. */
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #define MAX_BATCH 8
 
@@ -33,7 +33,7 @@ LOOP_TEST(a_job_that_kills_its_process_ends_dead_and_takes_no_other_along, 5)
     const int max_attempts = 1 + _i;
     const struct libmq_job *jobs[MAX_BATCH];
     int kills = 0;
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = max_attempts));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = max_attempts));
     put(producer, "t", "a b poison c d");
     for (size_t count; (count = claim_batch(jobs)) > 0;) {
         const bool is_killed = has_word(jobs, count, "poison");
@@ -46,14 +46,14 @@ LOOP_TEST(a_job_that_kills_its_process_ends_dead_and_takes_no_other_along, 5)
     ck_assert_int_eq(kills, LMQ_MAX(max_attempts, 2));
     assert_only_dead_job("poison", "crashed", kills);
     ck_assert_int_eq(queue_info(store, "q").completed, 4);
-    shop_close();
+    fixture_close();
 }
 
 TEST(one_suspect_of_the_store_is_out_at_a_time_and_other_jobs_flow)
 {
     struct libmq_worker *other;
     const struct libmq_job *job;
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 1));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 1));
     OK(libmq_queue_create(store, "other", "t", QUEUE_OPTIONS(.max_attempts = 1), ERR));
     put(producer, "t", "a b");
     claim_word("a");
@@ -74,14 +74,14 @@ TEST(one_suspect_of_the_store_is_out_at_a_time_and_other_jobs_flow)
     OK(libmq_transaction_commit(producer, ERR));
     ck_assert_str_eq(work_off("q"), "b");
     ck_assert_str_eq(work_off("other"), "a");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_held_suspect_stops_the_next_for_a_bounded_time_and_a_crash_of_both_kills_neither)
 {
     struct libmq_worker *other;
     const struct libmq_job *job;
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 1));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 1));
     OK(libmq_queue_create(store, "other", "t", QUEUE_OPTIONS(.max_attempts = 1), ERR));
     put(producer, "t", "a");
     const int64_t waits_ms[] = {0, 30000, 30000, 60000};
@@ -96,13 +96,13 @@ TEST(a_held_suspect_stops_the_next_for_a_bounded_time_and_a_crash_of_both_kills_
     }
     ck_assert_str_eq(work_off("q"), "a");
     ck_assert_str_eq(work_off("other"), "a");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_job_on_its_last_attempt_survives_a_crash_and_after_one_crash_none_waits_for_another)
 {
     const struct libmq_job *jobs[MAX_BATCH];
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 3));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 3));
     put(producer, "t", "a");
     for (int i = 0; i < 2; i++)
         OK(libmq_job_fail(worker, claim_word("a"), 0, NULL, ERR));
@@ -111,13 +111,13 @@ TEST(a_job_on_its_last_attempt_survives_a_crash_and_after_one_crash_none_waits_f
     restart(BY_KILL);
     ck_assert_int_eq(claim_word("a")->attempts, 4);
     ck_assert_uint_eq(claim_batch(jobs), 2);
-    shop_close();
+    fixture_close();
 }
 
 /* The first two attempts end in a crash, or in a timeout beside another job. */
 LOOP_TEST(attempts_that_are_not_its_fault_leave_a_job_all_of_its_retries, 2)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 3, .lease_ms = 1000));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 3, .lease_ms = 1000));
     put(producer, "t", "a b");
     for (int i = 0; i < 2; i++) {
         claim_word("a");
@@ -134,13 +134,13 @@ LOOP_TEST(attempts_that_are_not_its_fault_leave_a_job_all_of_its_retries, 2)
         OK(libmq_job_fail(worker, claim_word("a"), 10, NULL, ERR));
     }
     assert_only_dead_job("a", "failed", 5);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(a_job_that_hangs_ends_dead_and_those_claimed_with_it_do_not)
 {
     const struct libmq_job *jobs[MAX_BATCH];
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 1, .lease_ms = 1000));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 1, .lease_ms = 1000));
     put(producer, "t", "a hang b c");
     for (size_t count; (count = claim_batch(jobs)) > 0;) {
         const bool hangs = has_word(jobs, count, "hang");
@@ -151,13 +151,13 @@ RESTART_TEST(a_job_that_hangs_ends_dead_and_those_claimed_with_it_do_not)
     }
     assert_only_dead_job("hang", "timeout", 2);
     ck_assert_int_eq(queue_info(store, "q").completed, 3);
-    shop_close();
+    fixture_close();
 }
 
 /* The other job is claimed before it or after it, and is finished before the lease runs out. */
 LOOP_TEST(a_timeout_does_not_count_if_the_worker_held_another_job_at_any_time, 2)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 1, .lease_ms = 1000));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 1, .lease_ms = 1000));
     put(producer, "t", "a b");
     const struct libmq_job *first = claim_word("a");
     const struct libmq_job *second = claim_word("b");
@@ -168,14 +168,14 @@ LOOP_TEST(a_timeout_does_not_count_if_the_worker_held_another_job_at_any_time, 2
     claim_word(_i ? "b" : "a");
     sim_run(store, 1100);
     assert_only_dead_job(_i ? "b" : "a", "timeout", 2);
-    shop_close();
+    fixture_close();
 }
 
 TEST(attempts_are_exact_after_a_crash_among_fast_claims_that_wait_for_no_sync)
 {
     const struct libmq_job *job;
     struct libmq_job *jobs;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     append_numbered(store, "t", 0, 0, 2000, 8);
     for (int i = 0; i <= 600; i++) {
         OK(libmq_claim(worker, 0, &job, ERR));
@@ -189,5 +189,5 @@ TEST(attempts_are_exact_after_a_crash_among_fast_claims_that_wait_for_no_sync)
     for (job = jobs; job; job = job->next)
         REQUIRE(job->attempts == (job->message->offset == 600));
     libmq_free(jobs);
-    shop_close();
+    fixture_close();
 }

@@ -1,5 +1,5 @@
 /* Queues in a store that is at its cap, where their state competes with the records. */
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,7 +16,8 @@ LOOP_TEST(a_store_at_its_cap_works_off_its_jobs_and_takes_more, 2)
     const struct libmq_record record = {.value = bytes_of("job"),
                                         .options = RECORD_OPTIONS(.delay_ms = _i * 5000)};
     const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON, .when_full = LIBMQ_FULL_REJECT), NULL);
+    fixture_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON, .when_full = LIBMQ_FULL_REJECT),
+                 NULL);
     reopen_with_cap();
     for (int round = 0; round < 2; round++) {
         int64_t left = 0;
@@ -31,20 +32,20 @@ LOOP_TEST(a_store_at_its_cap_works_off_its_jobs_and_takes_more, 2)
         COUNTS(0, 0, 0, 0);
     }
     ck_assert_uint_le(sim.disk.most_used, 4 << 20);
-    shop_close();
+    fixture_close();
 }
 
 static void open_capped(const struct libmq_queue_options *queue)
 {
-    shop_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON, .when_full = LIBMQ_FULL_REJECT),
-              queue);
+    fixture_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON, .when_full = LIBMQ_FULL_REJECT),
+                 queue);
     reopen_with_cap();
 }
 
 static void close_capped(void)
 {
     ck_assert_uint_le(sim.disk.most_used, 4 << 20);
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_store_that_is_full_of_delayed_jobs_opens_after_a_long_downtime_and_delivers_them)
@@ -184,7 +185,7 @@ TEST(ids_that_are_out_of_date_give_their_room_to_new_jobs)
 TEST(a_new_queue_on_a_full_store_gets_every_job_though_their_ids_do_not_fit)
 {
     int64_t sent = 0;
-    shop_open(TOPIC_OPTIONS(.when_full = LIBMQ_FULL_REJECT), NULL);
+    fixture_open(TOPIC_OPTIONS(.when_full = LIBMQ_FULL_REJECT), NULL);
     reopen_with_cap();
     OK(libmq_worker_close(worker, ERR));
     OK(libmq_queue_delete(store, "q", ERR));
@@ -232,8 +233,8 @@ LOOP_TEST(one_waiting_job_does_not_keep_the_store_full, 2 * WAITS)
         .options = RECORD_OPTIONS(.delay_ms = wait == FOR_A_MONTH ? 30 * DAY_MS : 0)};
     const struct libmq_record filler = {.value = {value, 1000}};
     const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.retention_ms = 5000, .when_full = LIBMQ_FULL_REJECT),
-              QUEUE_OPTIONS(.ordered = true));
+    fixture_open(TOPIC_OPTIONS(.retention_ms = 5000, .when_full = LIBMQ_FULL_REJECT),
+                 QUEUE_OPTIONS(.ordered = true));
     reopen_with_cap();
     if (wait == FOR_ITS_KEY)
         put(producer, "t", "k=first");

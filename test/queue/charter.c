@@ -1,4 +1,4 @@
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #include "support/shortage.h"
 
@@ -6,8 +6,8 @@ RESTART_TEST(settings_are_kept_changed_and_compared)
 {
     static const char *const bindings[] = {"a.*", ""};
     struct libmq_queue_info *list;
-    shop_open(NULL, QUEUE_OPTIONS(.bindings = bindings, .binding_count = 2,
-                                  .dead_letter_topic = "dead", .ordered = true));
+    fixture_open(NULL, QUEUE_OPTIONS(.bindings = bindings, .binding_count = 2,
+                                     .dead_letter_topic = "dead", .ordered = true));
     OK(libmq_queue_create(store, "a \"name\"/\n", "dead", QUEUE_OPTIONS(.backoff_ms = HOUR_MS),
                           ERR));
     OK(libmq_queue_alter(store, "q", QUEUE_OPTIONS(.lease_ms = 5, .dead_letter_topic = ""), ERR));
@@ -33,13 +33,13 @@ RESTART_TEST(settings_are_kept_changed_and_compared)
     FAILS(LIBMQ_EEXIST, libmq_queue_create(store, "q", "t", NULL, ERR));
     FAILS(LIBMQ_EINVAL, libmq_queue_alter(store, "q", QUEUE_OPTIONS(.catch_all = true), ERR));
     SAYS("`catch_all` is fixed");
-    shop_close();
+    fixture_close();
 }
 
 TEST(what_cannot_work_is_refused_by_name)
 {
     struct libmq_worker *other;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     OK(libmq_topic_create(store, "m", TOPIC_OPTIONS(.durability = LIBMQ_MEMORY), ERR));
     const struct {
         const char *name;
@@ -69,12 +69,12 @@ TEST(what_cannot_work_is_refused_by_name)
     FAILS(LIBMQ_ENOQUEUE, libmq_worker_open(store, "x", NULL, &other, ERR));
     FAILS(LIBMQ_ENOQUEUE, libmq_queue_alter(store, "x", NULL, ERR));
     FAILS(LIBMQ_ENOQUEUE, libmq_queue_delete(store, "x", ERR));
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(it_starts_at_the_earliest_record_or_the_end_and_follows_new_partitions)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "old");
     OK(libmq_queue_create(store, "early", "t", NULL, ERR));
     OK(libmq_queue_create(store, "late", "t", QUEUE_OPTIONS(.start_at_end = true), ERR));
@@ -84,12 +84,12 @@ RESTART_TEST(it_starts_at_the_earliest_record_or_the_end_and_follows_new_partiti
     restart(_i);
     ck_assert_str_eq(work_off("early"), "old new");
     ck_assert_str_eq(work_off("late"), "new");
-    shop_close();
+    fixture_close();
 }
 
 LOOP_TEST(a_deleted_queue_leaves_nothing_behind, 2)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     for (int i = 0; i < 50; i++)
         SEND("later", .delay_ms = HOUR_MS);
     put(producer, "t", "a");
@@ -101,14 +101,14 @@ LOOP_TEST(a_deleted_queue_leaves_nothing_behind, 2)
     OK(libmq_queue_create(store, "q", "dead", NULL, ERR));
     restart(BY_POWER_CUT);
     COUNTS(0, 0, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_read_only_store_counts_and_peeks_beside_the_writer)
 {
     struct libmq_store *reader;
     struct libmq_worker *other;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     OK(sim_open(&sim, STORE_OPTIONS(.mode = LIBMQ_OPEN_READ_ONLY), &reader, ERR));
     put(producer, "t", "dead out");
     OK(libmq_job_reject(worker, claim_word("dead"), NULL, ERR));
@@ -126,7 +126,7 @@ TEST(a_read_only_store_counts_and_peeks_beside_the_writer)
     FAILS(LIBMQ_EREADONLY, libmq_worker_open(reader, "q", NULL, &other, ERR));
     FAILS(LIBMQ_EREADONLY, libmq_queue_redrive(reader, "q", NULL, ERR));
     OK(libmq_close(reader, ERR));
-    shop_close();
+    fixture_close();
 }
 
 /* A call that fails is made again, so the outcome must be the same. */
@@ -154,8 +154,8 @@ TEST(a_shortage_of_memory_at_any_point_loses_no_job)
     long successes = 0;
     for (bool has_struck = true; has_struck; successes++) {
         test_context("allocation %ld", successes);
-        shop_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON),
-                  QUEUE_OPTIONS(.ordered = true, .dead_letter_topic = "dead"));
+        fixture_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON),
+                     QUEUE_OPTIONS(.ordered = true, .dead_letter_topic = "dead"));
         SEND("k=1", .id = "1");
         SEND("k=1", .id = "1");
         SEND("later", .delay_ms = HOUR_MS);
@@ -167,7 +167,7 @@ TEST(a_shortage_of_memory_at_any_point_loses_no_job)
         sim_run(store, HOUR_MS);
         ck_assert_str_eq(work_off("q"), "later");
         HOLDS(store, "dead", "k=1");
-        shop_close();
+        fixture_close();
     }
     ck_assert_int_gt(successes, 50);
 }

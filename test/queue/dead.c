@@ -1,4 +1,4 @@
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 static void fail_to_death(const char *word, int attempts)
 {
@@ -20,7 +20,7 @@ RESTART_TEST(a_dead_letter_has_its_record_origin_attempts_and_reason)
         {"libmq.ttl", "absent"},
         {"libmq.id", "1"},
     };
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 2, .dead_letter_topic = "dead"));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 2, .dead_letter_topic = "dead"));
     put(producer, "t", "fine");
     ck_assert_str_eq(work_off("q"), "fine");
     SEND("k=bad", .routing_key = "r", .ttl_ms = DAY_MS, .id = "1");
@@ -38,7 +38,7 @@ RESTART_TEST(a_dead_letter_has_its_record_origin_attempts_and_reason)
         ck_assert_str_eq(header_of(letter, headers[i][0]), headers[i][1]);
     ck_assert_int_eq(drain(consumer), 0);
     OK(libmq_consumer_close(consumer, ERR));
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_dead_job_moves_once_whenever_the_power_is_cut)
@@ -46,7 +46,7 @@ TEST(a_dead_job_moves_once_whenever_the_power_is_cut)
     long calls = 0;
     for (bool has_struck = true; has_struck; calls++) {
         test_context("call %ld", calls);
-        shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+        fixture_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
         put(producer, "t", "a");
         const struct libmq_job *job = claim_word("a");
         sim.trap = (struct sim_trap){SIM_POWER_CUT, SIM_WRITE | SIM_SYNC, .after = calls};
@@ -58,7 +58,7 @@ TEST(a_dead_job_moves_once_whenever_the_power_is_cut)
         const bool is_back = *work_off("q");
         HOLDS(store, "dead", is_back ? "" : "a");
         COUNTS(0, 0, 0, 0);
-        shop_close();
+        fixture_close();
     }
     ck_assert_int_gt(calls, 8);
 }
@@ -70,7 +70,7 @@ RESTART_TEST(with_no_topic_it_stays_until_it_is_redriven_or_discarded)
     int64_t count;
     for (size_t i = 1; i + 3 < sizeof reason; i += 3)
         memcpy(reason + i, "\xe2\x82\xac", sizeof "\xe2\x82\xac");
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 3));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 3));
     put(producer, "t", "a b");
     OK(libmq_job_reject(worker, claim_word("a"), reason, ERR));
     fail_to_death("b", 3);
@@ -91,7 +91,7 @@ RESTART_TEST(with_no_topic_it_stays_until_it_is_redriven_or_discarded)
     ck_assert_int_eq(count, 1);
     restart(_i);
     COUNTS(1, 0, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(letters_go_round_again_once_and_only_to_their_own_queue)
@@ -99,7 +99,7 @@ RESTART_TEST(letters_go_round_again_once_and_only_to_their_own_queue)
     struct libmq_worker *other;
     const struct libmq_job *job;
     int64_t count;
-    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    fixture_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
     OK(libmq_queue_create(store, "other", "t", QUEUE_OPTIONS(.dead_letter_topic = "dead"), ERR));
     SEND("a", .id = "1", .priority = 2, .routing_key = "r");
     OK(libmq_worker_open(store, "other", NULL, &other, ERR));
@@ -121,14 +121,14 @@ RESTART_TEST(letters_go_round_again_once_and_only_to_their_own_queue)
     }
     ck_assert_str_eq(work_off("q"), "a");
     ck_assert_str_eq(work_off("other"), "");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_job_that_its_dead_letter_topic_cannot_take_stays_and_holds_up_no_other)
 {
     char large[2000] = {0};
     memset(large, 'x', sizeof large - 1);
-    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    fixture_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
     OK(libmq_topic_delete(store, "dead", ERR));
     send_with(large, NULL);
     put(producer, "t", "small");
@@ -143,7 +143,7 @@ TEST(a_job_that_its_dead_letter_topic_cannot_take_stays_and_holds_up_no_other)
     OK(libmq_topic_alter(store, "dead", TOPIC_OPTIONS(.max_message_bytes = 4096), ERR));
     sim_run(store, 100);
     COUNTS(0, 0, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_letter_that_no_longer_fits_stays_and_the_others_return)
@@ -151,7 +151,8 @@ TEST(a_letter_that_no_longer_fits_stays_and_the_others_return)
     int64_t count;
     const char *word =
         "a-job-that-is-far-longer-than-the-others-and-than-the-limit-which-comes-later";
-    shop_open(TOPIC_OPTIONS(.max_message_bytes = 80), QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    fixture_open(TOPIC_OPTIONS(.max_message_bytes = 80),
+                 QUEUE_OPTIONS(.dead_letter_topic = "dead"));
     put(producer, "t", "a");
     put(producer, "t", word);
     put(producer, "t", "b");
@@ -167,12 +168,12 @@ TEST(a_letter_that_no_longer_fits_stays_and_the_others_return)
     OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.max_message_bytes = 80), ERR));
     OK(libmq_queue_redrive(store, "q", &count, ERR));
     ck_assert_str_eq(work_off("q"), word);
-    shop_close();
+    fixture_close();
 }
 
 TEST(an_id_makes_no_duplicate_of_a_dead_letter_and_still_holds_for_new_records)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    fixture_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
     OK(libmq_queue_create(store, "letters", "dead", NULL, ERR));
     SEND("a", .id = "1");
     for (int round = 0; round < 2; round++) {
@@ -190,7 +191,7 @@ TEST(an_id_makes_no_duplicate_of_a_dead_letter_and_still_holds_for_new_records)
                                         .options = RECORD_OPTIONS(.id = "1")};
     OK(libmq_produce_wait(producer, "t", 0, &record, LIBMQ_FOREVER, NULL, ERR));
     ck_assert_str_eq(work_off("q"), "a");
-    shop_close();
+    fixture_close();
 }
 
 static bool reject_one(const char *queue)
@@ -209,7 +210,7 @@ static bool reject_one(const char *queue)
 LOOP_TEST(a_dead_letter_goes_down_a_chain_of_topics_but_not_round_a_cycle, 3)
 {
     int deaths = 0;
-    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
+    fixture_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = "dead"));
     OK(libmq_topic_create(store, "third", NULL, ERR));
     OK(libmq_queue_create(store, "r", "dead",
                           QUEUE_OPTIONS(.dead_letter_topic = _i == 1 ? "t" : "third"), ERR));
@@ -222,5 +223,5 @@ LOOP_TEST(a_dead_letter_goes_down_a_chain_of_topics_but_not_round_a_cycle, 3)
     ck_assert_int_eq(deaths, _i == 0 ? 3 : 2);
     ck_assert_int_eq(queue_info(store, _i == 0 ? "s" : "r").dead, 1);
     ck_assert_int_eq(strstr(logged(), "form a cycle") != NULL, _i > 0);
-    shop_close();
+    fixture_close();
 }

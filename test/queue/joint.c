@@ -1,5 +1,5 @@
 /* Jobs in transactions. Their follow-ups go to "dead", which is just another topic here. */
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 static void begin_job(const char *word)
 {
@@ -11,7 +11,7 @@ static void begin_job(const char *word)
 
 RESTART_TEST(an_ack_and_its_follow_up_count_together)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "a b");
     begin_job("a");
     OK(libmq_transaction_commit(producer, ERR));
@@ -22,13 +22,13 @@ RESTART_TEST(an_ack_and_its_follow_up_count_together)
     HOLDS(store, "dead", "a");
     ck_assert_int_eq(queue_info(store, "q").completed, 1);
     ck_assert_str_eq(work_off("q"), "b");
-    shop_close();
+    fixture_close();
 }
 
 TEST(an_abort_is_a_failed_attempt)
 {
     struct libmq_job *dead;
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 2));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 2));
     put(producer, "t", "a");
     begin_job("a");
     OK(libmq_transaction_abort(producer, ERR));
@@ -39,12 +39,12 @@ TEST(an_abort_is_a_failed_attempt)
     ck_assert_str_eq(dead->cause, "aborted");
     libmq_free(dead);
     HOLDS(store, "dead", "");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_job_that_another_worker_has_taken_over_aborts_the_transaction)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.lease_ms = 100));
+    fixture_open(NULL, QUEUE_OPTIONS(.lease_ms = 100));
     put(producer, "t", "a");
     const struct libmq_job *job = claim_word("a");
     FAILS(LIBMQ_EINVAL, libmq_transaction_add_job(producer, worker, job, ERR));
@@ -57,14 +57,14 @@ TEST(a_job_that_another_worker_has_taken_over_aborts_the_transaction)
     FAILS(LIBMQ_EABORTED, libmq_transaction_commit(producer, ERR));
     HOLDS(store, "dead", "");
     OK(libmq_job_ack(worker, again, ERR));
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_late_job_that_nobody_has_counts_with_its_transaction_whenever_the_process_dies)
 {
     for (long calls = 0, has_struck = true; has_struck; calls++) {
         test_context("call %ld", calls);
-        shop_open(NULL, QUEUE_OPTIONS(.lease_ms = 100));
+        fixture_open(NULL, QUEUE_OPTIONS(.lease_ms = 100));
         put(producer, "t", "a");
         const struct libmq_job *job = claim_word("a");
         OK(libmq_transaction_begin(producer, NULL, ERR));
@@ -80,14 +80,14 @@ TEST(a_late_job_that_nobody_has_counts_with_its_transaction_whenever_the_process
         const bool is_back = *work_off("q");
         ck_assert(has_struck ? rc != 0 || !is_back : rc == 0 && !is_back);
         HOLDS(store, "dead", is_back ? "" : "a");
-        shop_close();
+        fixture_close();
     }
 }
 
 LOOP_TEST(a_prepared_transaction_keeps_its_job_and_its_key_through_restarts, 6)
 {
     const bool commits = _i % 2;
-    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    fixture_open(NULL, QUEUE_OPTIONS(.ordered = true));
     put(producer, "t", "k=1 k=2");
     begin_job("k=1");
     OK(libmq_transaction_prepare(producer, "label", ERR));
@@ -101,13 +101,13 @@ LOOP_TEST(a_prepared_transaction_keeps_its_job_and_its_key_through_restarts, 6)
     restart(_i / 2);
     ck_assert_str_eq(work_off("q"), commits ? "k=2" : "k=1 k=2");
     HOLDS(store, "dead", commits ? "k=1" : "");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_queue_sees_only_what_is_committed)
 {
     const struct libmq_job *job;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     abort_words(producer, "aborted");
     begin_with(producer, "a");
     NOTHING_IS_READY();
@@ -115,12 +115,12 @@ TEST(a_queue_sees_only_what_is_committed)
     OK(libmq_claim(worker, 0, &job, ERR));
     ck_assert(bytes_are(job->message->value, "a"));
     COUNTS(0, 1, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_queue_may_be_deleted_under_a_transaction)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "a");
     begin_job("a");
     OK(libmq_queue_delete(store, "q", ERR));
@@ -128,5 +128,5 @@ TEST(a_queue_may_be_deleted_under_a_transaction)
     OK(libmq_transaction_commit(producer, ERR));
     restart(BY_POWER_CUT);
     ck_assert_str_eq(work_off("q"), "a");
-    shop_close();
+    fixture_close();
 }

@@ -1,11 +1,11 @@
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #include <errno.h>
 
 TEST(after_a_power_cut_only_the_job_that_was_not_acked_returns)
 {
     const struct libmq_job *job;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     append_numbered(store, "t", 0, 1, 1000, 20);
     OK(libmq_claim(worker, 0, &job, ERR));
     ck_assert_uint_eq(work_off_numbered(2), 999);
@@ -17,12 +17,12 @@ TEST(after_a_power_cut_only_the_job_that_was_not_acked_returns)
     ck_assert_int_eq(job->attempts, 2);
     NOTHING_IS_READY();
     ck_assert_int_eq(queue_info(store, "q").completed, 999);
-    shop_close();
+    fixture_close();
 }
 
 LOOP_TEST(a_lease_lasts_for_as_long_as_its_worker, 2)
 {
-    shop_open(NULL, _i == 0 ? NULL : QUEUE_OPTIONS(.lease_ms = 1000));
+    fixture_open(NULL, _i == 0 ? NULL : QUEUE_OPTIONS(.lease_ms = 1000));
     put(producer, "t", "a");
     const struct libmq_job *job = claim_word("a");
     if (_i == 1)
@@ -30,13 +30,13 @@ LOOP_TEST(a_lease_lasts_for_as_long_as_its_worker, 2)
     sim_run(store, 400 * DAY_MS);
     COUNTS(0, 1, 0, 0);
     OK(libmq_job_ack(worker, job, ERR));
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_job_that_is_held_for_five_minutes_is_logged_once_and_counted)
 {
     struct libmq_store *reader;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "a b");
     const struct libmq_job *job = claim_word("a");
     sim_run(store, 299000);
@@ -53,14 +53,14 @@ TEST(a_job_that_is_held_for_five_minutes_is_logged_once_and_counted)
     OK(libmq_job_ack(worker, job, ERR));
     ck_assert_int_eq(metric_sum(store, "queue_long_held_jobs"), 0);
     OK(libmq_close(reader, ERR));
-    shop_close();
+    fixture_close();
 }
 
 /* Meanwhile the job has become ready, delayed, dead, or blocked behind the next of its key. */
 LOOP_TEST(a_late_ack_counts_if_nobody_has_the_job, 4)
 {
-    shop_open(NULL,
-              QUEUE_OPTIONS(.lease_ms = 1000, .max_attempts = _i < 2 ? 5 : 1, .ordered = true));
+    fixture_open(NULL,
+                 QUEUE_OPTIONS(.lease_ms = 1000, .max_attempts = _i < 2 ? 5 : 1, .ordered = true));
     put(producer, "t", "k=1 k=2");
     const struct libmq_job *late = claim_word("k=1");
     for (int i = 0; i < 6; i++)
@@ -78,12 +78,12 @@ LOOP_TEST(a_late_ack_counts_if_nobody_has_the_job, 4)
     restart(BY_POWER_CUT);
     COUNTS(3, 0, 3, 0);
     ck_assert_int_eq(queue_info(store, "q").completed, 2);
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_late_ack_finishes_no_other_job_and_none_twice)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.lease_ms = 1000));
+    fixture_open(NULL, QUEUE_OPTIONS(.lease_ms = 1000));
     put(producer, "t", "a");
     const struct libmq_job *late = claim_word("a");
     sim_run(store, 1100);
@@ -93,23 +93,23 @@ TEST(a_late_ack_finishes_no_other_job_and_none_twice)
     FAILS(LIBMQ_EEXPIRED, libmq_job_ack(worker, late, ERR));
     ck_assert_int_eq(queue_info(store, "q").completed, 1);
     ck_assert_str_eq(work_off("q"), "b");
-    shop_close();
+    fixture_close();
 }
 
 LOOP_TEST(an_ack_that_waits_survives_a_power_cut, 10)
 {
-    shop_open(TOPIC_OPTIONS(.durability = _i % 2 ? LIBMQ_BUFFERED : LIBMQ_DURABLE), NULL);
+    fixture_open(TOPIC_OPTIONS(.durability = _i % 2 ? LIBMQ_BUFFERED : LIBMQ_DURABLE), NULL);
     sim.disk.random.state += (uint64_t)_i;
     put(producer, "t", "a b");
     OK(libmq_job_ack(worker, claim_word("a"), ERR));
     restart(BY_POWER_CUT);
     ck_assert_str_eq(work_off("q"), "b");
-    shop_close();
+    fixture_close();
 }
 
 TEST(acks_that_do_not_wait_share_one_sync_and_are_stored_unasked)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     append_numbered(store, "t", 0, 0, 100, 20);
     const uint64_t syncs = stats_of(store).syncs;
     ck_assert_uint_eq(work_off_numbered(0), 100);
@@ -121,7 +121,7 @@ TEST(acks_that_do_not_wait_share_one_sync_and_are_stored_unasked)
     sim_run(store, 1100);
     restart(BY_POWER_CUT);
     COUNTS(0, 0, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(workers_compete_on_one_partition_each_up_to_its_limit)
@@ -129,7 +129,7 @@ RESTART_TEST(workers_compete_on_one_partition_each_up_to_its_limit)
     struct libmq_worker *other;
     const struct libmq_job *jobs[5];
     size_t count;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "a b c d e");
     OK(libmq_worker_open(store, "q", WORKER_OPTIONS(.max_jobs = 2), &other, ERR));
     OK(libmq_claim_many(other, 0, jobs, 5, &count, ERR));
@@ -146,7 +146,7 @@ RESTART_TEST(workers_compete_on_one_partition_each_up_to_its_limit)
     RESTART();
     ck_assert_int_eq(claim_word("a")->attempts, 1);
     ck_assert_str_eq(work_off("q"), "d e");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_job_has_all_of_its_record_but_the_headers_that_steer_it)
@@ -160,7 +160,7 @@ TEST(a_job_has_all_of_its_record_but_the_headers_that_steer_it)
         1234,
         RECORD_OPTIONS(.routing_key = "r.s", .id = "one", .priority = 3, .ttl_ms = DAY_MS)};
     const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.partitions = 2), NULL);
+    fixture_open(TOPIC_OPTIONS(.partitions = 2), NULL);
     OK(libmq_produce_wait(producer, "t", 1, &record, LIBMQ_FOREVER, NULL, ERR));
     OK(libmq_claim(worker, 0, &job, ERR));
     OK(libmq_close(store, ERR));
@@ -173,13 +173,13 @@ TEST(a_job_has_all_of_its_record_but_the_headers_that_steer_it)
               job->priority == 3);
     FAILS(LIBMQ_ECLOSED, libmq_job_ack(worker, job, ERR));
     store = NULL;
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(an_expired_lease_is_delivered_again_and_its_late_ack_is_told_apart)
 {
     const struct libmq_job *again;
-    shop_open(NULL, QUEUE_OPTIONS(.lease_ms = 1000));
+    fixture_open(NULL, QUEUE_OPTIONS(.lease_ms = 1000));
     put(producer, "t", "a");
     const struct libmq_job *first = claim_word("a");
     sim_run(store, 900);
@@ -195,12 +195,12 @@ RESTART_TEST(an_expired_lease_is_delivered_again_and_its_late_ack_is_told_apart)
     FAILS(LIBMQ_EEXPIRED, libmq_job_reject(worker, again, NULL, ERR));
     RESTART();
     ck_assert_int_eq(claim_word("a")->attempts, 3);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(giving_a_job_back_costs_no_attempt_and_not_its_place)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.max_attempts = 1));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_attempts = 1));
     put(producer, "t", "a b");
     for (int i = 0; i < 3; i++)
         OK(libmq_job_release(worker, claim_word("a"), ERR));
@@ -208,14 +208,14 @@ RESTART_TEST(giving_a_job_back_costs_no_attempt_and_not_its_place)
     ck_assert_int_eq(claim_word("a")->attempts, 1);
     restart(BY_CLOSE);
     ck_assert_int_eq(claim_word("a")->attempts, 1);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(failures_back_off_twice_as_long_each_time_up_to_the_limit)
 {
     static const int64_t delays_ms[] = {1000, 2000, 4000, 5000, 5000, 700};
     const struct libmq_job *job;
-    shop_open(NULL, QUEUE_OPTIONS(.max_backoff_ms = 5000, .max_attempts = LIBMQ_UNLIMITED));
+    fixture_open(NULL, QUEUE_OPTIONS(.max_backoff_ms = 5000, .max_attempts = LIBMQ_UNLIMITED));
     put(producer, "t", "a");
     job = claim_word("a");
     for (size_t i = 0; i < LMQ_COUNT(delays_ms); i++) {
@@ -228,13 +228,13 @@ RESTART_TEST(failures_back_off_twice_as_long_each_time_up_to_the_limit)
         ck_assert_int_lt(sim.now - began, (delays_ms[i] + 20) * 1000000);
     }
     ck_assert_int_eq(job->attempts, 7);
-    shop_close();
+    fixture_close();
 }
 
 TEST(no_job_leaves_while_its_attempt_cannot_be_written_and_no_ack_is_forgotten)
 {
     const struct libmq_job *job;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "a b");
     const struct libmq_job *first = claim_word("a");
     sim.trap = (struct sim_trap){SIM_FAIL, SIM_WRITE, .number = EIO};
@@ -246,12 +246,12 @@ TEST(no_job_leaves_while_its_attempt_cannot_be_written_and_no_ack_is_forgotten)
     ck_assert_int_eq(claim_word("b")->attempts, 1);
     restart(BY_KILL);
     ck_assert_str_eq(work_off("q"), "b");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_queue_with_nothing_pending_does_no_io)
 {
-    shop_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON), NULL);
+    fixture_open(TOPIC_OPTIONS(.retention_committed = LIBMQ_ON), NULL);
     put(producer, "t", "a b");
     SEND("later", .delay_ms = 30 * DAY_MS);
     ck_assert_str_eq(work_off("q"), "a b");
@@ -259,5 +259,5 @@ TEST(a_queue_with_nothing_pending_does_no_io)
     const uint64_t calls = sim.calls;
     sim_run(store, 6 * DAY_MS);
     ck_assert_uint_eq(sim.calls, calls);
-    shop_close();
+    fixture_close();
 }

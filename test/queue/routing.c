@@ -1,4 +1,4 @@
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #define BOUND(...)                                                                                 \
     .bindings = (const char *[]){__VA_ARGS__},                                                     \
@@ -11,8 +11,8 @@ static void route(const char *key)
 
 RESTART_TEST(one_stored_copy_serves_direct_topic_and_fan_out_queues)
 {
-    shop_open(TOPIC_OPTIONS(.compression = _i ? LIBMQ_COMPRESSION_LZ4 : 0),
-              QUEUE_OPTIONS(BOUND("eu.order")));
+    fixture_open(TOPIC_OPTIONS(.compression = _i ? LIBMQ_COMPRESSION_LZ4 : 0),
+                 QUEUE_OPTIONS(BOUND("eu.order")));
     OK(libmq_queue_create(store, "pattern", "t", QUEUE_OPTIONS(BOUND("*.order", "us.#")), ERR));
     OK(libmq_queue_create(store, "all", "t", NULL, ERR));
     route("eu.order");
@@ -24,7 +24,7 @@ RESTART_TEST(one_stored_copy_serves_direct_topic_and_fan_out_queues)
     ck_assert_str_eq(work_off("pattern"), "eu.order us eu.order=by-key");
     ck_assert_str_eq(work_off("all"), "eu.order us eu.order.late eu.order=by-key");
     ck_assert_int_eq(end_offset(store, "t", 0), 4);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(unmatched_records_are_counted_refused_or_caught)
@@ -32,7 +32,7 @@ RESTART_TEST(unmatched_records_are_counted_refused_or_caught)
     const struct libmq_record stray = {.value = bytes_of("stray"),
                                        .options =
                                            RECORD_OPTIONS(.routing_key = "x.y", .mandatory = true)};
-    shop_open(NULL, QUEUE_OPTIONS(BOUND("a")));
+    fixture_open(NULL, QUEUE_OPTIONS(BOUND("a")));
     OK(libmq_queue_create(store, "b", "t", QUEUE_OPTIONS(BOUND("b")), ERR));
     route("b");
     route("c");
@@ -49,7 +49,7 @@ RESTART_TEST(unmatched_records_are_counted_refused_or_caught)
     route("a");
     ck_assert_str_eq(work_off("rest"), "a");
     ck_assert_int_eq(queue_info(store, "b").unmatched, 1);
-    shop_close();
+    fixture_close();
 }
 
 static void route_numbered(const char *key, uint64_t first, uint64_t count)
@@ -66,7 +66,7 @@ static void route_numbered(const char *key, uint64_t first, uint64_t count)
 
 RESTART_TEST(new_bindings_leave_a_backlog_as_it_was)
 {
-    shop_open(NULL, QUEUE_OPTIONS(BOUND("a")));
+    fixture_open(NULL, QUEUE_OPTIONS(BOUND("a")));
     route_numbered("a", 0, 1000);
     route_numbered("b", 9000, 10);
     OK(libmq_queue_alter(store, "q", QUEUE_OPTIONS(BOUND("b")), ERR));
@@ -77,12 +77,12 @@ RESTART_TEST(new_bindings_leave_a_backlog_as_it_was)
     route_numbered("c", 2000, 5);
     COUNTS(2005, 0, 0, 0);
     ck_assert_uint_eq(work_off_numbered(0), 2005);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(a_catch_all_keeps_its_backlog_while_other_queues_come_and_go)
 {
-    shop_open(TOPIC_OPTIONS(.durability = LIBMQ_BUFFERED), QUEUE_OPTIONS(.catch_all = true));
+    fixture_open(TOPIC_OPTIONS(.durability = LIBMQ_BUFFERED), QUEUE_OPTIONS(.catch_all = true));
     route_numbered("a", 0, 1000);
     OK(libmq_queue_create(store, "a", "t", QUEUE_OPTIONS(BOUND("a"), .start_at_end = true), ERR));
     route_numbered("a", 9000, 7);
@@ -92,14 +92,14 @@ RESTART_TEST(a_catch_all_keeps_its_backlog_while_other_queues_come_and_go)
     OK(libmq_queue_delete(store, "a", ERR));
     route_numbered("a", 1000, 3);
     ck_assert_uint_eq(work_off_numbered(0), 1003);
-    shop_close();
+    fixture_close();
 }
 
 LOOP_TEST(a_plain_consumer_filters_the_same_way_and_commits_past_the_rest, 3)
 {
     const struct libmq_message *messages[8];
     size_t count;
-    shop_open(TOPIC_OPTIONS(.compression = _i ? LIBMQ_COMPRESSION_ZSTD : 0), NULL);
+    fixture_open(TOPIC_OPTIONS(.compression = _i ? LIBMQ_COMPRESSION_ZSTD : 0), NULL);
     const struct libmq_consumer_options *options =
         CONSUMER_OPTIONS(.group = "g", BOUND("a.#", "z"));
     struct libmq_consumer *consumer = consumer_with(store, options);
@@ -120,12 +120,12 @@ LOOP_TEST(a_plain_consumer_filters_the_same_way_and_commits_past_the_rest, 3)
     OK(libmq_consumer_close(consumer, ERR));
     FAILS(LIBMQ_EINVAL, libmq_consumer_open(store, CONSUMER_OPTIONS(BOUND("a*")), &consumer, ERR));
     SAYS("whole words");
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(a_change_of_bindings_spares_the_jobs_behind_an_open_transaction)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.bindings = (const char *[]){"a"}, .binding_count = 1));
+    fixture_open(NULL, QUEUE_OPTIONS(.bindings = (const char *[]){"a"}, .binding_count = 1));
     struct libmq_producer *other = open_producer(store);
     begin_with(other, "x=1");
     put(producer, "t", "a=old b=old");
@@ -136,7 +136,7 @@ RESTART_TEST(a_change_of_bindings_spares_the_jobs_behind_an_open_transaction)
     OK(libmq_producer_close(other, ERR));
     RESTART();
     ck_assert_str_eq(work_off("q"), "a=old b=new");
-    shop_close();
+    fixture_close();
 }
 
 LOOP_TEST(only_an_event_loop_is_spared_a_long_look_through_records_for_others, 2)
@@ -145,7 +145,7 @@ LOOP_TEST(only_an_event_loop_is_spared_a_long_look_through_records_for_others, 2
     struct libmq_worker *looker;
     const struct libmq_job *job;
     int calls = 1;
-    shop_open(NULL, QUEUE_OPTIONS(.bindings = (const char *[]){"a"}, .binding_count = 1));
+    fixture_open(NULL, QUEUE_OPTIONS(.bindings = (const char *[]){"a"}, .binding_count = 1));
     OK(libmq_worker_close(worker, ERR));
     OK(libmq_queue_delete(store, "q", ERR));
     append_numbered(store, "t", 0, 0, 200000, 8);
@@ -166,5 +166,5 @@ LOOP_TEST(only_an_event_loop_is_spared_a_long_look_through_records_for_others, 2
     ck_assert_int_eq(calls > 1, _i);
     OK(libmq_worker_close(looker, ERR));
     OK(libmq_events_close(events, ERR));
-    shop_close();
+    fixture_close();
 }

@@ -1,4 +1,4 @@
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #include "admin/admin.h"
 
@@ -14,7 +14,7 @@ RESTART_TEST(no_policy_takes_an_unfinished_job_and_finished_ones_go)
         TOPIC_OPTIONS(.segment_bytes = 4096, .retention_bytes = 4096),
         TOPIC_OPTIONS(.segment_bytes = 4096, .retention_committed = LIBMQ_ON),
     };
-    shop_open(policies[_i], NULL);
+    fixture_open(policies[_i], NULL);
     append_batches(store, 40, 20, 50);
     sim_run(store, HOUR_MS);
     OK(libmq_clean(store, NULL, ERR));
@@ -24,12 +24,12 @@ RESTART_TEST(no_policy_takes_an_unfinished_job_and_finished_ones_go)
     ck_assert_uint_eq(work_off_numbered(0), 800);
     sim_run(store, 5000);
     ck_assert_int_gt(start_of_t(), 650);
-    shop_close();
+    fixture_close();
 }
 
 TEST(compaction_spares_unfinished_jobs)
 {
-    shop_open(TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT), NULL);
+    fixture_open(TOPIC_OPTIONS(.cleanup = LIBMQ_CLEANUP_COMPACT), NULL);
     SEND("k=later", .delay_ms = DAY_MS);
     put(producer, "t", "k=1 k=2 k=3");
     OK(libmq_clean(store, NULL, ERR));
@@ -38,12 +38,12 @@ TEST(compaction_spares_unfinished_jobs)
     HOLDS(store, "t", "k=3");
     sim_run(store, DAY_MS);
     ck_assert_str_eq(work_off("q"), "k=later");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_trim_stops_at_the_first_unfinished_job)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "a b c");
     OK(libmq_job_ack_async(worker, claim_word("a"), ERR));
     FAILS(LIBMQ_EBUSY, libmq_trim(store, "t", 0, 2, ERR));
@@ -51,14 +51,14 @@ TEST(a_trim_stops_at_the_first_unfinished_job)
     OK(libmq_trim(store, "t", 0, 1, ERR));
     restart(BY_POWER_CUT);
     ck_assert_str_eq(work_off("q"), "b c");
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(jobs_that_wait_for_a_month_or_are_dead_pin_no_segments)
 {
     int64_t bases[4];
     const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.segment_bytes = 4096, .retention_ms = HOUR_MS), NULL);
+    fixture_open(TOPIC_OPTIONS(.segment_bytes = 4096, .retention_ms = HOUR_MS), NULL);
     SEND("k=month", .delay_ms = 30 * DAY_MS, .routing_key = "r");
     put(producer, "t", "dead");
     OK(libmq_job_reject(worker, claim_word("dead"), NULL, ERR));
@@ -78,12 +78,12 @@ RESTART_TEST(jobs_that_wait_for_a_month_or_are_dead_pin_no_segments)
     OK(libmq_job_ack(worker, job, ERR));
     /* Its definition, and its progress. */
     ck_assert_int_eq(records_in_journal(), 2);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(many_small_delayed_jobs_do_not_pin_a_few_large_finished_ones)
 {
-    shop_open(TOPIC_OPTIONS(.segment_bytes = 1 << 17, .retention_committed = LIBMQ_ON), NULL);
+    fixture_open(TOPIC_OPTIONS(.segment_bytes = 1 << 17, .retention_committed = LIBMQ_ON), NULL);
     for (int i = 0; i < 600; i++)
         SEND("later", .delay_ms = 30 * DAY_MS);
     COUNTS(0, 0, 600, 0);
@@ -93,24 +93,24 @@ RESTART_TEST(many_small_delayed_jobs_do_not_pin_a_few_large_finished_ones)
     sim_run(store, 10000);
     ck_assert_int_gt(start_of_t(), 615);
     COUNTS(0, 0, 600, 0);
-    shop_close();
+    fixture_close();
 }
 
 TEST(the_journal_stays_small_however_many_jobs_have_passed)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     append_numbered(store, "t", 0, 0, 60000, 8);
     COUNTS(60000, 0, 0, 0);
     ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 30000);
     ck_assert_uint_eq(work_off_numbered(0), 60000);
     ck_assert_uint_lt(directory_bytes(&sim, "__journal-0"), 4000000);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(jobs_that_a_full_topic_drops_are_reported_once_and_counted)
 {
     const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.max_bytes = 1 << 20, .when_full = LIBMQ_FULL_DROP_OLDEST), NULL);
+    fixture_open(TOPIC_OPTIONS(.max_bytes = 1 << 20, .when_full = LIBMQ_FULL_DROP_OLDEST), NULL);
     append_batches(store, 60, 100, 400);
     sim_run(store, 3000);
     RESTART();
@@ -121,15 +121,15 @@ RESTART_TEST(jobs_that_a_full_topic_drops_are_reported_once_and_counted)
     ck_assert(test_error.first_offset == 0 && test_error.end_offset == start);
     ck_assert_int_eq((int64_t)work_off_numbered((uint64_t)start), 6000 - start);
     ck_assert_int_eq(queue_info(store, "q").lost, start);
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_queue_that_takes_some_records_counts_just_its_own_losses)
 {
     static const char filler[400];
     const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.max_bytes = 1 << 20, .when_full = LIBMQ_FULL_DROP_OLDEST),
-              QUEUE_OPTIONS(.bindings = (const char *[]){"mine"}, .binding_count = 1));
+    fixture_open(TOPIC_OPTIONS(.max_bytes = 1 << 20, .when_full = LIBMQ_FULL_DROP_OLDEST),
+                 QUEUE_OPTIONS(.bindings = (const char *[]){"mine"}, .binding_count = 1));
     for (int i = 0; i < 10000; i++) {
         const struct libmq_record record = {.key = bytes_of(i % 10 ? "else" : "mine"),
                                             .value = {filler, sizeof filler}};
@@ -145,13 +145,13 @@ TEST(a_queue_that_takes_some_records_counts_just_its_own_losses)
     ck_assert_int_eq(queue_info(store, "q").ready, 1000 - lost);
     FAILS(LIBMQ_ELOST, libmq_claim(worker, 0, &job, ERR));
     ck_assert(test_error.first_offset == 0 && test_error.end_offset <= start_of_t());
-    shop_close();
+    fixture_close();
 }
 
 TEST(the_jobs_of_a_missing_partition_wait_and_the_others_go_on)
 {
     const struct libmq_job *job;
-    shop_open(TOPIC_OPTIONS(.partitions = 2), NULL);
+    fixture_open(TOPIC_OPTIONS(.partitions = 2), NULL);
     for (int32_t i = 0; i < 2; i++)
         append_numbered(store, "t", i, 0, 1000, 8);
     COUNTS(2000, 0, 0, 0);
@@ -169,7 +169,7 @@ TEST(the_jobs_of_a_missing_partition_wait_and_the_others_go_on)
         }
         NOTHING_IS_READY();
     }
-    shop_close();
+    fixture_close();
 }
 
 /* The batch is met at the head, in a backlog, or as tasks. */
@@ -178,7 +178,7 @@ LOOP_TEST(a_damaged_batch_is_reported_and_the_other_jobs_go_on, 3)
     const int64_t first = _i == 2 ? 100 : 600;
     const struct libmq_job *job;
     int64_t done = 0;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     append_batches(store, 10, 100, 100);
     if (_i > 0)
         COUNTS(1000, 0, 0, 0);
@@ -194,7 +194,7 @@ LOOP_TEST(a_damaged_batch_is_reported_and_the_other_jobs_go_on, 3)
     }
     ck_assert(done >= 900 && done < 1000);
     ck_assert_int_eq(queue_info(store, "q").lost, 1000 - done);
-    shop_close();
+    fixture_close();
 }
 
 TEST(damage_to_any_byte_of_the_journal_loses_no_job_unnoticed)
@@ -203,7 +203,7 @@ TEST(damage_to_any_byte_of_the_journal_loses_no_job_unnoticed)
     size_t rewinds = 0;
     for (size_t at = 0, size = 1; at < size; at += 23) {
         test_context("byte %zu", at);
-        shop_open(NULL, NULL);
+        fixture_open(NULL, NULL);
         SEND("later", .delay_ms = 1000, .id = "1");
         put(producer, "t", "a b c");
         claim_word("a");
@@ -223,7 +223,7 @@ TEST(damage_to_any_byte_of_the_journal_loses_no_job_unnoticed)
         ck_assert_msg(strstr(words, "later") && strchr(words, 'c') && strchr(words, 'd') &&
                           (words[0] == 'a' || strstr(words, " a")),
                       "%s", words);
-        shop_close();
+        fixture_close();
     }
     ck_assert_uint_gt(rewinds, 0);
 }
@@ -231,7 +231,7 @@ TEST(damage_to_any_byte_of_the_journal_loses_no_job_unnoticed)
 TEST(a_backup_has_the_queue_as_it_was)
 {
     struct libmq_store *copy;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     put(producer, "t", "a b");
     SEND("later", .delay_ms = HOUR_MS);
     OK(libmq_job_ack(worker, claim_word("a"), ERR));
@@ -240,5 +240,5 @@ TEST(a_backup_has_the_queue_as_it_was)
     ck_assert_str_eq(counts_of(copy), "1 0 1 0");
     ck_assert_str_eq(peek_words(copy, LIBMQ_JOB_READY), "b");
     OK(libmq_close(copy, ERR));
-    shop_close();
+    fixture_close();
 }

@@ -1,4 +1,4 @@
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #include "queue/private.h"
 
@@ -12,7 +12,7 @@ static int64_t date(void)
 RESTART_TEST(a_delayed_job_comes_at_its_time_and_holds_up_no_other)
 {
     const struct libmq_job *job;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     const int64_t at = date() + HOUR_MS;
     SEND("month", .delay_ms = 30 * DAY_MS);
     SEND("hour", .deliver_at = at);
@@ -31,19 +31,19 @@ RESTART_TEST(a_delayed_job_comes_at_its_time_and_holds_up_no_other)
     NOTHING_IS_READY();
     sim_run(store, 2000);
     claim_word("month");
-    shop_close();
+    fixture_close();
 }
 
 LOOP_TEST(a_step_of_the_calendar_neither_expires_nor_hastens_a_job, 2)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     SEND("fresh", .ttl_ms = HOUR_MS);
     SEND("later", .delay_ms = HOUR_MS);
     sim.date_offset_ms += _i ? DAY_MS : -DAY_MS;
     ck_assert_str_eq(work_off("q"), "fresh");
     sim_run(store, HOUR_MS + 100);
     ck_assert_str_eq(work_off("q"), "later");
-    shop_close();
+    fixture_close();
 }
 
 /* The calendar is a day slow or fast when the jobs are sent. It is corrected under the open store,
@@ -53,7 +53,7 @@ LOOP_TEST(a_job_for_a_date_comes_then_although_the_calendar_is_corrected, 6)
     const int64_t error_ms = _i % 2 ? DAY_MS : -DAY_MS;
     const struct libmq_job *job;
     struct libmq_job *delayed;
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     const int64_t at = date() + DAY_MS + HOUR_MS;
     sim.date_offset_ms += error_ms;
     SEND("dated", .deliver_at = at, .ttl_ms = 60000);
@@ -69,12 +69,12 @@ LOOP_TEST(a_job_for_a_date_comes_then_although_the_calendar_is_corrected, 6)
     libmq_free(delayed);
     OK(libmq_claim(worker, LIBMQ_FOREVER, &job, ERR));
     ck_assert(bytes_are(job->message->value, "dated") && date() >= at && date() < at + 20);
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_correction_past_its_date_makes_a_job_ready_unasked_with_its_whole_time_to_live)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     SEND("dated", .deliver_at = date() + HOUR_MS, .ttl_ms = 60000);
     sim_run(store, 10000);
     sim.date_offset_ms += DAY_MS;
@@ -84,7 +84,7 @@ TEST(a_correction_past_its_date_makes_a_job_ready_unasked_with_its_whole_time_to
     ck_assert_int_eq(queue->entries.counts[LMQ_JOB_READY], 1);
     sim_run(store, 50000);
     claim_word("dated");
-    shop_close();
+    fixture_close();
 }
 
 /* The queue has taken the jobs up before the downtime, or has not seen them yet. */
@@ -94,7 +94,7 @@ LOOP_TEST(a_long_downtime_counts_once_towards_delays_and_never_towards_expiry, 2
     const struct libmq_header ttl = {{"libmq.ttl", 9}, {"60000", 5}};
     const struct libmq_record stamped = {
         .value = {"stamped", 7}, .headers = &ttl, .header_count = 1};
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     sim_run(store, HOUR_MS);
     SEND("brief", .ttl_ms = 60000);
     OK(libmq_produce_wait(producer, "t", 0, &stamped, LIBMQ_FOREVER, NULL, ERR));
@@ -118,12 +118,12 @@ LOOP_TEST(a_long_downtime_counts_once_towards_delays_and_never_towards_expiry, 2
     NOTHING_IS_READY();
     sim_run(store, 2 * HOUR_MS);
     ck_assert_str_eq(work_off("q"), "month");
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(an_expired_job_is_counted_and_never_delivered)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     SEND("short", .ttl_ms = 1000);
     SEND("long", .ttl_ms = HOUR_MS);
     SEND("both", .ttl_ms = 1000, .delay_ms = 60000);
@@ -133,7 +133,7 @@ RESTART_TEST(an_expired_job_is_counted_and_never_delivered)
     RESTART();
     ck_assert_int_eq(queue_info(store, "q").expired, 1);
     COUNTS(0, 0, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 static void send_many(uint64_t first, uint64_t count, const struct libmq_record_options *options)
@@ -150,7 +150,7 @@ static void send_many(uint64_t first, uint64_t count, const struct libmq_record_
 
 LOOP_TEST(a_backlog_expires_with_no_worker, 2)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = _i ? "dead" : NULL));
+    fixture_open(NULL, QUEUE_OPTIONS(.dead_letter_topic = _i ? "dead" : NULL));
     send_many(0, 3000, RECORD_OPTIONS(.ttl_ms = 5000));
     sim_run(store, 9000);
     ck_assert_int_eq(partition_of(store, "dead", 0).records > 3000, _i);
@@ -158,12 +158,12 @@ LOOP_TEST(a_backlog_expires_with_no_worker, 2)
     ck_assert_int_eq(info.expired, 3000);
     ck_assert_int_eq(info.dead_lettered, _i * 3000);
     COUNTS(0, 0, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(higher_priorities_go_first_from_anywhere_in_a_backlog)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     send_many(2001, 1500, NULL);
     send_many(1000, 500, RECORD_OPTIONS(.priority = 4));
     send_many(3501, 499, NULL);
@@ -172,12 +172,12 @@ RESTART_TEST(higher_priorities_go_first_from_anywhere_in_a_backlog)
     RESTART();
     send_many(1500, 501, RECORD_OPTIONS(.priority = 4));
     ck_assert_uint_eq(work_off_numbered(0), 4000);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(an_id_is_dropped_within_its_window_of_time)
 {
-    shop_open(TOPIC_OPTIONS(.partitions = 3), QUEUE_OPTIONS(.dedupe_ms = HOUR_MS));
+    fixture_open(TOPIC_OPTIONS(.partitions = 3), QUEUE_OPTIONS(.dedupe_ms = HOUR_MS));
     SEND("a=first", .id = "x");
     ck_assert_str_eq(work_off("q"), "a=first");
     RESTART();
@@ -190,13 +190,13 @@ RESTART_TEST(an_id_is_dropped_within_its_window_of_time)
     ck_assert_str_eq(work_off("q"), "a=anew");
     RESTART();
     ck_assert_int_eq(queue_info(store, "q").duplicates, 3);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(only_the_latest_ids_are_remembered)
 {
     static const char *const ids[] = {"a", "b", "c", "d", "e"};
-    shop_open(NULL, QUEUE_OPTIONS(.dedupe_count = 3));
+    fixture_open(NULL, QUEUE_OPTIONS(.dedupe_count = 3));
     for (size_t i = 0; i < LMQ_COUNT(ids); i++)
         SEND(ids[i], .id = ids[i]);
     ck_assert_str_eq(work_off("q"), "a b c d e");
@@ -210,12 +210,12 @@ RESTART_TEST(only_the_latest_ids_are_remembered)
     sim_run(store, HOUR_MS);
     SEND("f", .id = "f");
     ck_assert_int_eq(queue_info(store, "q").forgotten_ids, 2);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(duplicates_deep_in_a_backlog_are_neither_counted_nor_delivered)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     send_many(0, 1000, NULL);
     for (uint64_t number = 1000; number < 1010; number++) {
         char id[24];
@@ -226,12 +226,12 @@ RESTART_TEST(duplicates_deep_in_a_backlog_are_neither_counted_nor_delivered)
     RESTART();
     ck_assert_uint_eq(work_off_numbered(0), 1010);
     COUNTS(0, 0, 0, 0);
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(one_job_of_a_key_is_out_at_a_time_and_a_retry_keeps_its_turn)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    fixture_open(NULL, QUEUE_OPTIONS(.ordered = true));
     SEND("a=far", .delay_ms = DAY_MS);
     put(producer, "t", "a=1 a=2 b=1 free free a=3 b=2");
     const struct libmq_job *first = claim_word("a=1");
@@ -246,12 +246,12 @@ RESTART_TEST(one_job_of_a_key_is_out_at_a_time_and_a_retry_keeps_its_turn)
     NOTHING_IS_READY();
     RESTART();
     ck_assert_str_eq(work_off("q"), "a=2 a=3");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_busy_key_with_a_long_line_holds_up_no_other)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    fixture_open(NULL, QUEUE_OPTIONS(.ordered = true));
     for (int i = 0; i < 5000; i++)
         OK(libmq_produce(producer, "t", 0,
                          &(struct libmq_record){.key = bytes_of("hot"), .value = bytes_of("hot")},
@@ -260,7 +260,7 @@ TEST(a_busy_key_with_a_long_line_holds_up_no_other)
     claim_word("hot");
     claim_word("cold=1");
     NOTHING_IS_READY();
-    shop_close();
+    fixture_close();
 }
 
 TEST(terms_may_come_as_plain_headers_and_bad_ones_are_refused)
@@ -269,7 +269,7 @@ TEST(terms_may_come_as_plain_headers_and_bad_ones_are_refused)
     struct libmq_record record = {.value = bytes_of("a"), .headers = &header, .header_count = 1};
     char long_text[LIBMQ_MAX_JOB_TEXT + 2] = {0};
     memset(long_text, 'x', sizeof long_text - 1);
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     OK(libmq_produce(producer, "t", 0, &record, ERR));
     header.value = bytes_of("5s");
     FAILS(LIBMQ_EINVAL, libmq_produce(producer, "t", 0, &record, ERR));
@@ -296,12 +296,12 @@ TEST(terms_may_come_as_plain_headers_and_bad_ones_are_refused)
     COUNTS(0, 0, 1, 0);
     sim_run(store, 200);
     ck_assert_str_eq(work_off("q"), "a");
-    shop_close();
+    fixture_close();
 }
 
 TEST(a_job_that_is_due_when_it_is_seen_does_not_pass_an_earlier_one_of_its_key)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    fixture_open(NULL, QUEUE_OPTIONS(.ordered = true));
     SEND("k=1", .delay_ms = 50);
     COUNTS(0, 0, 1, 0);
     SEND("k=2", .delay_ms = 50);
@@ -309,13 +309,13 @@ TEST(a_job_that_is_due_when_it_is_seen_does_not_pass_an_earlier_one_of_its_key)
     sim.now += 60 * INT64_C(1000000);
     COUNTS(2, 0, 0, 0);
     ck_assert_str_eq(work_off("q"), "k=1 k=2");
-    shop_close();
+    fixture_close();
 }
 
 /* What is in the way is an open producer, a job that is yet to be seen, or one that is out. */
 LOOP_TEST(an_ordered_queue_refuses_new_partitions_while_a_job_may_be_on_its_way, 3)
 {
-    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    fixture_open(NULL, QUEUE_OPTIONS(.ordered = true));
     put(producer, "t", "k=1");
     if (_i == 0)
         ck_assert_str_eq(work_off("q"), "k=1");
@@ -332,13 +332,13 @@ LOOP_TEST(an_ordered_queue_refuses_new_partitions_while_a_job_may_be_on_its_way,
     OK(libmq_producer_close(producer, ERR));
     producer = open_producer(store);
     OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.partitions = 3), ERR));
-    shop_close();
+    fixture_close();
 }
 
 TEST(an_ordered_queue_does_not_start_on_records_whose_keys_have_moved)
 {
     const struct libmq_queue_options *ordered = QUEUE_OPTIONS(.ordered = true);
-    shop_open(TOPIC_OPTIONS(.partitions = 2), NULL);
+    fixture_open(TOPIC_OPTIONS(.partitions = 2), NULL);
     for (char word[] = "a=1"; word[0] <= 'z'; word[0]++)
         send_with(word, NULL);
     OK(libmq_queue_create(store, "before", "t", ordered, ERR));
@@ -353,13 +353,13 @@ TEST(an_ordered_queue_does_not_start_on_records_whose_keys_have_moved)
     OK(libmq_queue_create(store, "forced", "t", QUEUE_OPTIONS(.ordered = true, .force = true),
                           ERR));
     OK(libmq_queue_ensure(store, "forced", "t", ordered, ERR));
-    shop_close();
+    fixture_close();
 }
 
 RESTART_TEST(jobs_that_expire_behind_others_are_not_counted_or_shown_as_ready)
 {
     struct libmq_store *reader;
-    shop_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    fixture_open(NULL, QUEUE_OPTIONS(.ordered = true));
     put(producer, "t", "k=first");
     SEND("k=blocked", .ttl_ms = 5000);
     send_many(0, 1000, NULL);
@@ -386,12 +386,12 @@ RESTART_TEST(jobs_that_expire_behind_others_are_not_counted_or_shown_as_ready)
     OK(libmq_job_ack(worker, first, ERR));
     NOTHING_IS_READY();
     ck_assert_int_eq(queue_info(store, "q").expired, 701);
-    shop_close();
+    fixture_close();
 }
 
 TEST(counting_reads_no_backlog_in_which_nothing_has_expired)
 {
-    shop_open(NULL, NULL);
+    fixture_open(NULL, NULL);
     send_many(0, 1000, NULL);
     send_many(1000, 1000, RECORD_OPTIONS(.ttl_ms = HOUR_MS));
     COUNTS(2000, 0, 0, 0);
@@ -399,5 +399,5 @@ TEST(counting_reads_no_backlog_in_which_nothing_has_expired)
     const uint64_t before = sim.bytes_read;
     COUNTS(2000, 0, 0, 0);
     ck_assert_uint_eq(sim.bytes_read, before);
-    shop_close();
+    fixture_close();
 }

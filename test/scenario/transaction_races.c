@@ -1,7 +1,7 @@
 /* Readers of every kind race commits, aborts, rolls, compaction and restarts, on real threads. A
  * value says what is to become of its transaction, and readers must meet only one kind. */
 #include "support/random.h"
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -2,8 +2,8 @@
 
 #include "admin/admin.h"
 #include "base/bytes.h"
-#include "sim/labour.h"
-#include "sim/trade.h"
+#include "sim/queues.h"
+#include "sim/transactions.h"
 #include "support/store.h"
 
 #include <errno.h>
@@ -25,8 +25,8 @@ struct history {
     struct sim sim;
     struct model model;
     struct workload workload;
-    struct trade trade;
-    struct labour labour;
+    struct txn_model txn_model;
+    struct queue_model queue_model;
     const struct history_plan *plan;
     struct libmq_store_options options;
     uint64_t power_cuts; /* at the last audit */
@@ -44,8 +44,8 @@ static void begin(struct history *h, const struct history_plan *plan)
     *h = (struct history){
         .plan = plan, .workload = {.sim = &h->sim, .model = &h->model, .random = {~plan->seed}}};
     sim_init(&h->sim, plan->seed);
-    trade_init(&h->trade, &h->workload);
-    labour_init(&h->labour, &h->workload);
+    txn_model_init(&h->txn_model, &h->workload);
+    queue_model_init(&h->queue_model, &h->workload);
     h->sim.omits_site = plan->omits_site;
     h->sim.omitted_site = plan->omitted_site;
 
@@ -139,9 +139,9 @@ static bool recover(struct history *h)
     if (h->plan->kind != HISTORY_OF_LOGS && is_full)
         sim_run(w->store, 500);
     if (h->plan->kind == HISTORY_OF_TRANSACTIONS)
-        trade_audit(&h->trade);
+        txn_model_audit(&h->txn_model);
     else if (h->plan->kind == HISTORY_OF_QUEUES)
-        labour_audit(&h->labour, h->model.lost_cache);
+        queue_model_audit(&h->queue_model, h->model.lost_cache);
     else
         model_audit(&h->model, w->store);
     return true;
@@ -201,9 +201,9 @@ static void run_session(struct history *h, uint64_t steps, bool may_crash_at_end
     struct workload *w = &h->workload;
     for (; steps > 0 && !sim_is_dead(w->store) && !w->must_end && !h->model.violation[0]; steps--) {
         if (h->plan->kind == HISTORY_OF_TRANSACTIONS)
-            trade_step(&h->trade);
+            txn_model_step(&h->txn_model);
         else if (h->plan->kind == HISTORY_OF_QUEUES)
-            labour_step(&h->labour);
+            queue_model_step(&h->queue_model);
         else
             workload_step(w);
         if (h->sim.disk.capacity && below(h, 20) == 0)
@@ -212,8 +212,8 @@ static void run_session(struct history *h, uint64_t steps, bool may_crash_at_end
     if (may_crash_at_end && !sim_is_dead(w->store) && below(h, 4))
         (random_death(h) == SIM_KILL ? sim_kill : sim_cut_power)(&h->sim);
     const uint64_t deaths = h->sim.deaths - sim_is_dead(w->store);
-    trade_end(&h->trade);
-    labour_end(&h->labour);
+    txn_model_end(&h->txn_model);
+    queue_model_end(&h->queue_model);
     if (workload_end(w) == 0 && h->sim.deaths == deaths) {
         for (size_t i = 0; i < (size_t)MODEL_TOPICS * MODEL_PARTITIONS; i++) {
             struct model_partition *p =
@@ -297,11 +297,11 @@ struct history_result history_run(const struct history_plan *plan)
     memcpy(result.violation, h->model.violation, sizeof h->model.violation);
     result.power_cuts = h->sim.power_cuts;
     result.records =
-        h->model.record_count - 1 + h->trade.record_count - 1 + h->labour.record_count - 1;
+        h->model.record_count - 1 + h->txn_model.record_count - 1 + h->queue_model.record_count - 1;
     result.overtakes = h->sim.overtakes;
     result.trace = h->sim.trace;
-    trade_free(&h->trade);
-    labour_free(&h->labour);
+    txn_model_free(&h->txn_model);
+    queue_model_free(&h->queue_model);
     model_free(&h->model);
     sim_free(&h->sim);
     return result;

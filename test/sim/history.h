@@ -10,8 +10,8 @@
 /* Which workload it runs, against which model. */
 enum history_kind {
     HISTORY_OF_LOGS,
-    HISTORY_OF_TRANSACTIONS, /* trade.h */
-    HISTORY_OF_QUEUES        /* labour.h */
+    HISTORY_OF_TRANSACTIONS, /* transactions.h */
+    HISTORY_OF_QUEUES        /* queues.h */
 };
 
 struct history_plan {

@@ -232,9 +232,10 @@ TEST(a_descriptor_that_sendfile_refuses_leaves_the_slice_whole)
     REQUIRE(fcntl(fd, F_SETFL, 0) == 0);
     OK(libmq_slice_send(slice, fd, ERR));
     OK(libmq_slice_send(slice, fd, ERR));
-    ck_assert_int_eq(tree_bytes("copy"), tree_bytes(FIRST_SEGMENT));
     libmq_slice_close(slice);
+    /* Until the close, the segment may end in padding. */
     OK(libmq_close(store, ERR));
+    ck_assert_int_eq(tree_bytes("copy"), tree_bytes(FIRST_SEGMENT));
 }
 
 TEST(a_slice_may_be_unlimited_but_not_negative)

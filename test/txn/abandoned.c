@@ -1,5 +1,5 @@
 /* What a read-only store makes of the transactions of a writer that has died. */
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 #include <stdio.h>
 

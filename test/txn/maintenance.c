@@ -1,8 +1,8 @@
 /* Verify, repair and backup, where there are transactions. */
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 #include "admin/admin.h"
-#include "admin/stage.h"
+#include "admin/fixture.h"
 
 #include <stdio.h>
 #include <stdlib.h>

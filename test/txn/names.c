@@ -1,4 +1,4 @@
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 static struct sim sim;
 

@@ -1,5 +1,5 @@
 /* Transactions that consume from "t", and produce to "u". */
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 static struct sim sim;
 static struct libmq_store *store;

@@ -1,4 +1,4 @@
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 #include "support/shortage.h"
 

@@ -1,9 +1,9 @@
 /* What the tests of queues share: a simulated machine with a topic "t", a queue "q" on it, a worker
- * and a producer. Jobs are words, as in txn/stage.h. */
-#ifndef TEST_QUEUE_SHOP_H
-#define TEST_QUEUE_SHOP_H
+ * and a producer. Jobs are words, as in txn/fixture.h. */
+#ifndef TEST_QUEUE_FIXTURE_H
+#define TEST_QUEUE_FIXTURE_H
 
-#include "txn/stage.h"
+#include "txn/fixture.h"
 
 #define HOUR_MS INT64_C(3600000)
 #define DAY_MS (24 * HOUR_MS)
@@ -14,8 +14,8 @@ extern struct libmq_producer *producer;
 extern struct libmq_worker *worker;
 
 /* There is also a topic "dead". */
-void shop_open(const struct libmq_topic_options *topic, const struct libmq_queue_options *queue);
-void shop_close(void);
+void fixture_open(const struct libmq_topic_options *topic, const struct libmq_queue_options *queue);
+void fixture_close(void);
 
 enum stop {
     BY_CLOSE,

@@ -1,71 +1,73 @@
-#include "sim/labour.h"
+#include "sim/queues.h"
 
 #include "queue/private.h"
 #include "support/query.h"
 
 #include <inttypes.h>
 
-static void violate(const struct labour *l, enum labour_queue queue, uint64_t number,
+static void violate(const struct queue_model *l, enum queue_model_queue queue, uint64_t number,
                     const char *what)
 {
     model_violate(l->workload->model, "job %" PRIu64 " of queue %s %s", number,
-                  labour_queues[queue], what);
+                  queue_model_queues[queue], what);
 }
 
 /* Whether it must wait for the other, which came before it. */
-static bool must_follow(const struct labour_record *record, const struct labour_record *earlier)
+static bool must_follow(const struct queue_model_record *record,
+                        const struct queue_model_record *earlier)
 {
-    const struct duty *duty = &earlier->duties[LABOUR_ORDERED];
+    const struct duty *duty = &earlier->duties[QUEUE_MODEL_ORDERED];
     return earlier->key == record->key && earlier->priority == record->priority &&
            !earlier->is_delayed && !earlier->expires && !record->is_delayed &&
            duty->is_taken == SURELY && duty->is_finished == SURELY_NOT && !duty->may_be_dead;
 }
 
-static void check_order(const struct labour *l, uint64_t number)
+static void check_order(const struct queue_model *l, uint64_t number)
 {
-    const struct labour_hand *hand = &l->hands[LABOUR_ORDERED];
+    const struct queue_model_hand *hand = &l->hands[QUEUE_MODEL_ORDERED];
     for (size_t i = 0; i < hand->count; i++)
-        if (hand->safe_until[i] > labour_now(l) &&
+        if (hand->safe_until[i] > queue_model_now(l) &&
             l->records[number_of(hand->jobs[i]->message->value)].key == l->records[number].key)
-            violate(l, LABOUR_ORDERED, number, "is out beside another of its key");
+            violate(l, QUEUE_MODEL_ORDERED, number, "is out beside another of its key");
     for (size_t i = 1; i < number; i++)
         if (must_follow(&l->records[number], &l->records[i]))
-            violate(l, LABOUR_ORDERED, number, "has overtaken another of its key");
+            violate(l, QUEUE_MODEL_ORDERED, number, "has overtaken another of its key");
 }
 
-void labour_check_claim(struct labour *l, enum labour_queue queue, const struct libmq_job *job)
+void queue_model_check_claim(struct queue_model *l, enum queue_model_queue queue,
+                             const struct libmq_job *job)
 {
     const uint64_t number = number_of(job->message->value);
-    const struct labour_hand *hand = &l->hands[queue];
+    const struct queue_model_hand *hand = &l->hands[queue];
     struct duty *duty = &l->records[number].duties[queue];
     if (duty->is_taken == SURELY_NOT)
         violate(l, queue, number, "is a duplicate, was never stored, or belongs to another");
     if (duty->is_finished == SURELY || duty->is_settled)
         violate(l, queue, number, "has come again after its ack");
-    if (labour_now(l) < duty->not_before)
+    if (queue_model_now(l) < duty->not_before)
         violate(l, queue, number, "has come too soon");
     duty->claims++;
     if (job->attempts <= duty->attempts || job->attempts > duty->claims + l->failed_claims[queue])
         violate(l, queue, number, "has a wrong count of attempts");
-    if (duty->failures >= LABOUR_ATTEMPTS)
+    if (duty->failures >= QUEUE_MODEL_ATTEMPTS)
         violate(l, queue, number, "has come again after its last attempt");
     for (size_t i = 0; i < hand->count; i++)
-        if (hand->safe_until[i] > labour_now(l) &&
+        if (hand->safe_until[i] > queue_model_now(l) &&
             number_of(hand->jobs[i]->message->value) == number)
             violate(l, queue, number, "is leased twice");
-    if (queue == LABOUR_ORDERED)
+    if (queue == QUEUE_MODEL_ORDERED)
         check_order(l, number);
     duty->is_taken = SURELY;
     duty->is_finished = SURELY_NOT;
     duty->attempts = job->attempts;
-    duty->may_be_dead |= job->attempts >= LABOUR_ATTEMPTS;
+    duty->may_be_dead |= job->attempts >= QUEUE_MODEL_ATTEMPTS;
     duty->processes += !duty->is_claimed_here;
     duty->is_claimed_here = true;
 }
 
 /* ---- After a recovery ---- */
 
-static void check_death(const struct labour *l, enum labour_queue queue,
+static void check_death(const struct queue_model *l, enum queue_model_queue queue,
                         const struct libmq_job *job)
 {
     const uint64_t number = number_of(job->message->value);
@@ -76,11 +78,13 @@ static void check_death(const struct labour *l, enum labour_queue queue,
         violate(l, queue, number, "has died of its first crash");
 }
 
-static int64_t sight_jobs(struct labour *l, enum labour_queue queue, enum libmq_job_state state)
+static int64_t sight_jobs(struct queue_model *l, enum queue_model_queue queue,
+                          enum libmq_job_state state)
 {
     struct libmq_job *jobs;
     int64_t count = 0;
-    OK(libmq_queue_peek(l->workload->store, labour_queues[queue], state, SIZE_MAX, &jobs, ERR));
+    OK(libmq_queue_peek(l->workload->store, queue_model_queues[queue], state, SIZE_MAX, &jobs,
+                        ERR));
     for (const struct libmq_job *job = jobs; job; job = job->next, count++) {
         struct duty *duty = &l->records[number_of(job->message->value)].duties[queue];
         duty->sightings++;
@@ -92,38 +96,38 @@ static int64_t sight_jobs(struct labour *l, enum labour_queue queue, enum libmq_
 }
 
 /* The letters that are yet to be sent round again, or the outputs. */
-static void sight_records(struct labour *l, const char *topic, const char *group)
+static void sight_records(struct queue_model *l, const char *topic, const char *group)
 {
     struct libmq_consumer *consumer = open_subscriber(l->workload->store, group, topic);
     const struct libmq_message *message;
     while (libmq_poll(consumer, 0, &message, ERR) == 0) {
-        struct labour_record *record = &l->records[number_of(message->value)];
-        *(group ? &record->duties[LABOUR_ORDERED].sightings : &record->outputs) += 1;
-        record->duties[LABOUR_ORDERED].may_be_dead |= group != NULL;
+        struct queue_model_record *record = &l->records[number_of(message->value)];
+        *(group ? &record->duties[QUEUE_MODEL_ORDERED].sightings : &record->outputs) += 1;
+        record->duties[QUEUE_MODEL_ORDERED].may_be_dead |= group != NULL;
     }
     OK(libmq_consumer_close(consumer, ERR));
 }
 
 /* Returns false if jobs have moved meanwhile, as when one came due. */
-static bool sight_queue(struct labour *l, enum labour_queue queue)
+static bool sight_queue(struct queue_model *l, enum queue_model_queue queue)
 {
     struct libmq_store *store = l->workload->store;
-    const struct libmq_queue_info before = queue_info(store, labour_queues[queue]);
+    const struct libmq_queue_info before = queue_info(store, queue_model_queues[queue]);
     for (size_t i = 1; i < l->record_count; i++)
         l->records[i].duties[queue].sightings = 0;
     const int64_t ready = sight_jobs(l, queue, LIBMQ_JOB_READY);
     const int64_t delayed = sight_jobs(l, queue, LIBMQ_JOB_DELAYED);
     const int64_t dead = sight_jobs(l, queue, LIBMQ_JOB_DEAD);
-    if (queue == LABOUR_ORDERED)
+    if (queue == QUEUE_MODEL_ORDERED)
         sight_records(l, "dead", "libmq.redrive.ordered");
-    const struct libmq_queue_info after = queue_info(store, labour_queues[queue]);
+    const struct libmq_queue_info after = queue_info(store, queue_model_queues[queue]);
     if (after.delayed != before.delayed || after.expired != before.expired ||
         after.dead_lettered != before.dead_lettered)
         return false;
     if (ready != after.ready || delayed != after.delayed || dead != after.dead || after.leased ||
         after.lost)
         model_violate(l->workload->model, "the counts of queue %s are not those of its jobs",
-                      labour_queues[queue]);
+                      queue_model_queues[queue]);
     return true;
 }
 
@@ -139,12 +143,12 @@ static void note_recovered(struct duty *duty, bool may_expire)
 }
 
 /* `*hidden` is how many more jobs may be out of sight. */
-static void check_duty(struct labour *l, enum labour_queue queue, size_t number, bool lost_cache,
-                       int64_t *hidden)
+static void check_duty(struct queue_model *l, enum queue_model_queue queue, size_t number,
+                       bool lost_cache, int64_t *hidden)
 {
-    const struct labour_record *record = &l->records[number];
+    const struct queue_model_record *record = &l->records[number];
     struct duty *duty = &l->records[number].duties[queue];
-    const bool may_expire = record->expires && queue != LABOUR_ORDERED;
+    const bool may_expire = record->expires && queue != QUEUE_MODEL_ORDERED;
     const bool may_be_hidden = record->expires && !may_expire && duty->sightings == 0;
     if (duty->sightings > 1)
         violate(l, queue, number, "is there twice");
@@ -153,7 +157,7 @@ static void check_duty(struct labour *l, enum labour_queue queue, size_t number,
     if (duty->sightings == 0 && duty->is_taken == SURELY && duty->is_finished == SURELY_NOT &&
         !may_expire && (!may_be_hidden || --*hidden < 0))
         violate(l, queue, number, "is lost");
-    if (queue == LABOUR_PLAIN &&
+    if (queue == QUEUE_MODEL_PLAIN &&
         (record->outputs > (duty->is_joint && duty->sightings == 0) ||
          (duty->is_joint && !may_expire && record->outputs + duty->sightings != 1)))
         violate(l, queue, number, "does not match its output");
@@ -162,28 +166,28 @@ static void check_duty(struct labour *l, enum labour_queue queue, size_t number,
     duty->is_settled = duty->is_claimed_here = false;
     duty->failures = 0;
     duty->not_before =
-        duty->attempts > 0 || duty->not_before < labour_now(l) + 60 ? 0 : duty->not_before;
+        duty->attempts > 0 || duty->not_before < queue_model_now(l) + 60 ? 0 : duty->not_before;
     duty->attempts = lost_cache ? 0 : duty->attempts;
 }
 
 /* Jobs that have expired behind others are counted, but no call shows them. */
-static int64_t count_hidden(const struct labour *l, enum labour_queue queue)
+static int64_t count_hidden(const struct queue_model *l, enum queue_model_queue queue)
 {
     struct lmq_queue *found;
     int64_t count;
-    OK(lmq_queue_enter(l->workload->store, labour_queues[queue], &found, ERR));
+    OK(lmq_queue_enter(l->workload->store, queue_model_queues[queue], &found, ERR));
     OK(lmq_queue_leave(found, lmq_queue_count_expired(found, &count, ERR)));
     return count;
 }
 
-void labour_audit(struct labour *l, bool lost_cache)
+void queue_model_audit(struct queue_model *l, bool lost_cache)
 {
     if (l->record_count == 1)
         return;
     for (size_t i = 1; i < l->record_count; i++)
         l->records[i].outputs = 0;
     sight_records(l, "output", NULL);
-    for (enum labour_queue queue = 0; queue < LABOUR_QUEUES; queue++) {
+    for (enum queue_model_queue queue = 0; queue < QUEUE_MODEL_QUEUES; queue++) {
         while (!sight_queue(l, queue))
             continue;
         int64_t hidden = count_hidden(l, queue);

@@ -1,6 +1,6 @@
 /* What the tests of verify, repair and backup share. */
-#ifndef TEST_ADMIN_STAGE_H
-#define TEST_ADMIN_STAGE_H
+#ifndef TEST_ADMIN_FIXTURE_H
+#define TEST_ADMIN_FIXTURE_H
 
 #include "sim/scene.h"
 

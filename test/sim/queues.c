@@ -1,4 +1,4 @@
-#include "sim/labour.h"
+#include "sim/queues.h"
 
 #include "base/bytes.h"
 #include "support/query.h"
@@ -11,11 +11,11 @@
 #define MONTH_MS INT64_C(2592000000)
 #define MAX_VALUE 600
 
-const char *const labour_queues[LABOUR_QUEUES] = {"ordered", "plain", "rest"};
+const char *const queue_model_queues[QUEUE_MODEL_QUEUES] = {"ordered", "plain", "rest"};
 
 static const struct {
     const char *key;
-    bool takers[LABOUR_QUEUES];
+    bool takers[QUEUE_MODEL_QUEUES];
 } routes[] = {
     {"a.x", {true, false, false}},
     {"b", {false, true, false}},
@@ -23,12 +23,12 @@ static const struct {
     {"a.x.y", {false, false, true}},
 };
 
-static uint64_t below(struct labour *l, uint64_t bound)
+static uint64_t below(struct queue_model *l, uint64_t bound)
 {
     return random_below(&l->workload->random, bound);
 }
 
-static bool succeeded(struct labour *l, int rc)
+static bool succeeded(struct queue_model *l, int rc)
 {
     l->workload->must_end |= rc == LIBMQ_EUNKNOWN;
     if (rc == LIBMQ_ELOST)
@@ -36,17 +36,17 @@ static bool succeeded(struct labour *l, int rc)
     return workload_succeeded(l->workload, rc);
 }
 
-void labour_init(struct labour *l, struct workload *workload)
+void queue_model_init(struct queue_model *l, struct workload *workload)
 {
-    *l = (struct labour){.workload = workload, .record_count = 1};
+    *l = (struct queue_model){.workload = workload, .record_count = 1};
 }
 
-void labour_free(struct labour *l)
+void queue_model_free(struct queue_model *l)
 {
     free(l->records);
 }
 
-static void make_queues(struct labour *l)
+static void make_queues(struct queue_model *l)
 {
     static const char *const bindings[][2] = {{"a.*", "both"}, {"b.#", "both"}};
     const struct temper *temper = &l->workload->temper;
@@ -61,15 +61,16 @@ static void make_queues(struct labour *l)
     if (rc == 0 &&
         (rc = libmq_topic_ensure(store, "dead", TOPIC_OPTIONS(.durability = durability), ERR)) == 0)
         rc = libmq_topic_ensure(store, "output", NULL, ERR);
-    for (enum labour_queue i = 0; rc == 0 && i < LABOUR_QUEUES; i++)
+    for (enum queue_model_queue i = 0; rc == 0 && i < QUEUE_MODEL_QUEUES; i++)
         rc = libmq_queue_ensure(
-            store, labour_queues[i], "jobs",
-            QUEUE_OPTIONS(.bindings = i == LABOUR_CATCH_ALL ? NULL : bindings[i],
-                          .binding_count = i == LABOUR_CATCH_ALL ? 0 : 2,
-                          .dead_letter_topic = i == LABOUR_ORDERED ? "dead" : NULL,
-                          .lease_ms = i == LABOUR_CATCH_ALL ? 0 : LEASE_MS, .backoff_ms = 50,
-                          .dedupe_ms = MONTH_MS, .max_attempts = LABOUR_ATTEMPTS,
-                          .ordered = i == LABOUR_ORDERED, .catch_all = i == LABOUR_CATCH_ALL),
+            store, queue_model_queues[i], "jobs",
+            QUEUE_OPTIONS(.bindings = i == QUEUE_MODEL_CATCH_ALL ? NULL : bindings[i],
+                          .binding_count = i == QUEUE_MODEL_CATCH_ALL ? 0 : 2,
+                          .dead_letter_topic = i == QUEUE_MODEL_ORDERED ? "dead" : NULL,
+                          .lease_ms = i == QUEUE_MODEL_CATCH_ALL ? 0 : LEASE_MS, .backoff_ms = 50,
+                          .dedupe_ms = MONTH_MS, .max_attempts = QUEUE_MODEL_ATTEMPTS,
+                          .ordered = i == QUEUE_MODEL_ORDERED,
+                          .catch_all = i == QUEUE_MODEL_CATCH_ALL),
             ERR);
     l->has_queues =
         succeeded(l, rc) && succeeded(l, libmq_producer_open(store, NULL, &l->producer, ERR));
@@ -77,10 +78,10 @@ static void make_queues(struct labour *l)
 
 /* ---- Producing ---- */
 
-static int send_job(struct labour *l, uint64_t number, size_t route,
+static int send_job(struct queue_model *l, uint64_t number, size_t route,
                     struct libmq_record_options options)
 {
-    const struct labour_record *record = &l->records[number];
+    const struct queue_model_record *record = &l->records[number];
     uint8_t value[8 + MAX_VALUE];
     const size_t size = 8 + below(l, LMQ_MIN(l->workload->temper.largest_value, MAX_VALUE));
     numbered_value(number, value, size);
@@ -92,14 +93,14 @@ static int send_job(struct labour *l, uint64_t number, size_t route,
                          ERR);
 }
 
-static uint64_t add_record(struct labour *l, struct labour_record record)
+static uint64_t add_record(struct queue_model *l, struct queue_model_record record)
 {
     l->records = test_realloc(l->records, (l->record_count + 1) * sizeof *l->records);
     l->records[l->record_count] = record;
     return l->record_count++;
 }
 
-static int produce_one(struct labour *l)
+static int produce_one(struct queue_model *l)
 {
     const size_t route = below(l, LMQ_COUNT(routes));
     const uint64_t kind = below(l, 12);
@@ -112,14 +113,14 @@ static int produce_one(struct labour *l)
                                 : 0,
         .ttl_ms = kind == 4 ? 1 + (int64_t)below(l, 2000) : 0,
     };
-    struct labour_record record = {.key = (uint8_t)below(l, LABOUR_KEYS),
-                                   .priority = below(l, 5) ? 0 : 7,
-                                   .is_delayed = options.delay_ms,
-                                   .expires = options.ttl_ms};
-    const struct labour_record twin = record;
-    for (size_t i = 0; i < LABOUR_QUEUES; i++)
+    struct queue_model_record record = {.key = (uint8_t)below(l, QUEUE_MODEL_KEYS),
+                                        .priority = below(l, 5) ? 0 : 7,
+                                        .is_delayed = options.delay_ms,
+                                        .expires = options.ttl_ms};
+    const struct queue_model_record twin = record;
+    for (size_t i = 0; i < QUEUE_MODEL_QUEUES; i++)
         record.duties[i] = (struct duty){.is_taken = routes[route].takers[i] ? PERHAPS : SURELY_NOT,
-                                         .not_before = labour_now(l) + options.delay_ms};
+                                         .not_before = queue_model_now(l) + options.delay_ms};
     const uint64_t number = add_record(l, record);
     snprintf(id, sizeof id, "%zu", (size_t)number);
     const int rc = send_job(l, number, route, options);
@@ -127,7 +128,7 @@ static int produce_one(struct labour *l)
     return rc == 0 && kind == 0 ? send_job(l, add_record(l, twin), route, options) : rc;
 }
 
-static void produce(struct labour *l)
+static void produce(struct queue_model *l)
 {
     const size_t first = l->record_count;
     int rc = 0;
@@ -138,43 +139,45 @@ static void produce(struct labour *l)
     if (!succeeded(l, rc != 0 ? rc : flushed) || l->workload->temper.buffered_odds <= 2)
         return;
     for (size_t i = first; i < l->record_count; i++)
-        for (struct duty *duty = l->records[i].duties; duty < l->records[i].duties + LABOUR_QUEUES;
-             duty++)
+        for (struct duty *duty = l->records[i].duties;
+             duty < l->records[i].duties + QUEUE_MODEL_QUEUES; duty++)
             duty->is_taken = duty->is_taken == PERHAPS ? SURELY : duty->is_taken;
 }
 
 /* ---- Working ---- */
 
-static void claim(struct labour *l)
+static void claim(struct queue_model *l)
 {
-    const enum labour_queue queue = (enum labour_queue)below(l, LABOUR_QUEUES);
-    struct labour_hand *hand = &l->hands[queue];
-    const int64_t began = labour_now(l);
+    const enum queue_model_queue queue = (enum queue_model_queue)below(l, QUEUE_MODEL_QUEUES);
+    struct queue_model_hand *hand = &l->hands[queue];
+    const int64_t began = queue_model_now(l);
     size_t count;
     if (!hand->worker)
-        OK(libmq_worker_open(l->workload->store, labour_queues[queue], NULL, &hand->worker, ERR));
-    if (hand->count == LABOUR_HELD)
+        OK(libmq_worker_open(l->workload->store, queue_model_queues[queue], NULL, &hand->worker,
+                             ERR));
+    if (hand->count == QUEUE_MODEL_HELD)
         return;
     const int rc = libmq_claim_many(hand->worker, below(l, 4) ? 0 : 100, hand->jobs + hand->count,
-                                    1 + below(l, LABOUR_HELD - hand->count), &count, ERR);
+                                    1 + below(l, QUEUE_MODEL_HELD - hand->count), &count, ERR);
     l->failed_claims[queue] += rc != 0 && rc != LIBMQ_ETIMEDOUT;
     if (rc == LIBMQ_ETIMEDOUT || !succeeded(l, rc))
         return;
     bool is_alone = count == 1;
     for (size_t i = 0; i < hand->count; i++)
-        is_alone = is_alone && hand->safe_until[i] <= labour_now(l);
+        is_alone = is_alone && hand->safe_until[i] <= queue_model_now(l);
     for (; count > 0; count--, l->claims++) {
         const struct libmq_job *job = hand->jobs[hand->count];
         struct duty *duty = &l->records[number_of(job->message->value)].duties[queue];
-        labour_check_claim(l, queue, job);
+        queue_model_check_claim(l, queue, job);
         duty->was_held_alone |= is_alone;
         hand->claims[hand->count] = duty->claims;
-        hand->safe_until[hand->count++] = queue == LABOUR_CATCH_ALL ? INT64_MAX : began + LEASE_MS;
+        hand->safe_until[hand->count++] =
+            queue == QUEUE_MODEL_CATCH_ALL ? INT64_MAX : began + LEASE_MS;
     }
 }
 
-static int finish_jointly(struct labour *l, struct labour_hand *hand, const struct libmq_job *job,
-                          struct duty *duty)
+static int finish_jointly(struct queue_model *l, struct queue_model_hand *hand,
+                          const struct libmq_job *job, struct duty *duty)
 {
     uint8_t value[8];
     numbered_value(number_of(job->message->value), value, sizeof value);
@@ -196,14 +199,14 @@ static int finish_jointly(struct labour *l, struct labour_hand *hand, const stru
 }
 
 /* `must_count` is set if nobody can have the job but this worker. */
-static int deal_with(struct labour *l, enum labour_queue queue, const struct libmq_job *job,
-                     struct duty *duty, bool must_count)
+static int deal_with(struct queue_model *l, enum queue_model_queue queue,
+                     const struct libmq_job *job, struct duty *duty, bool must_count)
 {
     struct libmq_worker *worker = l->hands[queue].worker;
     const uint64_t choice = below(l, 12);
-    const int64_t began = labour_now(l);
+    const int64_t began = queue_model_now(l);
     int rc;
-    if (choice < 2 && queue == LABOUR_PLAIN)
+    if (choice < 2 && queue == QUEUE_MODEL_PLAIN)
         return finish_jointly(l, &l->hands[queue], job, duty);
     if (choice < 7) {
         if ((rc = (choice < 4 ? libmq_job_ack : libmq_job_ack_async)(worker, job, ERR)) !=
@@ -229,33 +232,33 @@ static int deal_with(struct labour *l, enum labour_queue queue, const struct lib
     return rc;
 }
 
-static void settle(struct labour *l)
+static void settle(struct queue_model *l)
 {
-    const enum labour_queue queue = (enum labour_queue)below(l, LABOUR_QUEUES);
-    struct labour_hand *hand = &l->hands[queue];
+    const enum queue_model_queue queue = (enum queue_model_queue)below(l, QUEUE_MODEL_QUEUES);
+    struct queue_model_hand *hand = &l->hands[queue];
     for (uint64_t left = below(l, 4); left > 0 && hand->count > 0; left--) {
         const size_t at = below(l, hand->count--);
         const struct libmq_job *job = hand->jobs[at];
         const int64_t safe_until = hand->safe_until[at];
-        struct labour_record *record = &l->records[number_of(job->message->value)];
+        struct queue_model_record *record = &l->records[number_of(job->message->value)];
         struct duty *duty = &record->duties[queue];
         const bool must_count = hand->claims[at] == duty->claims && !record->expires &&
                                 !duty->is_finished &&
-                                !(queue == LABOUR_ORDERED && duty->may_be_dead);
+                                !(queue == QUEUE_MODEL_ORDERED && duty->may_be_dead);
         hand->jobs[at] = hand->jobs[hand->count];
         hand->claims[at] = hand->claims[hand->count];
         hand->safe_until[at] = hand->safe_until[hand->count];
         const int rc = deal_with(l, queue, job, duty, must_count);
-        if (rc == LIBMQ_EEXPIRED && labour_now(l) < safe_until)
+        if (rc == LIBMQ_EEXPIRED && queue_model_now(l) < safe_until)
             model_violate(l->workload->model, "a lease ran out early");
         else if (rc != LIBMQ_EEXPIRED)
             succeeded(l, rc);
     }
 }
 
-static void flush(struct labour *l)
+static void flush(struct queue_model *l)
 {
-    const size_t queue = below(l, LABOUR_QUEUES);
+    const size_t queue = below(l, QUEUE_MODEL_QUEUES);
     if (!l->hands[queue].worker ||
         !succeeded(l, libmq_worker_flush(l->hands[queue].worker, LIBMQ_FOREVER, ERR)))
         return;
@@ -264,32 +267,32 @@ static void flush(struct labour *l)
             l->records[i].duties[queue].is_finished = SURELY;
 }
 
-static void redrive(struct labour *l)
+static void redrive(struct queue_model *l)
 {
-    const size_t queue = below(l, LABOUR_QUEUES);
+    const size_t queue = below(l, QUEUE_MODEL_QUEUES);
     for (size_t i = 1; i < l->record_count; i++) {
         struct duty *duty = &l->records[i].duties[queue];
         if (duty->may_be_dead || l->records[i].expires)
             duty->attempts = duty->failures = 0;
     }
-    succeeded(l, libmq_queue_redrive(l->workload->store, labour_queues[queue], NULL, ERR));
+    succeeded(l, libmq_queue_redrive(l->workload->store, queue_model_queues[queue], NULL, ERR));
 }
 
-static void clean(struct labour *l)
+static void clean(struct queue_model *l)
 {
     succeeded(l, libmq_clean(l->workload->store, NULL, ERR));
 }
 
-static void pass_time(struct labour *l)
+static void pass_time(struct queue_model *l)
 {
     sim_run(l->workload->store, (int64_t)below(l, below(l, 3) ? 30 : 1800));
 }
 
-void labour_step(struct labour *l)
+void queue_model_step(struct queue_model *l)
 {
     static const struct {
         uint64_t weight;
-        void (*run)(struct labour *labour);
+        void (*run)(struct queue_model *queue_model);
     } operations[] = {
         {16, produce}, {30, claim}, {34, settle},   {4, flush},
         {3, redrive},  {4, clean},  {9, pass_time},
@@ -300,14 +303,14 @@ void labour_step(struct labour *l)
     (l->has_queues ? operations[chosen].run : make_queues)(l);
 }
 
-void labour_end(struct labour *l)
+void queue_model_end(struct queue_model *l)
 {
-    for (size_t queue = 0; queue < LABOUR_QUEUES; queue++) {
-        struct labour_hand *hand = &l->hands[queue];
+    for (size_t queue = 0; queue < QUEUE_MODEL_QUEUES; queue++) {
+        struct queue_model_hand *hand = &l->hands[queue];
         for (size_t i = 0; i < hand->count && !sim_is_dead(l->workload->store); i++)
             l->records[number_of(hand->jobs[i]->message->value)].duties[queue].attempts = 0;
         libmq_worker_close(hand->worker, NULL);
-        *hand = (struct labour_hand){0};
+        *hand = (struct queue_model_hand){0};
     }
     libmq_producer_close(l->producer, NULL);
     l->producer = NULL;

@@ -3,23 +3,23 @@
  * the first two limit their leases.
  *
  * After each recovery, every job must be in just one place, unless it may have been finished. */
-#ifndef TEST_SIM_LABOUR_H
-#define TEST_SIM_LABOUR_H
+#ifndef TEST_SIM_QUEUES_H
+#define TEST_SIM_QUEUES_H
 
 #include "sim/history.h"
 
-#define LABOUR_HELD 6
-#define LABOUR_KEYS 4
-#define LABOUR_ATTEMPTS 4
+#define QUEUE_MODEL_HELD 6
+#define QUEUE_MODEL_KEYS 4
+#define QUEUE_MODEL_ATTEMPTS 4
 
-enum labour_queue {
-    LABOUR_ORDERED,
-    LABOUR_PLAIN,
-    LABOUR_CATCH_ALL,
-    LABOUR_QUEUES
+enum queue_model_queue {
+    QUEUE_MODEL_ORDERED,
+    QUEUE_MODEL_PLAIN,
+    QUEUE_MODEL_CATCH_ALL,
+    QUEUE_MODEL_QUEUES
 };
 
-extern const char *const labour_queues[LABOUR_QUEUES];
+extern const char *const queue_model_queues[QUEUE_MODEL_QUEUES];
 
 enum certainty {
     SURELY_NOT,
@@ -44,53 +44,53 @@ struct duty {
     int sightings;
 };
 
-struct labour_record {
+struct queue_model_record {
     uint8_t key;
     int32_t priority;
     bool is_delayed;
     bool expires;
     int outputs;
-    struct duty duties[LABOUR_QUEUES];
+    struct duty duties[QUEUE_MODEL_QUEUES];
 };
 
-struct labour_hand {
+struct queue_model_hand {
     struct libmq_worker *worker;
-    const struct libmq_job *jobs[LABOUR_HELD];
-    int64_t safe_until[LABOUR_HELD]; /* its lease lasts that long at least */
-    int32_t claims[LABOUR_HELD];     /* of the job, up to this one */
+    const struct libmq_job *jobs[QUEUE_MODEL_HELD];
+    int64_t safe_until[QUEUE_MODEL_HELD]; /* its lease lasts that long at least */
+    int32_t claims[QUEUE_MODEL_HELD];     /* of the job, up to this one */
     size_t count;
 };
 
-struct labour {
+struct queue_model {
     struct workload *workload;
-    struct labour_record *records; /* by number, from 1 */
+    struct queue_model_record *records; /* by number, from 1 */
     size_t record_count;
     bool has_queues;
     struct libmq_producer *producer;
-    struct labour_hand hands[LABOUR_QUEUES];
+    struct queue_model_hand hands[QUEUE_MODEL_QUEUES];
     uint64_t claims;
-    int32_t failed_claims[LABOUR_QUEUES]; /* each may have stored an attempt that nobody saw */
+    int32_t failed_claims[QUEUE_MODEL_QUEUES]; /* each may have stored an attempt that nobody saw */
 };
 
-void labour_init(struct labour *labour, struct workload *workload);
-void labour_free(struct labour *labour);
-void labour_step(struct labour *labour);
+void queue_model_init(struct queue_model *queue_model, struct workload *workload);
+void queue_model_free(struct queue_model *queue_model);
+void queue_model_step(struct queue_model *queue_model);
 
 /* Closes its own handles. */
-void labour_end(struct labour *labour);
+void queue_model_end(struct queue_model *queue_model);
 
-/* ---- labour_checks.c ---- */
+/* ---- queues_checks.c ---- */
 
 /* Checks a job that has just been claimed, and is not yet in the hand. */
-void labour_check_claim(struct labour *labour, enum labour_queue queue,
-                        const struct libmq_job *job);
+void queue_model_check_claim(struct queue_model *queue_model, enum queue_model_queue queue,
+                             const struct libmq_job *job);
 
 /* Checks all that a store holds after recovery. */
-void labour_audit(struct labour *labour, bool lost_cache);
+void queue_model_audit(struct queue_model *queue_model, bool lost_cache);
 
-static inline int64_t labour_now(const struct labour *labour)
+static inline int64_t queue_model_now(const struct queue_model *queue_model)
 {
-    return labour->workload->sim->now / 1000000;
+    return queue_model->workload->sim->now / 1000000;
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* What the tests of producers' names and transactions share. Records are given and read back as
  * words with spaces between; a word with "=" has a key before that. */
-#ifndef TEST_TXN_STAGE_H
-#define TEST_TXN_STAGE_H
+#ifndef TEST_TXN_FIXTURE_H
+#define TEST_TXN_FIXTURE_H
 
 #include "format/batch.h"
 #include "sim/scene.h"

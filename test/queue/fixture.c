@@ -1,4 +1,4 @@
-#include "queue/shop.h"
+#include "queue/fixture.h"
 
 #include "store/store.h"
 
@@ -41,7 +41,7 @@ static void open_handles(void)
     OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
 }
 
-void shop_open(const struct libmq_topic_options *topic, const struct libmq_queue_options *queue)
+void fixture_open(const struct libmq_topic_options *topic, const struct libmq_queue_options *queue)
 {
     sim_init(&sim, 1);
     open_logging();
@@ -51,7 +51,7 @@ void shop_open(const struct libmq_topic_options *topic, const struct libmq_queue
     open_handles();
 }
 
-void shop_close(void)
+void fixture_close(void)
 {
     OK(libmq_worker_close(worker, ERR));
     OK(libmq_producer_close(producer, ERR));

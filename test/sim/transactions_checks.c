@@ -2,7 +2,7 @@
 #include "base/bytes.h"
 #include "format/decoder.h"
 #include "format/marker.h"
-#include "sim/trade.h"
+#include "sim/transactions.h"
 #include "support/query.h"
 #include "support/shortage.h"
 
@@ -13,39 +13,39 @@
 
 /* One way through part of a partition. */
 struct reading {
-    struct trade *trade;
-    enum trade_topic topic;
+    struct txn_model *txn_model;
+    enum txn_model_topic topic;
     int32_t partition;
     int64_t first;
     int64_t end;
 };
 
-#define VIOLATE(trade, ...) model_violate((trade)->workload->model, __VA_ARGS__)
+#define VIOLATE(txn_model, ...) model_violate((txn_model)->workload->model, __VA_ARGS__)
 
-static uint64_t below(struct trade *t, uint64_t bound)
+static uint64_t below(struct txn_model *t, uint64_t bound)
 {
     return random_below(&t->workload->random, bound);
 }
 
-void trade_narrow(struct trade *t, size_t deal, unsigned fates, const char *why)
+void txn_model_narrow(struct txn_model *t, size_t txn, unsigned fates, const char *why)
 {
-    if (!(t->deals[deal].fates & fates))
-        VIOLATE(t, "transaction %zu has fates %u, but must have one of %u: %s", deal,
-                t->deals[deal].fates, fates, why);
-    t->deals[deal].fates &= fates;
+    if (!(t->txns[txn].fates & fates))
+        VIOLATE(t, "transaction %zu has fates %u, but must have one of %u: %s", txn,
+                t->txns[txn].fates, fates, why);
+    t->txns[txn].fates &= fates;
 }
 
-void trade_place(struct trade *t, uint64_t number, int64_t offset)
+void txn_model_place(struct txn_model *t, uint64_t number, int64_t offset)
 {
-    struct trade_record *record = &t->records[number];
+    struct txn_model_record *record = &t->records[number];
     if (record->offset >= 0 && record->offset != offset)
         VIOLATE(t, "duplicated: record %" PRIu64 " is at %" PRId64 " and at %" PRId64, number,
                 record->offset, offset);
     record->offset = offset;
 }
 
-static struct reading start_reading(struct trade *t, enum trade_topic topic, int32_t partition,
-                                    int64_t first)
+static struct reading start_reading(struct txn_model *t, enum txn_model_topic topic,
+                                    int32_t partition, int64_t first)
 {
     t->readings++;
     return (struct reading){t, topic, partition, first, first};
@@ -53,26 +53,26 @@ static struct reading start_reading(struct trade *t, enum trade_topic topic, int
 
 static void take(struct reading *r, const struct libmq_message *message)
 {
-    struct trade *t = r->trade;
+    struct txn_model *t = r->txn_model;
     const uint64_t number = number_of(message->value);
     REQUIRE(number < t->record_count && t->records[number].topic == r->topic &&
             t->records[number].partition == r->partition);
     if (message->offset < r->end)
         VIOLATE(t, "record %" PRIu64 " came out of turn", number);
-    trade_place(t, number, message->offset);
-    trade_narrow(t, t->records[number].deal, FATE_COMMITTED, "a record of it was read");
+    txn_model_place(t, number, message->offset);
+    txn_model_narrow(t, t->records[number].txn, FATE_COMMITTED, "a record of it was read");
     t->records[number].seen_in = t->readings;
     r->end = message->offset + 1;
 }
 
-static bool may_be_outdated(const struct trade *t, size_t number)
+static bool may_be_outdated(const struct txn_model *t, size_t number)
 {
-    const struct trade_record *record = &t->records[number];
-    for (size_t other = number % TRADE_KEYS; other < t->record_count; other += TRADE_KEYS)
-        if (other > 0 && t->records[other].topic == TRADE_COMPACTED &&
+    const struct txn_model_record *record = &t->records[number];
+    for (size_t other = number % TXN_MODEL_KEYS; other < t->record_count; other += TXN_MODEL_KEYS)
+        if (other > 0 && t->records[other].topic == TXN_MODEL_COMPACTED &&
             t->records[other].partition == record->partition &&
             t->records[other].offset > record->offset &&
-            t->deals[t->records[other].deal].fates & FATE_COMMITTED)
+            t->txns[t->records[other].txn].fates & FATE_COMMITTED)
             return true;
     return false;
 }
@@ -80,22 +80,22 @@ static bool may_be_outdated(const struct trade *t, size_t number)
 /* What the reading has passed over was aborted, unless compaction explains it. */
 static void end_reading(const struct reading *r, int64_t end)
 {
-    struct trade *t = r->trade;
+    struct txn_model *t = r->txn_model;
     for (size_t number = 1; number < t->record_count; number++) {
-        const struct trade_record *record = &t->records[number];
+        const struct txn_model_record *record = &t->records[number];
         if (record->topic != r->topic || record->partition != r->partition ||
             record->offset < r->first || record->offset >= end || record->seen_in == t->readings ||
-            (r->topic == TRADE_COMPACTED && may_be_outdated(t, number)))
+            (r->topic == TXN_MODEL_COMPACTED && may_be_outdated(t, number)))
             continue;
         /* It has timed out, and its worker is yet to hear. */
-        if (t->deals[record->deal].fates != FATE_OPEN)
-            trade_narrow(t, record->deal, FATE_ABORTED, "a reader passed over a record of it");
+        if (t->txns[record->txn].fates != FATE_OPEN)
+            txn_model_narrow(t, record->txn, FATE_ABORTED, "a reader passed over a record of it");
     }
 }
 
 static int consume(struct reading *r, struct libmq_store *store, uint64_t most)
 {
-    const char *topic = trade_topics[r->topic];
+    const char *topic = txn_model_topics[r->topic];
     struct libmq_consumer *consumer;
     struct libmq_position *position = NULL;
     const struct libmq_message *message;
@@ -155,12 +155,12 @@ static void take_slice(struct reading *r, const struct libmq_slice_info *info, c
 
 static int read_slice(struct reading *r, struct libmq_store *store)
 {
-    struct trade *t = r->trade;
+    struct txn_model *t = r->txn_model;
     const bool raw = below(t, 2);
     const bool verify = below(t, 3) == 0;
     struct libmq_slice *slice;
     int rc = libmq_slice_open(
-        store, trade_topics[r->topic], r->partition, r->first, 0,
+        store, txn_model_topics[r->topic], r->partition, r->first, 0,
         SLICE_OPTIONS(.max_bytes = (int64_t)below(t, 4000), .raw = raw, .verify = verify), &slice,
         ERR);
     if (rc != 0)
@@ -179,22 +179,22 @@ static int read_slice(struct reading *r, struct libmq_store *store)
 /* A record's timestamp is its number. */
 static int seek_by_time(struct reading *r, struct libmq_store *store, int64_t stable_offset)
 {
-    struct trade *t = r->trade;
+    struct txn_model *t = r->txn_model;
     const size_t time = 1 + below(t, t->record_count);
     bool is_found = false;
     int64_t offset;
-    const int rc = libmq_offset_at_time(store, trade_topics[r->topic], r->partition, (int64_t)time,
-                                        &offset, ERR);
-    for (size_t i = time; rc == 0 && r->topic == TRADE_KEPT && i < t->record_count; i++) {
-        const struct trade_record *record = &t->records[i];
-        const unsigned fates = t->deals[record->deal].fates;
+    const int rc = libmq_offset_at_time(store, txn_model_topics[r->topic], r->partition,
+                                        (int64_t)time, &offset, ERR);
+    for (size_t i = time; rc == 0 && r->topic == TXN_MODEL_KEPT && i < t->record_count; i++) {
+        const struct txn_model_record *record = &t->records[i];
+        const unsigned fates = t->txns[record->txn].fates;
         if (record->topic != r->topic || record->partition != r->partition)
             continue;
         is_found |= record->offset == offset && fates & FATE_COMMITTED;
         if (fates == FATE_COMMITTED && record->offset < offset)
             VIOLATE(t, "a time seek skipped record %zu", i);
     }
-    if (rc == 0 && r->topic == TRADE_KEPT && !is_found && offset < stable_offset)
+    if (rc == 0 && r->topic == TXN_MODEL_KEPT && !is_found && offset < stable_offset)
         VIOLATE(t, "a time seek gave %" PRId64 ", where nothing is committed", offset);
     return rc;
 }
@@ -208,13 +208,13 @@ static void interlude(void *context)
     test_error = of_follower;
 }
 
-void trade_read(struct trade *t)
+void txn_model_read(struct txn_model *t)
 {
     struct workload *w = t->workload;
-    const enum trade_topic topic = (enum trade_topic)below(t, TRADE_INPUT);
-    const int32_t partition = (int32_t)below(t, TRADE_PARTITIONS);
+    const enum txn_model_topic topic = (enum txn_model_topic)below(t, TXN_MODEL_INPUT);
+    const int32_t partition = (int32_t)below(t, TXN_MODEL_PARTITIONS);
     const struct libmq_partition_info info =
-        any_partition_of(w->store, trade_topics[topic], partition);
+        any_partition_of(w->store, txn_model_topics[topic], partition);
     /* A failed sync leaves pages that look synced to another process. */
     const bool follows = below(t, 3) == 0 && !w->has_faults;
     struct reading r = start_reading(
@@ -232,21 +232,21 @@ void trade_read(struct trade *t)
              : way < 4 ? read_slice(&r, store)
                        : seek_by_time(&r, store, info.stable_offset);
     w->sim->interlude = NULL;
-    if (topic != TRADE_EXPIRING || (rc != LIBMQ_ERANGE && rc != LIBMQ_ELOST))
+    if (topic != TXN_MODEL_EXPIRING || (rc != LIBMQ_ERANGE && rc != LIBMQ_ELOST))
         workload_succeeded(w, rc);
 }
 
 /* ---- After a recovery ---- */
 
-static void audit_prepared(struct trade *t)
+static void audit_prepared(struct txn_model *t)
 {
     struct libmq_transaction_info *list;
     OK(libmq_transaction_list(t->workload->store, &list, ERR));
-    for (size_t deal = 1; deal < t->deal_count; deal++) {
+    for (size_t txn = 1; txn < t->txn_count; txn++) {
         const struct libmq_transaction_info *info = list;
-        while (info && strtoul(info->label, NULL, 10) != deal)
+        while (info && strtoul(info->label, NULL, 10) != txn)
             info = info->next;
-        trade_narrow(t, deal, info ? FATE_PREPARED : ~(unsigned)FATE_PREPARED, "of the list");
+        txn_model_narrow(t, txn, info ? FATE_PREPARED : ~(unsigned)FATE_PREPARED, "of the list");
     }
     for (const struct libmq_transaction_info *info = list; info; info = info->next)
         if (info->state != LIBMQ_TRANSACTION_PREPARED)
@@ -254,51 +254,51 @@ static void audit_prepared(struct trade *t)
     libmq_free(list);
 }
 
-static void audit_partition(struct trade *t, enum trade_topic topic, int32_t partition)
+static void audit_partition(struct txn_model *t, enum txn_model_topic topic, int32_t partition)
 {
     const struct libmq_partition_info info =
-        partition_of(t->workload->store, trade_topics[topic], partition);
+        partition_of(t->workload->store, txn_model_topics[topic], partition);
     int64_t stable = info.end_offset;
     for (size_t number = 1; number < t->record_count; number++) {
-        const struct trade_record *record = &t->records[number];
+        const struct txn_model_record *record = &t->records[number];
         if (record->topic != topic || record->partition != partition)
             continue;
         if (record->offset >= info.end_offset)
-            trade_narrow(t, record->deal, FATE_ABORTED, "a record of it is lost");
-        else if (t->deals[record->deal].fates == FATE_PREPARED)
+            txn_model_narrow(t, record->txn, FATE_ABORTED, "a record of it is lost");
+        else if (t->txns[record->txn].fates == FATE_PREPARED)
             stable = LMQ_MIN(stable, record->offset);
     }
     struct reading r = start_reading(t, topic, partition, info.start_offset);
     const int rc = consume(&r, t->workload->store, UINT64_MAX);
     if (rc != 0 || r.end < stable || info.stable_offset != stable)
         VIOLATE(t, "%s-%d was read up to %" PRId64 " of %" PRId64 ", not %" PRId64 ": %s",
-                trade_topics[topic], partition, r.end, info.stable_offset, stable,
+                txn_model_topics[topic], partition, r.end, info.stable_offset, stable,
                 rc ? test_error.message : "");
 }
 
 /* A prepared transaction may hide the fate of those behind it. */
-static bool has_doubts(const struct trade *t)
+static bool has_doubts(const struct txn_model *t)
 {
-    for (size_t deal = 1; deal < t->deal_count; deal++)
-        if (t->deals[deal].fates == (FATE_COMMITTED | FATE_ABORTED))
+    for (size_t txn = 1; txn < t->txn_count; txn++)
+        if (t->txns[txn].fates == (FATE_COMMITTED | FATE_ABORTED))
             return true;
     return false;
 }
 
 /* The committed output is made of each input before the group's commit, once. */
-static void audit_input(struct trade *t, int32_t partition)
+static void audit_input(struct txn_model *t, int32_t partition)
 {
     struct libmq_position *positions;
     int64_t committed = 0;
-    libmq_group_positions(t->workload->store, TRADE_GROUP, &positions, NULL);
+    libmq_group_positions(t->workload->store, TXN_MODEL_GROUP, &positions, NULL);
     for (const struct libmq_position *p = positions; p; p = p->next)
         committed = p->partition == partition ? LMQ_MAX(p->offset, 0) : committed;
     libmq_free(positions);
     int64_t next = 0;
     for (size_t number = 1; number < t->record_count; number++) {
-        const struct trade_record *record = &t->records[number];
-        if (record->input_partition == partition &&
-            t->deals[record->deal].fates == FATE_COMMITTED && record->input_offset != next++)
+        const struct txn_model_record *record = &t->records[number];
+        if (record->input_partition == partition && t->txns[record->txn].fates == FATE_COMMITTED &&
+            record->input_offset != next++)
             VIOLATE(t, "input %" PRId64 " has an output in place of %" PRId64, record->input_offset,
                     next - 1);
     }
@@ -307,42 +307,45 @@ static void audit_input(struct trade *t, int32_t partition)
                 committed);
 }
 
-static void audit_progress(struct trade *t, size_t worker, enum trade_topic topic)
+static void audit_progress(struct txn_model *t, size_t worker, enum txn_model_topic topic)
 {
     struct libmq_producer *producer;
     int64_t expected = 0;
     int64_t found;
     for (size_t number = 1; number < t->record_count; number++) {
-        const struct deal *deal = &t->deals[t->records[number].deal];
-        expected += deal->worker == worker && deal->fates == FATE_COMMITTED &&
+        const struct txn *txn = &t->txns[t->records[number].txn];
+        expected += txn->worker == worker && txn->fates == FATE_COMMITTED &&
                     t->records[number].topic == topic;
     }
-    OK(libmq_producer_open(t->workload->store, PRODUCER_OPTIONS(.name = trade_names[worker]),
+    OK(libmq_producer_open(t->workload->store, PRODUCER_OPTIONS(.name = txn_model_names[worker]),
                            &producer, ERR));
     const int rc =
-        libmq_producer_stored(producer, trade_topics[topic], LIBMQ_ALL_PARTITIONS, &found, ERR);
+        libmq_producer_stored(producer, txn_model_topics[topic], LIBMQ_ALL_PARTITIONS, &found, ERR);
     OK(rc == LIBMQ_EBUSY ? 0 : rc);
     if (rc == 0 && found != expected)
         VIOLATE(t, "a producer has got to %" PRId64 " in %s, not %" PRId64, found,
-                trade_topics[topic], expected);
+                txn_model_topics[topic], expected);
     OK(libmq_producer_close(producer, ERR));
 }
 
-void trade_audit(struct trade *t)
+void txn_model_audit(struct txn_model *t)
 {
     if (!t->has_topics)
         return;
     audit_prepared(t);
-    for (int i = 0; i < TRADE_INPUT * TRADE_PARTITIONS; i++)
-        audit_partition(t, (enum trade_topic)(i / TRADE_PARTITIONS), i % TRADE_PARTITIONS);
+    for (int i = 0; i < TXN_MODEL_INPUT * TXN_MODEL_PARTITIONS; i++)
+        audit_partition(t, (enum txn_model_topic)(i / TXN_MODEL_PARTITIONS),
+                        i % TXN_MODEL_PARTITIONS);
     /* Without its acks, a transaction never got as far as its outcome. */
     for (size_t number = 1; number < t->record_count; number++)
         if (t->records[number].offset < 0 &&
-            t->deals[t->records[number].deal].worker < TRADE_WORKERS)
-            trade_narrow(t, t->records[number].deal, FATE_ABORTED, "a record of it has no offset");
+            t->txns[t->records[number].txn].worker < TXN_MODEL_WORKERS)
+            txn_model_narrow(t, t->records[number].txn, FATE_ABORTED,
+                             "a record of it has no offset");
     if (has_doubts(t))
         return;
-    for (int32_t i = 0; i < TRADE_PARTITIONS; i++)
+    for (int32_t i = 0; i < TXN_MODEL_PARTITIONS; i++)
         audit_input(t, i);
-    audit_progress(t, below(t, TRADE_WORKERS - 1), (enum trade_topic)below(t, TRADE_INPUT));
+    audit_progress(t, below(t, TXN_MODEL_WORKERS - 1),
+                   (enum txn_model_topic)below(t, TXN_MODEL_INPUT));
 }

@@ -1,4 +1,4 @@
-#include "admin/stage.h"
+#include "admin/fixture.h"
 
 #include "admin/admin.h"
 
