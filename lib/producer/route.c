@@ -89,7 +89,7 @@ LMQ_LOCKED static int update_routes(struct libmq_producer *producer, struct libm
             producer->ack.topic != name)
             free_route(route);
     }
-    producer->handle.topics_changed = false;
+    lmq_handle_take_topics(&producer->handle);
     return 0;
 }
 
@@ -141,7 +141,7 @@ int lmq_route_find(struct libmq_producer *producer, const char *topic, struct lm
     else if (handle->topics_changed)
         rc = update_routes(producer, err);
     if (rc == 0) {
-        atomic_store_explicit(&handle->attention, false, memory_order_relaxed);
+        lmq_handle_clear_flag(handle);
         if (!(*route = lmq_table_find(&producer->routes, topic)))
             rc = add_route(producer, topic, route, err);
     }
@@ -177,9 +177,9 @@ struct lmq_producer_buffer *lmq_route_buffer(struct lmq_route *route, int32_t pa
 int lmq_producer_limits(struct libmq_producer *producer, const char *topic,
                         struct lmq_topic_limits *limits, struct libmq_error *err)
 {
-    struct lmq_route *route;
+    struct lmq_route *route = NULL;
     const int rc = lmq_route_find(producer, topic, &route, err);
-    if (rc == 0)
+    if (rc == 0 && route)
         *limits = (struct lmq_topic_limits){route->partitions, route->partitioner,
                                             route->max_message_bytes, route->max_batch_bytes};
     return rc;

@@ -147,8 +147,11 @@ struct sim_node *sim_find(struct sim_node *from, const char *path)
 size_t sim_disk_inodes(const struct sim_disk *disk)
 {
     size_t count = 0;
+    /* The analyzer misses that sim_disk_init() starts a new list after sim_disk_free(). */
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc) */
     for (const struct sim_node *node = disk->nodes; node; node = node->next)
         count += node->reachable || node->is_orphan;
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
     return count;
 }
 
