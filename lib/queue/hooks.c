@@ -5,15 +5,15 @@
 
 static struct lmq_queues *create(struct libmq_store *store)
 {
-    struct lmq_queues *infos = malloc(sizeof *infos);
-    if (infos)
-        *infos = (struct lmq_queues){.store = store, .maintenance.run = lmq_queues_on_maintenance};
-    return infos;
+    struct lmq_queues *queues = malloc(sizeof *queues);
+    if (queues)
+        *queues = (struct lmq_queues){.store = store, .maintenance.run = lmq_queues_on_maintenance};
+    return queues;
 }
 
-static void destroy(struct lmq_queues *infos)
+static void destroy(struct lmq_queues *queues)
 {
-    free(infos);
+    free(queues);
 }
 
 const struct lmq_queue_hooks lmq_queue_hooks = {

@@ -1,6 +1,14 @@
 /* The public calls that describe groups. */
 #include "store/private.h"
 
+int lmq_enter_for_group(struct libmq_store *store, const char *group, struct libmq_error *err)
+{
+    const int rc = lmq_group_name_check(group, err);
+    if (rc != 0)
+        return rc;
+    return lmq_enter(store, err);
+}
+
 int libmq_group_list(struct libmq_store *store, struct libmq_group_info **groups,
                      struct libmq_error *err)
 {
@@ -110,10 +118,7 @@ int libmq_group_positions(struct libmq_store *store, const char *group,
     if (!positions)
         return lmq_fail_null(err, "positions");
     *positions = NULL;
-    int rc = lmq_group_name_check(group, err);
-    if (rc != 0)
-        return rc;
-    rc = lmq_enter(store, err);
+    int rc = lmq_enter_for_group(store, group, err);
     if (rc != 0)
         return rc;
     struct lmq_chain chain = {0};
@@ -136,10 +141,7 @@ int libmq_group_describe(struct libmq_store *store, const char *group,
         return lmq_fail_null(err, "state");
     *state = NULL;
     struct lmq_group *found;
-    int rc = lmq_group_name_check(group, err);
-    if (rc != 0)
-        return rc;
-    rc = lmq_enter(store, err);
+    int rc = lmq_enter_for_group(store, group, err);
     if (rc != 0)
         return rc;
     if ((rc = lmq_follow_journal(store, err)) == 0 &&
@@ -152,10 +154,7 @@ int libmq_group_assign(struct libmq_store *store, const char *group, uint64_t ge
                        const struct libmq_placement *placements, struct libmq_error *err)
 {
     struct lmq_group *found;
-    int rc = lmq_group_name_check(group, err);
-    if (rc != 0)
-        return rc;
-    rc = lmq_enter(store, err);
+    int rc = lmq_enter_for_group(store, group, err);
     if (rc != 0)
         return rc;
     if ((rc = lmq_group_find(store->groups, group, &found, err)) == 0 &&

@@ -81,6 +81,10 @@ LMQ_UNLOCKED int lmq_recovery_finish(struct libmq_store *store, struct libmq_err
 
 /* ---- groups.c ---- */
 
+/* lmq_enter(), for a call that names a group. It checks the name first. */
+LMQ_ACQUIRES_IF_OK int lmq_enter_for_group(struct libmq_store *store, const char *group,
+                                           struct libmq_error *err);
+
 /* Gathers the group's topics by name, each with a reference. */
 LMQ_LOCKED int lmq_gather_group_topics(struct libmq_store *store, const char *name,
                                        struct lmq_table *topics, struct libmq_error *err);

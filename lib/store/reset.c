@@ -120,10 +120,7 @@ LMQ_UNLOCKED static int change_commits(struct libmq_store *store, const char *gr
                                        struct libmq_error *err)
 {
     const bool dry_run = reset && reset->options.dry_run;
-    int rc = lmq_group_name_check(group, err);
-    if (rc != 0)
-        return rc;
-    rc = lmq_enter(store, err);
+    int rc = lmq_enter_for_group(store, group, err);
     if (rc != 0)
         return rc;
     struct targets targets = {0};
