@@ -40,11 +40,18 @@ LMQ_LOCKED static bool has_expired_tombstones(struct lmq_log *log)
                                   lmq_log_settings(log)->grace_ms);
 }
 
+/* On a full disk, the journal can grow only by what the reserve holds. */
+LMQ_LOCKED static bool is_short_of_room(const struct lmq_log *log)
+{
+    return lmq_usage_is_near_cap(lmq_log_usage(log)) ||
+           (lmq_log_is_journal(log) && lmq_reserve_is_short(lmq_cleaning_of(log)->cleaner->space));
+}
+
 LMQ_LOCKED static bool is_worth_a_pass(struct lmq_log *log, const struct backlog *backlog)
 {
     return has_expired_tombstones(log) ||
            (backlog->bytes > 0 &&
-            (backlog->bytes >= backlog->clean_bytes || lmq_usage_is_near_cap(lmq_log_usage(log)) ||
+            (backlog->bytes >= backlog->clean_bytes || is_short_of_room(log) ||
              lmq_cleaner_has_passed(log, backlog->first_append_ms,
                                     lmq_log_settings(log)->segment_ms)));
 }
@@ -170,7 +177,7 @@ void lmq_journal_keep_up(const struct lmq_journal *journal)
     if (lmq_log_problem(log) || !lmq_cleaning_of(log)->cleaner->running)
         return;
     const struct backlog backlog = measure(log);
-    const int64_t allowed = lmq_usage_is_near_cap(lmq_log_usage(log)) ? 0 : backlog.clean_bytes;
+    const int64_t allowed = is_short_of_room(log) ? 0 : backlog.clean_bytes;
     if (backlog.bytes > allowed + lmq_log_settings(log)->segment_bytes &&
         lmq_cleaning_of(log)->retry_at_ns <= lmq_now_ns(lmq_log_runtime(log)) &&
         !lmq_cleaner_yields_to_backup(log) && lmq_log_compact(log, 0, &failure) != 0)

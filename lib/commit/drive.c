@@ -12,9 +12,13 @@ LMQ_MAY_UNLOCK static void grow(struct lmq_committer *committer)
     frames->wants_growth = false;
     if (committer->checkpoint.erases)
         return;
+
+    /* What is free while the reserve is short came out of it, and the journal will need it again.
+     */
+    const bool may_grow = !lmq_reserve_is_short(committer->space);
     frames->is_busy = true;
     lmq_unlock(committer->runtime);
-    const bool has_grown = lmq_wal_grow(committer->wal);
+    const bool has_grown = may_grow && lmq_wal_grow(committer->wal);
     lmq_lock(committer->runtime);
     frames->is_busy = false;
     frames->cannot_grow = !has_grown;

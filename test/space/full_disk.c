@@ -2,6 +2,7 @@
 #include "cleaner/removal.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #define RECORD_BYTES 1000
 
@@ -89,5 +90,35 @@ TEST(on_a_full_disk_a_topic_that_never_drops_takes_its_room_from_one_that_does)
                              LIBMQ_FOREVER, NULL, ERR));
     ck_assert_int_eq(test_error.system_error, ENOSPC);
     OK(libmq_producer_close(producer, ERR));
+    scene_end(&sim, store);
+}
+
+static void commit_in_turn(struct libmq_store *store, int groups, int count)
+{
+    char metadata[LIBMQ_MAX_METADATA] = "";
+    memset(metadata, 'm', sizeof metadata - 1);
+    for (int i = 0; i < count; i++) {
+        char group[16];
+        snprintf(group, sizeof group, "g%d", i % groups);
+        OK(libmq_group_commit(store, group, &(struct libmq_offset){"t", 0, i % 10, metadata}, 1,
+                              ERR));
+    }
+}
+
+/* In the first case, the write-ahead log could grow into what the journal has drawn from the
+ * reserve and freed. In the second, the live commits alone are larger than the reserve. */
+LOOP_TEST(commits_go_on_for_good_on_a_disk_that_another_program_has_filled, 2)
+{
+    const int groups = _i ? 400 : 60;
+    sim_init(&sim, 1);
+    sim.disk_size = 64 * MIB;
+    struct libmq_store *store = scene_open(&sim);
+    OK(libmq_topic_create(store, "t", NULL, ERR));
+    append_batches(store, 1, 10, RECORD_BYTES);
+    commit_in_turn(store, groups, _i * groups);
+    checkpoint(store);
+    sim.disk.capacity = sim.disk.used;
+    commit_in_turn(store, groups, 800);
+    ck_assert_int_eq(commit_of(store, "g9", 0).offset, 9);
     scene_end(&sim, store);
 }
