@@ -114,11 +114,10 @@ static bool keep(struct removal *removal, const struct libmq_message *message)
         lmq_builder_start(kept, data, removal->block->size, message->timestamp);
     }
     const struct libmq_record record = lmq_record_of(message);
-    /* The builder takes a record's offset from its count. */
-    kept->count = (int32_t)(message->offset - removal->range.first);
     removal->keeps_whole |=
-        !lmq_builder_add(kept, &record, lmq_record_fields_size(&record), message->timestamp);
-    kept->count = ++removal->remainder.records;
+        !lmq_builder_add_at(kept, (int32_t)(message->offset - removal->range.first), &record,
+                            lmq_record_fields_size(&record), message->timestamp);
+    removal->remainder.records++;
     return true;
 }
 

@@ -185,13 +185,12 @@ static inline size_t lmq_batch_size_of_one(size_t fields_size)
     return LMQ_BATCH_HEADER + lmq_varint_size((int64_t)body) + body;
 }
 
-/* Adds a record if it fits. Timestamps are LMQ_NO_TIMESTAMP at least. */
-static inline __attribute__((always_inline)) bool lmq_builder_add(struct lmq_builder *builder,
-                                                                  const struct libmq_record *record,
-                                                                  size_t fields_size,
-                                                                  int64_t timestamp)
+/* Adds a record if it fits, `index` offsets after the batch's first. Timestamps are
+ * LMQ_NO_TIMESTAMP at least. */
+static inline __attribute__((always_inline)) bool
+lmq_builder_add_at(struct lmq_builder *builder, int32_t index, const struct libmq_record *record,
+                   size_t fields_size, int64_t timestamp)
 {
-    const int32_t index = builder->count;
     const int64_t delta = (int64_t)((uint64_t)timestamp - (uint64_t)builder->base_timestamp);
     const size_t body = 1 + lmq_varint_size(delta) + lmq_varint_size(index) + fields_size;
     const size_t size = lmq_varint_size((int64_t)body) + body;
@@ -200,7 +199,7 @@ static inline __attribute__((always_inline)) bool lmq_builder_add(struct lmq_bui
 
     uint8_t *at = builder->data + builder->size;
     builder->size += (uint32_t)size;
-    builder->count = index + 1;
+    builder->count++;
     builder->max_timestamp = LMQ_MAX(builder->max_timestamp, timestamp);
 
     at = lmq_varint_store(at, (int64_t)body);
@@ -215,6 +214,15 @@ static inline __attribute__((always_inline)) bool lmq_builder_add(struct lmq_bui
         at = lmq_field_store(at, record->headers[i].value);
     }
     return true;
+}
+
+/* The same, at the next offset. */
+static inline __attribute__((always_inline)) bool lmq_builder_add(struct lmq_builder *builder,
+                                                                  const struct libmq_record *record,
+                                                                  size_t fields_size,
+                                                                  int64_t timestamp)
+{
+    return lmq_builder_add_at(builder, builder->count, record, fields_size, timestamp);
 }
 
 #endif

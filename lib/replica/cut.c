@@ -14,23 +14,21 @@ static bool add_record(struct lmq_builder *builder, struct lmq_buffer *out,
     const struct libmq_record record = lmq_record_of(message);
     const size_t fields_size = lmq_record_fields_size(&record);
     const size_t capacity = builder->size + fields_size + RECORD_OVERHEAD;
-    const int32_t count = builder->count;
     if (capacity > UINT32_MAX || !lmq_buffer_reserve(out, out->size + capacity))
         return false;
     builder->data = out->data + out->size;
     builder->capacity = (uint32_t)capacity;
-    if (count == 0)
+    if (builder->count == 0)
         builder->base_timestamp = builder->max_timestamp = message->timestamp;
 
-    /* The builder numbers a record by the count so far. */
-    builder->count = (int32_t)(message->offset - base);
-    lmq_builder_add(builder, &record, fields_size, message->timestamp);
-    builder->count = count + 1;
-    return true;
+    return lmq_builder_add_at(builder, (int32_t)(message->offset - base), &record, fields_size,
+                              message->timestamp);
 }
 
-int lmq_batch_cut(const uint8_t *data, const struct lmq_batch *batch, struct lmq_range range,
-                  struct lmq_buffer *out, struct libmq_error *err)
+/* Adds to `out` a batch that takes up just these offsets, with the records that this one has there.
+ */
+static int cut_batch(const uint8_t *data, const struct lmq_batch *batch, struct lmq_range range,
+                     struct lmq_buffer *out, struct libmq_error *err)
 {
     const int32_t span = (int32_t)(range.end - range.first);
     struct lmq_decoder decoder = {0};
@@ -83,7 +81,7 @@ int lmq_span_copy(const struct lmq_log *log, const struct lmq_span *span, struct
         if (range.first == batch.base_offset && range.end == batch.end_offset)
             lmq_put(out, data + at, batch.size);
         else
-            rc = lmq_batch_cut(data + at, &batch, range, out, err);
+            rc = cut_batch(data + at, &batch, range, out, err);
     }
     free(read);
     return rc == 0 && out->failed ? lmq_fail_memory(err) : rc;

@@ -47,13 +47,6 @@ bool lmq_round_has_positions(const struct lmq_round *round);
 LMQ_MAY_UNLOCK int lmq_round_step(struct lmq_round *round, struct lmq_outbox *out, bool *is_whole,
                                   struct libmq_error *err);
 
-/* ---- cut.c ---- */
-
-/* Adds to `out` a batch that takes up just these offsets, with the records that this one has there.
- */
-int lmq_batch_cut(const uint8_t *data, const struct lmq_batch *batch, struct lmq_range range,
-                  struct lmq_buffer *out, struct libmq_error *err);
-
 /* ---- copy.c ---- */
 
 /* A follower's state during a round. It starts zeroed. */

@@ -168,16 +168,11 @@ static bool add_to_batch(struct lmq_temp_segment *temp, const struct libmq_messa
                          const struct libmq_record *record, size_t fields_size)
 {
     struct lmq_builder *batch = &temp->batch;
-    const int32_t count = batch->count;
+    const int64_t index = message->offset - end_of(temp);
     int64_t delta;
-    if (message->offset - end_of(temp) >= INT32_MAX ||
-        __builtin_sub_overflow(message->timestamp, batch->base_timestamp, &delta))
-        return false;
-    /* The builder numbers a record by the count so far. */
-    batch->count = (int32_t)(message->offset - end_of(temp));
-    const bool added = lmq_builder_add(batch, record, fields_size, message->timestamp);
-    batch->count = count + added;
-    return added;
+    return index < INT32_MAX &&
+           !__builtin_sub_overflow(message->timestamp, batch->base_timestamp, &delta) &&
+           lmq_builder_add_at(batch, (int32_t)index, record, fields_size, message->timestamp);
 }
 
 int lmq_temp_segment_add(struct lmq_temp_segment *temp, const struct libmq_message *message,

@@ -34,8 +34,7 @@ LMQ_UNLOCKED static void drain(struct libmq_store *store)
 
     /* A call may have started an epoch or changed the in-sync set since the role was stopped. */
     lmq_committer_resign(store->committer, lmq_store_serves_as_leader(store));
-    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
-        lmq_handle_alert(handle);
+    lmq_store_alert_handles(store);
     while (store->calls > 0)
         lmq_wait_for_progress(runtime, LMQ_NEVER);
     store->queue_hooks->stop(store);

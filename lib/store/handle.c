@@ -25,6 +25,12 @@ void lmq_handle_alert(struct lmq_handle *handle)
         handle->alerted(handle);
 }
 
+void lmq_store_alert_handles(const struct libmq_store *store)
+{
+    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
+        lmq_handle_alert(handle);
+}
+
 void lmq_handle_note_topics(struct lmq_handle *handle)
 {
     handle->topics_changed = true;

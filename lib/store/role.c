@@ -58,11 +58,13 @@ int lmq_store_become_follower(struct libmq_store *store, int64_t epoch, struct l
     return lmq_committer_promise(store->committer, epoch, err);
 }
 
+/* This fails for a halted log, which would otherwise serve records that the leader has removed. */
 LMQ_MAY_UNLOCK static int follow_start(void *context, struct lmq_log *log, struct libmq_error *err)
 {
     (void)context;
     const int64_t start = LMQ_MIN(lmq_log_leader_cleaned(log)->start, lmq_log_high_watermark(log));
-    return !lmq_log_problem(log) && start > lmq_log_start(log) ? lmq_log_trim(log, start, err) : 0;
+    return lmq_log_is_readable(log) && start > lmq_log_start(log) ? lmq_log_trim(log, start, err)
+                                                                  : 0;
 }
 
 int lmq_store_begin_round(struct libmq_store *store, int64_t update, struct libmq_error *err)
@@ -70,8 +72,7 @@ int lmq_store_begin_round(struct libmq_store *store, int64_t update, struct libm
     if (lmq_cleaner_is_running(store->cleaner))
         lmq_cleaner_stop(store->cleaner);
     const int rc = lmq_committer_begin_round(store->committer, update, err);
-    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
-        lmq_handle_alert(handle);
+    lmq_store_alert_handles(store);
     return rc;
 }
 
@@ -83,8 +84,7 @@ int lmq_store_end_round(struct libmq_store *store, bool is_whole, struct libmq_e
         return rc;
     lmq_cleaner_start(store->cleaner);
     lmq_cleaner_schedule(lmq_journal_log(store->journal), 0);
-    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
-        lmq_handle_alert(handle);
+    lmq_store_alert_handles(store);
     return 0;
 }
 
@@ -148,8 +148,7 @@ LMQ_MAY_UNLOCK static int take_over(struct libmq_store *store, struct libmq_erro
         return rc;
     lmq_cleaner_start(store->cleaner);
     store->is_taking_over = false;
-    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
-        lmq_handle_alert(handle);
+    lmq_store_alert_handles(store);
     return 0;
 }
 

@@ -319,6 +319,7 @@ static inline void lmq_handle_clear_flag(struct lmq_handle *handle)
 
 /* Flags the handle, and wakes a call that waits on it. */
 void lmq_handle_alert(struct lmq_handle *handle);
+LMQ_LOCKED void lmq_store_alert_handles(const struct libmq_store *store);
 
 /* Alerts the handle that topics have changed. lmq_handle_take_topics() reads and clears that
  * flag. */

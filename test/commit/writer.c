@@ -178,7 +178,7 @@ LOOP_TEST(a_stalled_disk_pushes_back_within_the_budget, 2)
     const uint64_t budget = 1 << 20;
     sim_init(&sim, 1);
     struct libmq_store *store;
-    OK(sim_open(&sim, STORE_OPTIONS(.memory_bytes = budget), &store, ERR));
+    OK(sim_open(&sim, STORE_OPTIONS(.memory_bytes = (int64_t)budget), &store, ERR));
     OK(libmq_topic_create(store, "t", NULL, ERR));
     struct libmq_producer *producer = open_producer(store);
     *(_i ? &sim.syncs_stalled : &sim.stalled) = true;
@@ -264,7 +264,7 @@ TEST(the_numbers_of_records_that_wait_for_a_sync_count_against_the_budget)
     const uint64_t budget = 1 << 20;
     sim_init(&sim, 1);
     struct libmq_store *store;
-    OK(sim_open(&sim, STORE_OPTIONS(.memory_bytes = budget), &store, ERR));
+    OK(sim_open(&sim, STORE_OPTIONS(.memory_bytes = (int64_t)budget), &store, ERR));
     OK(libmq_topic_create(store, "t", TOPIC_OPTIONS(.partitions = 6), ERR));
     struct libmq_producer *producer = open_producer(store);
     sim.syncs_stalled = true;

@@ -1,6 +1,9 @@
 /* What read-only opens, backups and damage mean for a replica. */
 #include "admin/admin.h"
+#include "cleaner/removal.h"
 #include "replica/fixture.h"
+
+#include <errno.h>
 
 /* The fourth record is in the leader's write-ahead log, and is not committed. */
 static void start(void)
@@ -69,5 +72,31 @@ TEST(a_leader_that_stops_before_a_commit_keeps_the_record_for_the_next_epoch)
     node_reopen(A);
     take_over(A, 2, NODE_BIT(B));
     assert_numbered(A->store, "t", 0, 4);
+    replicas_end();
+}
+
+TEST(a_follower_that_could_not_follow_a_trim_does_not_lead_until_it_has)
+{
+    replicas_start(NULL, NULL);
+    append_to(A, 6, 100);
+    await_level(B, A);
+    B->sim.trap = (struct sim_trap){.event = SIM_FAIL,
+                                    .calls = SIM_SYNC,
+                                    .site = LMQ_SYNC_RECORDS,
+                                    .at_site = true,
+                                    .number = EIO};
+    checkpoint(B->store);
+    node_enter(A);
+    OK(libmq_trim(A->store, "t", 0, 4, ERR));
+    node_leave(A);
+    crash(A);
+
+    OK(node_lead(B, 2, NODE_BIT(A)));
+    OK(node_connect(A, B));
+    cluster_run(&replicas, 1000);
+    ck_assert(!node_info(B).is_ready);
+    crash(B);
+    take_over(B, 3, NODE_BIT(A));
+    assert_range(B->store, 4, 6);
     replicas_end();
 }
