@@ -50,6 +50,12 @@ static size_t join_from(const struct lmq_recent *recent, size_t first, struct lm
     return end - first;
 }
 
+static bool has_room_for_two(const struct lmq_recent *recent, size_t first)
+{
+    const struct lmq_recent_item *item = &recent->items[first];
+    return first + 1 < recent->count && item->size + item[1].size <= LMQ_BLOCK_BYTES;
+}
+
 /* Adds one batch to `out`, made from the items from `first` on. Returns how many it took, or 0 if
  * there is no memory. */
 static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_codec codec,
@@ -64,9 +70,9 @@ static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_c
         return 0;
     const bool is_first_joinable = is_joinable(recent, first, &batch);
     lmq_builder_start(&builder, out->data + out->size, capacity, batch.base_timestamp);
-    const bool has_room_for_two =
-        first + 1 < recent->count && item->size + item[1].size <= LMQ_BLOCK_BYTES;
-    size_t count = is_first_joinable && has_room_for_two ? join_from(recent, first, &builder) : 0;
+    size_t count = is_first_joinable && has_room_for_two(recent, first)
+                       ? join_from(recent, first, &builder)
+                       : 0;
 
     /* Records whose times lie far apart may take more room together. */
     if (count > 1 &&
@@ -84,6 +90,22 @@ static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_c
     return count;
 }
 
+/* Batches that are full and need no compression are written as they are. */
+static bool put_all(struct lmq_recent *recent, enum lmq_codec codec, struct lmq_buffer *out)
+{
+    size_t full = 0;
+    while (full < recent->count && !has_room_for_two(recent, full))
+        full++;
+    if (full == recent->count && !codec) {
+        *out = lmq_recent_take_bytes(recent);
+        return true;
+    }
+    for (size_t i = 0, count; i < recent->count; i += count)
+        if ((count = put_next(recent, i, codec, out)) == 0)
+            return false;
+    return true;
+}
+
 int lmq_spill_join(struct lmq_writer *writer, struct libmq_error *err)
 {
     const enum lmq_codec codec = lmq_log_settings(writer->log)->codec;
@@ -91,9 +113,7 @@ int lmq_spill_join(struct lmq_writer *writer, struct libmq_error *err)
     struct lmq_spill spill = {0};
     bool has_memory = copy_next(writer, &copy);
     lmq_unlock(writer->runtime);
-    for (size_t i = 0, count; has_memory && i < copy.count; i += count)
-        has_memory = (count = put_next(&copy, i, codec, &spill.batches)) > 0;
-    if (has_memory) {
+    if ((has_memory = has_memory && put_all(&copy, codec, &spill.batches))) {
         spill.first_ms = copy.items[0].clock_ms;
         spill.last_ms = copy.items[copy.count - 1].clock_ms;
     } else {

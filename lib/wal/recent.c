@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+/* A log that drops this much at once is busy enough to fill the same memory again. That is several
+ * times as quick as touching new pages. A later and smaller drop gives the memory back. */
+#define BUSY_DROP_BYTES (2 * LMQ_MIB)
+
 void lmq_recent_free(struct lmq_recent *recent)
 {
     lmq_buffer_free(&recent->bytes);
@@ -26,6 +30,13 @@ bool lmq_recent_add(struct lmq_recent *recent, struct lmq_recent_item item, cons
     lmq_put(&recent->bytes, data, item.size);
     recent->items[recent->count++] = item;
     return true;
+}
+
+struct lmq_buffer lmq_recent_take_bytes(struct lmq_recent *recent)
+{
+    const struct lmq_buffer bytes = recent->bytes;
+    recent->bytes = (struct lmq_buffer){0};
+    return bytes;
 }
 
 size_t lmq_recent_find(const struct lmq_recent *recent, int64_t offset)
@@ -56,21 +67,22 @@ int64_t lmq_recent_bytes(const struct lmq_recent *recent, int64_t first, int64_t
                        : 0;
 }
 
-/* Moves the last `count` items of an array to its start, and gives back the rest of its memory. */
-static void keep_last(void *array, size_t *capacity, size_t skip, size_t count, size_t item_size)
+/* Moves the last `count` items of an array to its start. With `shrinks`, it gives back the rest. */
+static void keep_last(void *array, size_t *capacity, size_t skip, size_t count, size_t item_size,
+                      bool shrinks)
 {
     uint8_t *items;
     memcpy(&items, array, sizeof items);
     if (count == 0)
         return;
     memmove(items, items + skip * item_size, count * item_size);
-    if ((items = realloc(items, count * item_size))) {
+    if (shrinks && (items = realloc(items, count * item_size))) {
         memcpy(array, &items, sizeof items);
         *capacity = count;
     }
 }
 
-/* The rest is moved only once a fifth is dropped, so that many small drops take linear time. */
+/* The rest is moved only once a third is dropped, so that many small drops take linear time. */
 void lmq_recent_drop_before(struct lmq_recent *recent, int64_t offset)
 {
     const size_t count = lmq_recent_find(recent, offset);
@@ -82,12 +94,13 @@ void lmq_recent_drop_before(struct lmq_recent *recent, int64_t offset)
     recent->items += count;
     recent->dropped += count;
     recent->count -= count;
-    if (size <= recent->bytes.size / 5)
+    if (size <= recent->bytes.size / 3)
         return;
     recent->bytes.size -= size;
     keep_last(&recent->block, &recent->capacity, recent->dropped, recent->count,
-              sizeof *recent->items);
-    keep_last(&recent->bytes.data, &recent->bytes.capacity, size, recent->bytes.size, 1);
+              sizeof *recent->items, true);
+    keep_last(&recent->bytes.data, &recent->bytes.capacity, size, recent->bytes.size, 1,
+              size < BUSY_DROP_BYTES);
     recent->items = recent->block;
     recent->dropped = 0;
     for (size_t i = 0; i < recent->count; i++)

@@ -55,6 +55,9 @@ static inline const uint8_t *lmq_recent_data(const struct lmq_recent *recent,
     return item->size ? recent->bytes.data + item->position : NULL;
 }
 
+/* Gives the caller the bytes of all batches, which it must free. Only the items are left. */
+struct lmq_buffer lmq_recent_take_bytes(struct lmq_recent *recent);
+
 /* Returns the number of the first item that ends after `offset`, or the count of items. */
 size_t lmq_recent_find(const struct lmq_recent *recent, int64_t offset);
 
