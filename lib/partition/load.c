@@ -206,7 +206,8 @@ LMQ_UNLOCKED static int load_void(struct lmq_log *log, struct libmq_error *err)
 {
     if (lmq_runtime_is_read_only(log->runtime))
         return lmq_files_start_empty(log->files, 0) ? 0 : lmq_fail_memory(err);
-    return lmq_files_start_afresh(log->files, 0, 0, err);
+    const int rc = lmq_wal_keep_frames(log->wal, err);
+    return rc != 0 ? rc : lmq_files_start_afresh(log->files, 0, 0, err);
 }
 
 LMQ_UNLOCKED static int load(struct lmq_log *log, struct lmq_tail *tail, int64_t synced_end,

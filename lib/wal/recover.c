@@ -172,6 +172,25 @@ LMQ_UNLOCKED static int cut(struct lmq_wal *wal, const struct lmq_wal_fault *tor
     return result;
 }
 
+LMQ_UNLOCKED static int sync_kept(struct lmq_wal *wal, int written, struct libmq_error *err)
+{
+    const int64_t sequence = wal->found.cursor.file.sequence;
+    const int synced = wal->io->sync(wal->io, lmq_wal_fd(wal, sequence), LMQ_SYNC_WAL_KEPT);
+    return lmq_io_check(written != 0 ? written : synced, "write", lmq_wal_path(sequence).text, err);
+}
+
+int lmq_wal_keep_frames(struct lmq_wal *wal, struct libmq_error *err)
+{
+    struct lmq_found *found = &wal->found;
+    if (found->unsynced_count == 0)
+        return 0;
+    const int result = header_was_synced(found) ? 0 : write_header(wal, &found->cursor.file);
+    const int rc = sync_kept(wal, result != 0 ? result : write_frames_again(wal), err);
+    if (rc == 0)
+        found->unsynced_count = 0;
+    return rc;
+}
+
 LMQ_UNLOCKED static int go_on(struct lmq_wal *wal, bool mends_header, struct libmq_error *err)
 {
     const struct lmq_found *found = &wal->found;
@@ -187,9 +206,7 @@ LMQ_UNLOCKED static int go_on(struct lmq_wal *wal, bool mends_header, struct lib
     }
     if (!writes_header && found->unsynced_count == 0 && found->fault_count == 0)
         return 0;
-    const int synced = wal->io->sync(wal->io, lmq_wal_fd(wal, file->sequence), LMQ_SYNC_WAL_KEPT);
-    return lmq_io_check(result != 0 ? result : synced, "write", lmq_wal_path(file->sequence).text,
-                        err);
+    return sync_kept(wal, result, err);
 }
 
 /* Describes the last frame from what the replay has found. */

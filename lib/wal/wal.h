@@ -237,6 +237,10 @@ struct lmq_wal_start {
     bool is_damaged;            /* a checkpoint should free the files soon */
 };
 
+/* Makes the replayed frames durable. Call it, with the replay's lock, before removing files on
+ * their word. */
+LMQ_UNLOCKED int lmq_wal_keep_frames(struct lmq_wal *wal, struct libmq_error *err);
+
 /* Makes the replayed frames durable, cuts a torn tail, and frees what the replay has found. If
  * there is no log to go on with, as in a new store, it makes one. */
 LMQ_UNLOCKED int lmq_wal_start(struct lmq_wal *wal, const struct lmq_id *store,

@@ -1,5 +1,7 @@
 #include "replica/fixture.h"
 
+#include <errno.h>
+
 #define RECORD_BYTES 10000
 #define MEMORY_BYTES (1 << 20)
 
@@ -139,5 +141,41 @@ TEST(a_named_producers_count_survives_a_trim_that_passes_the_follower)
     OK(libmq_producer_stored(producer, "t", 0, &stored, ERR));
     ck_assert_int_eq(stored, 10);
     OK(libmq_producer_close(producer, ERR));
+    replicas_end();
+}
+
+/* The frame that voids the partition may be in the page cache alone when the next open reads it. */
+LOOP_TEST(a_partition_is_not_removed_for_a_frame_whose_sync_failed, 6)
+{
+    replicas_start(NULL, NULL);
+    append_to(A, 3, 100);
+    follow(C, A);
+    checkpoint(C->store);
+    node_disconnect(C);
+    append_to(A, 3, 100);
+    node_enter(A);
+    OK(libmq_trim(A->store, "t", 0, 5, ERR));
+    node_leave(A);
+    node_reopen(A);
+    take_over(A, 2, NODE_BIT(B));
+
+    OK(node_connect(C, A));
+    C->sim.trap = (struct sim_trap){.event = SIM_FAIL,
+                                    .calls = SIM_SYNC,
+                                    .site = LMQ_SYNC_WAL,
+                                    .at_site = true,
+                                    .after = _i,
+                                    .number = EIO};
+    cluster_run(&replicas, 100);
+    node_close(C);
+    C->sim.trap = (struct sim_trap){
+        .event = SIM_POWER_CUT, .calls = SIM_SYNC, .site = LMQ_SYNC_WAL_KEPT, .at_site = true};
+    node_open(C);
+    sim_heal(&C->sim);
+    node_close(C);
+    OK(node_open(C));
+    ck_assert_uint_eq(count_findings(C->store, LIBMQ_FOUND_LOST_RECORDS), 0);
+    follow(C, A);
+    ck_assert_int_eq(end_offset(C->store, "t", 0), 6);
     replicas_end();
 }
