@@ -288,6 +288,11 @@ struct libmq_metric {
 int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics,
                   struct libmq_error *err);
 
+/* Lists the metrics whose names start with any of the `prefixes`, such as "store_,group_lag". That
+ * is much quicker in a store with many partitions. NULL chooses all. */
+int libmq_metrics_select(struct libmq_store *store, const char *prefixes,
+                         struct libmq_metric **metrics, struct libmq_error *err);
+
 /* ---- Topics ---------------------------------------------------------------------------------- */
 
 /* When a record is acknowledged (reported as stored), and what it then survives. */

@@ -20,19 +20,24 @@ void lmq_histogram_add(struct lmq_histogram *histogram, int64_t value)
 {
     histogram->counts[bucket_of((uint64_t)value)]++;
     histogram->max = LMQ_MAX(histogram->max, value);
+    histogram->total += value;
 }
 
 void lmq_histogram_merge(struct lmq_histogram *into, const struct lmq_histogram *from)
 {
-    for (size_t i = 0; i < LMQ_HISTOGRAM_BUCKETS; i++)
+    /* Most are empty, and this then looks at one bucket. */
+    const size_t last = bucket_of((uint64_t)from->max);
+    for (size_t i = 0; i <= last; i++)
         into->counts[i] += from->counts[i];
     into->max = LMQ_MAX(into->max, from->max);
+    into->total += from->total;
 }
 
 int64_t lmq_histogram_quantile(const struct lmq_histogram *histogram, unsigned thousandths)
 {
     uint64_t total = 0;
-    for (size_t i = 0; i < LMQ_HISTOGRAM_BUCKETS; i++)
+    const size_t last = bucket_of((uint64_t)histogram->max);
+    for (size_t i = 0; i <= last; i++)
         total += histogram->counts[i];
     size_t bucket = 0;
     for (uint64_t seen = histogram->counts[0]; seen * 1000 < total * thousandths;)

@@ -10,6 +10,7 @@
 struct lmq_histogram {
     uint64_t counts[LMQ_HISTOGRAM_BUCKETS];
     int64_t max;
+    int64_t total; /* of all the values */
 };
 
 void lmq_histogram_add(struct lmq_histogram *histogram, int64_t value);

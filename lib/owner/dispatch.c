@@ -85,7 +85,7 @@ LMQ_UNLOCKED static int query(struct libmq_store *store, const struct lmq_call *
         answer->stats.size = sizeof answer->stats;
         return libmq_store_stats(store, &answer->stats, err);
     case LMQ_CALL_METRICS:
-        return libmq_metrics(store, &list->metrics, err);
+        return libmq_metrics_select(store, name, &list->metrics, err);
     case LMQ_CALL_PARTITION_DESCRIBE:
         return libmq_partition_describe(store, topic, call->partition, &list->partitions, err);
     case LMQ_CALL_OFFSET_AT_TIME:

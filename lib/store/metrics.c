@@ -1,8 +1,9 @@
-/* libmq_metrics(). A partition's figures are summed for its topic, and for the store. */
+/* Listing metrics. A partition's figures are summed for its topic, and for the store. */
 #include "store/private.h"
 
 #include "base/map.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 enum figure {
@@ -21,6 +22,7 @@ enum figure {
     READ_BYTES,
     WRITES,
     SYNCS,
+    SYNC_TIME,
     SYNC_P50,
     SYNC_P99,
     SYNC_P999,
@@ -63,6 +65,7 @@ static const struct meaning meanings[FIGURES] = {
                 "Writes to segments; for the store, also to the write-ahead log"},
     [SYNCS] = {"syncs", LIBMQ_COUNTER, true,
                "Syncs of segments; for the store, also of the write-ahead log"},
+    [SYNC_TIME] = {"sync_microseconds", LIBMQ_COUNTER, true, "Time of all those syncs together"},
     [SYNC_P50] = {"sync_p50_microseconds", LIBMQ_GAUGE, true, "Median time of a sync"},
     [SYNC_P99] = {"sync_p99_microseconds", LIBMQ_GAUGE, true,
                   "99th percentile of the time of a sync"},
@@ -89,15 +92,26 @@ struct labels {
  * chains of each scope. */
 enum {
     AT_STORE = 0,
-    AT_TOPIC = FIGURES + 26,
+    AT_TOPIC = FIGURES + 27,
     AT_PARTITION = AT_TOPIC + FIGURES + 3,
     AT_GROUP = AT_PARTITION + FIGURES + 3,
     AT_QUEUE = AT_GROUP + 5,
     MAX_NAMES = AT_QUEUE + 15
 };
 
+#define MAX_NAME_BYTES 48
+
+enum choice {
+    UNDECIDED,
+    CHOSEN,
+    LEFT_OUT
+};
+
 struct listing {
     const struct libmq_store *store;
+    const char *prefixes; /* or NULL for all metrics */
+    char names[MAX_NAMES][MAX_NAME_BYTES];
+    enum choice choices[MAX_NAMES];
     struct lmq_chain chains[MAX_NAMES];
     size_t next;                /* the chain of the next metric */
     bool is_stale;              /* the next metrics rest on something that could not be read */
@@ -109,12 +123,32 @@ struct listing {
     bool is_unready; /* a replica that is catching up or taking over has nothing to read */
 };
 
+/* Whether a prefix starts `name`. With `is_partial`, a prefix may also go on past its end. */
+static bool is_chosen(const char *prefixes, const char *name, bool is_partial)
+{
+    static const char separators[] = ", ";
+    if (!prefixes)
+        return true;
+    for (size_t size; *(prefixes += strspn(prefixes, separators)); prefixes += size) {
+        size = strcspn(prefixes, separators);
+        if (strncmp(prefixes, name, is_partial ? LMQ_MIN(size, strlen(name)) : size) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void add(struct listing *listing, const struct labels *labels, const struct meaning *meaning,
                 int64_t value)
 {
-    struct lmq_chain *chain = &listing->chains[listing->next++];
-    char name[64];
-    snprintf(name, sizeof name, "%s_%s", labels->scope, meaning->name);
+    const size_t number = listing->next++;
+    struct lmq_chain *chain = &listing->chains[number];
+    char *name = listing->names[number];
+    if (listing->choices[number] == UNDECIDED) {
+        snprintf(name, MAX_NAME_BYTES, "%s_%s", labels->scope, meaning->name);
+        listing->choices[number] = is_chosen(listing->prefixes, name, false) ? CHOSEN : LEFT_OUT;
+    }
+    if (listing->choices[number] == LEFT_OUT)
+        return;
     struct libmq_metric *metric = lmq_chain_add(
         chain, sizeof *metric,
         strlen(name) + strlen(labels->topic) + strlen(labels->group) + strlen(labels->queue) + 4);
@@ -141,6 +175,7 @@ static void add_gauge(struct listing *listing, const struct labels *labels, cons
 static void add_sum(struct listing *listing, const struct labels *labels, struct sum *sum,
                     bool in_memory)
 {
+    sum->figures[SYNC_TIME] = sum->sync_us.total;
     sum->figures[SYNC_P50] = lmq_histogram_quantile(&sum->sync_us, 500);
     sum->figures[SYNC_P99] = lmq_histogram_quantile(&sum->sync_us, 990);
     sum->figures[SYNC_P999] = lmq_histogram_quantile(&sum->sync_us, 999);
@@ -201,31 +236,40 @@ static bool is_unread(const struct listing *listing, const struct lmq_log *log)
     return listing->is_unready || lmq_map_get(&listing->unread_logs, (uintptr_t)log);
 }
 
+LMQ_LOCKED static void list_partition(struct listing *listing, const struct lmq_log *log)
+{
+    const bool in_memory = lmq_log_memory(log);
+    const struct labels labels = {"partition", lmq_log_topic(log), lmq_log_partition(log), "", ""};
+    struct sum sum = {.is_stale = is_unread(listing, log)};
+    count_log(&sum, log);
+    listing->is_stale = sum.is_stale;
+    listing->next = AT_PARTITION;
+    add_gauge(listing, &labels, "start_offset", in_memory, lmq_log_start(log),
+              "Offset of the earliest record held");
+    add_gauge(listing, &labels, "end_offset", in_memory, lmq_log_high_watermark(log),
+              "Offset of the next record");
+    add_gauge(listing, &labels, "stable_offset", in_memory, lmq_log_end(log, LIBMQ_READ_COMMITTED),
+              "Where the oldest unfinished transaction starts, or else the end");
+    add_sum(listing, &labels, &sum, in_memory);
+}
+
 LMQ_LOCKED static void list_topic(struct listing *listing, const struct lmq_topic *topic,
                                   struct sum *of_store)
 {
     const bool in_memory = lmq_entry_is_in_memory(lmq_topic_entry(topic));
+    const bool lists_partitions = is_chosen(listing->prefixes, "partition_", true);
     struct sum of_topic = {0};
     for (int32_t i = 0; i < lmq_topic_partitions(topic); i++) {
         const struct lmq_log *log = lmq_topic_log(topic, i);
-        const struct labels labels = {"partition", lmq_topic_name(topic), i, "", ""};
-        struct sum own = {0};
-        count_log(&own, log);
         count_log(&of_topic, log);
-        count_log(of_store, log);
-        listing->is_stale = own.is_stale = is_unread(listing, log);
-        of_topic.is_stale |= own.is_stale;
-        of_store->is_stale |= own.is_stale;
-        listing->next = AT_PARTITION;
-        add_gauge(listing, &labels, "start_offset", in_memory, lmq_log_start(log),
-                  "Offset of the earliest record held");
-        add_gauge(listing, &labels, "end_offset", in_memory, lmq_log_high_watermark(log),
-                  "Offset of the next record");
-        add_gauge(listing, &labels, "stable_offset", in_memory,
-                  lmq_log_end(log, LIBMQ_READ_COMMITTED),
-                  "Where the oldest unfinished transaction starts, or else the end");
-        add_sum(listing, &labels, &own, in_memory);
+        of_topic.is_stale |= is_unread(listing, log);
+        if (lists_partitions)
+            list_partition(listing, log);
     }
+    for (size_t i = 0; i < FIGURES; i++)
+        count(of_store, i, of_topic.figures[i]);
+    lmq_histogram_merge(&of_store->sync_us, &of_topic.sync_us);
+    of_store->is_stale |= of_topic.is_stale;
     const struct labels labels = {"topic", lmq_topic_name(topic), -1, "", ""};
     listing->next = AT_TOPIC;
     add_gauge(listing, &labels, "partitions", false, lmq_topic_partitions(topic), "Partitions");
@@ -460,6 +504,7 @@ LMQ_LOCKED static void list_store(struct listing *listing, struct libmq_store *s
     list_replica(listing, &labels);
     sum.figures[DISK_BYTES] = lmq_account_used(lmq_space_account(store->space));
     add_sum(listing, &labels, &sum, false);
+    assert(listing->next == AT_TOPIC);
 }
 
 /* Returns 0 after a failure to read, which costs only the metrics that rest on that log. */
@@ -523,17 +568,19 @@ LMQ_MAY_UNLOCK static int read_store(struct listing *listing, struct libmq_store
     return rc;
 }
 
-int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, struct libmq_error *err)
+int libmq_metrics_select(struct libmq_store *store, const char *prefixes,
+                         struct libmq_metric **metrics, struct libmq_error *err)
 {
     if (!metrics)
         return lmq_fail_null(err, "metrics");
     *metrics = NULL;
     if (lmq_is_sender(store))
-        return lmq_ask_for_list(store, &(struct lmq_call){.kind = LMQ_CALL_METRICS}, metrics, err);
+        return lmq_ask_for_list(
+            store, &(struct lmq_call){.kind = LMQ_CALL_METRICS, .name = prefixes}, metrics, err);
     int rc = lmq_enter(store, err);
     if (rc != 0)
         return rc;
-    struct listing listing = {.store = store};
+    struct listing listing = {.store = store, .prefixes = prefixes};
     struct lmq_chain all = {0};
     rc = lmq_store_describe_replica(store, &listing.replica, err);
     if (rc == 0 && (rc = read_store(&listing, store, err)) == 0)
@@ -543,4 +590,9 @@ int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, stru
     for (size_t i = 0; i < MAX_NAMES; i++)
         lmq_chain_join(&all, &listing.chains[i]);
     return lmq_leave(store, lmq_chain_finish(&all, rc, metrics, err));
+}
+
+int libmq_metrics(struct libmq_store *store, struct libmq_metric **metrics, struct libmq_error *err)
+{
+    return libmq_metrics_select(store, NULL, metrics, err);
 }

@@ -58,6 +58,36 @@ TEST(partitions_add_up_to_their_topics_and_the_store)
     OK(libmq_close(store, ERR));
 }
 
+static size_t count_selected(struct libmq_store *store, const char *prefixes, const char *only)
+{
+    struct libmq_metric *metrics;
+    size_t count = 0;
+    OK(libmq_metrics_select(store, prefixes, &metrics, ERR));
+    for (const struct libmq_metric *each = metrics; each; each = each->next, count++)
+        ck_assert_msg(strstr(only, each->name), "%s was not chosen", each->name);
+    libmq_free(metrics);
+    return count;
+}
+
+LOOP_TEST(a_selection_has_just_the_names_with_its_prefixes, 2)
+{
+    struct libmq_store *owner = open_busy_store();
+    struct libmq_store *sender = NULL;
+    if (_i)
+        OK(libmq_open("store", STORE_OPTIONS(.mode = LIBMQ_OPEN_SENDER), &sender, ERR));
+    struct libmq_store *store = _i ? sender : owner;
+    const size_t partitions = (size_t)metric_sum(store, "topic_partitions");
+    ck_assert_uint_eq(
+        count_selected(store, "store_rec, group_lag", "store_records group_lag_records"), 2);
+    ck_assert_uint_eq(count_selected(store, "partition_end", "partition_end_offset"), partitions);
+    ck_assert_uint_eq(count_selected(store, "store_records_held,,nothing", ""), 0);
+    ck_assert_uint_eq(count_selected(store, "", ""), 0);
+    ck_assert_int_ge(metric_sum(store, "store_sync_microseconds"),
+                     metric_sum(store, "store_sync_max_microseconds"));
+    OK(libmq_close(sender, ERR));
+    OK(libmq_close(owner, ERR));
+}
+
 TEST(the_counters_of_a_store_do_not_fall_when_a_topic_is_deleted)
 {
     struct libmq_store *store = open_busy_store();
