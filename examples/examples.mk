@@ -29,6 +29,26 @@ $(MQCTL_OBJECTS): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags jansson)
 $(MQCTL_OBJECTS): | need-jansson
 $(MQCTL): OWN_LIBS = $$($(PKG_CONFIG) --libs jansson)
 
+# `mqctl web` runs this program, which shares some of mqctl's files.
+MQCTL_WEB := $(BUILD)/bin/mqctl-web
+WEB_PACKAGES := libmicrohttpd jansson
+WEB_PAGES := $(wildcard $(addprefix examples/web/pages/*.,html css js svg))
+WEB_OBJECTS := $(call objects,$(wildcard examples/web/*.c examples/web/api/*.c) $(BUILD)/web-pages.c)
+ifneq ($(or $(AFTER_DEPS),$(shell $(PKG_CONFIG) --exists $(WEB_PACKAGES) 2>/dev/null && echo found)),)
+PROGRAMS += $(MQCTL_WEB)
+else
+LEFT_OUT += $(MQCTL_WEB)
+endif
+
+$(BUILD)/web-pages.c: examples/web/embed.sh $(WEB_PAGES) examples/web/pages
+	@mkdir -p $(@D)
+	@sh $< $(WEB_PAGES) > $@
+
+$(WEB_OBJECTS): OWN_CFLAGS = -Iexamples/web $$($(PKG_CONFIG) --cflags $(WEB_PACKAGES))
+$(MQCTL_WEB): OWN_LIBS = $$($(PKG_CONFIG) --libs $(WEB_PACKAGES))
+$(MQCTL_WEB): $(WEB_OBJECTS) $(call objects,$(patsubst %,examples/mqctl/%.c,arguments base64 \
+	commands/web document escape exposition jobs moment output report setting stop store))
+
 $(call objects,examples/outbox.c): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags sqlite3)
 $(OUTBOX): OWN_LIBS = $$($(PKG_CONFIG) --libs sqlite3)
 
@@ -66,7 +86,7 @@ $(MQBROKER): $(BROKER_OBJECTS)
 $(MQBRIDGE): $(BRIDGE_OBJECTS)
 $(EXAMPLES): $(BUILD)/%: $(call objects,%.c)
 
-$(MQCTL) $(MQBROKER) $(MQBRIDGE) $(EXAMPLES): $(STATIC)
+$(MQCTL) $(MQCTL_WEB) $(MQBROKER) $(MQBRIDGE) $(EXAMPLES): $(STATIC)
 	@mkdir -p $(@D)
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(STATIC) $(LIB_LIBS) $(OWN_LIBS)

@@ -111,7 +111,7 @@ static enum status check_listing_flags(const struct arguments *arguments)
 enum status arguments_parse(struct arguments *arguments, const struct command *command, int argc,
                             char **argv)
 {
-    *arguments = (struct arguments){.command = command};
+    *arguments = (struct arguments){.command = command, .argv = argv};
     arguments->given = calloc((size_t)argc, sizeof *arguments->given);
     arguments->operands = calloc((size_t)argc + MAX_OPERANDS, sizeof *arguments->operands);
     if (!arguments->given || !arguments->operands)

@@ -22,6 +22,7 @@ struct given_flag {
 
 struct arguments {
     const struct command *command;
+    char **argv;           /* as it was given, ending in NULL */
     const char **operands; /* NULL where an optional one is left out */
     size_t operand_count;
     struct given_flag *given; /* the command's own, in the order given */

@@ -61,5 +61,6 @@ extern const struct command repair_command;
 extern const struct command backup_command;
 extern const struct command move_command;
 extern const struct command dump_command;
+extern const struct command web_command;
 
 #endif

@@ -4,7 +4,9 @@
 
 #include "report.h"
 
+#include <stdio.h>
+
 /* Leaves out those that are not known. */
-enum status exposition_print(const struct libmq_metric *metrics);
+enum status exposition_print(FILE *out, const struct libmq_metric *metrics);
 
 #endif

@@ -3,6 +3,7 @@
 #define MQCTL_JOBS_H
 
 #include "arguments.h"
+#include "document.h"
 
 /* The flags that choose a job by its place. They must be neighbours, in this order. */
 #define JOB_PARTITION_FLAG                                                                         \
@@ -19,6 +20,12 @@ enum status job_filter_read(const struct arguments *arguments, const char *id, i
                             struct libmq_job_filter *filter);
 
 const char *job_state_name(enum libmq_job_state state);
+
+/* NULL stands for ready. */
+bool job_state_parse(const char *text, enum libmq_job_state *state);
+
+/* `record` describes the job's record. */
+json_t *job_describe(const struct libmq_job *job, json_t *record);
 
 /* Prints a line such as "Cancelled 2 jobs", unless the call failed before it changed any. */
 enum status job_count_report(const char *verb, int64_t count, const char *noun, int rc,

@@ -1,5 +1,6 @@
 #include "settings.h"
 
+#include "setting.h"
 #include "store.h"
 
 #include <inttypes.h>
@@ -7,27 +8,6 @@
 #include <string.h>
 
 #define MIN_STORE_BYTES (INT64_C(4) << 20)
-#define MIN_BARE_BYTES 1000000
-
-/* Kafka's users write these settings with no unit. But a number that was meant in days, seconds or
- * gigabytes would delete nearly every record, so only what is plausible as it stands is taken. */
-static enum status refuse_bare_number(const char *name, const char *value)
-{
-    char *end;
-    const long long number = strtoll(value, &end, 10);
-    if (number <= 0 || end[strspn(end, " \t\r\n")] != '\0')
-        return STATUS_OK;
-    if ((strcmp(name, "retention.ms") == 0 || strcmp(name, "delete.retention.ms") == 0) &&
-        number % 1000 != 0)
-        return MISUSE("%s=%lld could be meant in days or seconds, and it deletes records; give its "
-                      "unit, as in %lldd, %llds or %lldms",
-                      name, number, number, number, number);
-    if (strcmp(name, "retention.bytes") == 0 && number < MIN_BARE_BYTES)
-        return MISUSE("%s=%lld could be meant in a larger unit, and it deletes records; give its "
-                      "unit, as in %lldGiB, %lldMiB or %lldB",
-                      name, number, number, number, number);
-    return STATUS_OK;
-}
 
 static enum status apply_setting(struct libmq_topic_options *options, const char *assignment)
 {
@@ -38,9 +18,7 @@ static enum status apply_setting(struct libmq_topic_options *options, const char
     if (!name)
         return FAIL("out of memory");
     struct libmq_error err;
-    enum status status = check(libmq_topic_options_set(options, name, equals + 1, &err), &err);
-    if (status == STATUS_OK)
-        status = refuse_bare_number(name, equals + 1);
+    const enum status status = check(setting_set(options, name, equals + 1, &err), &err);
     free(name);
     return status;
 }

@@ -53,8 +53,8 @@ enum status store_stop_standing_in(void)
 }
 
 /* An owner that is creating the store has its lock a moment before anything can be sent. */
-static int open_to_change(const char *path, enum libmq_open_mode mode, struct libmq_store **store,
-                          struct libmq_error *err)
+int store_try_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store,
+                   struct libmq_error *err)
 {
     const struct libmq_store_options as_sender = {
         .mode = LIBMQ_OPEN_SENDER, .request_timeout_ms = CHANGE_TIMEOUT_MS, .no_owner = stand_in};
@@ -143,7 +143,7 @@ enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq
     struct libmq_error err;
     const int rc = mode == LIBMQ_OPEN_READ_ONLY
                        ? open_with(path, (struct libmq_store_options){.mode = mode}, store, &err)
-                       : open_to_change(path, mode, store, &err);
+                       : store_try_open(path, mode, store, &err);
     return explain(rc, mode, &err);
 }
 

@@ -7,7 +7,11 @@
 /* A mode that writes gives a sender if another process has the store open for writing. */
 enum status store_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store);
 
-/* The same, and gives the store a new cap unless `max_bytes` is 0. */
+/* The same for a mode that writes. It leaves a failure to the caller to report. */
+int store_try_open(const char *path, enum libmq_open_mode mode, struct libmq_store **store,
+                   struct libmq_error *err);
+
+/* As store_open(), and gives the store a new cap unless `max_bytes` is 0. */
 enum status store_open_capped(const char *path, enum libmq_open_mode mode, int64_t max_bytes,
                               struct libmq_store **store);
 

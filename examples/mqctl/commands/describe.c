@@ -1,6 +1,6 @@
 #include "../arguments.h"
 #include "../document.h"
-#include "../relevance.h"
+#include "../setting.h"
 #include "../store.h"
 #include "../table.h"
 

@@ -113,23 +113,6 @@ static enum status describe(struct libmq_store *store, const char *name)
     return table_finish(&table, status);
 }
 
-/* clang-format off */
-static json_t *describe_job(const struct libmq_job *job)
-{
-    return json_pack("{s:i, s:i, s:i, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
-                     "partition", job->message->partition,
-                     "attempts", job->attempts,
-                     "priority", job->priority,
-                     "routing_key", document_bytes(job->routing_key),
-                     "id", document_bytes(job->id),
-                     "due", document_number(job->due ? job->due : -1),
-                     "since", document_number(job->since ? job->since : -1),
-                     "cause", document_name(job->cause),
-                     "reason", document_name(job->reason),
-                     "record", document_record(job->message));
-}
-/* clang-format on */
-
 static enum status mention_dead_letters(struct libmq_store *store, const char *name,
                                         const char *advice)
 {
@@ -155,7 +138,7 @@ static enum status peek(struct libmq_store *store, const char *queue, enum libmq
         status = mention_dead_letters(store, queue,
                                       "--peek does not show those; read them with mqctl consume");
     for (const struct libmq_job *each = jobs; status == STATUS_OK && each; each = each->next)
-        status = document_print("", describe_job(each), "\n");
+        status = document_print("", job_describe(each, document_record(each->message)), "\n");
     libmq_free(jobs);
     return status;
 }
@@ -217,10 +200,9 @@ static enum status deal_with_dead(struct libmq_store *store, const struct argume
 
 static enum status read_state(const char *text, enum libmq_job_state *state)
 {
-    for (*state = LIBMQ_JOB_READY; *state <= LIBMQ_JOB_DEAD; ++*state)
-        if (!text || strcmp(text, job_state_name(*state)) == 0)
-            return STATUS_OK;
-    return MISUSE("--peek takes ready, leased, delayed or dead, not \"%s\"", text);
+    return job_state_parse(text, state)
+               ? STATUS_OK
+               : MISUSE("--peek takes ready, leased, delayed or dead, not \"%s\"", text);
 }
 
 /* Gives the flag that says what to do, or -1 if there is none. */

@@ -38,7 +38,7 @@ static enum status print_exposition(const struct libmq_metric *metrics, bool is_
 {
     if (!is_live)
         puts("# " UNSEEN("\n# "));
-    return exposition_print(metrics);
+    return exposition_print(stdout, metrics);
 }
 
 /* clang-format off */

@@ -1,6 +1,36 @@
-#include "relevance.h"
+#include "setting.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#define MIN_BARE_BYTES 1000000
+
+/* Kafka's users write these settings with no unit. But a number that was meant in days, seconds or
+ * gigabytes would delete nearly every record, so only what is plausible as it stands is taken. */
+int setting_set(struct libmq_topic_options *options, const char *name, const char *value,
+                struct libmq_error *err)
+{
+    char *end;
+    const long long number = strtoll(value, &end, 10);
+    const int rc = libmq_topic_options_set(options, name, value, err);
+    if (rc != 0 || number <= 0 || end[strspn(end, " \t\r\n")] != '\0')
+        return rc;
+    if ((strcmp(name, "retention.ms") == 0 || strcmp(name, "delete.retention.ms") == 0) &&
+        number % 1000 != 0)
+        snprintf(err->message, sizeof err->message,
+                 "%s=%lld could be meant in days or seconds, and it deletes records; give its "
+                 "unit, as in %lldd, %llds or %lldms",
+                 name, number, number, number, number);
+    else if (strcmp(name, "retention.bytes") == 0 && number < MIN_BARE_BYTES)
+        snprintf(err->message, sizeof err->message,
+                 "%s=%lld could be meant in a larger unit, and it deletes records; give its "
+                 "unit, as in %lldGiB, %lldMiB or %lldB",
+                 name, number, number, number, number);
+    else
+        return 0;
+    return err->code = LIBMQ_EINVAL;
+}
 
 enum condition {
     ON_DISK,
