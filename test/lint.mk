@@ -30,14 +30,16 @@ lint-locks: | $(BUILD)/codecs
 # Most tests have few annotations, so mypy infers their types. Each folder needs a run of its own,
 # since their modules have the same names.
 MYPY := mypy --cache-dir=$(BUILD)/mypy
-TEST_SCRIPTS := test/cli test/broker test/interop test/trace
+TEST_SCRIPTS := test/web test/cli test/broker test/interop test/trace
 lint-scripts: | $(AFTER_DEPS)
 	$(MYPY) --strict $(filter-out $(addsuffix /%,$(TEST_SCRIPTS)),$(shell find examples bench man test -name '*.py'))
 	for folder in $(TEST_SCRIPTS); do \
-		MYPYPATH=test/interop $(MYPY) --check-untyped-defs --ignore-missing-imports \
+		MYPYPATH=$$([ $$folder = test/web ] && echo test/cli || echo test/interop) \
+			$(MYPY) --check-untyped-defs --ignore-missing-imports \
 			--no-strict-optional --disable-error-code var-annotated $$folder || exit 1; \
 	done
-	shellcheck .ci/run .ci/deps $(shell find pkgconfig test -name '*.sh')
+	shellcheck .ci/run .ci/deps $(shell find examples pkgconfig test -name '*.sh')
+	tsc --project examples/web/pages
 
 # CI's own build is by gcc with -Werror, so there a second build would find nothing new.
 ifeq ($(CC) $(filter -Werror,$(CPPFLAGS)),gcc -Werror)

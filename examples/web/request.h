@@ -18,6 +18,7 @@ struct request {
     json_t *buffers;           /* keeps what field_bytes() has decoded */
 
     struct libmq_error error; /* its code is 0 until something fails */
+    struct libmq_error cause; /* for a call to fill; see outcome() */
     unsigned status;          /* the HTTP status of that failure, or 0 to choose by its code */
 
     /* An answer that is not JSON. The server frees the bytes. */
@@ -32,6 +33,14 @@ typedef json_t *handler_fn(struct request *request);
 static inline bool has_failed(const struct request *request)
 {
     return request->error.code != 0;
+}
+
+/* Takes the result of a call that was given `cause`, and returns it. */
+static inline int outcome(struct request *request, int rc)
+{
+    if (rc != 0 && !has_failed(request))
+        request->error = request->cause;
+    return rc;
 }
 
 /* These return NULL, for a handler to return. The first is for bad input. */

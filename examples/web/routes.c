@@ -58,7 +58,8 @@ static const struct change {
 
 static json_t *show_through(struct request *request, enum handle_kind kind, handler_fn *show)
 {
-    if (handles_take(&request->web->handles, kind, &request->store, &request->error) != 0)
+    if (outcome(request,
+                handles_take(&request->web->handles, kind, &request->store, &request->cause)) != 0)
         return NULL;
     json_t *value = show(request);
     handles_give_back(&request->web->handles, kind);
@@ -126,8 +127,8 @@ static json_t *make_change(struct request *request, handler_fn *make)
     struct web *web = request->web;
     json_t *value = NULL;
     pthread_mutex_lock(&web->change_lock);
-    if (store_try_open(web->handles.path, LIBMQ_OPEN_EXISTING, &request->store, &request->error) ==
-        0)
+    if (outcome(request, store_try_open(web->handles.path, LIBMQ_OPEN_EXISTING, &request->store,
+                                        &request->cause)) == 0)
         value = make(request);
     if (store_close(request->store, STATUS_OK) != STATUS_OK)
         refuse_as(request, MHD_HTTP_INTERNAL_SERVER_ERROR,

@@ -74,7 +74,7 @@ struct snapshot *snapshot_take(struct handles *handles, const struct snapshot *b
         return NULL;
     const int asked = read_metrics(handles, HANDLE_HOST, &metrics, NULL);
     if (asked != 0)
-        read_metrics(handles, HANDLE_FILES, &metrics, &snapshot->error);
+        snapshot->error.code = read_metrics(handles, HANDLE_FILES, &metrics, &snapshot->error);
     snapshot->host = asked == 0                 ? HOST_RUNNING
                      : asked == LIBMQ_ENOOWNER  ? HOST_STOPPED
                      : asked == LIBMQ_ETIMEDOUT ? HOST_SILENT

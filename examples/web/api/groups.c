@@ -89,8 +89,10 @@ json_t *show_group(struct request *request)
     struct libmq_position *positions = NULL;
     json_t *group = NULL;
     if (!has_failed(request) &&
-        libmq_group_describe(request->store, name, &state, &request->error) == 0 &&
-        libmq_group_positions(request->store, name, &positions, &request->error) == 0)
+        outcome(request, libmq_group_describe(request->store, name, &state, &request->cause)) ==
+            0 &&
+        outcome(request,
+                libmq_group_positions(request->store, name, &positions, &request->cause)) == 0)
         group = describe_group(state, positions, page);
     libmq_free(positions);
     libmq_free(state);
@@ -128,8 +130,8 @@ static struct libmq_position *reset(struct request *request, bool dry_run)
     if (partition >= 0 && !topic)
         refuse(request, "\"partition\" needs a \"topic\"");
     if (!has_failed(request))
-        libmq_group_reset(request->store, group, topic, (int32_t)partition, to, &options,
-                          &positions, &request->error);
+        outcome(request, libmq_group_reset(request->store, group, topic, (int32_t)partition, to,
+                                           &options, &positions, &request->cause));
     return positions;
 }
 
@@ -147,10 +149,12 @@ static struct libmq_position *idle_positions(struct request *request)
     struct libmq_group_state *state = NULL;
     struct libmq_position *positions = NULL;
     if (!has_failed(request) &&
-        libmq_group_describe(request->store, group, &state, &request->error) == 0 && state->members)
+        outcome(request, libmq_group_describe(request->store, group, &state, &request->cause)) ==
+            0 &&
+        state->members)
         refuse_as(request, MHD_HTTP_CONFLICT, "the group has members; stop them first");
     if (!has_failed(request))
-        libmq_group_positions(request->store, group, &positions, &request->error);
+        outcome(request, libmq_group_positions(request->store, group, &positions, &request->cause));
     libmq_free(state);
     return positions;
 }
@@ -193,8 +197,9 @@ json_t *foresee_reset_group(struct request *request)
 json_t *delete_group(struct request *request)
 {
     const char *group = parameter_required(request, "group");
-    return has_failed(request) ? NULL
-                               : done(libmq_group_delete(request->store, group, &request->error));
+    return has_failed(request)
+               ? NULL
+               : done(outcome(request, libmq_group_delete(request->store, group, &request->cause)));
 }
 
 json_t *foresee_delete_group(struct request *request)

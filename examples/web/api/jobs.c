@@ -19,8 +19,10 @@ static int find_jobs(struct request *request, struct libmq_job **jobs)
     if (has_failed(request))
         return request->error.code;
     if (!filter.id)
-        return libmq_queue_peek(request->store, queue, state, (size_t)limit, jobs, &request->error);
-    if (libmq_job_find(request->store, queue, &filter, jobs, &request->error) == LIBMQ_ENOTFOUND)
+        return outcome(request, libmq_queue_peek(request->store, queue, state, (size_t)limit, jobs,
+                                                 &request->cause));
+    if (outcome(request, libmq_job_find(request->store, queue, &filter, jobs, &request->cause)) ==
+        LIBMQ_ENOTFOUND)
         request->error.code = 0;
     return request->error.code;
 }
@@ -62,8 +64,8 @@ static json_t *control(struct request *request, enum libmq_job_action action,
     struct libmq_job_filter filter;
     int64_t count;
     if (!read_filter(request, &filter) ||
-        libmq_job_control(request->store, queue, &filter, forces ? forced : action, &count,
-                          &request->error) != 0)
+        outcome(request, libmq_job_control(request->store, queue, &filter, forces ? forced : action,
+                                           &count, &request->cause)) != 0)
         return NULL;
     return json_pack("{s:I}", "jobs", (json_int_t)count);
 }
@@ -84,7 +86,8 @@ json_t *foresee_cancel_job(struct request *request)
     struct libmq_job_filter filter;
     struct libmq_job *jobs;
     if (!read_filter(request, &filter) ||
-        libmq_job_find(request->store, queue, &filter, &jobs, &request->error) != 0)
+        outcome(request, libmq_job_find(request->store, queue, &filter, &jobs, &request->cause)) !=
+            0)
         return NULL;
     int64_t count = 0;
     bool is_leased = false;

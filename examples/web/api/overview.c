@@ -47,7 +47,7 @@ json_t *show_overview(struct request *request)
     json_t *metrics = json_object_get(snapshot->rows[SCOPE_STORE], "");
     struct libmq_replica_info *replica = NULL;
     if (figure(metrics, "replica_epoch") > 0 || figure(metrics, "replica_role") > LIBMQ_STANDALONE)
-        libmq_replica_describe(request->store, &replica, &request->error);
+        outcome(request, libmq_replica_describe(request->store, &replica, &request->cause));
     json_t *disk = describe_disk(web->handles.path);
     json_t *problems = find_problems(snapshot, disk, replica);
     json_t *object = json_pack("{s:o, s:s, s:b, s:s, s:I, s:b, s:o, s:o, s:I, s:o, s:o}",
@@ -86,7 +86,8 @@ json_t *show_metrics(struct request *request)
     const char *prefixes = parameter_text(request, "prefixes");
     struct libmq_metric *metrics;
     if (has_failed(request) ||
-        libmq_metrics_select(request->store, prefixes, &metrics, &request->error) != 0)
+        outcome(request,
+                libmq_metrics_select(request->store, prefixes, &metrics, &request->cause)) != 0)
         return NULL;
     FILE *stream = open_memstream(&request->bytes, &request->size);
     const bool is_printed = stream && exposition_print(stream, metrics) == STATUS_OK;

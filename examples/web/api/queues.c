@@ -9,7 +9,7 @@ static struct libmq_queue_info *find_queue(struct request *request)
     const char *name = parameter_required(request, "queue");
     struct libmq_queue_info *queue = NULL;
     if (!has_failed(request))
-        libmq_queue_describe(request->store, name, &queue, &request->error);
+        outcome(request, libmq_queue_describe(request->store, name, &queue, &request->cause));
     return queue;
 }
 
@@ -103,8 +103,8 @@ json_t *create_queue(struct request *request)
     if (!topic)
         refuse(request, "\"topic\" is missing");
     return read_definition(request, &definition)
-               ? done(libmq_queue_create(request->store, name, topic, &definition.options,
-                                         &request->error))
+               ? done(outcome(request, libmq_queue_create(request->store, name, topic,
+                                                          &definition.options, &request->cause)))
                : NULL;
 }
 
@@ -113,15 +113,17 @@ json_t *alter_queue(struct request *request)
     const char *name = parameter_required(request, "queue");
     struct definition definition;
     return read_definition(request, &definition)
-               ? done(libmq_queue_alter(request->store, name, &definition.options, &request->error))
+               ? done(outcome(request, libmq_queue_alter(request->store, name, &definition.options,
+                                                         &request->cause)))
                : NULL;
 }
 
 json_t *delete_queue(struct request *request)
 {
     const char *name = parameter_required(request, "queue");
-    return has_failed(request) ? NULL
-                               : done(libmq_queue_delete(request->store, name, &request->error));
+    return has_failed(request)
+               ? NULL
+               : done(outcome(request, libmq_queue_delete(request->store, name, &request->cause)));
 }
 
 /* ---- Acting on all its jobs ---- */
@@ -130,8 +132,8 @@ static json_t *control(struct request *request, enum libmq_queue_action action)
 {
     const char *name = parameter_required(request, "queue");
     int64_t count;
-    if (has_failed(request) ||
-        libmq_queue_control(request->store, name, action, &count, &request->error) != 0)
+    if (has_failed(request) || outcome(request, libmq_queue_control(request->store, name, action,
+                                                                    &count, &request->cause)) != 0)
         return NULL;
     return action == LIBMQ_QUEUE_PURGE ? json_pack("{s:I}", "jobs", (json_int_t)count) : done(0);
 }
@@ -155,8 +157,9 @@ static json_t *deal_with_dead(struct request *request, bool redrives)
 {
     const char *name = parameter_required(request, "queue");
     int64_t count;
-    if (has_failed(request) || (redrives ? libmq_queue_redrive : libmq_queue_discard)(
-                                   request->store, name, &count, &request->error) != 0)
+    if (has_failed(request) ||
+        outcome(request, (redrives ? libmq_queue_redrive : libmq_queue_discard)(
+                             request->store, name, &count, &request->cause)) != 0)
         return NULL;
     return json_pack("{s:I}", "jobs", (json_int_t)count);
 }

@@ -53,7 +53,7 @@ static int32_t count_partitions(struct request *request, const char *name)
 {
     struct libmq_topic_info *topic;
     if (has_failed(request) ||
-        libmq_topic_describe(request->store, name, &topic, &request->error) != 0)
+        outcome(request, libmq_topic_describe(request->store, name, &topic, &request->cause)) != 0)
         return 0;
     const int32_t count = topic->options->partitions;
     if (topic->options->durability == LIBMQ_MEMORY)
@@ -137,10 +137,10 @@ static void place_lanes(struct request *request, struct search *search)
         struct lane *lane = &search->lanes[i];
         struct libmq_partition_info *info;
         if ((time >= 0 && from[i] < 0 &&
-             libmq_offset_at_time(search->store, search->topic, lane->partition, time, &from[i],
-                                  &request->error) != 0) ||
-            libmq_partition_describe(search->store, search->topic, lane->partition, &info,
-                                     &request->error) != 0)
+             outcome(request, libmq_offset_at_time(search->store, search->topic, lane->partition,
+                                                   time, &from[i], &request->cause)) != 0) ||
+            outcome(request, libmq_partition_describe(search->store, search->topic, lane->partition,
+                                                      &info, &request->cause)) != 0)
             return;
         const int64_t start = info->start_offset;
         const int64_t end = MAX(info->stable_offset, start);
@@ -174,7 +174,7 @@ static json_t *describe_page(struct request *request, struct search *search)
     json_t *from = describe_places(search);
     json_t *records = json_array();
     bool has_more = false;
-    search_run(search, add_preview, &records, &request->error);
+    outcome(request, search_run(search, add_preview, &records, &request->cause));
     for (size_t i = 0; i < search->lane_count; i++)
         has_more |= search->lanes[i].at != search->lanes[i].stop;
     /* clang-format off */
@@ -222,7 +222,8 @@ static void find_one(struct request *request, take_fn *take, void *context)
     search->limit = 1;
     search->lanes[0].at = offset;
     search->lanes[0].stop = offset + 1;
-    if (search_run(search, take, context, &request->error) == 0 && search->lanes[0].count == 0)
+    if (outcome(request, search_run(search, take, context, &request->cause)) == 0 &&
+        search->lanes[0].count == 0)
         refuse_as(request, MHD_HTTP_NOT_FOUND, "%s",
                   json_array_size(search->damage) > 0
                       ? json_string_value(json_array_get(search->damage, 0))

@@ -50,8 +50,8 @@ static json_t *describe_partitions(struct request *request, const char *topic, s
     struct libmq_partition_info *list = NULL;
     json_t *partitions = json_array();
     if (page.end > page.skip)
-        libmq_partition_describe(request->store, topic, LIBMQ_ALL_PARTITIONS, &list,
-                                 &request->error);
+        outcome(request, libmq_partition_describe(request->store, topic, LIBMQ_ALL_PARTITIONS,
+                                                  &list, &request->cause));
     for (const struct libmq_partition_info *each = list; each; each = each->next)
         if (page_has(page, (size_t)each->partition))
             partitions = document_append(partitions, describe_partition(each));
@@ -65,7 +65,7 @@ json_t *show_topic(struct request *request)
     const struct page page = parameter_page(request);
     struct libmq_topic_info *topic;
     if (has_failed(request) ||
-        libmq_topic_describe(request->store, name, &topic, &request->error) != 0)
+        outcome(request, libmq_topic_describe(request->store, name, &topic, &request->cause)) != 0)
         return NULL;
     json_t *store = latest_row(request, SCOPE_STORE, "");
     /* clang-format off */
@@ -98,7 +98,7 @@ static bool read_options(struct request *request, struct libmq_topic_options *op
         const char *name = json_object_iter_key(at);
         const char *value = field_text(request, json_object_iter_value(at), name);
         if (value)
-            setting_set(options, name, value, &request->error);
+            outcome(request, setting_set(options, name, value, &request->cause));
     }
     return !has_failed(request);
 }
@@ -108,7 +108,8 @@ json_t *create_topic(struct request *request)
     const char *name = parameter_required(request, "topic");
     struct libmq_topic_options options;
     return read_options(request, &options)
-               ? done(libmq_topic_create(request->store, name, &options, &request->error))
+               ? done(outcome(request,
+                              libmq_topic_create(request->store, name, &options, &request->cause)))
                : NULL;
 }
 
@@ -117,15 +118,17 @@ json_t *alter_topic(struct request *request)
     const char *name = parameter_required(request, "topic");
     struct libmq_topic_options options;
     return read_options(request, &options)
-               ? done(libmq_topic_alter(request->store, name, &options, &request->error))
+               ? done(outcome(request,
+                              libmq_topic_alter(request->store, name, &options, &request->cause)))
                : NULL;
 }
 
 json_t *delete_topic(struct request *request)
 {
     const char *name = parameter_required(request, "topic");
-    return has_failed(request) ? NULL
-                               : done(libmq_topic_delete(request->store, name, &request->error));
+    return has_failed(request)
+               ? NULL
+               : done(outcome(request, libmq_topic_delete(request->store, name, &request->cause)));
 }
 
 /* ---- What a change would lose ---- */
@@ -161,9 +164,10 @@ static int64_t count_past_retention(struct request *request, const char *topic,
     int64_t offset = partition->start_offset;
     int64_t by_size = 0;
     if (options->retention_ms > 0 && !has_failed(request))
-        libmq_offset_at_time(request->store, topic, partition->partition,
-                             MAX(clock_ms(CLOCK_REALTIME) - options->retention_ms, 0), &offset,
-                             &request->error);
+        outcome(request,
+                libmq_offset_at_time(request->store, topic, partition->partition,
+                                     MAX(clock_ms(CLOCK_REALTIME) - options->retention_ms, 0),
+                                     &offset, &request->cause));
     if (options->retention_bytes > 0 && partition->bytes > (uint64_t)options->retention_bytes)
         by_size = (int64_t)((double)partition->records *
                             (1 - (double)options->retention_bytes / (double)partition->bytes));
@@ -183,8 +187,8 @@ static struct contents measure(struct request *request, const char *topic,
     struct contents contents = {0};
     struct libmq_partition_info *partitions = NULL;
     if (!has_failed(request))
-        libmq_partition_describe(request->store, topic, LIBMQ_ALL_PARTITIONS, &partitions,
-                                 &request->error);
+        outcome(request, libmq_partition_describe(request->store, topic, LIBMQ_ALL_PARTITIONS,
+                                                  &partitions, &request->cause));
     for (const struct libmq_partition_info *each = partitions; each; each = each->next) {
         contents.records += each->records;
         contents.bytes += (int64_t)each->bytes;
@@ -201,7 +205,7 @@ json_t *foresee_alter_topic(struct request *request)
     struct libmq_topic_options options;
     struct libmq_topic_info *topic;
     if (!read_options(request, &options) ||
-        libmq_topic_describe(request->store, name, &topic, &request->error) != 0)
+        outcome(request, libmq_topic_describe(request->store, name, &topic, &request->cause)) != 0)
         return NULL;
     const bool removes = removes_more(&options, topic->options);
     const bool estimates = (options.retention_ms > 0 || options.retention_bytes > 0) &&
@@ -226,7 +230,8 @@ json_t *foresee_delete_topic(struct request *request)
     const char *name = parameter_required(request, "topic");
     const struct contents contents = measure(request, name, NULL);
     struct libmq_queue_info *queues;
-    if (has_failed(request) || libmq_queue_list(request->store, &queues, &request->error) != 0)
+    if (has_failed(request) ||
+        outcome(request, libmq_queue_list(request->store, &queues, &request->cause)) != 0)
         return NULL;
     int64_t queue_count = 0;
     int64_t jobs = 0;
@@ -273,9 +278,10 @@ static json_t *produce(struct request *request, const char *topic, int32_t parti
     struct libmq_producer *producer;
     const struct libmq_ack *ack;
     json_t *place = NULL;
-    if (libmq_producer_open(request->store, &options, &producer, &request->error) == 0 &&
-        libmq_produce_wait(producer, topic, partition, record, LIBMQ_FOREVER, &ack,
-                           &request->error) == 0)
+    if (outcome(request,
+                libmq_producer_open(request->store, &options, &producer, &request->cause)) == 0 &&
+        outcome(request, libmq_produce_wait(producer, topic, partition, record, LIBMQ_FOREVER, &ack,
+                                            &request->cause)) == 0)
         place = json_pack("{s:o, s:o}", "partition", document_number(ack->partition), "offset",
                           document_number(ack->offset));
     libmq_producer_close(producer, NULL); /* its one outcome is known */
@@ -301,7 +307,8 @@ json_t *send_record(struct request *request)
     if (!value)
         refuse(request, "\"value\" is missing; give null for a record with none");
     if (!has_failed(request) &&
-        libmq_topic_describe(request->store, topic, &info, &request->error) == 0 &&
+        outcome(request, libmq_topic_describe(request->store, topic, &info, &request->cause)) ==
+            0 &&
         info->options->durability == LIBMQ_MEMORY)
         refuse_as(request, MHD_HTTP_CONFLICT, "only the host itself can send to a memory topic");
     json_t *place = headers && !has_failed(request)

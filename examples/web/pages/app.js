@@ -119,8 +119,9 @@ async function draw() {
   const [ownTurn, route, hash, began] = [++turn, currentRoute(), location.hash, performance.now()];
   const [view, section] = PAGES.get(route.page) ?? NO_PAGE;
   const name = shown(route.query[route.page] ?? route.query.topic);
+  const isFirst = hash !== drawn;
   clearTimeout(timer);
-  main.setAttribute("aria-busy", String(hash !== drawn));
+  main.setAttribute("aria-busy", String(isFirst));
   if (subject !== `${route.page} ${name}`) {
     fill(main, h("div.loading", { role: "status" }, "Loading…"));
     if (subject !== undefined) main.focus();
@@ -134,7 +135,7 @@ async function draw() {
     const content = await view(route, overview);
     if (ownTurn !== turn) return;
     fill(main, content);
-    if (hash !== drawn) resetForms();
+    if (isFirst) resetForms();
     drawn = hash;
     drawShell(section);
   } catch (error) {
@@ -145,10 +146,8 @@ async function draw() {
     drawShell(section, keepsPage ? sentence(error) : undefined);
   }
   main.setAttribute("aria-busy", "false");
-  const pause = Math.min(
-    Math.max(PAUSE_FOR_EACH_MS * (performance.now() - began), MIN_PAUSE_MS),
-    MAX_PAUSE_MS,
-  );
+    const took = isFirst ? 0 : performance.now() - began;
+  const pause = Math.min(Math.max(PAUSE_FOR_EACH_MS * took, MIN_PAUSE_MS), MAX_PAUSE_MS);
   timer = setTimeout(() => document.hidden || draw(), pause);
 }
 

@@ -178,7 +178,7 @@ export async function recordsTab(route, topic) {
       h(
         `span.following${paused ? "" : ".on"}`,
         null,
-        paused ? "Paused" : "Following new records",
+        paused ? "Paused" : !feed.goesBack && feed.hasMore ? "Oldest first" : "Following new records",
         !partitions && topic.partition_count > MAX_PARTITIONS && ` in the first ${MAX_PARTITIONS} partitions`,
       ),
       h("a.button", { href: varied(route, { paused: paused ? null : 1 }) }, paused ? "Follow" : "Pause"),
