@@ -8,6 +8,8 @@
 #include <sys/param.h>
 
 #define SEND_TIMEOUT_MS 10000
+/* One call costs about as much as describing this many more partitions. */
+#define PARTITIONS_FOR_A_CALL 50
 /* Finding the records past a retention time takes a call for each partition. */
 #define MAX_ESTIMATED_PARTITIONS 256
 
@@ -44,18 +46,25 @@ static json_t *describe_partition(const struct libmq_partition_info *partition)
 }
 /* clang-format on */
 
-/* With a limit of 0, no partition is looked at. */
-static json_t *describe_partitions(struct request *request, const char *topic, struct page page)
+/* A few partitions of many are asked for one by one. With a limit of 0, none is looked at. */
+static json_t *describe_partitions(struct request *request, const struct libmq_topic_info *topic,
+                                   struct page page)
 {
-    struct libmq_partition_info *list = NULL;
+    const size_t count = (size_t)topic->options->partitions;
+    const bool asks_for_each = (page.end - page.skip) * PARTITIONS_FOR_A_CALL < count;
     json_t *partitions = json_array();
-    if (page.end > page.skip)
-        outcome(request, libmq_partition_describe(request->store, topic, LIBMQ_ALL_PARTITIONS,
-                                                  &list, &request->cause));
-    for (const struct libmq_partition_info *each = list; each; each = each->next)
-        if (page_has(page, (size_t)each->partition))
-            partitions = document_append(partitions, describe_partition(each));
-    libmq_free(list);
+    for (size_t next = page.skip; next < MIN(page.end, count) && !has_failed(request);
+         next = asks_for_each ? next + 1 : count) {
+        struct libmq_partition_info *list;
+        outcome(request,
+                libmq_partition_describe(request->store, topic->name,
+                                         asks_for_each ? (int32_t)next : LIBMQ_ALL_PARTITIONS,
+                                         &list, &request->cause));
+        for (const struct libmq_partition_info *each = list; each; each = each->next)
+            if (page_has(page, (size_t)each->partition))
+                partitions = document_append(partitions, describe_partition(each));
+        libmq_free(list);
+    }
     return partitions;
 }
 
@@ -77,7 +86,7 @@ json_t *show_topic(struct request *request)
                                "notes", document_name(topic->options->notes),
                                "settings", describe_settings(topic, figure(store, "max_bytes") > 0),
                                "metrics", latest_row(request, SCOPE_TOPIC, name),
-                               "partitions", describe_partitions(request, name, page));
+                               "partitions", describe_partitions(request, topic, page));
     /* clang-format on */
     json_decref(store);
     libmq_free(topic);
