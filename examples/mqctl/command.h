@@ -62,5 +62,9 @@ extern const struct command backup_command;
 extern const struct command move_command;
 extern const struct command dump_command;
 extern const struct command web_command;
+extern const struct command complete_command;
+
+/* All of them, in the order of the help. The list ends with NULL. */
+extern const struct command *const commands[];
 
 #endif

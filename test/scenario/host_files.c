@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -140,4 +141,21 @@ TEST(a_link_to_the_store_may_be_pointed_elsewhere)
     append_numbered(store, "t", 0, 0, 3, 8);
     OK(libmq_close(store, ERR));
     ck_assert(tree_has("one/t-0"));
+}
+
+/* Some FUSE file systems refuse all three. */
+TEST(a_store_works_without_shared_mappings_direct_io_or_allocation)
+{
+    refuse_flags(SYS_mmap, 3, MAP_SHARED, ENODEV);
+    refuse_flags(SYS_openat, 2, O_DIRECT, EINVAL);
+    refuse_system_call(SYS_fallocate, EOPNOTSUPP);
+    ck_assert(open(".", O_RDONLY | O_DIRECT) < 0 && errno == EINVAL);
+    struct libmq_store *store = open_with_topic(LIBMQ_BACKEND_AUTO, 1);
+    struct libmq_store *second;
+    append_numbered(store, "t", 0, 0, 2000, 1000);
+    FAILS(LIBMQ_ELOCKED, libmq_open("store", NULL, &second, ERR));
+    OK(libmq_close(store, ERR));
+    store = open_store(LIBMQ_BACKEND_AUTO);
+    assert_numbered(store, "t", 0, 2000);
+    OK(libmq_close(store, ERR));
 }

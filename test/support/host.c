@@ -81,6 +81,28 @@ rlim_t set_limit(uint8_t resource, rlim_t limit)
     return before.rlim_cur;
 }
 
+static void add_filter(struct sock_filter *steps, unsigned short count)
+{
+    const struct sock_fprog program = {count, steps};
+    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
+    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+void refuse_flags(uint32_t call, uint32_t argument, uint32_t flags, uint32_t number)
+{
+    const uint32_t low_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 4 : 0;
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+                 (uint32_t)offsetof(struct seccomp_data, args) + 8 * argument + low_half),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, flags, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | number),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    add_filter(steps, LMQ_COUNT(steps));
+}
+
 void refuse_system_call(uint32_t call, uint32_t number)
 {
     struct sock_filter steps[] = {
@@ -89,9 +111,7 @@ void refuse_system_call(uint32_t call, uint32_t number)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | number),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    const struct sock_fprog program = {sizeof steps / sizeof *steps, steps};
-    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
-    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+    add_filter(steps, LMQ_COUNT(steps));
 }
 
 size_t count_descriptors(void)

@@ -38,6 +38,9 @@ rlim_t set_limit(uint8_t resource, rlim_t limit);
 /* As a container's profile does. It binds this test's process and no other. */
 void refuse_system_call(uint32_t call, uint32_t number);
 
+/* The same, but only if that argument, counted from 0, has any of the flags. */
+void refuse_flags(uint32_t call, uint32_t argument, uint32_t flags, uint32_t number);
+
 size_t count_descriptors(void);
 
 /* Of the threads that the library has named. */

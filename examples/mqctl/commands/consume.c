@@ -454,7 +454,7 @@ const struct command consume_command = {
     .required_operands = 2,
     .flags =
         {
-            [FLAG_GROUP] = {"group", "NAME",
+            [FLAG_GROUP] = {"group", "GROUP",
                             .help = "resume as this group, and commit what is printed"},
             [FLAG_PARTITION] = {"partition", "N", .help = "read only that partition"},
             [FLAG_FROM] = {"from", "WHERE", .help = "start there"},
