@@ -1,6 +1,7 @@
 import base64
 import json
 import signal
+from typing import Any
 
 from harness import TOPIC, lines
 from served import WebTest
@@ -72,7 +73,7 @@ class Views(WebTest):
     def test_bad_parameters_are_named(self):
         self.make_stopped_shop()
         self.serve()
-        for status, cause, path, query in (
+        cases: list[Any] = [
             (400, '"topic" is missing', "topic", {}),
             (404, "nope", "topic", {"topic": "nope"}),
             (400, "NUL", "group", {"group": "billing\0"}),
@@ -85,30 +86,34 @@ class Views(WebTest):
             (400, '"state"', "jobs", {"queue": "send", "state": "asleep"}),
             (404, "nothing at", "nothing", {}),
             (405, "POST", "topic/delete", {"topic": "orders"}),
-        ):
+        ]
+        for status, cause, path, query in cases:
             with self.subTest(path=path, query=query):
                 self.assertIn(cause, self.get(path, status, **query)["error"])
 
 
 class Records(WebTest):
     def read_all(self, **query):
-        found, page = [], {"more": True, "next": []}
+        found = []
+        page: Any = {"more": True, "next": []}
         while page["more"]:
-            page = self.get("records", topic=TOPIC, **query, **{"from": ",".join(map(str, page["next"]))})
+            query["from"] = ",".join(map(str, page["next"]))
+            page = self.get("records", topic=TOPIC, **query)
             found += values(page)
         return found
 
     def test_paging_in_either_order_gives_each_match_once(self):
         self.create("--partitions", "5")
-        records = [{"key": f"k{i % 11}", "value": f"v{i}", "timestamp": 1700000000000 + i} for i in range(700)]
+        records: list[Any] = [{"key": f"k{i % 11}", "value": f"v{i}", "timestamp": 1700000000000 + i} for i in range(700)]
         self.produce(lines(map(json.dumps, records)), "--json")
         self.serve()
-        for query, wanted in (
+        cases: list[Any] = [
             ({}, [each["value"] for each in records]),
             ({"key": "k1"}, [each["value"] for each in records if each["key"] == "k1"]),
             ({"text": "v6"}, [each["value"] for each in records if "v6" in each["value"]]),
             ({"text": "absent"}, []),
-        ):
+        ]
+        for query, wanted in cases:
             self.assertEqual(self.read_all(order="oldest", limit=37, **query), wanted)
             self.assertEqual(self.read_all(order="newest", limit=37, **query), wanted[::-1])
         self.assertEqual(values(self.get("records", topic=TOPIC, order="oldest", time=1700000000500, limit=2)), ["v500", "v501"])
@@ -196,10 +201,24 @@ class Changes(WebTest):
         self.make_stopped_shop()
         self.check_every_change()
 
+    def test_a_question_counts_every_way_in_which_records_would_go(self):
+        self.make_stopped_shop()
+        self.serve()
+        for other in ({"cleanup.policy": "compact,delete"}, {"retention.committed": "true"}, {"when.full": "drop-oldest"}):
+            question = self.post("topic/alter", {"settings": {"retention.ms": "30d", **other}}, 428, topic="orders")
+            self.assertIn("up to all 600 records", question["error"])
+        settings = {"cleanup.policy": "compact", "min.compaction.lag.ms": "1d"}
+        self.confirmed("up to all", "topic/alter", {"settings": settings}, topic="orders")
+        self.post("topic/alter", {"settings": {"min.compaction.lag.ms": "2d"}}, topic="orders")
+        self.confirmed("up to all", "topic/alter", {"settings": {"min.compaction.lag.ms": "0"}}, topic="orders")
+        settings = {"cleanup.policy": "compact,delete", "retention.bytes": "1B"}
+        self.confirmed("about 594 records", "topic/alter", {"settings": settings}, topic="orders")
+        self.assertRegex(self.post("topic/delete", status=428, topic="invoices.dead")["error"], "up to 2 records.*dead jobs")
+
     def test_what_is_refused_or_not_confirmed_changes_nothing(self):
         self.make_stopped_shop()
         self.serve()
-        for cause, path, body, query in (
+        cases: list[Any] = [
             ('unknown field "partition"', "topic/create", {"partition": 2}, {"topic": "new"}),
             ("whole number", "topic/create", {"partitions": "2"}, {"topic": "new"}),
             ("give its unit", "topic/alter", {"settings": {"retention.ms": "7"}}, {"topic": "orders"}),
@@ -207,7 +226,8 @@ class Changes(WebTest):
             ("not base64", "topic/send", {"value": {"base64": "?"}}, {"topic": "orders"}),
             ("give one", "group/reset", {}, {"group": "analytics"}),
             ("true or false", "topic/delete", {"confirm": "no"}, {"topic": "orders"}),
-        ):
+        ]
+        for cause, path, body, query in cases:
             self.assertIn(cause, self.post(path, body, 400, **query)["error"])
         self.assertEqual((self.get("topics")["total"], len(self.get("records", topic="orders", limit=200)["records"])), (6, 200))
         before = self.files()

@@ -35,13 +35,13 @@ static const struct alert store_alerts[] = {
     {"undelivered_records", WARNING, "record",
      "from other processes could not be delivered. See the topic " LIBMQ_UNDELIVERED_TOPIC "."},
     {"inbox_damaged_files", WARNING, "file", "in the inbox had damage. See libmq-senders(7)."},
-    {NULL},
+    {0},
 };
 
 static const struct alert queue_alerts[] = {
     {"dead_jobs", WARNING, "job", "failed for good."},
     {"long_held_jobs", WARNING, "job", "stayed with a worker for over five minutes."},
-    {NULL},
+    {0},
 };
 
 /* `queue` is the name of the queue that it concerns, or NULL. */

@@ -138,39 +138,59 @@ static bool is_tighter(int64_t limit, int64_t before)
     return limit > 0 && (before == LIBMQ_UNLIMITED || limit < before);
 }
 
-/* Whether the change lets the store remove records that it would have kept. */
-static bool removes_more(const struct libmq_topic_options *to,
-                         const struct libmq_topic_options *from)
+/* The retention that has an effect. A memory topic has none, nor has one that is only compacted. */
+struct retention {
+    int64_t ms;
+    int64_t bytes;
+    bool committed;
+};
+
+/* A setting that is 0 in `to` stays as it is in `from`. */
+static struct retention retention_after(const struct libmq_topic_options *to,
+                                        const struct libmq_topic_options *from)
 {
-    const enum libmq_when_full when_full = to->when_full ? to->when_full : from->when_full;
-    const bool has_retention = from->retention_ms > 0 || from->retention_bytes > 0 ||
-                               from->retention_committed == LIBMQ_ON;
-    return is_tighter(to->retention_ms, from->retention_ms) ||
-           is_tighter(to->retention_bytes, from->retention_bytes) ||
-           (to->retention_committed == LIBMQ_ON && from->retention_committed != LIBMQ_ON) ||
-           (from->cleanup == LIBMQ_CLEANUP_DELETE && to->cleanup > LIBMQ_CLEANUP_DELETE) ||
-           (from->cleanup == LIBMQ_CLEANUP_COMPACT && to->cleanup && to->cleanup != from->cleanup &&
-            has_retention) ||
-           (when_full == LIBMQ_FULL_DROP_OLDEST &&
-            (from->when_full != when_full || is_tighter(to->max_bytes, from->max_bytes) ||
-             is_tighter(to->memory_bytes, from->memory_bytes)));
+    if (from->durability == LIBMQ_MEMORY ||
+        (to->cleanup ? to : from)->cleanup == LIBMQ_CLEANUP_COMPACT)
+        return (struct retention){LIBMQ_UNLIMITED, LIBMQ_UNLIMITED, false};
+    return (struct retention){(to->retention_ms ? to : from)->retention_ms,
+                              (to->retention_bytes ? to : from)->retention_bytes,
+                              (to->retention_committed ? to : from)->retention_committed ==
+                                  LIBMQ_ON};
+}
+
+static bool compacts_more(const struct libmq_topic_options *to,
+                          const struct libmq_topic_options *from)
+{
+    if ((to->cleanup ? to : from)->cleanup == LIBMQ_CLEANUP_DELETE)
+        return false;
+    return from->cleanup == LIBMQ_CLEANUP_DELETE ||
+           is_tighter(to->delete_retention_ms, from->delete_retention_ms) ||
+           (to->min_compaction_lag_ms != 0 &&
+            MAX(to->min_compaction_lag_ms, 0) < from->min_compaction_lag_ms);
+}
+
+static bool drops_more(const struct libmq_topic_options *to, const struct libmq_topic_options *from)
+{
+    return (to->when_full ? to : from)->when_full == LIBMQ_FULL_DROP_OLDEST &&
+           (from->when_full != LIBMQ_FULL_DROP_OLDEST ||
+            is_tighter(to->max_bytes, from->max_bytes) ||
+            is_tighter(to->memory_bytes, from->memory_bytes));
 }
 
 /* This goes by timestamps, and retention by the time of the append, so it is an estimate. */
 static int64_t count_past_retention(struct request *request, const char *topic,
                                     const struct libmq_partition_info *partition,
-                                    const struct libmq_topic_options *options)
+                                    const struct retention *retention)
 {
     int64_t offset = partition->start_offset;
     int64_t by_size = 0;
-    if (options->retention_ms > 0 && !has_failed(request))
-        outcome(request,
-                libmq_offset_at_time(request->store, topic, partition->partition,
-                                     MAX(clock_ms(CLOCK_REALTIME) - options->retention_ms, 0),
-                                     &offset, &request->cause));
-    if (options->retention_bytes > 0 && partition->bytes > (uint64_t)options->retention_bytes)
+    if (retention->ms > 0 && !has_failed(request))
+        outcome(request, libmq_offset_at_time(request->store, topic, partition->partition,
+                                              MAX(clock_ms(CLOCK_REALTIME) - retention->ms, 0),
+                                              &offset, &request->cause));
+    if (retention->bytes > 0 && partition->bytes > (uint64_t)retention->bytes)
         by_size = (int64_t)((double)partition->records *
-                            (1 - (double)options->retention_bytes / (double)partition->bytes));
+                            (1 - (double)retention->bytes / (double)partition->bytes));
     return MIN(MAX(offset - partition->start_offset, by_size), partition->records);
 }
 
@@ -178,11 +198,12 @@ struct contents {
     int64_t records;
     int64_t bytes;
     int64_t past_retention;
+    bool has_transactions; /* if so, `records` includes their markers */
 };
 
-/* With `options`, it also counts the records that their retention would remove. */
+/* With `retention`, it also counts the records which that would remove. */
 static struct contents measure(struct request *request, const char *topic,
-                               const struct libmq_topic_options *options)
+                               const struct retention *retention)
 {
     struct contents contents = {0};
     struct libmq_partition_info *partitions = NULL;
@@ -193,7 +214,8 @@ static struct contents measure(struct request *request, const char *topic,
         contents.records += each->records;
         contents.bytes += (int64_t)each->bytes;
         contents.past_retention +=
-            options ? count_past_retention(request, topic, each, options) : 0;
+            retention ? count_past_retention(request, topic, each, retention) : 0;
+        contents.has_transactions |= each->has_transactions;
     }
     libmq_free(partitions);
     return contents;
@@ -207,17 +229,23 @@ json_t *foresee_alter_topic(struct request *request)
     if (!read_options(request, &options) ||
         outcome(request, libmq_topic_describe(request->store, name, &topic, &request->cause)) != 0)
         return NULL;
-    const bool removes = removes_more(&options, topic->options);
-    const bool estimates = (options.retention_ms > 0 || options.retention_bytes > 0) &&
-                           topic->options->partitions <= MAX_ESTIMATED_PARTITIONS;
+    const struct retention before = retention_after(topic->options, topic->options);
+    const struct retention after = retention_after(&options, topic->options);
+    const bool retains_less =
+        is_tighter(after.ms, before.ms) || is_tighter(after.bytes, before.bytes);
+    const bool removes_otherwise = (after.committed && !before.committed) ||
+                                   compacts_more(&options, topic->options) ||
+                                   drops_more(&options, topic->options);
+    const bool estimates =
+        !removes_otherwise && topic->options->partitions <= MAX_ESTIMATED_PARTITIONS;
     libmq_free(topic);
-    if (!removes)
+    if (!retains_less && !removes_otherwise)
         return json_null();
-    const struct contents contents = measure(request, name, estimates ? &options : NULL);
+    const struct contents contents = measure(request, name, estimates ? &after : NULL);
     if (estimates)
         return json_sprintf(
             "The new retention removes about %s now, of the %s that the topic holds. "
-            "More go as they age.",
+            "More will go later.",
             counted(contents.past_retention, "record").text,
             counted(contents.records, "record").text);
     return json_sprintf(
@@ -235,20 +263,25 @@ json_t *foresee_delete_topic(struct request *request)
         return NULL;
     int64_t queue_count = 0;
     int64_t jobs = 0;
+    bool takes_dead_jobs = false;
     for (const struct libmq_queue_info *each = queues; each; each = each->next) {
         if (strcmp(each->topic, name) == 0) {
             queue_count++;
             jobs += each->ready + each->leased + each->delayed + each->dead;
         }
+        takes_dead_jobs |= strcmp(each->options->dead_letter_topic, name) == 0;
     }
     libmq_free(queues);
     char of_queues[256] = "";
     if (queue_count > 0)
         snprintf(of_queues, sizeof of_queues, " It also deletes %s, with %s.",
                  counted(queue_count, "queue").text, counted(jobs, "job").text);
-    return json_sprintf("This deletes %s (%s), and every group's commits on the topic.%s",
-                        counted(contents.records, "record").text,
-                        counted(contents.bytes, "byte").text, of_queues);
+    return json_sprintf(
+        "This deletes %s%s (%s), and every group's commits on the topic.%s%s",
+        contents.has_transactions ? "up to " : "", counted(contents.records, "record").text,
+        counted(contents.bytes, "byte").text, of_queues,
+        takes_dead_jobs ? " A queue moves its dead jobs here, and those could no longer be retried."
+                        : "");
 }
 
 /* ---- Sending ---- */
