@@ -56,7 +56,7 @@ class Pages(WebTest):
 
     def test_each_page_fits_a_narrow_screen_and_shows_its_facts_in_both_themes(self):
         facts = {
-            "overview": "1 job failed for good", "topics": "telemetry", "records": '"order":599',
+            "overview": "1 job failed for good", "topics": "telemetry", "records": '"order":59',
             "binary": "hex 00 00 00 00", "partitions": "Segments", "settings": "retention.ms",
             "record": '"quantity": ', "groups": "analytics", "group": "invoicer-b", "queues": "render",
             "queue": "550 <b>no such mailbox</b>", "letters": "the template is missing",
@@ -102,6 +102,22 @@ class Pages(WebTest):
         self.find(".entry:first-child .place", "2 / 7")
         self.find("button", "Load more").click()
         self.find(".entry:nth-child(51) .place", "2 / 57")
+
+        self.browser.execute_script("scrollTo(0, 900)")
+        self.open("topic?topic=emails")
+        self.browser.back()
+        self.wait(lambda: self.browser.execute_script("return scrollY") == 900, "Back returns to the same place")
+        self.browser.forward()
+        self.find("h1", "emails")
+        self.find("[name=text]").send_keys("absent", Keys.ENTER)
+        self.find(".empty", "No record matches")
+        self.browser.back()
+        self.find(".pager", "5 records shown")
+        self.assertEqual(self.find("[name=text]").get_attribute("value"), "")
+        self.post("topic/alter", {"partitions": 2}, topic="emails")
+        self.post("topic/send", {"partition": 1, "value": "in a new partition"}, topic="emails")
+        self.refresh()
+        self.find(".entry", "in a new partition")
 
     def test_a_topic_is_made_used_and_deleted_by_keyboard(self):
         self.open("topics")

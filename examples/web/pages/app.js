@@ -53,10 +53,31 @@ let timer = 0;
 let drawn;
 /** @type {string | undefined} That page and its subject, without its filters and tabs. */
 let subject;
+/** @type {Map<string, number>} How far the reader had scrolled on leaving each address. */
+const scrolls = new Map();
+/** @type {number | undefined} After Back or Forward, where to scroll once the page is drawn. */
+let returnsTo;
+
+/** A browser that blocks cookies also refuses its storage. */
+function storage() {
+  try {
+    return localStorage;
+  } catch {
+    return undefined;
+  }
+}
 
 function toggleTheme() {
-  const isDark = getComputedStyle(document.documentElement).colorScheme === "dark";
-  localStorage.setItem("theme", (document.documentElement.dataset.theme = isDark ? "light" : "dark"));
+  const root = document.documentElement;
+  root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
+  storage()?.setItem("theme", root.dataset.theme);
+}
+
+/** A follower refuses every change, so it gets no buttons either. */
+async function currentOverview() {
+  /** @type {Overview} */
+  const answer = await get("overview");
+  return { ...answer, read_only: answer.read_only || answer.replica?.role === "follower" };
 }
 
 /** @param {string} section @param {string} [failure] why the figures on the screen are old */
@@ -80,7 +101,7 @@ function drawShell(section, failure) {
         null,
         overview && [
           h("span.store", { title: shown(overview.store) }, shown(overview.store).replace(/.*\/(?=.)/, "")),
-          overview.read_only && badge("Read-only"),
+          overview.read_only && badge(overview.replica?.role === "follower" ? "Follower" : "Read-only"),
           !failure && badge(HOSTS[overview.host], overview.host === "running" ? "good" : "plain"),
           !overview.healthy && h("a", { href: address("") }, badge("Needs attention", level)),
         ],
@@ -107,18 +128,21 @@ function failurePage(error) {
   );
 }
 
-/** Forms show the address, unless the reader is typing in one. */
-function resetForms() {
+/** Forms show the address, unless the reader came to it by typing in one. */
+function settle() {
+  const focused = document.activeElement;
+  const isTyping = returnsTo === undefined && focused instanceof HTMLInputElement;
   for (const form of main.querySelectorAll("form")) {
-    if (!(form.contains(document.activeElement) && document.activeElement instanceof HTMLInputElement))
-      form.reset();
+    if (!(isTyping && form.contains(focused))) form.reset();
   }
+  if (returnsTo !== undefined) scrollTo(0, returnsTo);
+  returnsTo = undefined;
 }
 
 async function draw() {
   const [ownTurn, route, hash, began] = [++turn, currentRoute(), location.hash, performance.now()];
   const [view, section] = PAGES.get(route.page) ?? NO_PAGE;
-  const name = shown(route.query[route.page] ?? route.query.topic);
+  const name = section ? shown(route.query[route.page] ?? route.query.topic) : "";
   const isFirst = hash !== drawn;
   clearTimeout(timer);
   main.setAttribute("aria-busy", String(isFirst));
@@ -131,11 +155,11 @@ async function draw() {
     drawShell(section);
   }
   try {
-    overview = /** @type {Overview} */ (await get("overview"));
+    overview = await currentOverview();
     const content = await view(route, overview);
     if (ownTurn !== turn) return;
     fill(main, content);
-    if (isFirst) resetForms();
+    if (isFirst) settle();
     drawn = hash;
     drawShell(section);
   } catch (error) {
@@ -146,13 +170,27 @@ async function draw() {
     drawShell(section, keepsPage ? sentence(error) : undefined);
   }
   main.setAttribute("aria-busy", "false");
-    const took = isFirst ? 0 : performance.now() - began;
+  const took = isFirst ? 0 : performance.now() - began;
   const pause = Math.min(Math.max(PAUSE_FOR_EACH_MS * took, MIN_PAUSE_MS), MAX_PAUSE_MS);
   timer = setTimeout(() => document.hidden || draw(), pause);
 }
 
-document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
-addEventListener("hashchange", draw);
+/**
+ * Each entry of the history is marked when it is first shown, so a marked one came by Back or Forward.
+ * @param {HashChangeEvent} event
+ */
+function navigate({ oldURL, newURL }) {
+  scrolls.set(oldURL, scrollY);
+  returnsTo = history.state ? (scrolls.get(newURL) ?? 0) : undefined;
+  history.replaceState("shown", "");
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  draw();
+}
+
+document.documentElement.dataset.theme = storage()?.getItem("theme") ?? "";
+history.scrollRestoration = "manual";
+history.replaceState("shown", "");
+addEventListener("hashchange", navigate);
 addEventListener("refresh", draw);
 document.addEventListener("visibilitychange", () => document.hidden || draw());
 draw();

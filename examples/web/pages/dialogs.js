@@ -35,7 +35,8 @@ export function openForm(title, body, verb, submit, tone = "primary") {
     try {
       if ((await submit(values)) !== null) dialog.close("submitted");
     } catch (error) {
-      fill(failure, sentence(error));
+      if (dialog.open) fill(failure, sentence(error));
+      else toast(sentence(error), "error");
     }
     dialog.setAttribute("aria-busy", String((isBusy = false)));
   };
@@ -48,8 +49,7 @@ export function openForm(title, body, verb, submit, tone = "primary") {
         { onsubmit },
         h("h2", null, title),
         h("div.fields", null, body),
-        failure,
-        h("div.actions", null, cancel, h(`button.button.${tone}`, null, verb)),
+        h("footer", null, failure, h("div.actions", null, cancel, h(`button.button.${tone}`, null, verb))),
       ),
     )
   );
@@ -94,11 +94,12 @@ export async function make({ path, query, body = {}, verb, subject, said, then }
 }
 
 /**
- * A button that makes a change with no form.
+ * A button that makes a change with no form. A double click makes it once.
  * @param {Change} change @param {"plain" | "danger"} [tone]
  */
 export function changeButton(change, tone = "plain") {
-  return button(change.verb, () => make(change).catch((error) => toast(sentence(error), "error")), tone);
+  const act = () => make(change).catch((error) => toast(sentence(error), "error"));
+  return button(change.verb, (event) => event.detail > 1 || act(), tone);
 }
 
 /** @param {string} label @param {Child} control @param {Child} [hint] */

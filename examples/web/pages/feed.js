@@ -76,7 +76,15 @@ export class Feed {
    */
   async follow(mayMove) {
     if (this.goesBack) await this.#inTurn(() => this.#followAtTop(mayMove));
-    else if (!this.hasMore && this.records.length < MAX_FOLLOWED) await this.extend();
+    else if (this.hasMore) return;
+    else if (this.records.length < MAX_FOLLOWED) await this.extend();
+    else await this.#inTurn(() => this.#lookForMore());
+  }
+
+  /** A long list grows only when the reader asks. */
+  async #lookForMore() {
+    const page = await this.#fetch({ from: this.#next.join(), time: null, limit: 1 });
+    this.hasMore = page.records.length > 0 || page.more;
   }
 
   /** @param {boolean} mayMove */

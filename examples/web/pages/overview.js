@@ -50,7 +50,8 @@ function diskTile({ metrics, disk }) {
     metrics.max_bytes
       ? `of a cap of ${size(limit)}`
       : `No cap${disk ? `; ${size(disk.free_bytes)} free` : ""}`,
-    h("progress", { value: used, max: limit || 1, "aria-label": "Disk space in use" }),
+    (!!metrics.max_bytes || !!disk) &&
+      h("progress", { value: used, max: limit || 1, "aria-label": "Disk space in use" }),
   ]);
 }
 

@@ -105,8 +105,10 @@ function changed(before, values) {
     ["max_attempts", Number(values.max_attempts) || UNLIMITED],
     ["dead_letter_topic", values.dead_letter_topic.trim()],
   ];
-  for (const [name] of TIMES)
-    typed.push([name, Math.ceil(Number(values[name]) * Number(values[`${name}.unit`])) || UNLIMITED]);
+  for (const [name] of TIMES) {
+    const ms = Math.round(Number(values[name]) * Number(values[`${name}.unit`]));
+    typed.push([name, values[name] ? Math.max(ms, 1) : UNLIMITED]);
+  }
   return {
     ...Object.fromEntries(typed.filter(([name, value]) => value !== before[name])),
     ...(values.bindings !== bindingsText(before) && { bindings: bindings.length > 0 ? bindings : ["#"] }),

@@ -111,7 +111,8 @@ function isReading() {
 async function currentFeed(route, topic) {
   const { partitions, order, from, time, key, text, paused } = route.query;
   const query = { topic: topic.name, partitions, order, from, time, key, text };
-  const id = topic.id + queryText(query);
+  // A feed keeps to the partitions that it began with, so added ones need a new feed.
+  const id = topic.id + queryText({ ...query, partitions: partitions ?? `all ${topic.partition_count}` });
   if (open?.id !== id || !document.querySelector(".search")) open = { id, feed: new Feed(query) };
   const { feed } = open;
   if (!feed.hasBegun) await feed.extend();

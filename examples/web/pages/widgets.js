@@ -52,15 +52,19 @@ export const tiles = (...children) => h("div.tiles", null, children);
 /** @param {string} text @param {"good" | "warning" | "error" | "plain"} [tone] */
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, null, text);
 
-/** @param {string} text @param {() => unknown} onclick @param {"plain" | "primary" | "danger"} [tone] */
+/**
+ * @param {string} text @param {(event: MouseEvent) => unknown} onclick
+ * @param {"plain" | "primary" | "danger"} [tone]
+ */
 export const button = (text, onclick, tone = "plain") =>
   h(`button.button.${tone}`, { type: "button", "data-key": text, onclick }, text);
 
 /**
- * A link to a topic, a group or a queue.
+ * A link to a topic, a group or a queue. A name of only spaces gets quotes, or there would be nothing to click.
  * @param {string} kind @param {Bytes} name
  */
-export const link = (kind, name) => h("a.name", { href: address(kind, { [kind]: name }) }, shown(name));
+export const link = (kind, name) =>
+  h("a.name", { href: address(kind, { [kind]: name }) }, shown(name).replace(/^\s+$/, '"$&"'));
 
 /** @param {string} title @param {Child} advice */
 export const empty = (title, advice) =>
@@ -119,11 +123,15 @@ export function table(columns, rows, keyOf, route) {
 /** @param {Route} route @param {number} total */
 export function pager(route, total) {
   const skip = Number(route.query.skip ?? 0);
+  /** @param {{target: HTMLAnchorElement}} event */
+  const onclick = ({ target }) => {
+    if (target.href) target.closest(".card")?.scrollIntoView();
+  };
   /** @param {string} text @param {number} to */
   const step = (text, to) =>
     h(
       "a.button",
-      { href: to >= 0 && to < total && varied(route, { skip: to || null }), "data-key": text },
+      { href: to >= 0 && to < total && varied(route, { skip: to || null }), "data-key": text, onclick },
       text,
     );
   return (
