@@ -47,7 +47,7 @@ $(BUILD)/web-pages.c: examples/web/embed.sh $(WEB_PAGES) examples/web/pages
 $(WEB_OBJECTS): OWN_CFLAGS = -Iexamples/web $$($(PKG_CONFIG) --cflags $(WEB_PACKAGES))
 $(MQCTL_WEB): OWN_LIBS = $$($(PKG_CONFIG) --libs $(WEB_PACKAGES))
 $(MQCTL_WEB): $(WEB_OBJECTS) $(call objects,$(patsubst %,examples/mqctl/%.c,arguments base64 \
-	commands/web document escape exposition jobs moment output report setting stop store))
+	characters commands/web document escape exposition jobs moment output record_json report setting stop store))
 
 $(call objects,examples/outbox.c): OWN_CFLAGS = $$($(PKG_CONFIG) --cflags sqlite3)
 $(OUTBOX): OWN_LIBS = $$($(PKG_CONFIG) --libs sqlite3)

@@ -18,7 +18,8 @@ $(FUZZ_TARGETS:%=$(BUILD)/targets/%): $(BUILD)/targets/%: $(call objects,test/fu
 	@echo "link $@"
 	@$(LINK_TEST) $(STATIC) -fsanitize=fuzzer
 
-$(BUILD)/targets/mqctl: $(call objects,$(addprefix examples/mqctl/,arguments.c base64.c entry.c format.c moment.c)) -ljansson
+$(BUILD)/targets/mqctl: $(call objects,$(addprefix examples/mqctl/,arguments.c base64.c characters.c entry.c format.c \
+	moment.c tokens.c)) -ljansson
 $(BUILD)/targets/broker: $(filter-out %/main.o,$(BROKER_OBJECTS))
 $(BUILD)/targets/store: $(call objects,test/fuzz/edits.c)
 

@@ -1,50 +1,66 @@
 #include "base64.h"
 
+#include <pthread.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
+
+#define NO_DIGIT 0xff
 
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+static unsigned char values[256];
 
-char *base64_encode(const unsigned char *data, size_t size)
+static void encode_group(char *text, const unsigned char *data)
 {
-    char *text = malloc((size + 2) / 3 * 4 + 1);
-    if (!text)
-        return NULL;
-    size_t length = 0;
-    for (size_t at = 0; at < size; at += 3) {
-        const size_t count = MIN(size - at, 3);
-        uint32_t bits = 0;
-        for (size_t i = 0; i < count; i++)
-            bits |= (uint32_t)data[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            text[length++] = (char)(i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=');
-    }
-    text[length] = '\0';
-    return text;
+    const uint32_t bits = (uint32_t)data[0] << 16 | (uint32_t)data[1] << 8 | data[2];
+    text[0] = digits[bits >> 18];
+    text[1] = digits[bits >> 12 & 63];
+    text[2] = digits[bits >> 6 & 63];
+    text[3] = digits[bits & 63];
+}
+
+char *base64_encode(char *text, const unsigned char *data, size_t size)
+{
+    for (; size >= 3; size -= 3, data += 3, text += 4)
+        encode_group(text, data);
+    if (size == 0)
+        return text;
+    encode_group(text, (const unsigned char[]){data[0], size > 1 ? data[1] : 0, 0});
+    memset(text + 1 + size, '=', 3 - size);
+    return text + 4;
+}
+
+static void fill_values(void)
+{
+    memset(values, NO_DIGIT, sizeof values);
+    for (size_t i = 0; digits[i]; i++)
+        values[(unsigned char)digits[i]] = (unsigned char)i;
+}
+
+static bool decode_group(unsigned char *data, const char *text)
+{
+    const uint32_t a = values[(unsigned char)text[0]], b = values[(unsigned char)text[1]];
+    const uint32_t c = values[(unsigned char)text[2]], d = values[(unsigned char)text[3]];
+    data[0] = (unsigned char)(a << 2 | b >> 4);
+    data[1] = (unsigned char)(b << 4 | c >> 2);
+    data[2] = (unsigned char)(c << 6 | d);
+    return (a | b | c | d) != NO_DIGIT;
 }
 
 bool base64_decode(const char *text, size_t length, unsigned char *data, size_t *size)
 {
-    if (length % 4 != 0)
-        return false;
-    for (int padding = 0; padding < 2 && length > 0 && text[length - 1] == '='; padding++)
-        length--;
-
-    uint32_t bits = 0;
-    unsigned held = 0;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_values);
     *size = 0;
-    for (size_t i = 0; i < length; i++) {
-        const char *digit = memchr(digits, text[i], sizeof digits - 1);
-        if (!digit)
+    if (length == 0 || length % 4 != 0)
+        return length == 0;
+
+    char last[4];
+    memcpy(last, text + length - sizeof last, sizeof last);
+    const size_t padding = last[3] != '=' ? 0 : last[2] != '=' ? 1 : 2;
+    memset(last + sizeof last - padding, digits[0], padding);
+    *size = length / 4 * 3 - padding;
+    for (; length > sizeof last; length -= 4, text += 4, data += 3)
+        if (!decode_group(data, text))
             return false;
-        bits = bits << 6 | (uint32_t)(digit - digits);
-        held += 6;
-        if (held >= 8) {
-            held -= 8;
-            data[(*size)++] = (unsigned char)(bits >> held);
-        }
-    }
-    return true;
+    return decode_group(data, last);
 }

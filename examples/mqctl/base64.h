@@ -5,10 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Returns a string to free(), or NULL when out of memory. */
-char *base64_encode(const unsigned char *data, size_t size);
+/* Writes 4 characters for every 3 bytes or part of 3, with no NUL. Returns their end. */
+char *base64_encode(char *text, const unsigned char *data, size_t size);
 
-/* `data` has room for `length` bytes. Returns false if the text is not base64. */
+/* `data` has room for `length` bytes, and may be `text`. Returns false if it is not base64. */
 bool base64_decode(const char *text, size_t length, unsigned char *data, size_t *size);
 
 #endif

@@ -1,37 +1,28 @@
 #include "document.h"
 
-#include "base64.h"
 #include "escape.h"
-#include "moment.h"
+#include "record_json.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Those that text holds, with ESC for the colours in a log, don't count. */
-static bool has_controls(const unsigned char *data, size_t size)
+static char *allocate(uint64_t size)
 {
-    for (size_t i = 0; i < size; i++)
-        if (data[i] == '\0' || data[i] == 0x7f || (data[i] < ' ' && !strchr("\t\n\r\x1b", data[i])))
-            return true;
-    return false;
+    return size < SIZE_MAX ? malloc((size_t)size) : NULL;
 }
 
-static json_t *base64(const unsigned char *data, size_t size)
+/* Frees the text. */
+static json_t *load(char *text, const char *end)
 {
-    char *text = base64_encode(data, size);
-    json_t *value = json_pack("{s:s}", "base64", text);
+    json_t *value = json_loadb(text, (size_t)(end - text), JSON_DECODE_ANY, NULL);
     free(text);
     return value;
 }
 
 json_t *document_bytes(struct libmq_bytes bytes)
 {
-    if (!bytes.data)
-        return json_null();
-    /* Jansson refuses what is not UTF-8. */
-    json_t *text =
-        has_controls(bytes.data, bytes.size) ? NULL : json_stringn(bytes.data, bytes.size);
-    return text ? text : base64(bytes.data, bytes.size);
+    char *text = allocate((uint64_t)bytes.size * RECORD_JSON_MAX_ESCAPE + RECORD_JSON_MAX_FRAME);
+    return text ? load(text, record_json_put_bytes(text, bytes)) : NULL;
 }
 
 json_t *document_path(const char *path)
@@ -57,26 +48,11 @@ json_t *document_number(int64_t number)
     return number < 0 ? json_null() : json_integer(number);
 }
 
-/* clang-format off */
 json_t *document_record(const struct libmq_message *record)
 {
-    const bool needs_unit = moment_doubt(record->timestamp) ||
-                            moment_doubt_due(record->headers, record->header_count);
-    json_t *headers = json_array();
-    for (size_t i = 0; i < record->header_count; i++)
-        headers = document_append(headers,
-                                  json_pack("{s:o, s:o}",
-                                            "name", document_bytes(record->headers[i].name),
-                                            "value", document_bytes(record->headers[i].value)));
-    return json_pack("{s:I, s:I, s:s*, s:o, s:o, s:o}",
-                     "offset", (json_int_t)record->offset,
-                     "timestamp", (json_int_t)record->timestamp,
-                     "timestamp_unit", needs_unit ? "ms" : NULL,
-                     "key", document_bytes(record->key),
-                     "value", document_bytes(record->value),
-                     "headers", headers);
+    char *text = allocate(record_json_bound(record));
+    return text ? load(text, record_json_put(text, record, false)) : NULL;
 }
-/* clang-format on */
 
 json_t *document_append(json_t *array, json_t *item)
 {
@@ -107,18 +83,16 @@ enum status document_print(const char *before, json_t *value, const char *after)
 
 enum status document_print_message(struct output *output, const struct libmq_message *message)
 {
-    json_t *object =
-        json_pack("{s:s, s:i}", "topic", message->topic, "partition", message->partition);
-    /* Whole or not at all, so that running out of memory leaves no half line. */
-    char *text = json_object_update_new(object, document_record(message)) == 0
-                     ? json_dumps(object, JSON_COMPACT)
-                     : NULL;
-    json_decref(object);
+    char usual[16 * 1024];
+    const uint64_t size = record_json_bound(message) + strlen("\n");
+    char *text = size <= sizeof usual ? usual : allocate(size);
     if (!text)
         return FAIL("out of memory");
-    output_add(output, text, strlen(text));
-    output_add(output, "\n", 1);
-    free(text);
+    char *end = record_json_put(text, message, true);
+    *end++ = '\n';
+    output_add(output, text, (size_t)(end - text));
+    if (text != usual)
+        free(text);
     return STATUS_OK;
 }
 

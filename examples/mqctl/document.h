@@ -21,8 +21,7 @@ json_t *document_message(const char *message);
 /* A negative number, which stands for none, becomes null. */
 json_t *document_number(int64_t number);
 
-/* An object of offset, timestamp, key, value and headers. A time that produce would doubt
- * comes with its unit. */
+/* What record_json_put() writes, without topic and partition. */
 json_t *document_record(const struct libmq_message *record);
 
 /* Returns the array, or releases it and returns NULL. */
@@ -34,7 +33,7 @@ json_t *document_set(json_t *object, const char *key, json_t *value);
 /* Writes the value to standard output on one line, in ASCII, between the two texts. */
 enum status document_print(const char *before, json_t *value, const char *after);
 
-/* Writes a line of consume --json. It is UTF-8, so that text can be read and searched. */
+/* Writes a line of consume --json. */
 enum status document_print_message(struct output *output, const struct libmq_message *message);
 
 /* Prints {"store": ..., "error": ...}, and reports the failure too. */

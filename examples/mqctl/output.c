@@ -168,9 +168,9 @@ void output_add(struct output *output, const void *data, size_t size)
 }
 
 /* By hand, since snprintf() would cost more than reading the record did. */
-void output_add_number(struct output *output, int64_t number)
+char *output_format_number(char *at, int64_t number)
 {
-    char text[20];
+    char text[OUTPUT_MAX_NUMBER];
     size_t start = sizeof text;
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
     do {
@@ -179,7 +179,13 @@ void output_add_number(struct output *output, int64_t number)
     } while (rest > 0);
     if (number < 0)
         text[--start] = '-';
-    output_add(output, text + start, sizeof text - start);
+    return mempcpy(at, text + start, sizeof text - start);
+}
+
+void output_add_number(struct output *output, int64_t number)
+{
+    char text[OUTPUT_MAX_NUMBER];
+    output_add(output, text, (size_t)(output_format_number(text, number) - text));
 }
 
 void output_probe(struct output *output)

@@ -5,6 +5,8 @@
 
 #include "report.h"
 
+#define OUTPUT_MAX_NUMBER 20
+
 struct output {
     uint64_t added; /* bytes, since the start */
     uint64_t written;
@@ -18,6 +20,9 @@ struct output {
 void output_add(struct output *output, const void *data, size_t size);
 
 void output_add_number(struct output *output, int64_t number);
+
+/* Writes at most OUTPUT_MAX_NUMBER characters, with no NUL, and returns their end. */
+char *output_format_number(char *at, int64_t number);
 
 /* If standard output is a pipe or a Unix stream socket, makes each later flush wait until the
  * reader has read everything. Other sockets can't tell that, and are refused. */

@@ -73,6 +73,22 @@ class Copies(JsonTest):
         self.produce(jsonl({"key": "\0é😀", "value": encoded(b"\0\xff")}), "--json")
         self.assertEqual(self.consume("--format", "%k|%s"), "\0é😀|".encode() + b"\0\xff")
 
+    def test_python_agrees_on_what_is_text_wherever_a_character_stands(self) -> None:
+        codes = (0x7E, 0x80, 0x7FF, 0x800, 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x10FFFF, *b'"\\/\t')
+        text = [chr(code).encode() for code in codes]
+        other = [b"\x7f", b"\x08", b"\x80", b"\xc1\xbf", b"\xe0\x9f\xbf", b"\xed\xa0\x80", b"\xe2\x82"]
+        other += [b"\xf0\x8f\xbf\xbf", b"\xf4\x90\x80\x80", b"\xf5\x80\x80\x80"]
+        values: list[object] = [
+            (data.decode() if each in text else encoded(data))
+            for each in text + other
+            for before in range(34)
+            for data in [b"a" * before + each + b"z" * (33 - before)]
+        ]
+        self.create()
+        for is_ascii in (True, False):
+            self.produce(lines(json.dumps({"value": each}, ensure_ascii=is_ascii) for each in values), "--json")
+        self.assertEqual([record["value"] for record in self.records()], 2 * values)
+
     def test_a_value_may_be_as_large_as_the_limit(self) -> None:
         self.create()
         value = encoded(bytes(range(256)) * 2**16)
@@ -164,6 +180,11 @@ class Files(JsonTest):
             (b'{"value": "caf\xe9"}', "convert text to UTF-8"),
             (b'{"value": "\\ud800"}', "invalid Unicode"),
             (b'{"value": "a", "value": "b"}', "duplicate object key"),
+            (b'{"value": "a",}', "name in double quotes"),
+            (b'{"value": "C:\\dir"}', "write a backslash as"),
+            (b'{"value": "a\tb"}', "needs an escape"),
+            (b'{"value": "a", "timestamp": 9223372036854775808}', "too big"),
+            (b'{"value": ' + b"[" * 2**21, "more values than a record can need"),
             (b'{"Value": "a"}', 'unknown field "Value"'),
             (b'{"key": "k"}', '"value" is missing'),
             (b'{"value": 1}', '"value" is a number'),

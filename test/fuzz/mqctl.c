@@ -8,6 +8,7 @@
 #include "../../examples/mqctl/moment.h"
 #include "base/bytes.h"
 
+#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,6 +46,9 @@ void fuzz_make_seeds(void)
         "2024-02-29",
         "1h30m ago",
         "1740839400000",
+        "-9223372036854775808",
+        "\"\\ud83d\\ude00\\u00e9\\n\xf0\x9f\x98\x80\xe2\x82\xac\"",
+        "[-0.5e+3,true,[false,{}]]",
         "%t %p %o\\t%k=%s %T %h %%\\n",
         "{\"key\":\"\\u0000\",\"value\":null,\"timestamp\":0,\"partition\":1}",
         "{\"value\":\"\",\"timestamp\":15,\"timestamp_unit\":\"ms\"}",
@@ -62,7 +66,7 @@ static bool is_accepted(enum status status, enum status refusal)
 
 static void parse_line(struct libmq_bytes line)
 {
-    struct entry entry;
+    struct entry entry = {0};
     if (is_accepted(entry_parse(&entry, line, 1), STATUS_FAILED)) {
         const struct libmq_record *record = &entry.record;
         size_t size = record->key.size + record->value.size;
@@ -74,6 +78,28 @@ static void parse_line(struct libmq_bytes line)
         REQUIRE(record->timestamp >= -1 && entry.partition >= LIBMQ_ANY_PARTITION);
     }
     entry_free(&entry);
+}
+
+/* Jansson judges the parser. It also refuses NUL in a name, huge reals and deep nesting. */
+static void compare_parsers(struct libmq_bytes text)
+{
+    struct tokens tokens = {0};
+    json_error_t error;
+    json_t *value = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    const bool is_parsed = tokens_parse(&tokens, text, UINT32_MAX) == TOKENS_OK;
+    const enum json_error_code code = value ? json_error_unknown : json_error_code(&error);
+    /* Jansson drops a NUL that follows a number or a word. */
+    if (code != json_error_null_byte_in_key && code != json_error_numeric_overflow &&
+        code != json_error_stack_overflow && !memchr(text.data, '\0', text.size))
+        REQUIRE(is_parsed == (value != NULL));
+    if (is_parsed && json_is_string(value))
+        REQUIRE(tokens.all->size == json_string_length(value) &&
+                memcmp(tokens.all->text, json_string_value(value), tokens.all->size) == 0);
+    if (is_parsed && json_is_integer(value))
+        REQUIRE(tokens.all->kind == TOKEN_INTEGER &&
+                tokens.all->integer == json_integer_value(value));
+    json_decref(value);
+    tokens_free(&tokens);
 }
 
 void fuzz_run(const uint8_t *data, size_t size)
@@ -98,4 +124,5 @@ void fuzz_run(const uint8_t *data, size_t size)
     }
     free(text);
     parse_line((struct libmq_bytes){data, size});
+    compare_parsers((struct libmq_bytes){data, size});
 }

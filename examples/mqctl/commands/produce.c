@@ -39,6 +39,7 @@ struct intake {
     uint64_t line; /* the number of the last that was read */
     struct tally keyless;
     struct lines input;
+    struct entry entry;
     struct feed feed;
 };
 
@@ -102,12 +103,8 @@ static enum status send_json(struct intake *intake, struct libmq_bytes line)
 {
     if (entry_is_blank(line))
         return STATUS_OK;
-    struct entry entry;
-    enum status status = entry_parse(&entry, line, intake->line);
-    if (status == STATUS_OK)
-        status = send_entry(intake, &entry);
-    entry_free(&entry);
-    return status;
+    const enum status status = entry_parse(&intake->entry, line, intake->line);
+    return status == STATUS_OK ? send_entry(intake, &intake->entry) : status;
 }
 
 static enum status read_more(struct intake *intake)
@@ -252,6 +249,7 @@ static enum status produce(const struct arguments *arguments)
         libmq_free(queues);
     }
     lines_free(&intake.input);
+    entry_free(&intake.entry);
     libmq_free(intake.topic);
     return store_close(store, status);
 }
