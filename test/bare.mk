@@ -16,7 +16,7 @@ $(BARE)/bare: $(call objects,test/bare/bare.c \
 		$(addprefix test/support/,broker.c failure.c shortage.c store.c)) $(STATIC) bare-objects
 	@echo "link $@"
 	@$(LINK) $(filter %.o,$^) $(BARE_OBJECTS) $(STATIC) $(WRAPPED:%=-Wl,--wrap=%) \
-		$$($(PKG_CONFIG) --libs liburing check)
+		$(URING_LIBS) $$($(PKG_CONFIG) --libs check)
 
 check: check-bare
 check-bare: $(BARE)/bare ## show that a build with no codec names each one that it meets

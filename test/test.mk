@@ -3,7 +3,7 @@
 # Every folder that declares a test is linked in, so a new one can't be left out by mistake.
 TEST_FOLDERS := $(sort test/support/ test/sim/ $(dir $(shell grep -rlE '^[A-Z_]*TEST\b' --include='*.c' test)))
 TEST_OBJECTS := $(call objects,$(wildcard $(TEST_FOLDERS:%=%*.c)))
-TEST_CFLAGS = -Ilib -Itest $$($(PKG_CONFIG) --cflags check)
+TEST_CFLAGS = -Ilib -Itest $(URING_CFLAGS) $$($(PKG_CONFIG) --cflags check)
 # So that a test can make the Nth of these fail.
 WRAPPED := malloc calloc realloc pthread_create
 SUITES := $(BUILD)/test/suites

@@ -10,7 +10,6 @@
 #include "io/posix.h"
 
 #include <fcntl.h>
-#include <linux/close_range.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -18,6 +17,15 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+/* Headers from before Linux 5.9 lack these, though the kernel that runs the program may be newer.
+ */
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+#ifndef CLOSE_RANGE_UNSHARE
+#define CLOSE_RANGE_UNSHARE (1U << 1)
+#endif
 
 /* A reader shares a lock for a few microseconds when it looks for a writer. */
 #define MAX_WAITS_FOR_READERS 1000

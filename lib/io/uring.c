@@ -4,6 +4,9 @@
 #include "io/io.h"
 
 #include <errno.h>
+
+#if !defined(LMQ_WITH_URING) || LMQ_WITH_URING
+
 #include <fcntl.h>
 #include <liburing.h>
 #include <poll.h>
@@ -161,3 +164,15 @@ int lmq_uring_open(struct lmq_io *io, struct lmq_io_queue **queue)
         *queue = &uring->queue;
     return rc;
 }
+
+#else
+
+/* A build without liburing answers as a kernel without io_uring does. */
+int lmq_uring_open(struct lmq_io *io, struct lmq_io_queue **queue)
+{
+    (void)io;
+    (void)queue;
+    return -ENOSYS;
+}
+
+#endif

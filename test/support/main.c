@@ -13,7 +13,6 @@
 
 #include <ftw.h>
 #include <limits.h>
-#include <linux/io_uring.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -25,6 +24,13 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#ifndef LMQ_WITH_URING
+#define LMQ_WITH_URING 1
+#endif
+#if LMQ_WITH_URING
+#include <linux/io_uring.h>
+#endif
 
 /* Only a hang takes this long, even under a sanitizer on a busy machine. */
 /* TEST_STRIDE leaves out no run of a test that has no more than these. */
@@ -70,10 +76,12 @@ enum libmq_backend backend_of_run(int run)
     if (run % 2)
         return LIBMQ_BACKEND_PLAIN;
     if (!has_ring)
-        test_skip("the kernel refuses io_uring, or is older than Linux 5.12");
+        test_skip(LMQ_WITH_URING ? "the kernel refuses io_uring, or is older than Linux 5.12"
+                                 : "the library was built with WITH_URING=0");
     return LIBMQ_BACKEND_URING;
 }
 
+#if LMQ_WITH_URING
 static bool child_succeeds(pid_t child)
 {
     int status;
@@ -92,6 +100,7 @@ static bool kernel_offers_ring(void)
     }
     return child_succeeds(child);
 }
+#endif
 
 /* An empty variable counts as unset. */
 static const char *setting(const char *name)
@@ -275,7 +284,9 @@ int main(void)
         mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (runs == 0 || tally == MAP_FAILED)
         return EXIT_FAILURE;
+#if LMQ_WITH_URING
     has_ring = kernel_offers_ring();
+#endif
     run_workers(tally, runs);
 
     /* A run that gave no result, as when its worker died, counts as failed. */
