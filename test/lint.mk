@@ -32,7 +32,7 @@ lint-locks: | $(BUILD)/codecs
 MYPY := mypy --cache-dir=$(BUILD)/mypy
 TEST_SCRIPTS := test/web test/cli test/broker test/interop test/trace
 lint-scripts: | $(AFTER_DEPS)
-	$(MYPY) --strict $(filter-out $(addsuffix /%,$(TEST_SCRIPTS)),$(shell find examples bench man test -name '*.py'))
+	$(MYPY) --strict $(filter-out $(addsuffix /%,$(TEST_SCRIPTS)),$(shell find examples bench man pkgconfig test -name '*.py'))
 	for folder in $(TEST_SCRIPTS); do \
 		MYPYPATH=$$([ $$folder = test/web ] && echo test/cli || echo test/interop) \
 			$(MYPY) --check-untyped-defs --ignore-missing-imports \

@@ -68,8 +68,9 @@ class Guides(StoreTest):
         )
         (tools / "cc").chmod(0o755)
         codecs = re.findall(r"^libs(.*)", (BUILD / "codecs").read_text(), re.M)[0]
+        uring = "liburing" if (BUILD / "with-uring").read_text().strip() == "1" else ""
         (tools / "libmq.pc").write_text(
-            "Name: libmq\nDescription: the build under test\nVersion: 0\nRequires: liburing\n"
+            f"Name: libmq\nDescription: the build under test\nVersion: 0\nRequires: {uring}\n"
             f"Cflags: -I{ROOT}/include\nLibs: -L{tools} -lmq -pthread {codecs}\n"
         )
         (tools / "libmq.a").symlink_to(BUILD / "lib/libmq.a")

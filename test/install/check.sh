@@ -18,8 +18,10 @@ trap 'rm -rf "$scratch"' EXIT
 trap 'exit 1' HUP INT TERM
 prefix=$scratch/prefix
 lib=$prefix/lib
+unpacked=$scratch/libmq
 passed=0
 failed=0
+skipped=0
 
 # check NAME COMMAND...: runs it in an empty directory, and shows its output only if it fails.
 check() {
@@ -44,6 +46,17 @@ check() {
     fi
 }
 
+# check_with PROGRAM NAME COMMAND...: skips the check on a machine that lacks the program.
+check_with() {
+    if command -v "$1" >/dev/null; then
+        shift
+        check "$@"
+    else
+        skipped=$((skipped + 1))
+        echo "SKIP  $2: there is no $1"
+    fi
+}
+
 same() {
     [ "$1" = "$2" ] || { echo "found '$1', wanted '$2'" && return 1; }
 }
@@ -61,6 +74,7 @@ use() {
 
 # has_files PREFIX LIBDIR
 has_files() {
+    ls "$2/cmake/libmq/libmq-config.cmake" "$2/cmake/libmq/libmq-config-version.cmake"
     ls -L "$1/include/libmq.h" "$1/bin/mqctl" "$1/bin/mqbroker" "$1/share/man/man1/mqctl.1" \
         "$1/share/man/man3/libmq_open.3" "$1/share/man/man3/libmq_close.3" \
         "$1/share/man/man7/libmq.7" "$2/libmq.a" "$2/libmq.so" "$2/$soname" "$2/pkgconfig/libmq.pc"
@@ -82,6 +96,7 @@ dynamic_entries() {
 }
 
 runs_three_times() {
+    rm -rf store
     for run in 1 2 3; do
         "$1" store >"run-$run"
         same "$(cut -d ' ' -f 4 "run-$run" | xargs)" 'tea rice salt'
@@ -128,12 +143,106 @@ builds_as_cxx() {
     done
 }
 
+# finds_package PREFIX [CMAKE_ARGUMENT]
+finds_package() {
+    cp "$tree/examples/hello.c" "$tree/test/install/CMakeLists.txt" .
+    cmake -S . -B out -DCMAKE_PREFIX_PATH="$1" ${2:+"$2"}
+    cmake --build out
+    ldd out/hello-shared | grep -F "$soname => $1/"
+    same "$(dynamic_entries out/hello-static NEEDED | grep -c libmq)" 0
+    runs_three_times out/hello-shared
+    runs_three_times out/hello-static
+}
+
 builds_with_cmake() {
     use "$lib"
-    cp "$tree/examples/hello.c" "$tree/test/install/CMakeLists.txt" .
-    cmake -S . -B out
-    cmake --build out
+    finds_package "$prefix" -DWITH_PKG_CONFIG=1
     runs_three_times out/hello
+}
+
+# Neither pkg-config nor the compiler then finds liburing.
+hide_liburing() {
+    mkdir hidden
+    echo '#error liburing is hidden' >hidden/liburing.h
+    printf '#!/bin/sh\ncase "$*" in *liburing*) exit 1 ;; esac\nexec %s "$@"\n' "$PKG_CONFIG" \
+        >hidden/pkg-config.sh
+    chmod +x hidden/pkg-config.sh
+    export CPATH="$PWD/hidden" PKG_CONFIG="$PWD/hidden/pkg-config.sh"
+}
+
+# Unpacks the tarball, for the checks that follow. Its files are dated before any object.
+unpacks() {
+    export SOURCE_DATE_EPOCH=1000000000
+    run_make dist TARBALL="$PWD/first/libmq.tar.gz"
+    tar -xzf first/libmq.tar.gz -C "$scratch"
+    (cd "$tree" && ls -d .ci/run Makefile include/* lib/*/* man/*.? test/*.mk test/stored/*/*) >wanted
+    (cd "$unpacked" && xargs ls -d) <wanted >/dev/null
+    [ ! -e "$unpacked/.git" ] && [ ! -e "$unpacked/build" ] || return 1
+    make_unpacked dist TARBALL="$PWD/second/libmq.tar.gz"
+    cmp first/libmq.tar.gz second/libmq.tar.gz
+}
+
+# The git that this finds always fails.
+make_unpacked() {
+    mkdir -p "$scratch/no-git"
+    ln -sf /bin/false "$scratch/no-git/git"
+    PATH=$scratch/no-git:$PATH $MAKE -s -C "$unpacked" BUILD=build "$@"
+}
+
+# To save time it starts from this build's objects. `make check-dist` compiles them all.
+tarball_installs_without_liburing() {
+    mkdir -p "$unpacked/build/obj"
+    (cd "$tree" && cd "$BUILD" && cp -p flags codecs "$unpacked/build" &&
+        cp -pR obj/lib obj/examples obj/bench "$unpacked/build/obj")
+    hide_liburing
+    make_unpacked WITH_URING=1 2>&1 | grep 'or WITH_URING=0'
+    make_unpacked WITH_URING=0 install PREFIX="$PWD/usr"
+    same "$(nm usr/lib/libmq.a usr/lib/libmq.so | grep -c ' io_uring_')" 0
+    same "$(grep -rl uring usr/lib/pkgconfig usr/lib/cmake)" ''
+    builds_shared "$PWD/usr/lib"
+    same "$(ldd hello usr/bin/* | grep -c liburing)" 0
+    usr/bin/mqctl verify store
+}
+
+# amalgamation_works COMPILER FLAG...
+amalgamation_works() {
+    make_unpacked amalgamation
+    cp "$unpacked"/build/amalgamation/* "$tree/examples/hello.c" .
+    same "$(echo *)" 'hello.c libmq.c libmq.h'
+    "$@" $strict -c libmq.c
+    defines_only 'libmq_' -g libmq.o
+    nm -D --defined-only "$lib/libmq.so" | awk '$2 != "A" { sub(/@.*/, ""); print $3 }' >exported
+    same "$(sort symbols)" "$(sort exported)"
+    case $* in
+    *LMQ_WITH_URING=0*) "$1" -pthread -I. hello.c libmq.o -o hello ;;
+    *) "$1" -pthread -I. hello.c libmq.o -luring -o hello ;;
+    esac
+    runs_three_times ./hello
+}
+
+amalgamation_works_without_liburing() {
+    hide_liburing
+    amalgamation_works clang -DLMQ_WITH_URING=0
+}
+
+# The packages are unpacked and not installed, so CMake finds them away from their prefix.
+packages_work() {
+    run_make deb DEBS="$PWD/deb" DEB_MAINTAINER='Packages <packages@example.org>'
+    for package in libmq0 libmq-dev libmq-tools; do
+        dpkg-deb --extract deb/${package}_*.deb $package
+        cp -RP $package/. root
+    done
+    ls libmq0/usr/lib/*/$soname libmq-dev/usr/lib/*/libmq.so libmq-dev/usr/include/libmq.h
+    same "$(ls libmq-tools/usr/bin)" "$(ls "$prefix/bin")"
+    same "$(find -L root -type l)" ''
+    same "$(dpkg-deb --field deb/libmq0_*.deb Maintainer)" 'Packages <packages@example.org>'
+    dpkg-deb --field deb/libmq-tools_*.deb Depends | grep libjansson
+    dpkg-deb --field deb/libmq-dev_*.deb Depends >depends
+    for module in $($PKG_CONFIG --print-requires-private "$lib/pkgconfig/libmq.pc" | cut -d ' ' -f 1); do
+        grep "${module}[^,]*-dev" depends
+    done
+    finds_package "$PWD/root/usr"
+    root/usr/bin/mqctl verify store
 }
 
 mqctl_works() {
@@ -234,7 +343,7 @@ check 'make install fills the prefix' installs
 check 'the header and pkg-config give one version' versions_agree
 check 'hello builds as C, and three runs print nine offsets' builds_shared "$lib"
 check 'hello builds static' builds_static
-check 'hello builds with CMake' builds_with_cmake
+check 'hello builds with CMake: shared, static and by pkg-config' builds_with_cmake
 check 'a program builds as C++11 and C++20' builds_as_cxx
 check 'the installed mqctl works' mqctl_works
 check "the README's program and commands work" readme_works
@@ -244,10 +353,17 @@ check "the soname is $soname" has_soname
 check 'libmq.so exports only libmq_*' defines_only 'libmq_' -D "$lib/libmq.so"
 check 'libmq.a defines only libmq_* and lmq_*' defines_only 'libmq_|lmq_' -g "$lib/libmq.a"
 check 'the library has no writable global data' has_no_writable_data
+check 'make dist gives a tarball that gives itself again with no git' unpacks
+check 'the tarball installs with WITH_URING=0 and no liburing' tarball_installs_without_liburing
+check "the tarball's amalgamation runs hello, and exports only the API" amalgamation_works $CC
+check_with clang 'so it does by clang, with no liburing' amalgamation_works_without_liburing
+check 'the amalgamation keeps apart the names that files share' \
+    python3 -B "$tree/test/install/clashes.py" "$tree/pkgconfig/amalgamate.py" "$CC"
+check_with dpkg-shlibdeps 'hello and mqctl run from the Debian packages' packages_work
 check 'make uninstall leaves no file' leaves_nothing "$prefix" PREFIX="$prefix"
 check 'DESTDIR stages a tree that works at its prefix' stages
 check 'LIBDIR may be elsewhere in the prefix' separates usr/lib64
 check 'LIBDIR may be outside the prefix' separates libraries
 
-echo "$passed passed, $failed failed"
-[ $failed = 0 ]
+echo "$passed passed, $failed failed, $skipped skipped"
+[ $failed = 0 ] && { [ $skipped = 0 ] || [ -z "${NO_SKIPS-}" ]; }
