@@ -18,6 +18,7 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 -pthre
 
 # WITH_URING=0 builds without liburing. Stores then use plain system calls.
 override WITH_URING := $(or $(WITH_URING),1)
+export WITH_URING
 ifeq ($(WITH_URING),1)
 URING_REQUIRES := liburing >= 2.3
 URING_CFLAGS = $$($(PKG_CONFIG) --cflags liburing)

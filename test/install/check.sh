@@ -204,25 +204,22 @@ tarball_installs_without_liburing() {
     usr/bin/mqctl verify store
 }
 
-# amalgamation_works COMPILER FLAG...
+# amalgamation_works COMPILER WITH_URING
 amalgamation_works() {
+    flag='' library=-luring
+    if [ "$2" = 0 ]; then
+        hide_liburing
+        flag=-DLMQ_WITH_URING=0 library=''
+    fi
     make_unpacked amalgamation
     cp "$unpacked"/build/amalgamation/* "$tree/examples/hello.c" .
-    same "$(echo *)" 'hello.c libmq.c libmq.h'
-    "$@" $strict -c libmq.c
+    same "$(cd "$unpacked/build/amalgamation" && echo *)" 'libmq.c libmq.h'
+    $1 $flag $strict -c libmq.c
     defines_only 'libmq_' -g libmq.o
     nm -D --defined-only "$lib/libmq.so" | awk '$2 != "A" { sub(/@.*/, ""); print $3 }' >exported
     same "$(sort symbols)" "$(sort exported)"
-    case $* in
-    *LMQ_WITH_URING=0*) "$1" -pthread -I. hello.c libmq.o -o hello ;;
-    *) "$1" -pthread -I. hello.c libmq.o -luring -o hello ;;
-    esac
+    $1 -pthread -I. hello.c libmq.o $library -o hello
     runs_three_times ./hello
-}
-
-amalgamation_works_without_liburing() {
-    hide_liburing
-    amalgamation_works clang -DLMQ_WITH_URING=0
 }
 
 # The packages are unpacked and not installed, so CMake finds them away from their prefix.
@@ -355,8 +352,9 @@ check 'libmq.a defines only libmq_* and lmq_*' defines_only 'libmq_|lmq_' -g "$l
 check 'the library has no writable global data' has_no_writable_data
 check 'make dist gives a tarball that gives itself again with no git' unpacks
 check 'the tarball installs with WITH_URING=0 and no liburing' tarball_installs_without_liburing
-check "the tarball's amalgamation runs hello, and exports only the API" amalgamation_works $CC
-check_with clang 'so it does by clang, with no liburing' amalgamation_works_without_liburing
+check "the tarball's amalgamation runs hello, and exports only the API" \
+    amalgamation_works "$CC" "${WITH_URING:-1}"
+check_with clang 'so it does by clang, with no liburing' amalgamation_works clang 0
 check 'the amalgamation keeps apart the names that files share' \
     python3 -B "$tree/test/install/clashes.py" "$tree/pkgconfig/amalgamate.py" "$CC"
 check_with dpkg-shlibdeps 'hello and mqctl run from the Debian packages' packages_work
