@@ -42,6 +42,12 @@ PREAMBLE = """\
 #pragma GCC diagnostic ignored "-Wunused-function"
 /* A local variable may hide a name that belongs to another source. */
 #pragma GCC diagnostic ignored "-Wshadow"
+/* gcc guesses at these after inlining across sources. The usual build checks each source. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wformat-truncation"
+#pragma GCC diagnostic ignored "-Wstringop-truncation"
+#endif
 """
 
 CODEC = """\

@@ -214,7 +214,8 @@ amalgamation_works() {
     make_unpacked amalgamation
     cp "$unpacked"/build/amalgamation/* "$tree/examples/hello.c" .
     same "$(cd "$unpacked/build/amalgamation" && echo *)" 'libmq.c libmq.h'
-    $1 $flag $strict -c libmq.c
+    # On a file this long, gcc takes as long over indentation as over all the rest.
+    $1 $flag $strict -Wno-misleading-indentation -c libmq.c
     defines_only 'libmq_' -g libmq.o
     nm -D --defined-only "$lib/libmq.so" | awk '$2 != "A" { sub(/@.*/, ""); print $3 }' >exported
     same "$(sort symbols)" "$(sort exported)"
