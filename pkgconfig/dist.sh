@@ -9,13 +9,11 @@ mkdir -p "$(dirname "$tarball")"
 trap 'rm -f "$tarball.list" "$tarball.part"' EXIT
 
 # An unpacked tarball has no repository, and may lie inside another project's.
-if [ -e .git ]; then
+if [ -e .git ] && changed=$(git log -1 --format=%ct); then
     git ls-files -z >"$tarball.list"
-    changed=$(git log -1 --format=%ct)
 else
-    find .ci .clang-format .clang-tidy .gitattributes .gitignore CHANGELOG.md Makefile README.md \
-        bench examples include lib man pkgconfig test \
-        -name __pycache__ -prune -o ! -type d -print0 >"$tarball.list"
+    find .[!.]* CHANGELOG.md Makefile README.md bench examples include lib man pkgconfig test \
+        \( -name .git -o -name __pycache__ \) -prune -o ! -type d -print0 >"$tarball.list"
     changed=$(stat -c %Y CHANGELOG.md)
 fi
 
