@@ -4,12 +4,15 @@ ifdef FOR_AARCH64
 $(BUILD)/test/suites: LIB_LIBS += -lstdc++ -lm
 endif
 
+# A `+` lets a nested make share the jobs, but would also make `make -n` run the line.
+SHARE_JOBS := $(if $(findstring n,$(firstword -$(MAKEFLAGS))),,+)
+
 .PHONY: check-aarch64 check-amalgamation check-deb check-dist
 
 soak: check-aarch64 check-amalgamation check-deb check-dist
 
 check-aarch64: $(BUILD)/examples/hello ## cross-compile, and run the checksum and format tests under qemu
-	+@MAKE='$(MAKE_COMMAND)' sh test/install/aarch64.sh $(BUILD)/aarch64 $<
+	$(SHARE_JOBS)@MAKE='$(MAKE_COMMAND)' sh test/install/aarch64.sh $(BUILD)/aarch64 $<
 
 # The optimiser finds warnings of its own, and sees across files here.
 AMALGAMATION_CHECKS := $(addprefix check-amalgamation-,gcc clang)
@@ -31,6 +34,6 @@ check-deb: deb ## lintian on the packages, and apt's view of their dependencies
 # The git on this path fails. DIST_GOALS='check-suites CK_RUN_SUITE=format/batch' runs less.
 DIST_GOALS ?= all check
 check-dist: dist ## build and test the tarball, outside the checkout and with no git
-	+@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(SHARE_JOBS)@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 		tar -xzf $(TARBALL) -C "$$scratch" && ln -s /bin/false "$$scratch/git" && \
 		PATH="$$scratch:$$PATH" $(MAKE_COMMAND) -C "$$scratch/libmq-$(VERSION)" BUILD=build $(DIST_GOALS)
