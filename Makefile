@@ -58,8 +58,8 @@ include $(wildcard examples/*.mk bench/*.mk man/*.mk pkgconfig/*.mk test/*.mk)
 all: $(PROGRAMS)
 
 help: ## this list
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
-		awk -F'|' '{ printf "  %-16s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
+		awk -F'|' '{ printf "  %-18s %s\n", $$1, $$2 }'
 
 deps: ## install the missing packages that the other goals need (Debian, Ubuntu)
 	@sh .ci/deps $(filter-out deps,$(MAKECMDGOALS))
