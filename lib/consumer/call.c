@@ -29,6 +29,42 @@ void lmq_consumer_follow_outcome(struct libmq_consumer *consumer)
     lmq_consumer_yield(consumer);
 }
 
+void lmq_consumer_note_change(struct libmq_consumer *consumer, struct lmq_topic *topic)
+{
+    for (size_t i = 0; i < consumer->changed_count; i++)
+        if (consumer->changed[i] == topic)
+            return;
+    consumer->any_may_have_changed |= !topic || consumer->changed_count == LMQ_MAX_NOTED_CHANGES;
+    if (!consumer->any_may_have_changed)
+        consumer->changed[consumer->changed_count++] = lmq_topic_hold(topic);
+    while (consumer->any_may_have_changed && consumer->changed_count > 0)
+        lmq_topic_drop(consumer->changed[--consumer->changed_count]);
+}
+
+LMQ_LOCKED static bool update_all(struct libmq_consumer *consumer, bool topics_changed)
+{
+    consumer->any_may_have_changed = false;
+    for (size_t i = 0; i < consumer->subscriptions.count; i++)
+        if (!lmq_subscription_update(consumer->subscriptions.rows[i].item, LMQ_START_ZERO))
+            return false;
+    return !topics_changed || lmq_consumer_match(consumer, LMQ_START_ZERO);
+}
+
+LMQ_LOCKED static bool update_changed(struct libmq_consumer *consumer, bool topics_changed)
+{
+    bool has_room = true;
+    while (has_room && consumer->changed_count > 0) {
+        struct lmq_topic *topic = consumer->changed[--consumer->changed_count];
+        struct lmq_subscription *known =
+            lmq_table_find(&consumer->subscriptions, lmq_topic_name(topic));
+        has_room = (!known || lmq_subscription_update(known, LMQ_START_ZERO)) &&
+                   (!topics_changed || lmq_consumer_match_topic(consumer, topic, LMQ_START_ZERO));
+        lmq_topic_drop(topic);
+    }
+    /* An update can itself cause more changes than are noted. */
+    return has_room && (!consumer->any_may_have_changed || update_all(consumer, topics_changed));
+}
+
 int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *err)
 {
     if (consumer->outcome_due)
@@ -37,11 +73,8 @@ int lmq_consumer_refresh(struct libmq_consumer *consumer, struct libmq_error *er
         const bool topics_changed = lmq_handle_take_topics(&consumer->handle);
         consumer->reassigned = false;
         consumer->has_news = true;
-        bool has_room = true;
-        for (size_t i = 0; has_room && i < consumer->subscriptions.count; i++)
-            has_room =
-                lmq_subscription_update(consumer->subscriptions.rows[i].item, LMQ_START_ZERO);
-        if (!has_room || (topics_changed && !lmq_consumer_match(consumer, LMQ_START_ZERO))) {
+        if (!update_changed(consumer, topics_changed)) {
+            lmq_consumer_note_change(consumer, NULL);
             lmq_handle_note_topics(&consumer->handle);
             return lmq_fail_memory(err);
         }

@@ -67,10 +67,18 @@ LMQ_LOCKED static void on_alert(struct lmq_handle *handle)
     lmq_consumer_wake(consumer);
 }
 
-LMQ_LOCKED static void on_reassigned(struct lmq_member *member)
+LMQ_LOCKED static void on_topic_changed(struct lmq_handle *handle, struct lmq_topic *topic)
+{
+    lmq_consumer_note_change((struct libmq_consumer *)handle, topic);
+}
+
+LMQ_LOCKED static void on_reassigned(struct lmq_member *member, struct lmq_subscriber *subscriber)
 {
     struct libmq_consumer *consumer = LMQ_OWNER(member, struct libmq_consumer, member);
     consumer->reassigned = true;
+    lmq_consumer_note_change(
+        consumer,
+        subscriber ? LMQ_OWNER(subscriber, struct lmq_subscription, subscriber)->topic : NULL);
     lmq_events_signal(consumer->options.events, &consumer->assignment_post, LIBMQ_EVENT_ASSIGNMENT,
                       consumer->options.context);
     lmq_handle_alert(&consumer->handle);
@@ -149,6 +157,7 @@ int libmq_consumer_open(struct libmq_store *store, const struct libmq_consumer_o
     made->options.bindings = NULL;
     made->decoder.bindings = ours.binding_count > 0 ? &made->bindings : NULL;
     made->handle.alerted = on_alert;
+    made->handle.topic_changed = on_topic_changed;
     made->handle.awaits_topic = lmq_consumer_awaits_topic;
     made->poll_post.take = take_poll_post;
     made->match_task.run = on_match_task;
@@ -222,6 +231,7 @@ int libmq_consumer_close(struct libmq_consumer *consumer, struct libmq_error *er
         rc = lmq_error_copy(err, &consumer->commit_failure);
     if (rc == 0 && consumer->auto_commit_failure.code != 0)
         rc = lmq_error_copy(err, &consumer->auto_commit_failure);
+    lmq_consumer_note_change(consumer, NULL); /* drops the topics that were noted */
     lmq_handle_detach(&consumer->handle);
 
     lmq_table_free(&consumer->subscriptions);

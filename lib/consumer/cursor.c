@@ -80,15 +80,19 @@ int64_t lmq_subscription_hold(const struct lmq_subscription *subscription, int32
 LMQ_LOCKED static void reclaim(struct lmq_topic *topic, int32_t partition)
 {
     const struct libmq_store *store = NULL;
+    struct lmq_log *log = lmq_topic_log(topic, partition);
     int64_t passed = INT64_MAX;
     LMQ_LIST_EACH (subscription, lmq_topic_subscriptions(topic), struct lmq_subscription, link) {
         store = subscription->consumer->handle.store;
         const int64_t hold = lmq_subscription_hold(subscription, partition);
         passed = LMQ_MIN(passed, hold);
+        /* Nothing more can be released, whatever the others hold. */
+        if (passed <= lmq_memory_released(log))
+            break;
     }
-    struct lmq_log *log = lmq_topic_log(topic, partition);
     /* With no subscriber, records wait for one. */
-    if (passed != INT64_MAX && !lmq_store_awaits_topic(store, topic, false))
+    if (passed != INT64_MAX && passed > lmq_memory_released(log) &&
+        !lmq_store_awaits_topic(store, topic, false))
         lmq_memory_release(log, passed);
     lmq_budget_evict(lmq_log_budget(log));
 }

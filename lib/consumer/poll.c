@@ -5,6 +5,8 @@
 
 /* More at once would only push the first ones out of the cache. */
 #define MAX_MESSAGES_AT_ONCE 1024
+/* A buffer that is enough for a few records stays while the consumer waits. */
+#define MAX_IDLE_BYTES (4 * LMQ_KIB)
 /* A few microseconds. */
 #define PAUSES_BEFORE_YIELD 150
 
@@ -191,6 +193,17 @@ LMQ_MAY_UNLOCK static bool spin(struct libmq_consumer *consumer, int64_t deadlin
     return is_notified(consumer);
 }
 
+/* Gives back the memory that reading a backlog took. */
+LMQ_LOCKED static void rest(struct libmq_consumer *consumer)
+{
+    lmq_ahead_rest(&consumer->ahead);
+    lmq_consumer_keep_alive(consumer, consumer->named, NULL);
+    if (consumer->window.capacity > MAX_IDLE_BYTES)
+        lmq_buffer_free(&consumer->window);
+    if (consumer->decoder.plain.capacity > MAX_IDLE_BYTES)
+        lmq_buffer_free(&consumer->decoder.plain);
+}
+
 /* The consumer is left as after a poll that timed out. */
 LMQ_RELEASES static void on_cancelled(void *context)
 {
@@ -228,8 +241,7 @@ LMQ_MAY_UNLOCK static int find_message(struct libmq_consumer *consumer, int64_t 
             rc = lmq_consumer_follow(consumer, err);
             has_looked = true;
         } else {
-            lmq_ahead_rest(&consumer->ahead);
-            lmq_consumer_keep_alive(consumer, consumer->named, NULL);
+            rest(consumer);
             has_looked = !lmq_runtime_is_read_only(lmq_store_runtime(store));
             if (!spin(consumer, deadline) &&
                 !lmq_store_wait(store, &consumer->handle.cond, deadline, on_cancelled, consumer))

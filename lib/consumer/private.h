@@ -74,6 +74,9 @@ enum lmq_outcome_due {
     LMQ_REWIND
 };
 
+/* After more changes between two calls, a consumer looks at every topic. */
+#define LMQ_MAX_NOTED_CHANGES 16
+
 struct libmq_consumer {
     struct lmq_handle handle;
     struct lmq_decoder decoder; /* on the current cursor's run, else on an empty one */
@@ -96,6 +99,11 @@ struct libmq_consumer {
     struct lmq_list ready LMQ_GUARDED;
     struct lmq_list lost LMQ_GUARDED; /* cursors that went before the host could be told */
     struct lmq_ahead ahead;
+
+    /* The topics whose subscriptions the next call must update. It holds a reference to each. */
+    struct lmq_topic *changed[LMQ_MAX_NOTED_CHANGES] LMQ_GUARDED;
+    size_t changed_count LMQ_GUARDED;
+    bool any_may_have_changed LMQ_GUARDED;
 
     bool reassigned LMQ_GUARDED; /* the cursors may not match the partitions */
     bool has_news LMQ_GUARDED;   /* the host may not have heard of a change */
@@ -284,7 +292,9 @@ LMQ_LOCKED struct lmq_subscription *lmq_subscription_current(const struct libmq_
                                                              const struct lmq_topic *topic);
 LMQ_LOCKED void lmq_subscription_drop(struct lmq_subscription *subscription);
 
-/* Subscribes to the topics that the pattern matches, and are new. */
+/* These subscribe to one topic or to each, if the pattern matches it and it is new. */
+LMQ_LOCKED bool lmq_consumer_match_topic(struct libmq_consumer *consumer, struct lmq_topic *topic,
+                                         enum lmq_start start);
 LMQ_LOCKED bool lmq_consumer_match(struct libmq_consumer *consumer, enum lmq_start start);
 
 /* Subscribes to the new memory topics that the pattern matches, from another thread. The consumer
@@ -297,6 +307,9 @@ LMQ_LOCKED void lmq_topics_reclaim(const struct libmq_store *store);
 LMQ_LOCKED void lmq_consumer_drop_pattern(struct libmq_consumer *consumer);
 
 /* ---- call.c ---- */
+
+/* Has the next refresh look at the topic, or at every topic if it is NULL. */
+LMQ_LOCKED void lmq_consumer_note_change(struct libmq_consumer *consumer, struct lmq_topic *topic);
 
 /* Does what the end of a transaction asks of the consumer. */
 LMQ_LOCKED void lmq_consumer_follow_outcome(struct libmq_consumer *consumer);

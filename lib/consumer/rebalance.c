@@ -113,7 +113,6 @@ int lmq_consumer_revoke(struct libmq_consumer *consumer, struct libmq_error *err
 
 int lmq_consumer_assign(struct libmq_consumer *consumer, struct libmq_error *err)
 {
-
     struct lmq_group *group = consumer->member.group;
     int rc = 0;
     while (rc == 0 && group && lmq_group_awaits_callback(group)) {
@@ -148,7 +147,7 @@ void lmq_consumer_expire(struct libmq_consumer *consumer)
     }
     if (consumer->has_pattern && consumer->handle.topics_changed)
         lmq_topics_reclaim(consumer->handle.store);
-    consumer->member.changed(&consumer->member);
+    consumer->member.changed(&consumer->member, NULL);
     lmq_notice(runtime, LIBMQ_LOG_WARNING,
                "member %s of group %s has stalled, and has lost its partitions; poll more often, "
                "or raise `stall_timeout_ms`",
@@ -162,6 +161,7 @@ void lmq_consumer_rejoin(struct libmq_consumer *consumer)
         return;
     consumer->expired = false;
     consumer->reassigned = true;
+    lmq_consumer_note_change(consumer, NULL);
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
         struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
         if (lmq_subscription_is_shared(subscription))
@@ -169,17 +169,22 @@ void lmq_consumer_rejoin(struct libmq_consumer *consumer)
     }
 }
 
-/* A consumer with neither a callback nor auto-commit keeps a partition until it commits. */
-LMQ_LOCKED static void mark_what_must_go(struct libmq_consumer *consumer)
+/* A consumer with neither a callback nor auto-commit keeps a partition until it commits.
+ * Returns whether there is anything to revoke. */
+LMQ_LOCKED static bool mark_what_must_go(struct libmq_consumer *consumer)
 {
+    bool must_revoke = consumer->lost.first;
     const bool lets_go = consumer->options.rebalance || consumer->options.auto_commit_ms;
     struct lmq_walk walk = {0};
-    for (struct lmq_cursor *cursor; (cursor = lmq_cursor_next(consumer, &walk));) {
+    for (struct lmq_cursor *cursor;
+         consumer->member.group && (cursor = lmq_cursor_next(consumer, &walk));) {
         const struct lmq_group_partition *part = lmq_cursor_owned_partition(cursor);
         cursor->leaving |= part &&
                            lmq_group_partition_target(part) != lmq_group_partition_owner(part) &&
                            (lets_go || lmq_log_memory(cursor->log));
+        must_revoke |= cursor->leaving;
     }
+    return must_revoke;
 }
 
 int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *err)
@@ -190,8 +195,7 @@ int lmq_consumer_rebalance(struct libmq_consumer *consumer, struct libmq_error *
         if ((rc = lmq_consumer_assign(consumer, err)) != 0 || !consumer->has_news)
             return rc;
         consumer->has_news = false;
-        mark_what_must_go(consumer);
-        if ((rc = lmq_consumer_revoke(consumer, err)) == 0 &&
+        if ((!mark_what_must_go(consumer) || (rc = lmq_consumer_revoke(consumer, err)) == 0) &&
             (rc = lmq_consumer_refresh(consumer, err)) == 0 && consumer->options.rebalance &&
             !consumer->lost.first)
             rc = tell_assigned(consumer, err);

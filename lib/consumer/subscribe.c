@@ -204,6 +204,7 @@ int libmq_subscribe_pattern(struct libmq_consumer *consumer, const char *pattern
     const int dropped = drop_unwanted(consumer, rc == 0 ? err : NULL);
     if (rc == 0 && (rc = dropped) == 0)
         rc = lmq_consumer_assign(consumer, err);
+    lmq_consumer_note_change(consumer, NULL);
     lmq_handle_note_topics(&consumer->handle);
     return lmq_consumer_leave(consumer, rc);
 }

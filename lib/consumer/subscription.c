@@ -79,25 +79,31 @@ int lmq_subscription_find(const struct libmq_consumer *consumer, const char *top
                     lmq_quote(topic).text);
 }
 
+bool lmq_consumer_match_topic(struct libmq_consumer *consumer, struct lmq_topic *topic,
+                              enum lmq_start start)
+{
+    const struct lmq_subscription *known =
+        lmq_table_find(&consumer->subscriptions, lmq_topic_name(topic));
+    if ((known && known->topic == topic) || !lmq_consumer_matches(consumer, topic))
+        return true;
+    lmq_subscription_current(consumer, topic);
+    struct lmq_subscription *subscription = lmq_subscription_new(consumer, topic, false);
+    if (subscription)
+        subscription->by_pattern = true;
+    if (!subscription || !lmq_subscription_update(subscription, start))
+        return false;
+    if (lmq_consumer_allows_eviction(consumer))
+        lmq_topic_reclaim(topic);
+    return true;
+}
+
 bool lmq_consumer_match(struct libmq_consumer *consumer, enum lmq_start start)
 {
     const struct lmq_table *topics =
         lmq_catalogue_topics(lmq_store_catalogue(consumer->handle.store));
-    for (size_t i = 0; consumer->has_pattern && i < topics->count; i++) {
-        struct lmq_topic *topic = topics->rows[i].item;
-        const struct lmq_subscription *known =
-            lmq_table_find(&consumer->subscriptions, lmq_topic_name(topic));
-        if ((known && known->topic == topic) || !lmq_consumer_matches(consumer, topic))
-            continue;
-        lmq_subscription_current(consumer, topic);
-        struct lmq_subscription *subscription = lmq_subscription_new(consumer, topic, false);
-        if (subscription)
-            subscription->by_pattern = true;
-        if (!subscription || !lmq_subscription_update(subscription, start))
+    for (size_t i = 0; consumer->has_pattern && i < topics->count; i++)
+        if (!lmq_consumer_match_topic(consumer, topics->rows[i].item, start))
             return false;
-        if (lmq_consumer_allows_eviction(consumer))
-            lmq_topic_reclaim(topic);
-    }
     return true;
 }
 

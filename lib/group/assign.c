@@ -27,7 +27,7 @@ void lmq_group_start_generation(struct lmq_group *group)
     /* Any member may be the one to run the callback, or to tell its host. */
     if (group->assignor >= LIBMQ_ASSIGN_CALLBACK)
         LMQ_LIST_EACH (member, &group->member_list, struct lmq_member, link)
-            member->changed(member);
+            member->changed(member, NULL);
 }
 
 void lmq_group_topic_balance(struct lmq_group_topic *group_topic)

@@ -96,11 +96,13 @@ LMQ_LOCKED int lmq_group_place(struct lmq_group *group, uint64_t generation,
  *
  * A consumer embeds these two structs. It sets only the first group of fields in each. */
 
+struct lmq_subscriber;
+
 struct lmq_member {
     char name[LIBMQ_MAX_MEMBER_NAME + 1];
     /* The member has gained or lost a partition, or is asked for one. Called with the lock, which
-     * it must not release. */
-    void (*changed)(struct lmq_member *member);
+     * it must not release. `subscriber` says of which topic, and is NULL if it could be any. */
+    void (*changed)(struct lmq_member *member, struct lmq_subscriber *subscriber);
 
     struct lmq_link link;
     struct lmq_group *group;

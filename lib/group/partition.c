@@ -84,7 +84,7 @@ void lmq_group_partition_hand_over(struct lmq_group_partition *part)
     if (part->owner == part->target)
         return;
     if (part->owner) {
-        part->owner->member->changed(part->owner->member);
+        part->owner->member->changed(part->owner->member, part->owner);
         if (part->busy || part->told)
             return;
         part->owner = NULL;
@@ -93,7 +93,7 @@ void lmq_group_partition_hand_over(struct lmq_group_partition *part)
         return;
     part->owner = part->target;
     part->owner_epoch++;
-    part->owner->member->changed(part->owner->member);
+    part->owner->member->changed(part->owner->member, part->owner);
 }
 
 void lmq_group_partition_end_commit(struct lmq_group_partition *part)

@@ -250,8 +250,11 @@ LMQ_LOCKED static void on_topic_changed(struct lmq_catalogue_listener *listener,
         lmq_store_enrol(store, topic);
     }
     store->queue_hooks->follow_topic(store, topic);
-    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link)
+    LMQ_LIST_EACH (handle, &store->handles, struct lmq_handle, link) {
+        if (handle->topic_changed)
+            handle->topic_changed(handle, topic);
         lmq_handle_note_topics(handle);
+    }
 }
 
 /* Each part is made from those before it. Returns false if there is no memory. */

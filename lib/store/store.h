@@ -291,6 +291,8 @@ struct lmq_handle {
     void (*alerted)(struct lmq_handle *handle);
     void (*store_closing)(struct lmq_handle *handle);
     void (*store_closed)(struct lmq_handle *handle);
+    /* Called before lmq_handle_note_topics(), for a topic that was made, altered or deleted. */
+    void (*topic_changed)(struct lmq_handle *handle, struct lmq_topic *topic);
     /* Whether the handle will subscribe to a new topic, and so may need all its records. */
     bool (*awaits_topic)(const struct lmq_handle *handle, const struct lmq_topic *topic,
                          bool groups_only);
