@@ -38,7 +38,7 @@ lint-scripts: | $(AFTER_DEPS)
 			$(MYPY) --check-untyped-defs --ignore-missing-imports \
 			--no-strict-optional --disable-error-code var-annotated $$folder || exit 1; \
 	done
-	shellcheck .ci/run .ci/deps $(shell find examples pkgconfig test -name '*.sh')
+	shellcheck .ci/run .ci/deps $(shell find examples pkgconfig test -name '*.sh' -o -name '*.bash')
 	tsc --project examples/web/pages
 
 # CI's own build is by gcc with -Werror, so there a second build would find nothing new.

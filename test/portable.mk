@@ -21,6 +21,7 @@ musl-files: | $(AFTER_DEPS)
 	done
 	@for name in $(MUSL_ARCHIVES); do ln -sf $$(gcc -print-file-name=lib$$name.a) $(MUSL)/system; done
 
+soak: check-musl
 check-musl: musl-files ## the suites against musl, on Debian or Ubuntu
 	$(IN_MEMORY) TEST_EXCEPT='$(UNTHREADED)' \
 		$(MAKE) BUILD=$(MUSL) FOR_MUSL=1 CC=musl-gcc CFLAGS='-O1 -isystem $(MUSL)/system' \

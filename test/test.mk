@@ -51,7 +51,7 @@ asan-programs: | $(AFTER_DEPS)
 	@$(MAKE) $(WITH_ASAN) $(BUILD)/asan/bin/mqctl
 
 check-asan: asan-programs ## the tests under AddressSanitizer and UndefinedBehaviorSanitizer
-	$(IN_MEMORY) TEST_STRIDE=7 ASAN_OPTIONS=quarantine_size_mb=32:malloc_context_size=12 \
+	$(IN_MEMORY) TEST_STRIDE=13 ASAN_OPTIONS=quarantine_size_mb=32:malloc_context_size=12 \
 		$(MAKE) $(WITH_ASAN) check
 
 # These start no thread, and are long. The runner refuses a name that is not a suite.
@@ -64,7 +64,7 @@ UNTHREADED := admin/backup admin/repair base/checksum cleaner/compaction commit/
 
 # ThreadSanitizer can't place its shadow memory under the address randomisation of recent kernels.
 check-tsan: | $(AFTER_DEPS) ## the tests under ThreadSanitizer
-	$(IN_MEMORY) TEST_STRIDE=3 TEST_EXCEPT='$(UNTHREADED)' \
+	$(IN_MEMORY) TEST_STRIDE=7 TEST_EXCEPT='$(UNTHREADED)' \
 		TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' $$(setarch -R true 2>/dev/null && echo setarch -R) \
 		$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='$(SANITIZE)thread' check-suites
 

@@ -54,7 +54,7 @@ LMQ_MAY_UNLOCK static int hand_out(struct libmq_worker *worker, lmq_job_handle h
 {
     struct lmq_queue *queue = worker->queue;
     const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-    const int found = lmq_job_entry_fetch(queue, entry, &worker->reader, err);
+    const int found = lmq_prefetch_fetch(queue, handle, &worker->reader, err);
     struct lmq_lease *lease = found == 1 && lmq_map_reserve(&worker->held)
                                   ? lmq_lease_new(queue, entry, &worker->reader.message)
                                   : NULL;
@@ -202,6 +202,7 @@ LMQ_MAY_UNLOCK static int claim(struct libmq_worker *worker, int64_t timeout_ms,
             continue;
         }
         lmq_record_reader_free(&worker->reader);
+        lmq_prefetch_clear(&queue->prefetch);
         lmq_list_push(&queue->idlers, &worker->idle);
         const bool is_in_time =
             lmq_wait_cancellable(runtime, &worker->handle.cond, deadline, leave, worker);

@@ -24,6 +24,7 @@
  *   overflow.c       the backlog of a busy key     queue_control.c pausing and purging
  *   age.c            the oldest ready job          letters.c       dead letters yet to return
  *   carrier.c        producing for a queue         redrive.c       returning them
+ *   prefetch.c       reading scattered records
  */
 #ifndef LMQ_QUEUE_PRIVATE_H
 #define LMQ_QUEUE_PRIVATE_H
@@ -32,8 +33,8 @@
 #include "format/queue.h"
 #include "producer/producer.h"
 #include "queue/entries.h"
+#include "queue/prefetch.h"
 #include "queue/queue.h"
-#include "queue/record_reader.h"
 
 /* How many records or entries are dealt with at one go. */
 #define LMQ_STEP 512
@@ -140,6 +141,7 @@ struct lmq_queue {
         LMQ_GUARDED; /* set by the thread that uses the two readers, or changes the definition */
     struct lmq_record_reader head_reader LMQ_GUARDED;
     struct lmq_record_reader backlog_reader LMQ_GUARDED;
+    struct lmq_prefetch prefetch LMQ_GUARDED;
 
     struct lmq_job_entries entries LMQ_GUARDED;
     struct lmq_line ready[LMQ_PRIORITIES] LMQ_GUARDED;

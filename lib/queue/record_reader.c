@@ -34,7 +34,10 @@ int lmq_record_reader_find(struct lmq_record_reader *reader, struct lmq_log *log
 {
     for (; offset < end; offset = reader->range.end) {
         int rc;
-        if (reader->log == log && offset >= reader->range.first && offset < reader->range.end)
+        const bool is_at_hand =
+            reader->log == log && offset >= reader->range.first && offset < reader->range.end;
+        reader->misses = is_at_hand ? 0 : reader->misses + 1;
+        if (is_at_hand)
             seek_in_run(reader, offset);
         else if ((rc = read_run(reader, log, offset, err)) != 0 || reader->run.size == 0)
             return rc;

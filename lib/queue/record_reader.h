@@ -13,6 +13,7 @@ struct lmq_record_reader {
     struct lmq_place place;
     struct lmq_run run;
     struct lmq_range range; /* of the run */
+    uint32_t misses;        /* the latest records in a row that each needed a read */
     struct lmq_decoder decoder;
     struct lmq_decoder body_decoder;
     struct libmq_message message; /* the last that was found */

@@ -120,6 +120,7 @@ int libmq_worker_close(struct libmq_worker *worker, struct libmq_error *err)
         lmq_worker_give_back(worker, LMQ_OWNER(worker->leases.last, struct lmq_lease, held));
     if (is_open && worker->changes > 0)
         rc = lmq_queue_sync(worker->queue, worker->changes, LMQ_NEVER, err);
+    lmq_prefetch_clear(&worker->queue->prefetch);
     lmq_events_withdraw(worker->options.events, &worker->post);
     lmq_events_drop(worker->options.events);
     lmq_queue_leave(worker->queue, 0);

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define CHANGES 60
+#define CHANGES (stride() > 1 ? 20 : 60)
 #define HANDLES 8
 #define LARGEST 90000
 

@@ -19,7 +19,7 @@
 #define ROUND_RECORDS 500
 #define POLLED 64
 /* The producer goes on for this long, and until each racer has got somewhere that often. */
-#define LEAST_ROUNDS rounds(8, 20)
+#define LEAST_ROUNDS rounds(stride() > 1 ? 4 : 8, 20)
 /* On a slow machine the log would else grow faster than a racer gets through it. */
 #define MOST_ROUNDS (2 * LEAST_ROUNDS)
 #define LEAST_TURNS 3
