@@ -52,7 +52,7 @@ endif
 .PHONY: every-object
 every-object: $(call objects,$(filter %.c,$(C_FILES)))
 
-tidy = clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) -Ilib -Itest \
+tidy = clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) -Ilib -Itest $(TIDY_CFLAGS) \
 	-Xclang -analyzer-config -Xclang max-nodes=$(1) > $@.log 2>&1
 
 # A short search can raise a false alarm, so a file that fails is judged at the full depth.

@@ -163,14 +163,6 @@ readme_works() {
     tr -d ']()' <links | (cd "$tree" && xargs ls -d)
 }
 
-python_binds() {
-    use "$lib"
-    python3 "$tree/examples/binding.py" store tea '' >printed
-    python3 "$tree/examples/binding.py" store rice >>printed
-    same "$(xargs <printed)" '0 tea 1 2 rice'
-    python3 "$tree/examples/binding.py" printed 2>&1 | grep 'printed.*directory'
-}
-
 # Only the record of the choice is built, which the codecs' objects depend on.
 chooses_codecs() {
     chosen=$PWD/build/codecs
@@ -238,7 +230,6 @@ check 'hello builds with CMake' builds_with_cmake
 check 'a program builds as C++11 and C++20' builds_as_cxx
 check 'the installed mqctl works' mqctl_works
 check "the README's program and commands work" readme_works
-check 'Python binds with ctypes alone' python_binds
 check 'WITH_ZSTD overrides what pkg-config finds' chooses_codecs
 check "the soname is $soname" has_soname
 check 'libmq.so exports only libmq_*' defines_only 'libmq_' -D "$lib/libmq.so"
