@@ -9,8 +9,10 @@ import os
 import sqlite3
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -34,56 +36,81 @@ class Clock:
 Subject = Callable[[str, list[bytes], Clock], int]
 
 
-def libmq_jobs(path: str, records: list[bytes], clock: Clock, waits: bool) -> int:
-    read = 0
-    with libmq.open(path) as store:
-        store.create_topic("jobs")
-        store.ensure_queue("jobs", "jobs")
-        with store.producer() as producer, store.worker("jobs") as worker, clock.running():
-            send = producer.enqueue if waits else producer.send
-            for record in records:
-                send("jobs", record)
-            producer.flush()
+def in_threads(threads: int, work: Callable[[int], int]) -> int:
+    if threads == 1:
+        return work(0)
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(work, range(threads)))
+
+
+def libmq_jobs(path: str, records: list[bytes], clock: Clock, waits: bool, threads: int) -> int:
+    def enqueue(thread: int) -> int:
+        with store.producer() as producer:
+            for record in records[thread::threads]:
+                producer.enqueue("jobs", record, wait=waits)
+        return 0
+
+    def work(thread: int) -> int:
+        read = 0
+        with store.worker("jobs") as worker:
             for job in worker.jobs(timeout=0):
                 read += len(job.value or b"")
                 job.ack(wait=waits)
-            worker.flush()
-    return read
+        return read
+
+    with libmq.open(path) as store:
+        store.create_topic("jobs")
+        store.ensure_queue("jobs", "jobs")
+        with clock.running():
+            return in_threads(threads, enqueue) + in_threads(threads, work)
 
 
 def connect(path: str, tuning: str) -> sqlite3.Connection:
-    database = sqlite3.connect(path, isolation_level=None)
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     database.executescript(f"PRAGMA locking_mode = EXCLUSIVE; {tuning}; PRAGMA synchronous = FULL")
     database.execute("PRAGMA secure_delete = OFF")
     return database
 
 
-def sqlite_jobs(path: str, records: list[bytes], clock: Clock, waits: bool) -> int:
+def sqlite_jobs(path: str, records: list[bytes], clock: Clock, waits: bool, threads: int) -> int:
     """A claim is written before the job runs, as libmq's is. It shares the last ack's commit."""
-    read = 0
+    lock = threading.Lock()
+    claimed = 0
+
+    def enqueue(thread: int) -> int:
+        for record in records[thread::threads]:
+            with lock:
+                run("INSERT INTO jobs (record) VALUES (?)", (record,))
+        return 0
+
+    def work(thread: int) -> int:
+        nonlocal claimed
+        read, row = 0, (0, b"")
+        while row:
+            read += len(row[1])
+            with lock:
+                run("BEGIN")
+                run("DELETE FROM jobs WHERE rowid = ?", row[:1])
+                found = run("SELECT rowid, record FROM jobs WHERE rowid > ? LIMIT 1", (claimed,))
+                if row := found.fetchone():
+                    claimed = row[0]
+                    run("UPDATE jobs SET attempts = attempts + 1 WHERE rowid = ?", (claimed,))
+                run("COMMIT")
+        return read
+
     with closing(connect(path, "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL")) as database:
         run = database.cursor().execute
         run("CREATE TABLE jobs (record, attempts DEFAULT 0)")
         with clock.running():
-            if not waits:
-                run("BEGIN")
-            for record in records:
-                run("INSERT INTO jobs (record) VALUES (?)", (record,))
-            if not waits:
-                run("COMMIT")
-                run("PRAGMA synchronous = NORMAL")
-            row = (0, b"")
-            while row:
-                run("BEGIN")
-                run("DELETE FROM jobs WHERE rowid = ?", row[:1])
-                row = run("SELECT rowid, record FROM jobs WHERE rowid > ? LIMIT 1", row[:1]).fetchone()
-                if row:
-                    run("UPDATE jobs SET attempts = attempts + 1 WHERE rowid = ?", row[:1])
-                    read += len(row[1])
-                run("COMMIT")
-            if not waits:
-                run("PRAGMA wal_checkpoint")
-    return read
+            if waits:
+                return in_threads(threads, enqueue) + in_threads(threads, work)
+            run("BEGIN")
+            in_threads(threads, enqueue)
+            run("COMMIT")
+            run("PRAGMA synchronous = NORMAL")
+            read = in_threads(threads, work)
+            run("PRAGMA wal_checkpoint")
+            return read
 
 
 def libmq_batches(path: str, records: list[bytes], clock: Clock, reads: bool) -> int:
@@ -102,7 +129,7 @@ def libmq_batches(path: str, records: list[bytes], clock: Clock, reads: bool) ->
 
 def sqlite_batches(path: str, records: list[bytes], clock: Clock, reads: bool) -> int:
     read = 0
-    tuning = "PRAGMA page_size = 16384; PRAGMA journal_mode = PERSIST; PRAGMA mmap_size = 2147418112"
+    tuning = "PRAGMA page_size = 16384; PRAGMA journal_mode = PERSIST"
     with closing(connect(path, tuning)) as database:
         database.execute("CREATE TABLE log (record)")
         with (Clock() if reads else clock).running():
@@ -110,6 +137,7 @@ def sqlite_batches(path: str, records: list[bytes], clock: Clock, reads: bool) -
                 database.execute("BEGIN")
                 database.executemany("INSERT INTO log VALUES (?)", zip(records[at : at + BATCH]))
                 database.execute("COMMIT")
+        database.execute("PRAGMA mmap_size = 2147418112")
         with (clock if reads else Clock()).running():
             cursor = database.execute("SELECT rowid, record FROM log")
             while rows := cursor.fetchmany(1024):
@@ -123,15 +151,20 @@ class Scenario(NamedTuple):
     peer: Subject
 
 
+def jobs(records: int, **how: int) -> Scenario:
+    return Scenario(records, partial(libmq_jobs, **how), partial(sqlite_jobs, **how))
+
+
+def batches(records: int, **how: bool) -> Scenario:
+    return Scenario(records, partial(libmq_batches, **how), partial(sqlite_batches, **how))
+
+
 SCENARIOS = {
-    "jobs": Scenario(50_000, partial(libmq_jobs, waits=False), partial(sqlite_jobs, waits=False)),
-    "jobs-wait": Scenario(3_000, partial(libmq_jobs, waits=True), partial(sqlite_jobs, waits=True)),
-    "append": Scenario(
-        1_000_000, partial(libmq_batches, reads=False), partial(sqlite_batches, reads=False)
-    ),
-    "read": Scenario(
-        1_000_000, partial(libmq_batches, reads=True), partial(sqlite_batches, reads=True)
-    ),
+    "jobs": jobs(100_000, waits=False, threads=1),
+    "jobs-wait": jobs(3_000, waits=True, threads=1),
+    "jobs-wait-8": jobs(3_000, waits=True, threads=8),
+    "append": batches(1_000_000, reads=False),
+    "read": batches(1_000_000, reads=True),
 }
 
 

@@ -39,7 +39,9 @@ class Asyncio(Case):
         self.assertEqual((await consumer.poll(0.01), await worker.claim(0)), (None, None))
 
         async def work() -> bytes | None:
-            async with present(await worker.claim()) as job:
+            job = await worker.claim()
+            assert job
+            async with job:
                 return job.value
 
         polls = asyncio.gather(*(consumer.poll() for _ in range(50)))

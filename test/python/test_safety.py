@@ -20,7 +20,8 @@ class Lifetimes(StoreCase):
         with self.store.consumer("t") as consumer, self.store.worker("q") as worker:
             messages, jobs = list(consumer.messages(0)), list(worker.jobs(0))
             jobs[0].ack()
-            for settle in (jobs[0].ack, jobs[0].fail, jobs[0].release, jobs[0].extend):
+            for name in ("ack", "fail", "reject", "release", "extend"):
+                settle = getattr(jobs[0], name)
                 self.assertRaisesRegex(libmq.InvalidError, "already", settle)
         self.assertRaisesRegex(libmq.ClosedError, "worker is closed", jobs[1].ack)
         self.store.close()

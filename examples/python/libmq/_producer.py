@@ -11,7 +11,7 @@ from . import _native
 from ._consumer import Consumer
 from ._errors import Error, InvalidError
 from ._handle import Handle
-from ._types import Ack, Data, Headers, Record, ack, milliseconds
+from ._types import EMPTY_ACK, Ack, Data, Headers, Record, ack, milliseconds
 from ._worker import Job
 
 
@@ -121,12 +121,11 @@ class Producer(Handle):
             options = record_options(timestamp, id, routing_key, priority, delay, ttl, mandatory)
         # A sender may wait for another process. Ctrl-C can end that wait only in a flush.
         waits = wait and not self._is_sender
-        place = _native.send_one(
-            self._handle, topic, partition, key, value, header_pairs(headers), options, waits
-        )
+        pairs = None if headers is None else header_pairs(headers)
+        place = _native.send_one(self._handle, topic, partition, key, value, pairs, options, waits)
         if wait and not waits:
             self.flush()
-        return ack(*place) if place else Ack(None, None)
+        return ack(*place) if place else EMPTY_ACK
 
     def flush(self, timeout: float | None = None) -> None:
         """Waits until every accepted record is stored, and raises if one has failed."""

@@ -48,6 +48,9 @@ class Ack(NamedTuple):
     offset: int | None
 
 
+EMPTY_ACK = Ack(None, None)
+
+
 def ack(partition: int, offset: int) -> Ack:
     return Ack(partition if partition >= 0 else None, offset if offset >= 0 else None)
 

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from .. import _native, _producer
 from .._errors import FullError, StorageError
-from .._types import Ack, Data, Headers, Record, ack
+from .._types import EMPTY_ACK, Ack, Data, Headers, Record, ack
 from ._consumer import Consumer
 from ._handle import (
     FIRST_TOKEN,
@@ -157,7 +157,7 @@ class Producer(EventHandle[_producer.Producer]):
         if not wait:
             del options["token"]
         awaited = self._outcomes.awaited
-        awaited[token] = None if wait else Ack(None, None)
+        awaited[token] = None if wait else EMPTY_ACK
         try:
             record = (partition, key, value, pairs, options)
             await self._accept(topic, lambda: _native.send_one(handle, topic, *record, False))
