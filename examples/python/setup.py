@@ -124,6 +124,7 @@ setup(
     version=version(),
     cmdclass={"build_ext": BuildWithLibrary, "sdist": SdistWithLibrary},
     include_package_data=False,
+    options={"build": {"build_base": str(LIBRARY / "build/python/setuptools")}},
     ext_modules=[
         Extension(
             "libmq._native",

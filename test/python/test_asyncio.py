@@ -146,6 +146,16 @@ class Asyncio(Case):
         self.assertEqual((self.stored("out"), (await store.queue("q")).completed), ([b"a"], 1))
 
     @with_store
+    async def test_aborted_records_are_not_reported_as_lost(self, store: libmq.aio.Store) -> None:
+        async with await store.producer() as producer:
+            for _ in range(100):
+                async with producer.transaction() as transaction:
+                    await producer.send_many("t", ["x"] * 100)
+                    await transaction.abort()
+            await producer.enqueue("t", "kept")
+        self.assertEqual(self.stored(), [b"kept"])
+
+    @with_store
     async def test_a_sender_in_another_process_wakes_a_task(self, store: libmq.aio.Store) -> None:
         worker = await store.worker("q")
         claiming = asyncio.ensure_future(worker.claim())
@@ -161,17 +171,17 @@ class Asyncio(Case):
         self.assertEqual(present(await claiming).value, b"from afar")
 
     def test_a_failure_is_raised_even_if_no_task_awaits_it(self) -> None:
-        printed, _ = self.run_program(
+        printed, complaints = self.run_program(
             """
             import asyncio, libmq.aio, resource
             async def main():
                 store = await libmq.aio.open(path)
                 await store.ensure_topic("t")
-                first, second, third = [await store.producer() for _ in range(3)]
+                one, two, three, unclosed = [await store.producer() for _ in range(4)]
                 resource.setrlimit(resource.RLIMIT_FSIZE, (1, -1))
-                await second.send("t", "x")
-                await third.send("t", "x")
-                for call in (lambda: first.enqueue("t", "x"), second.flush, second.flush, third.close):
+                for producer in (two, three, unclosed):
+                    await producer.send("t", "x")
+                for call in (lambda: one.enqueue("t", "x"), two.flush, two.flush, three.close):
                     try:
                         print(await call())
                     except libmq.NotWrittenError:
@@ -180,3 +190,4 @@ class Asyncio(Case):
             """
         )
         self.assertEqual(printed.split(), ["lost", "lost", "None", "lost"])
+        self.assertIn("libmq.NotWrittenError", complaints)

@@ -170,7 +170,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 store.ensure_topic("m", durability="memory", memory_bytes="256KiB")
 consumer, worker, idle = store.consumer("t"), store.worker("q"), store.consumer("m")
 producer = store.producer(timeout=None)
-for wait in (consumer.poll, lambda: list(worker), lambda: producer.send_many("m", [bytes(9999)] * 99)):
+records = [bytes(10_000)] * 100
+for wait in (consumer.poll, lambda: list(worker), lambda: producer.send_many("m", records)):
     try:
         print("waiting", flush=True)
         wait()

@@ -18,6 +18,7 @@ from ._handle import (
     deadline_after,
     finish,
     has_passed,
+    in_thread,
     threaded,
 )
 from ._worker import Job
@@ -43,6 +44,10 @@ class Outcomes:
         failure, self.failure = self.failure, None
         if failure:
             raise failure
+
+    def __del__(self) -> None:
+        # The producer was never closed. Python prints this, so that the loss is not silent.
+        self.raise_failure()
 
 
 class Producer(EventHandle[_producer.Producer]):
@@ -204,15 +209,31 @@ class Transaction:
         self._producer = producer
         self._consumer = consumer
         self._blocking = producer._blocking.transaction(consumer._blocking if consumer else None)
+        self._earlier_failure: Exception | None = None
 
     async def _run(self, call: Callable[[], object], other: Consumer | None) -> None:
         async def run() -> None:
-            async with other._turn if other else asyncio.Lock():
-                await self._producer._run(call)
+            async with other._turn if other else asyncio.Lock(), self._producer._turn:
+                was_open = self._blocking._is_open
+                try:
+                    await in_thread(call)
+                finally:
+                    if was_open != self._blocking._is_open:
+                        self._on_begin_or_end()
 
         await finish(asyncio.ensure_future(run()))
 
+    def _on_begin_or_end(self) -> None:
+        """Forgets the failures in between. An abort fails its records, and they are no loss."""
+        outcomes = self._producer._outcomes
+        self._producer._events.take_all()
+        if self._blocking._is_open:
+            self._earlier_failure = outcomes.failure
+        else:
+            outcomes.failure = self._earlier_failure
+
     async def __aenter__(self) -> Transaction:
+        await self._producer.flush()
         try:
             await self._run(self._blocking.__enter__, self._consumer)
         except asyncio.CancelledError:
