@@ -50,7 +50,7 @@ class Asyncio(Case):
         records = [b"%d" % number for number in range(50)]
         acks = await asyncio.gather(*(producer.enqueue("t", record) for record in records))
         self.assertEqual(acks, [libmq.Ack(0, number) for number in range(50)])
-        self.assertCountEqual([present(message).value for message in await polls], records)
+        self.assertCountEqual([message.value for message in await polls], records)
         self.assertCountEqual(await claims, records)
         await consumer.commit()
         self.assertEqual((await store.group_positions("g"))[0].lag, 0)

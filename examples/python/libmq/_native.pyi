@@ -31,6 +31,10 @@ class Lease: ...
 class Message(
     tuple[str, int, int, int, bytes | None, bytes | None, tuple[tuple[str, bytes | None], ...]]
 ):
+    __match_args__: Final = ("topic", "partition", "offset", "timestamp", "key", "value", "headers")
+    n_fields: Final[int]
+    n_sequence_fields: Final[int]
+    n_unnamed_fields: Final[int]
     @property
     def topic(self) -> str: ...
     @property
