@@ -2,7 +2,7 @@
 #include "queue/fixture.h"
 
 #define JOBS 6000
-#define VALUE_BYTES 400
+#define JOB_BYTES 400
 /* It shares no factor with JOBS, so each job gets a turn of its own. */
 #define STEP 2477
 
@@ -18,7 +18,7 @@ static void send_scattered(void)
     for (uint64_t turn = 0; turn < JOBS; turn++)
         turns[number_at(turn)] = (int64_t)turn;
     for (uint64_t number = 0; number < JOBS; number++) {
-        uint64_t value[VALUE_BYTES / sizeof(uint64_t)] = {number, ~number};
+        uint64_t value[JOB_BYTES / sizeof(uint64_t)] = {number, ~number};
         const struct libmq_record record = {
             .value = {value, sizeof value},
             .options = RECORD_OPTIONS(.delay_ms = HOUR_MS + turns[number] * 10000)};
@@ -33,7 +33,7 @@ static uint64_t claim_and_ack(void)
     const struct libmq_job *job;
     uint64_t start[2];
     OK(libmq_claim(worker, 0, &job, ERR));
-    REQUIRE(job->message->value.size == VALUE_BYTES);
+    REQUIRE(job->message->value.size == JOB_BYTES);
     memcpy(start, job->message->value.data, sizeof start);
     REQUIRE(start[0] == (uint64_t)job->message->offset && start[1] == ~start[0]);
     OK(libmq_job_ack(worker, job, ERR));
@@ -49,7 +49,7 @@ RESTART_TEST(scattered_jobs_come_in_their_order_and_their_records_are_read_a_few
     for (uint64_t turn = 0; turn < JOBS; turn++)
         REQUIRE(claim_and_ack() == number_at(turn));
     NOTHING_IS_READY();
-    ck_assert_int_lt(metric_sum(store, "read_bytes") - before, INT64_C(4) * JOBS * VALUE_BYTES);
+    ck_assert_int_lt(metric_sum(store, "read_bytes") - before, INT64_C(4) * JOBS * JOB_BYTES);
     fixture_close();
 }
 
