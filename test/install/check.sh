@@ -143,6 +143,24 @@ builds_as_cxx() {
     done
 }
 
+builds_with_cxx_header() {
+    use "$lib"
+    cp "$tree/examples/orders.cpp" .
+    $CXX -std=c++17 $strict orders.cpp $($PKG_CONFIG --cflags --libs libmq) -o orders
+    ./orders store >printed
+    same "$(xargs <printed)" 'packed tea packed rice packed salt'
+}
+
+bash_completes() {
+    "$prefix/bin/mqctl" create store notes
+    # shellcheck disable=SC2016 # bash expands these
+    bash -c '. "$1/share/bash-completion/completions/mqctl"
+        COMP_WORDS=(mqctl consume store no) COMP_CWORD=3
+        _mqctl "$1/bin/mqctl"
+        echo "${COMPREPLY[@]}"' bash "$prefix" >printed
+    same "$(cat printed)" notes
+}
+
 # finds_package PREFIX [CMAKE_ARGUMENT]
 finds_package() {
     cp "$tree/examples/hello.c" "$tree/test/install/CMakeLists.txt" .
@@ -335,7 +353,9 @@ check 'hello builds as C, and three runs print nine offsets' builds_shared "$lib
 check 'hello builds static' builds_static
 check 'hello builds with CMake: shared, static and by pkg-config' builds_with_cmake
 check 'a program builds as C++11 and C++20' builds_as_cxx
+check 'a program builds on <libmq.hpp>' builds_with_cxx_header
 check 'the installed mqctl works' mqctl_works
+check "bash completes a topic's name" bash_completes
 check "the README's program and commands work" readme_works
 check 'WITH_ZSTD overrides what pkg-config finds' chooses_codecs
 check "the soname is $soname" has_soname

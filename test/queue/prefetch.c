@@ -25,7 +25,7 @@ static void send_scattered(void)
         OK(libmq_produce(producer, "t", 0, &record, ERR));
     }
     OK(libmq_flush(producer, LIBMQ_FOREVER, ERR));
-    sim_run(store, DAY_MS);
+    NOTHING_IS_READY();
 }
 
 static uint64_t claim_and_ack(void)
@@ -45,11 +45,12 @@ RESTART_TEST(scattered_jobs_come_in_their_order_and_their_records_are_read_a_few
     fixture_open(NULL, NULL);
     send_scattered();
     RESTART();
-    const int64_t before = metric_sum(store, "read_bytes");
+    sim_run(store, DAY_MS);
+    const int64_t before = metric_sum(store, "topic_read_bytes");
     for (uint64_t turn = 0; turn < JOBS; turn++)
-        REQUIRE(claim_and_ack() == number_at(turn));
+        ck_assert_uint_eq(claim_and_ack(), number_at(turn));
     NOTHING_IS_READY();
-    ck_assert_int_lt(metric_sum(store, "read_bytes") - before, INT64_C(4) * JOBS * JOB_BYTES);
+    ck_assert_int_lt(metric_sum(store, "topic_read_bytes") - before, INT64_C(4) * JOBS * JOB_BYTES);
     fixture_close();
 }
 
@@ -57,6 +58,7 @@ TEST(a_job_that_takes_the_place_of_a_prefetched_one_gets_its_own_record)
 {
     fixture_open(NULL, NULL);
     send_scattered();
+    sim_run(store, DAY_MS);
     for (uint64_t turn = 0; turn < JOBS / 2; turn++)
         claim_and_ack();
     OK(libmq_worker_flush(worker, LIBMQ_FOREVER, ERR));

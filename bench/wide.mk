@@ -1,0 +1,13 @@
+# The survey of every kind of call and command. It is not installed.
+
+MQSURVEY := $(BUILD)/bin/mqsurvey
+
+$(MQSURVEY): $(call objects,$(wildcard bench/wide/*.c)) $(STATIC)
+	@mkdir -p $(@D)
+	@echo "link $@"
+	@$(LINK) $^ $(LIB_LIBS)
+
+.PHONY: bench-wide
+bench-wide: $(MQSURVEY) $(MQCTL) ## time each kind of call and command at two sizes; CASES='job- mqctl-' picks some
+	$(MQSURVEY) $(BUILD) $(CASES)
+	python3 -B bench/wide/commands.py $(MQCTL) $(BUILD) $(CASES)
