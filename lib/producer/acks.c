@@ -93,10 +93,13 @@ LMQ_LOCKED static bool take_post(struct lmq_post *post, struct libmq_events *eve
     /* A retry is not stored, and the time of its first copy is not kept. */
     if (pending->has_append_time && ack.status == 0 && !pending->append.is_retry)
         event->timestamp = pending->append.batch.max_timestamp;
-    if ((event->status = ack.status) != 0) {
+    /* The queue's close reports what was lost, and an aborted record was not to be kept. */
+    event->status = pending->is_aborted && lmq_events_are_closed(events) ? 0 : ack.status;
+    if (event->status != 0) {
         lmq_error_set(error, ack.status, "%s-%" PRId32 ": %s: %s", ack.topic, ack.partition,
                       libmq_strerror(ack.status),
                       pending->system_error ? strerror(pending->system_error)
+                      : pending->is_aborted ? "its transaction was aborted"
                                             : "earlier records failed, or the topic was deleted");
         lmq_error_place(error, ack.topic, ack.partition);
         error->system_error = pending->system_error;
@@ -156,6 +159,8 @@ void lmq_pending_ack_settled(struct lmq_append *append, const struct libmq_error
 
     if (LMQ_MAX(append->batch.size, append->plain_size) < append->batch.capacity / 4)
         buffer->next_capacity /= 2;
+    pending->is_aborted = failure && failure->code == LIBMQ_ENOTWRITTEN && !failure->system_error &&
+                          producer->identity.veto == LIBMQ_EABORTED;
     if (failure && producer->identity.transaction)
         lmq_transaction_abort_soon(producer->identity.transaction, failure);
     pending->status = failure ? failure->code : 0;

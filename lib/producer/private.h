@@ -71,6 +71,7 @@ struct lmq_pending_ack {
     int status;
     int32_t taken;
     bool reported;             /* a call has returned its failure */
+    bool is_aborted;           /* it failed only because its transaction had been aborted */
     bool is_one_request;       /* a ready-made batch, with one token */
     bool has_append_time;      /* such a batch, whose largest timestamp libmq has set */
     struct lmq_link loss_link; /* on the producer's `losses` */

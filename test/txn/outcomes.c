@@ -299,3 +299,23 @@ TEST(a_batch_of_an_aborted_transaction_is_no_retry_in_the_next)
     SAYS("aborted transaction");
     finish();
 }
+
+LOOP_TEST(the_ack_of_an_aborted_record_says_so_and_fails_no_close, 2)
+{
+    const struct libmq_event *event;
+    struct libmq_producer *aborting;
+    start(NULL);
+    struct libmq_events *events = open_events(store);
+    OK(libmq_producer_open(store, PRODUCER_OPTIONS(.events = events), &aborting, ERR));
+    OK(libmq_transaction_begin(aborting, NULL, ERR));
+    OK(libmq_produce(aborting, "t", 0, TEXT_RECORD("a"), ERR));
+    OK(libmq_transaction_abort(aborting, ERR));
+    if (_i) {
+        OK(libmq_events_next(events, &event, ERR));
+        ck_assert_int_eq(event->status, LIBMQ_ENOTWRITTEN);
+        ck_assert_ptr_nonnull(strstr(event->error->message, "its transaction was aborted"));
+    }
+    OK(libmq_producer_close(aborting, ERR));
+    OK(libmq_events_close(events, ERR));
+    finish();
+}
