@@ -3,7 +3,8 @@
  * A store is a directory of topics. A topic has partitions, and each partition is a log of records
  * numbered by offset. A producer appends records, and a consumer reads them in order. A consumer
  * group shares out the partitions and commits (saves) how far it has read. A queue hands a topic's
- * records to workers as jobs, with retries.
+ * records to workers as jobs, with retries. One process, the owner, has a store open for writing.
+ * Other processes can read it, or produce to it as senders. Other machines can keep replicas of it.
  *
  * Start with libmq_open() and libmq_topic_ensure(). Write with libmq_produce() and libmq_flush().
  * Read with libmq_subscribe(), libmq_poll() and libmq_commit(), or run jobs with libmq_claim() and
@@ -112,11 +113,11 @@ enum libmq_code {
     LIBMQ_EFULL = -20,        /* no room for the record in time; it was not accepted */
     LIBMQ_ECORRUPT = -21,     /* damaged data; for records, [first_offset, end_offset) */
     LIBMQ_ENOTWRITTEN = -22,  /* the records were not stored, and never will be */
-    LIBMQ_EUNKNOWN = -23,     /* a sync failed: the data may or may not be stored */
+    LIBMQ_EUNKNOWN = -23,     /* a sync, leader or owner failed: the outcome is unknown */
     LIBMQ_ENOTOWNER = -24,    /* this consumer does not hold the partition */
     LIBMQ_ELOST = -25,        /* [first_offset, end_offset) was removed before you read it */
     LIBMQ_EBUSY = -26,        /* a group, a name or a partition is in use */
-    LIBMQ_ESTALE = -27,       /* the group has changed since that generation */
+    LIBMQ_ESTALE = -27,       /* the group has changed, or a read-only handle must be reopened */
     LIBMQ_ECANCELED = -28,    /* the request was cancelled */
     LIBMQ_EEXPIRED = -29,     /* a job's lease ran out, or a slice outlived deleted records */
     LIBMQ_EFENCED = -30,      /* a newer producer or leader has taken this one's place */
@@ -154,10 +155,10 @@ void libmq_free(void *list);
 enum libmq_open_mode {
     LIBMQ_OPEN_CREATE,    /* read and write; make the store if there is none */
     LIBMQ_OPEN_EXISTING,  /* read and write; LIBMQ_ENOSTORE if there is none */
-    LIBMQ_OPEN_READ_ONLY, /* take no lock and change nothing; works beside a writer */
+    LIBMQ_OPEN_READ_ONLY, /* take no lock and change nothing; works beside the owner */
     /* Take no lock, and work through the store's inbox. Any number of processes can produce this
-     * way, whether or not the store's owner, its one writer, is running. Calls that change or
-     * describe topics, groups, queues and jobs are made by the owner. A sender can't consume. */
+     * way, whether or not the store's owner is running. Calls that change or describe topics,
+     * groups, queues and jobs are made by the owner. A sender can't consume. */
     LIBMQ_OPEN_SENDER
 };
 
@@ -204,7 +205,7 @@ struct libmq_store_options {
 
 /* Opens the store in the directory `path`, recovering it after a crash. By default it creates a
  * missing store. With a NULL path the store has only LIBMQ_MEMORY topics. Returns LIBMQ_ELOCKED at
- * once if another writer has the store open. */
+ * once if the store is already open for writing. */
 int libmq_open(const char *path, const struct libmq_store_options *options,
                struct libmq_store **store, struct libmq_error *err);
 
@@ -394,7 +395,7 @@ int libmq_topic_ensure(struct libmq_store *store, const char *topic,
 int libmq_topic_alter(struct libmq_store *store, const char *topic,
                       const struct libmq_topic_options *options, struct libmq_error *err);
 
-/* Deletes the topic, its records and the offsets that groups committed on it. */
+/* Deletes the topic, its records, its queues and the offsets that groups committed on it. */
 int libmq_topic_delete(struct libmq_store *store, const char *topic, struct libmq_error *err);
 
 struct libmq_setting {
@@ -445,7 +446,7 @@ int libmq_offset_at_time(struct libmq_store *store, const char *topic, int32_t p
                          int64_t timestamp, int64_t *offset, struct libmq_error *err);
 
 /* Waits until a buffered topic's acknowledged records are on stable storage. A NULL topic means all
- * topics. */
+ * topics. In a sender, waits until the owner has taken in the acknowledged records. */
 int libmq_sync(struct libmq_store *store, const char *topic, int64_t timeout_ms,
                struct libmq_error *err);
 
@@ -812,7 +813,7 @@ int libmq_consumer_positions(struct libmq_consumer *consumer, struct libmq_posit
 struct libmq_group_info {
     struct libmq_group_info *next;
     const char *name;
-    uint32_t members; /* consumers open on this store handle, not in other processes */
+    uint32_t members; /* consumers open on this store handle; for a sender, on the owner's */
 };
 
 /* Lists, by name, the groups that have a member or a commit. */
@@ -1421,8 +1422,8 @@ int libmq_verify(const char *path, const struct libmq_maintenance_options *optio
                  struct libmq_finding **findings, struct libmq_error *err);
 
 /* Repairs the store and lists findings, with `damage` set where damage remains. Intact records keep
- * their offsets, and readers skip the lost ones. Returns LIBMQ_ELOCKED if a writer has the store
- * open. */
+ * their offsets, and readers skip the lost ones. Returns LIBMQ_ELOCKED if the store is open
+ * for writing. */
 int libmq_repair(const char *path, const struct libmq_maintenance_options *options,
                  struct libmq_finding **findings, struct libmq_error *err);
 
