@@ -3,8 +3,8 @@
  *   standby lead store ssh spare standby follow copy
  *   mqctl create store orders && echo tea | mqctl produce store orders
  *
- * The primary never waits for the standby, so its last records may be missing there. If the
- * primary is lost, make sure that it stays down. Then promote the copy, and use it as any store:
+ * The leader never waits for the standby, so its last records may be missing there. If the
+ * leader is lost, make sure that it stays down. Then promote the copy, and use it as any store:
  *
  *   mqctl replica copy --detach
  */
@@ -58,7 +58,7 @@ static int follow(struct libmq_store *store, struct libmq_error *err)
     return rc;
 }
 
-/* ---- The primary ---- */
+/* ---- The leader ---- */
 
 struct connection {
     struct libmq_stream *stream;

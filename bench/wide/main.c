@@ -55,8 +55,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static struct timing run(const struct survey_case *chosen, int size)
 {
     char directory[] = "mqsurvey-XXXXXX";
-    struct rusage usage;
-    int status;
+    struct rusage usage = {0};
+    int status = 0;
     *timing = (struct timing){0};
     require(mkdtemp(directory), "mkdtemp");
     const pid_t child = fork();

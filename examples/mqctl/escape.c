@@ -37,13 +37,13 @@ size_t escape_bytes(FILE *stream, const char *text, size_t left, enum escaping e
     size_t columns = 0;
     while (left > 0) {
         wchar_t character;
-                size_t size = count_plain_ascii(text, left, escaping);
+        size_t size = count_plain_ascii(text, left, escaping);
         ptrdiff_t width = (ptrdiff_t)size;
         if (size == 0) {
             size = mbrtowc(&character, text, left, &(mbstate_t){0});
             width = size <= left && !sets_direction(character) ? wcwidth(character) : -1;
         }
-if (width >= 0 && !is_reserved(*text, escaping)) {
+        if (width >= 0 && !is_reserved(*text, escaping)) {
             if (stream)
                 fwrite(text, 1, size, stream);
             columns += (size_t)width;

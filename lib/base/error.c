@@ -134,7 +134,7 @@ const char *libmq_strerror(int code)
         [-LIBMQ_ENOTOWNER] = "the consumer does not hold the partition",
         [-LIBMQ_ELOST] = "records were deleted before they were read",
         [-LIBMQ_EBUSY] = "it is in use",
-        [-LIBMQ_ESTALE] = "the group has changed",
+        [-LIBMQ_ESTALE] = "the group or the store has changed",
         [-LIBMQ_ECANCELED] = "cancelled",
         [-LIBMQ_EEXPIRED] = "the lease or the slice has expired",
         [-LIBMQ_EFENCED] = "the producer or the leader was replaced",

@@ -20,7 +20,7 @@ void lmq_histogram_add(struct lmq_histogram *histogram, int64_t value)
 {
     histogram->counts[bucket_of((uint64_t)value)]++;
     histogram->max = LMQ_MAX(histogram->max, value);
-    histogram->total += value;
+    histogram->total += LMQ_MIN(value, INT64_MAX - histogram->total);
 }
 
 void lmq_histogram_merge(struct lmq_histogram *into, const struct lmq_histogram *from)
@@ -30,7 +30,7 @@ void lmq_histogram_merge(struct lmq_histogram *into, const struct lmq_histogram 
     for (size_t i = 0; i <= last; i++)
         into->counts[i] += from->counts[i];
     into->max = LMQ_MAX(into->max, from->max);
-    into->total += from->total;
+    into->total += LMQ_MIN(from->total, INT64_MAX - into->total);
 }
 
 int64_t lmq_histogram_quantile(const struct lmq_histogram *histogram, unsigned thousandths)

@@ -54,7 +54,6 @@ void lmq_queue_drop(struct lmq_queue *queue)
     lmq_job_entries_free(&queue->entries);
     lmq_record_reader_free(&queue->head_reader);
     lmq_record_reader_free(&queue->backlog_reader);
-    lmq_prefetch_clear(&queue->prefetch);
     lmq_buffer_free(&queue->saving.pairs);
     lmq_queue_definition_free(&queue->definition);
     if (queue->topic)
