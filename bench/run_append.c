@@ -161,7 +161,7 @@ struct sample run_append(const struct trial *trial)
         check_offsets(trial, store, written);
     subject->close(store);
     free(written);
-    empty_directory(trial->directory.text);
+    retire_directory(trial->directory.text);
     return sample;
 }
 

@@ -16,6 +16,7 @@
 #define WALK_DESCRIPTORS 8
 
 static struct path scratch;
+static struct path spent; /* the emptied files of earlier runs */
 
 void die(const char *format, ...)
 {
@@ -199,10 +200,31 @@ void empty_directory(const char *directory)
     settle(directory);
 }
 
+static int empty_file(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)walk;
+    return kind == FTW_F && S_ISREG(status->st_mode) ? truncate(path, 0) : 0;
+}
+
+void retire_directory(const char *directory)
+{
+    static int count;
+    must(nftw(directory, empty_file, WALK_DESCRIPTORS, FTW_PHYS), directory);
+    must(rename(directory, path_of("%s/%d", spent.text, count++).text), directory);
+    must(mkdir(directory, 0700), directory);
+    settle(directory);
+}
+
+static void remove_directory(const char *directory)
+{
+    if (remove_contents(directory) != 0 || rmdir(directory) != 0)
+        fprintf(stderr, "mqbench: cannot remove %s: %s\n", directory, strerror(errno));
+}
+
 static void remove_scratch(void)
 {
-    if (remove_contents(scratch.text) != 0 || rmdir(scratch.text) != 0)
-        fprintf(stderr, "mqbench: cannot remove %s: %s\n", scratch.text, strerror(errno));
+    remove_directory(scratch.text);
+    remove_directory(spent.text);
 }
 
 const char *make_scratch(const char *parent)
@@ -211,6 +233,8 @@ const char *make_scratch(const char *parent)
     if (!mkdtemp(scratch.text))
         die("cannot make a directory in %s: %s; choose another with --dir", parent,
             strerror(errno));
+    spent = path_of("%s-spent", scratch.text);
+    must(mkdir(spent.text, 0700), spent.text);
     atexit(remove_scratch);
     return scratch.text;
 }

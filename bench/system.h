@@ -43,6 +43,10 @@ struct path path_of(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* Removes what is in the directory, and waits for the disk, so that the next run doesn't. */
 void empty_directory(const char *directory);
 
+/* Empties it too, but deletes no file until the program ends. For a minute after a deletion, ext4
+ * without a journal searches past the freed inodes, which would slow a later run's new files. */
+void retire_directory(const char *directory);
+
 /* Makes a directory in `parent` that is removed when the program exits. Call it once. */
 const char *make_scratch(const char *parent);
 
