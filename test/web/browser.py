@@ -15,14 +15,17 @@ FLAGS = (
 ).split()
 
 
-def start_browser() -> Any:
+def start_browser(scratch: os.PathLike[str]) -> Any:
+    """Chromium leaves directories behind, so it keeps them in `scratch`."""
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium") or "chromium"
     # Chromium's sandbox refuses to run as root.
     for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    return webdriver.Chrome(service=Service(shutil.which("chromedriver") or "chromedriver"), options=options)
+    driver = shutil.which("chromedriver") or "chromedriver"
+    service = Service(driver, env={**os.environ, "TMPDIR": os.fspath(scratch)})
+    return webdriver.Chrome(service=service, options=options)
 
 
 def emulate(browser: Any, width: int, height: int, scheme: str) -> None:

@@ -17,7 +17,7 @@ def main(folder: Path, seconds: float) -> None:
         shop.mqctl("create", "orders", "--partitions", "6", "--store-max-bytes", "256MiB")
         shop.start_host("busy")
         shop.serve()
-        browser = start_browser()
+        browser = start_browser(shop.scratch)
         shop.addCleanup(browser.quit)
         time.sleep(seconds)
         for name, page in PAGES.items():

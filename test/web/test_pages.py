@@ -17,7 +17,7 @@ class Pages(WebTest):
         super().setUp()
         self.shop = self.start_host()
         self.server = self.serve()
-        self.browser = start_browser()
+        self.browser = start_browser(self.scratch)
         self.addCleanup(self.browser.quit)
 
     def tearDown(self):
