@@ -8,6 +8,6 @@ $(MQSURVEY): $(call objects,$(wildcard bench/wide/*.c)) $(STATIC)
 	@$(LINK) $^ $(LIB_LIBS)
 
 .PHONY: bench-wide
-bench-wide: $(MQSURVEY) $(MQCTL) ## time each kind of call and command at two sizes; CASES='job- mqctl-' picks some
+bench-wide: $(MQSURVEY) $(MQCTL) $(MQBROKER) $(MQBRIDGE) ## time each kind of call and command at two sizes; CASES='job- mqctl-' picks some
 	$(MQSURVEY) $(BUILD) $(CASES)
-	python3 -B bench/wide/commands.py $(MQCTL) $(BUILD) $(CASES)
+	python3 -B bench/wide/commands.py $(BUILD)/bin $(BUILD) $(CASES)

@@ -35,6 +35,8 @@ static const struct setting of_outbound[] = {
 static const struct setting of_inbound[] = {
     {"log_level", "4", false},
     {"session.timeout.ms", "10000", false},
+    /* librdkafka stops fetching for a second whenever it holds this many, so they must last. */
+    {"queued.min.messages", "500000", false},
     {"auto.offset.reset", "smallest", true},
     {"isolation.level", "read_committed", true},
     {"check.crcs", "true", true},
