@@ -388,6 +388,67 @@ template <typename Native, int (*Close)(Native *, libmq_error *)> class handle
     Native *native_ = nullptr;
 };
 
+// A handle that jobs or transactions refer to. They follow a move, and find it closed once it is
+// gone.
+template <typename Native, int (*Close)(Native *, libmq_error *)> class shared_handle
+{
+    struct owned : handle<Native, Close> {
+        template <typename Function, typename... Arguments>
+        explicit owned(Function open, Arguments... arguments)
+            : handle<Native, Close>(open, arguments...)
+        {
+        }
+    };
+
+  public:
+    class reference
+    {
+      public:
+        explicit reference(const shared_handle &target) noexcept : target_(target.owned_)
+        {
+        }
+
+        Native *native() const noexcept
+        {
+            const auto target = target_.lock();
+            return target ? target->native() : nullptr;
+        }
+
+      private:
+        std::weak_ptr<owned> target_;
+    };
+
+    shared_handle() noexcept = default;
+    shared_handle(shared_handle &&) noexcept = default;
+    shared_handle &operator=(shared_handle &&) noexcept = default;
+    ~shared_handle() = default;
+
+    // Closes the handle, and throws if that loses anything. Any later use throws too.
+    void close()
+    {
+        if (owned_)
+            owned_->close();
+    }
+
+    // This is null after a close or a move.
+    Native *native() const noexcept
+    {
+        return owned_ ? owned_->native() : nullptr;
+    }
+
+  protected:
+    template <typename Function, typename... Arguments>
+    explicit shared_handle(Function open, Arguments... arguments)
+        : owned_(std::make_shared<owned>(open, arguments...))
+    {
+    }
+
+  private:
+    std::shared_ptr<owned> owned_;
+};
+
+using worker_handle = shared_handle<libmq_worker, libmq_worker_close>;
+
 // Returns false if the call's wait has ended with nothing.
 template <typename Function, typename... Arguments>
 bool wait_for(Function function, Arguments... arguments)
@@ -545,12 +606,12 @@ class store : public detail::handle<libmq_store, libmq_close>
 
 // ---- Producing and consuming ----
 
-class producer : public detail::handle<libmq_producer, libmq_producer_close>
+class producer : public detail::shared_handle<libmq_producer, libmq_producer_close>
 {
   public:
     producer() noexcept = default;
     explicit producer(store &owner, const producer_options &chosen = {})
-        : handle(libmq_producer_open, owner.native(), &chosen)
+        : shared_handle(libmq_producer_open, owner.native(), &chosen)
     {
     }
 
@@ -655,19 +716,6 @@ class consumer : public detail::handle<libmq_consumer, libmq_consumer_close>
 
 // ---- Jobs ----
 
-namespace detail
-{
-
-// Jobs share this with their worker, so one that outlasts the worker finds it closed.
-struct worker_handle : handle<libmq_worker, libmq_worker_close> {
-    worker_handle(libmq_store *owner, const char *queue, const libmq_worker_options *chosen)
-        : handle(libmq_worker_open, owner, queue, chosen)
-    {
-    }
-};
-
-} // namespace detail
-
 // A job that is destroyed before it is settled, as by an exception, has failed and is retried.
 class job
 {
@@ -745,15 +793,14 @@ class job
     friend class worker;
     friend class transaction;
 
-    job(std::weak_ptr<detail::worker_handle> holder, const libmq_job *claimed) noexcept
-        : worker_(std::move(holder)), native_(claimed)
+    job(const detail::worker_handle &holder, const libmq_job *claimed) noexcept
+        : worker_(holder), native_(claimed)
     {
     }
 
     libmq_worker *held_by() const noexcept
     {
-        const auto holder = worker_.lock();
-        return holder ? holder->native() : nullptr;
+        return worker_.native();
     }
 
     const libmq_job &fields() const
@@ -774,28 +821,18 @@ class job
             throw error(details);
     }
 
-    std::weak_ptr<detail::worker_handle> worker_;
+    detail::worker_handle::reference worker_;
     const libmq_job *native_;
 };
 
-class worker
+// Closing it returns its jobs to the queue.
+class worker : public detail::worker_handle
 {
   public:
     worker() noexcept = default;
     worker(store &owner, name queue, const worker_options &chosen = {})
-        : handle_(std::make_shared<detail::worker_handle>(owner.native(), queue, &chosen))
+        : shared_handle(libmq_worker_open, owner.native(), queue, &chosen)
     {
-    }
-
-    worker(worker &&) noexcept = default;
-    worker &operator=(worker &&) noexcept = default;
-    ~worker() = default;
-
-    // Returns its jobs to the queue, and throws if that loses anything.
-    void close()
-    {
-        if (handle_)
-            handle_->close();
     }
 
     void flush(timeout wait = forever)
@@ -815,7 +852,7 @@ class worker
         const libmq_job *next = nullptr;
         if (!detail::wait_for(libmq_claim, native(), wait.count(), &next))
             return std::nullopt;
-        return job(handle_, next);
+        return job(*this, next);
     }
 
     // A range that ends when a claim returns nothing.
@@ -823,37 +860,28 @@ class worker
     {
         return detail::stream([this, wait] { return claim(wait); });
     }
-
-    libmq_worker *native() const noexcept
-    {
-        return handle_ ? handle_->native() : nullptr;
-    }
-
-  private:
-    std::shared_ptr<detail::worker_handle> handle_;
 };
 
 // ---- Transactions ----
 
 // It includes all that its producer accepts while it lasts, and is aborted unless you commit it.
-// The producer must outlast it.
 class transaction
 {
   public:
-    explicit transaction(producer &writer) : writer_(&writer)
+    explicit transaction(producer &writer) : writer_(writer)
     {
         call(libmq_transaction_begin, writer.native(), nullptr);
     }
 
     // A commit also saves the consumer's positions, and an abort rewinds it.
-    transaction(producer &writer, consumer &reader) : writer_(&writer)
+    transaction(producer &writer, consumer &reader) : writer_(writer)
     {
         if (!reader.native())
             throw std::logic_error("the consumer is closed");
         call(libmq_transaction_begin, writer.native(), reader.native());
     }
 
-    transaction(transaction &&other) noexcept : writer_(std::exchange(other.writer_, nullptr))
+    transaction(transaction &&other) noexcept : writer_(std::exchange(other.writer_, std::nullopt))
     {
     }
     transaction &operator=(transaction &&) = delete;
@@ -876,9 +904,12 @@ class transaction
     {
         end(libmq_transaction_commit);
     }
+
+    // This does nothing once the transaction has ended, as after a commit that threw.
     void abort()
     {
-        end(libmq_transaction_abort);
+        if (writer_)
+            end(libmq_transaction_abort);
     }
 
     // It then outlasts this object, until libmq_transaction_resolve().
@@ -898,11 +929,17 @@ class transaction
     {
         if (!writer_)
             throw std::logic_error("the transaction has ended");
-        call(function, native(), arguments...);
-        writer_ = nullptr;
+        libmq_error details;
+        const int rc = function(native(), arguments..., &details);
+        // Any other failure ends it too, and then the destructor must not abort the producer's
+        // next.
+        if (rc != LIBMQ_EINVAL && rc != LIBMQ_EEXIST)
+            writer_.reset();
+        if (rc != 0)
+            throw error(details);
     }
 
-    producer *writer_;
+    std::optional<producer::reference> writer_;
 };
 
 } // namespace libmq

@@ -116,6 +116,40 @@ static void a_transaction_that_is_not_committed_is_undone(libmq::store &store)
     REQUIRE(read_all(reader) == "in" && store.positions("g")->offset == 1);
 }
 
+static void a_transaction_whose_commit_threw_leaves_the_next_alone(libmq::store &store)
+{
+    libmq::producer producer(store);
+    libmq::consumer consumer(store, "g");
+    std::optional<libmq::transaction> failed(std::in_place, producer, consumer);
+    consumer.close();
+    FAILS(LIBMQ_EABORTED, failed->commit());
+    libmq::transaction retry(producer);
+    producer.produce("t", "kept");
+    failed->abort();
+    failed.reset();
+    FAILS(0, retry.commit());
+}
+
+static void a_transaction_follows_its_producer(libmq::store &store)
+{
+    libmq::producer first(store), second;
+    {
+        const libmq::transaction transaction(first);
+        first.produce("t", "undone");
+        second = std::move(first);
+    }
+    second.produce("t", "kept");
+    second.close();
+    libmq::consumer reader(store);
+    reader.assign("t");
+    REQUIRE(read_all(reader) == "kept");
+
+    auto gone = std::make_unique<libmq::producer>(store);
+    libmq::transaction orphan(*gone);
+    gone.reset();
+    FAILS(LIBMQ_EINVAL, orphan.commit());
+}
+
 static void a_job_that_is_dropped_has_failed_and_one_that_is_settled_is_gone(libmq::store &store)
 {
     libmq::queue_options options;
@@ -169,6 +203,8 @@ int main(int argc, char **argv)
         for (const auto test :
              {absent_and_empty_stay_apart, failures_throw_with_their_codes, lists_are_ranges,
               a_transaction_that_is_not_committed_is_undone,
+              a_transaction_whose_commit_threw_leaves_the_next_alone,
+              a_transaction_follows_its_producer,
               a_job_that_is_dropped_has_failed_and_one_that_is_settled_is_gone,
               a_wakeup_ends_a_loop, a_loss_in_a_destructor_fails_the_stores_close}) {
             libmq::store store(argv[1] + ("/" + std::to_string(passed)));
