@@ -187,7 +187,8 @@ class Asyncio(Case):
                     except libmq.NotWrittenError:
                         print("lost")
             asyncio.run(main())
-            """
+            """,
+            status=120,
         )
         self.assertEqual(printed.split(), ["lost", "lost", "None", "lost"])
         self.assertIn("libmq.NotWrittenError", complaints)

@@ -210,6 +210,18 @@ class Transactions(StoreCase):
             store.resolve("order-1", commit=True)
         self.assertEqual(self.stored(), [b"a"])
 
+    def test_a_producer_goes_on_after_its_prepared_one_is_resolved(self) -> None:
+        consumer = self.store.consumer("t", group="g")
+        with self.assertRaises(KeyError), self.producer.transaction(consumer) as transaction:
+            self.producer.send("t", "a")
+            transaction.prepare("order-1")
+            raise KeyError
+        self.assertRaises(libmq.BusyError, self.producer.transaction().__enter__)
+        self.store.resolve("order-1", commit=True)
+        with self.producer.transaction():
+            self.producer.send("t", "b")
+        self.assertEqual(self.stored(), [b"a", b"b"])
+
     def test_a_commit_that_fails_raises(self) -> None:
         consumer = self.store.consumer("t", group="g")
         with self.assertRaises(libmq.AbortedError), self.producer.transaction(consumer):

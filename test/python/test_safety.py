@@ -233,16 +233,40 @@ for target in (lambda: list(store.worker("q")), lambda: list(store.consumer("t")
 
     def test_a_lost_record_is_never_silent(self) -> None:
         ways = {
-            "with store.producer() as p: break_writes(); p.send('t', 'x')": 1,
+            "with store.producer() as p: break_writes(); p.send('t', 'x')": 120,
             "with store: p = store.producer(); break_writes(); p.send('t', 'x')": 1,
             "p = store.producer(); break_writes(); p.enqueue('t', 'x')": 1,
             "break_writes(); store.producer().send('t', 'x'); os._exit(0)": 0,
-            "p = store.producer(); break_writes(); p.send('t', 'x')": 0,
+            "p = store.producer(); break_writes(); p.send('t', 'x')": 120,
+            "p = store.producer(); break_writes(); p.send('t', 'x'); del p, store": 120,
         }
         for way, status in ways.items():
             with self.subTest(way):
                 _, complaints = self.run_program(OPEN + way, status)
                 self.assertIn("libmq.NotWrittenError", complaints)
+
+    def test_a_sender_s_enqueue_fails_though_another_flush_hears_first(self) -> None:
+        printed, _ = self.run_program(
+            OPEN
+            + """
+producer = libmq.open(path, "sender").producer()
+producer.enqueue("t", "a")
+flush = producer.flush
+def flush_second():
+    other = threading.Thread(target=flush)
+    other.start()
+    other.join()
+    flush()
+producer.flush = flush_second
+break_writes()
+try:
+    producer.enqueue("t", "b")
+except libmq.UnknownOutcomeError:
+    print("not acknowledged", flush=True)
+os._exit(0)
+"""
+        )
+        self.assertEqual(printed, "not acknowledged\n")
 
     def test_failed_records_can_be_sent_again(self) -> None:
         printed, _ = self.run_program(

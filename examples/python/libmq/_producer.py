@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _native
 from ._consumer import Consumer
-from ._errors import Error, InvalidError
+from ._errors import Error, InvalidError, UnknownOutcomeError
 from ._handle import Handle
 from ._types import EMPTY_ACK, Ack, Data, Headers, Record, ack, milliseconds
 from ._worker import Job
@@ -122,9 +122,17 @@ class Producer(Handle):
         # A sender may wait for another process. Ctrl-C can end that wait only in a flush.
         waits = wait and not self._is_sender
         pairs = None if headers is None else header_pairs(headers)
+        flushes = wait and not waits
+        reports = _native.count_reports(self._handle) if flushes else 0
         place = _native.send_one(self._handle, topic, partition, key, value, pairs, options, waits)
-        if wait and not waits:
+        if flushes:
             self.flush()
+            # A failure is reported once, and another thread may have been the first to ask.
+            if _native.count_reports(self._handle) != reports:
+                raise UnknownOutcomeError(
+                    "the record may be lost: another thread was told that this producer's records "
+                    "failed"
+                )
         return ack(*place) if place else EMPTY_ACK
 
     def flush(self, timeout: float | None = None) -> None:

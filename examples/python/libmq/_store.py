@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from . import _native
 from ._admin import Admin
 from ._consumer import Consumer
+from ._errors import Error
 from ._handle import Handle
 from ._producer import Producer
 from ._types import Names, names
@@ -41,7 +42,15 @@ class OpenHandles:
 
 # The interpreter does not promise to finalize objects at exit.
 _stores = OpenHandles()
-atexit.register(_stores.close)
+
+
+@atexit.register
+def _close_stores() -> None:
+    try:
+        _stores.close()
+    except Error:
+        _native.fail_at_exit()
+        raise
 
 
 class Store(Admin):

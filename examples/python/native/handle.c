@@ -3,13 +3,18 @@
 #include <pthread.h>
 #include <time.h>
 
+/* Python exits with this too, if it can't flush sys.stdout. */
+#define EXIT_NOT_FLUSHED 120
+
 static const char *const kind_names[] = {"store", "producer", "consumer", "worker", "event queue"};
 static PyTypeObject handle_type;
 static unsigned fork_count;
+static bool exit_must_fail;
 
 static void count_fork(void)
 {
     fork_count++;
+    exit_must_fail = false;
 }
 
 static bool is_inherited(const struct handle *handle)
@@ -300,8 +305,22 @@ static PyObject *is_open(PyObject *Py_UNUSED(module), PyObject *args)
     return PyBool_FromLong(handle->raw && !is_inherited(handle));
 }
 
+/* For a loss that no caller can catch. */
+static PyObject *fail_at_exit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    exit_must_fail = true;
+    Py_RETURN_NONE;
+}
+
+/* Runs once the interpreter has been finalized. */
+static void check_exit(void)
+{
+    if (exit_must_fail)
+        exit(EXIT_NOT_FLUSHED);
+}
+
 /* A handle that is dropped while open is closed, as a file is. Nobody can catch a failure here, so
- * Python prints it. */
+ * Python prints it, and the exit status shows it. */
 static void finalize(PyObject *object)
 {
     struct handle *handle = (struct handle *)object;
@@ -310,6 +329,7 @@ static void finalize(PyObject *object)
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyObject *result = close_handle(handle);
+    exit_must_fail |= !result && !handle->raw;
     if (!result || PyErr_ResourceWarning(NULL, 1, "unclosed libmq %s", kind_names[handle->kind]))
         PyErr_WriteUnraisable(object);
     Py_XDECREF(result);
@@ -374,7 +394,7 @@ static PyTypeObject handle_type = {
 
 bool handle_setup(PyObject *module)
 {
-    if (pthread_atfork(NULL, NULL, count_fork) != 0) {
+    if (pthread_atfork(NULL, NULL, count_fork) != 0 || Py_AtExit(check_exit) != 0) {
         PyErr_NoMemory();
         return false;
     }
@@ -384,6 +404,7 @@ bool handle_setup(PyObject *module)
 PyMethodDef handle_functions[] = {
     {"close", close_function, METH_VARARGS, NULL},
     FUNCTION(is_open),
+    FUNCTION(fail_at_exit),
     FUNCTION(wakeup),
     {0},
 };

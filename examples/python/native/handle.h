@@ -32,8 +32,10 @@ struct handle {
     unsigned contenders;     /* threads that have asked a waiting holder for the lock */
     bool woken;              /* the user has asked to end the current or next poll or claim */
 
-    int64_t room_timeout_ms; /* how long a producer waits for room */
-    struct handle *consumer; /* in a producer's open transaction, or NULL */
+    int64_t room_timeout_ms;  /* how long a producer waits for room */
+    struct handle *consumer;  /* in a producer's open transaction, or NULL */
+    bool is_prepared;         /* that transaction is, so the store may have resolved it */
+    _Atomic unsigned reports; /* how often a producer's call has reported failed records */
 };
 
 bool handle_setup(PyObject *module);

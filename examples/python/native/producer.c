@@ -139,16 +139,19 @@ static PyObject *send_many(PyObject *Py_UNUSED(module), PyObject *args)
     return NULL;
 }
 
-static int wait_for_flush(void *raw, int64_t timeout_ms, void *Py_UNUSED(context),
-                          struct libmq_error *err)
+static int wait_for_flush(void *raw, int64_t timeout_ms, void *context, struct libmq_error *err)
 {
-    return libmq_flush(raw, timeout_ms, err);
+    struct handle *producer = *(struct handle **)context;
+    const int rc = libmq_flush(raw, timeout_ms, err);
+    if (rc != 0 && rc != LIBMQ_ETIMEDOUT)
+        producer->reports++;
+    return rc;
 }
 
 static PyObject *producer_flush(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct handle *producer;
-    struct wait wait = {.call = wait_for_flush};
+    struct wait wait = {.call = wait_for_flush, .context = &producer};
     if (!PyArg_ParseTuple(args, "O&O&", as_producer, &producer, as_timeout, &wait.timeout_ms))
         return NULL;
     return handle_wait_for(producer, &wait, "the records");
@@ -166,7 +169,17 @@ static PyObject *take_failure(PyObject *Py_UNUSED(module), PyObject *args)
     const int rc = WITHOUT_GIL(libmq_poll_ack(raw, 0, &ack, &err));
     if (rc == LIBMQ_ETIMEDOUT)
         return handle_finish(producer, 0, NULL);
+    if (rc == 0)
+        producer->reports++;
     return finish_count(producer, rc, &err, rc == 0 ? (int64_t)ack->token : 0);
+}
+
+static PyObject *count_reports(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    struct handle *producer;
+    return PyArg_ParseTuple(args, "O&", as_producer, &producer)
+               ? PyLong_FromUnsignedLong(producer->reports)
+               : NULL;
 }
 
 static PyObject *producer_stored(PyObject *Py_UNUSED(module), PyObject *args)
@@ -186,11 +199,8 @@ static PyObject *producer_stored(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 PyMethodDef producer_functions[] = {
-    FUNCTION(producer_open),
-    FUNCTION(send_one),
-    FUNCTION(send_many),
-    FUNCTION(producer_flush),
-    FUNCTION(take_failure),
-    FUNCTION(producer_stored),
-    {0},
+    FUNCTION(producer_open),   FUNCTION(send_one),
+    FUNCTION(send_many),       FUNCTION(producer_flush),
+    FUNCTION(take_failure),    FUNCTION(count_reports),
+    FUNCTION(producer_stored), {0},
 };

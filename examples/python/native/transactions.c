@@ -9,8 +9,9 @@ static PyObject *transaction_begin(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O&|O&", as_producer, &producer, as_consumer, &consumer) ||
         !(raw = handle_enter(producer)))
         return NULL;
-    /* A begin could rewind the last transaction's consumer, on which this thread has no turn. */
-    if (producer->consumer && producer->consumer != consumer) {
+    /* A begin could rewind the last transaction's consumer, on which this thread has no turn.
+     * It leaves the consumer of a prepared one alone. */
+    if (producer->consumer && producer->consumer != consumer && !producer->is_prepared) {
         handle_leave(producer);
         return raise_code(LIBMQ_EINVAL, "the producer already has a transaction");
     }
@@ -19,11 +20,18 @@ static PyObject *transaction_begin(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     const int rc = WITHOUT_GIL(libmq_transaction_begin(raw, raw_consumer, &err));
-    if (consumer && rc == 0 && !producer->consumer)
-        producer->consumer = (struct handle *)Py_NewRef((PyObject *)consumer);
+    struct handle *last = producer->consumer;
+    if (rc == 0) {
+        producer->consumer = (struct handle *)Py_XNewRef((PyObject *)consumer);
+        producer->is_prepared = false;
+    }
     if (consumer)
         handle_leave(consumer);
-    return handle_finish(producer, rc, &err);
+    handle_leave(producer);
+    if (rc != 0)
+        return raise_error(&err);
+    Py_XDECREF(last);
+    Py_RETURN_NONE;
 }
 
 /* Commits, aborts, or prepares under a label. */
@@ -45,6 +53,7 @@ static PyObject *transaction_end(PyObject *Py_UNUSED(module), PyObject *args)
                                : commits ? libmq_transaction_commit(raw, &err)
                                          : libmq_transaction_abort(raw, &err));
     const bool is_over = rc == LIBMQ_EABORTED || (rc == 0 && !label);
+    producer->is_prepared |= rc == 0 && label;
     if (is_over)
         producer->consumer = NULL;
     if (consumer)

@@ -45,8 +45,11 @@ class Outcomes:
         if failure:
             raise failure
 
-    def __del__(self) -> None:
+    def __del__(self, fail_at_exit: Callable[[], None] = _native.fail_at_exit) -> None:
         # The producer was never closed. Python prints this, so that the loss is not silent.
+        # At exit the module's globals may be gone, so the function is an argument.
+        if self.failure:
+            fail_at_exit()
         self.raise_failure()
 
 
