@@ -325,7 +325,8 @@ static bool is_settled(const struct failover *f)
         const struct libmq_replica_info info = node_info(node);
         last = i == 0 ? info.last_update : last;
         if (!node_is_up(node) || !info.is_ready || !is_member(f, node) || info.epoch != f->epoch ||
-            info.last_update != last || info.committed_update != last)
+            info.last_update != last || info.committed_update != last ||
+            clients_are_waiting(f->clients, node))
             return false;
     }
     return has_leader(f);

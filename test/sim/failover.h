@@ -52,6 +52,9 @@ void clients_audit(struct clients *clients, struct node *leader);
 /* Closes the handles on a node. */
 void clients_leave(struct clients *clients, struct node *node);
 
+/* Whether records are still on their way there, which the other replicas have yet to hear of. */
+bool clients_are_waiting(struct clients *clients, const struct node *node);
+
 /* Audits a standalone store, and works off its jobs. Prints a summary of all that it held. */
 void clients_summarise(struct clients *clients, struct node *node, FILE *out);
 

@@ -113,6 +113,16 @@ void clients_leave(struct clients *clients, struct node *node)
     *handles = (struct handles){0};
 }
 
+bool clients_are_waiting(struct clients *clients, const struct node *node)
+{
+    struct libmq_producer *producer = handles_of(clients, node)->producer;
+    int rc = 0;
+    /* A flush that reports failed records does not say whether others are on their way. */
+    for (int i = 0; producer && i < 2; i++)
+        rc = libmq_flush(producer, 0, ERR);
+    return rc == LIBMQ_ETIMEDOUT;
+}
+
 /* ---- Reading ---- */
 
 static void promise(struct clients *clients, size_t number, int64_t offset)

@@ -77,7 +77,10 @@ void queue_model_handle_job(struct queue_model *l)
         return;
     /* Else it is the twin, which may run once the first has finished. */
     const bool is_first = number_of(jobs->message->value) == number;
-    if (is_first && (jobs->next || duty->is_taken == SURELY_NOT || duty->is_finished == SURELY))
+    /* A queue that has had no room to read the two does not know yet that one is a duplicate. */
+    const bool is_unread = jobs->next && duty->claims == 0 && duty->sightings == 0;
+    if (is_first &&
+        ((jobs->next && !is_unread) || duty->is_taken == SURELY_NOT || duty->is_finished == SURELY))
         model_violate(l->workload->model, "job %s of queue %s is found, but should not be", id,
                       queue_model_queues[queue]);
     if (below(l, 2))
@@ -85,7 +88,7 @@ void queue_model_handle_job(struct queue_model *l)
                                            .partition = jobs->message->partition,
                                            .offset = jobs->message->offset};
     libmq_free(jobs);
-    if (is_first)
+    if (is_first && !is_unread)
         change_job(l, queue, number, &filter);
 }
 
