@@ -40,6 +40,16 @@ void lmq_futex_wake(const _Atomic uint32_t *word, uint32_t bits);
 /* For a longer spin: it lets the awaited thread run, should that be on the same processor. */
 void lmq_spin_yield(void);
 
+/* Takes a cache line from any other core. On x86 the built-in would only share it. */
+static inline void lmq_prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* For the body of a loop that spins. */
 static inline void lmq_spin_pause(void)
 {

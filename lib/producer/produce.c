@@ -143,8 +143,8 @@ LMQ_UNLOCKED INLINE bool add_to_open_batch(struct libmq_producer *producer,
     /* The buffer was last read on another core. */
     const struct lmq_builder *batch = &append->batch;
     if (batch->capacity - batch->size > PREFETCH_BYTES) {
-        __builtin_prefetch(batch->data + batch->size + PREFETCH_BYTES - 64, 1);
-        __builtin_prefetch(batch->data + batch->size + PREFETCH_BYTES, 1);
+        lmq_prefetch_for_write(batch->data + batch->size + PREFETCH_BYTES - 64);
+        lmq_prefetch_for_write(batch->data + batch->size + PREFETCH_BYTES);
     }
     const bool added =
         note_token((struct lmq_pending_ack *)append, outgoing->wrapped.token) &&

@@ -3,15 +3,17 @@
 
 #include <stdatomic.h>
 
-/* The lock is mostly held for far less time than a sleep and a wake-up take. */
-#define LOCK_SPINS 100
+/* The lock is mostly held for far less time than a sleep and a wake-up take. Each try takes its
+ * cache line from the holder, so the pause between two tries doubles, up to this. */
+#define MAX_PAUSES 256
 
 LMQ_UNCHECKED void lmq_lock(struct lmq_runtime *runtime)
 {
-    for (int i = 0; i <= LOCK_SPINS; i++) {
+    for (int pauses = 4; pauses <= MAX_PAUSES; pauses *= 2) {
         if (pthread_mutex_trylock(&runtime->lock) == 0)
             return;
-        lmq_spin_pause();
+        for (int i = 0; i < pauses; i++)
+            lmq_spin_pause();
     }
     pthread_mutex_lock(&runtime->lock);
 }

@@ -13,7 +13,8 @@ static int32_t jump(uint64_t state, int32_t partitions)
         const uint64_t scaled = (home + 1) << 31;
         if (scaled >= draw * (uint64_t)partitions)
             return (int32_t)home;
-        home = scaled / draw;
+        /* This is quicker than dividing integers, and as exact, since `scaled` is below 2^53. */
+        home = (uint64_t)(int64_t)((double)(int64_t)scaled / (double)(int64_t)draw);
     }
 }
 
