@@ -111,20 +111,28 @@ LMQ_UNLOCKED static int copy_recent(struct backup *backup, struct lmq_log *from,
     const struct lmq_recent *recent = lmq_log_recent(from);
     lmq_unlock(lmq_log_runtime(from));
     const int64_t position = lmq_files_written(to)->end.position;
-    for (size_t i = 0; i < recent->count; i++) {
+    struct lmq_buffer bytes = {0};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < recent->count; i++) {
         const struct lmq_recent_item *item = &recent->items[i];
         struct lmq_batch batch;
-        if (item->size == 0 || !lmq_batch_parse(lmq_recent_data(recent, item), &batch))
-            return explain(backup, from, NULL, item->first, err);
+        if (item->size == 0 || !lmq_batch_parse(lmq_recent_data(item), &batch)) {
+            rc = explain(backup, from, NULL, item->first, err);
+            break;
+        }
+        lmq_put(&bytes, lmq_recent_data(item), item->size);
         lmq_lock(lmq_disk_runtime(backup->disk));
         lmq_files_append(to, &batch, item->clock_ms, item->clock_ms);
         lmq_unlock(lmq_disk_runtime(backup->disk));
+        rc = bytes.failed ? lmq_fail_memory(err) : 0;
     }
-    const int64_t size = lmq_recent_bytes(recent, 0, INT64_MAX);
-    const uint8_t *data = size > 0 ? lmq_recent_data(recent, recent->items) : NULL;
-    lmq_meter_advance(&backup->meter, size);
-    return lmq_io_check(lmq_write_all(backup->io, fd, data, (size_t)size, position),
-                        "write the copy of", path, err);
+    if (rc == 0) {
+        lmq_meter_advance(&backup->meter, (int64_t)bytes.size);
+        rc = lmq_io_check(lmq_write_all(backup->io, fd, bytes.data, bytes.size, position),
+                          "write the copy of", path, err);
+    }
+    lmq_buffer_free(&bytes);
+    return rc;
 }
 
 LMQ_UNLOCKED static int copy_segment(struct backup *backup, struct lmq_log *from, size_t number,

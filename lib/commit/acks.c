@@ -130,7 +130,7 @@ LMQ_LOCKED static void consider_spilling(struct lmq_writer *writer)
     if (writer->spill_end > 0 && writer->spill_end <= lmq_files_synced(writer->files)->end.offset)
         writer->spill_end = 0;
     if (writer->spill_end == 0 && !writer->spill_failure &&
-        (int64_t)lmq_log_recent(log)->bytes.size >= enough &&
+        lmq_recent_bytes(lmq_log_recent(log), 0, INT64_MAX) >= enough &&
         lmq_log_unspilled_bytes(log) >= enough)
         lmq_writer_want_spill(writer);
 }

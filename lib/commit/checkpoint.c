@@ -21,8 +21,9 @@
 #define ERASURE_DELAY_MS 60000
 
 /* A sync waits behind whatever else the disk is doing. So few logs spill at a time, unless someone
- * waits for the checkpoint. */
+ * waits for the checkpoint. Even then there is a limit, since each spill takes a buffer. */
 #define GENTLE_SPILLS 2
+#define HURRIED_SPILLS 32
 
 int lmq_committer_fail(const struct lmq_committer *committer, struct libmq_error *err)
 {
@@ -208,7 +209,7 @@ LMQ_LOCKED static void spill(struct lmq_committer *committer)
     const bool is_awaited = checkpoint->callers > 0 || frames->blocked.first ||
                             frames->commits_are_blocked ||
                             committer->replication.updates_are_blocked;
-    const uint32_t limit = is_awaited ? committer->max_active : GENTLE_SPILLS;
+    const uint32_t limit = is_awaited ? LMQ_MIN(committer->max_active, HURRIED_SPILLS) : GENTLE_SPILLS;
     for (struct lmq_writer *writer;
          checkpoint->spilling_count < limit &&
          (writer = LMQ_LIST_POP(&checkpoint->pending, struct lmq_writer, part));) {
@@ -244,6 +245,8 @@ LMQ_LOCKED static int encode(struct lmq_committer *committer, struct libmq_error
         const struct lmq_ends ends = lmq_log_ends(writer->log);
         if (ends.has_files || ends.end > 0 || lmq_log_is_void(writer->log))
             lmq_writer_put_ends(writer, &checkpoint->encoder);
+        if (writer->carried_end > 0)
+            lmq_log_repack(writer->log);
     }
     return 0;
 }

@@ -197,7 +197,7 @@ LMQ_LOCKED static void carry(struct lmq_writer *writer)
         const struct lmq_recent_item *item = &recent->items[i];
         if (item->size > 0)
             lmq_wal_put_batch(&frames->encoder, lmq_log_identity(writer->log),
-                              lmq_recent_data(recent, item), item->size, item->is_plain,
+                              lmq_recent_data(item), item->size, item->is_plain,
                               LMQ_MAX(frames->frame.clock_ms - item->clock_ms, 0));
         writer->carrying_end = item->end;
     }

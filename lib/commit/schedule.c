@@ -9,7 +9,6 @@
 
 #define LINGER_MS 2
 #define MAX_LINGER_MS 50
-#define WRITERS_PER_MS 3
 
 void lmq_committer_kick(struct lmq_committer *committer)
 {
@@ -106,9 +105,9 @@ LMQ_LOCKED static int64_t linger_ms(const struct lmq_committer *committer)
 {
     int64_t count = 0;
     for (const struct lmq_link *link = committer->lingering.first;
-         link && count < (MAX_LINGER_MS - LINGER_MS) * WRITERS_PER_MS; link = link->next)
+         link && count < MAX_LINGER_MS - LINGER_MS + 1; link = link->next)
         count++;
-    return LINGER_MS + count / WRITERS_PER_MS;
+    return LINGER_MS + LMQ_MAX(count - 1, 0);
 }
 
 /* The timer is not withdrawn when its writers are hurried, since setting it again would wake the

@@ -7,8 +7,8 @@
 /* The most that one write takes, unless one batch is larger. */
 #define MAX_SPILL_BYTES (512 * LMQ_KIB)
 
-/* Copies the acknowledged batches that come next, as far as they belong in the last segment. */
-LMQ_LOCKED static bool copy_next(const struct lmq_writer *writer, struct lmq_recent *copy)
+/* Shares the acknowledged batches that come next, as far as they belong in the last segment. */
+LMQ_LOCKED static bool take_next(const struct lmq_writer *writer, struct lmq_recent *copy)
 {
     const struct lmq_log *log = writer->log;
     const struct lmq_log_settings *settings = lmq_log_settings(log);
@@ -24,9 +24,7 @@ LMQ_LOCKED static bool copy_next(const struct lmq_writer *writer, struct lmq_rec
            end->clock_ms - last.first_append_ms < settings->segment_ms;
          end++)
         size += end->size;
-    if (!lmq_buffer_reserve(&copy->bytes, (size_t)size))
-        return false;
-    while (first < end && lmq_recent_add(copy, *first, lmq_recent_data(recent, first)))
+    while (first < end && lmq_recent_share(copy, first))
         first++;
     return first == end;
 }
@@ -35,7 +33,7 @@ LMQ_LOCKED static bool copy_next(const struct lmq_writer *writer, struct lmq_rec
 static bool is_joinable(const struct lmq_recent *recent, size_t number, struct lmq_batch *batch)
 {
     const struct lmq_recent_item *item = &recent->items[number];
-    return lmq_batch_parse(lmq_recent_data(recent, item), batch) && item->is_plain &&
+    return lmq_batch_parse(lmq_recent_data(item), batch) && item->is_plain &&
            batch->producer_id < 0 && batch->attributes == 0;
 }
 
@@ -45,7 +43,7 @@ static size_t join_from(const struct lmq_recent *recent, size_t first, struct lm
     struct lmq_batch batch;
     size_t end = first;
     while (end < recent->count && is_joinable(recent, end, &batch) &&
-           lmq_builder_join(builder, lmq_recent_data(recent, &recent->items[end]), &batch))
+           lmq_builder_join(builder, lmq_recent_data(&recent->items[end]), &batch))
         end++;
     return end - first;
 }
@@ -62,7 +60,7 @@ static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_c
                        struct lmq_buffer *out)
 {
     const struct lmq_recent_item *item = &recent->items[first];
-    const size_t left = recent->bytes.size - item->position;
+    const size_t left = (size_t)lmq_recent_bytes(recent, item->first, INT64_MAX);
     const size_t capacity = LMQ_MIN(left, LMQ_BLOCK_BYTES);
     struct lmq_batch batch = {0};
     struct lmq_builder builder;
@@ -82,7 +80,7 @@ static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_c
         count = 1;
         builder.size = builder.capacity = item->size;
         builder.stamp = lmq_batch_stamp(&batch);
-        memcpy(builder.data, lmq_recent_data(recent, item), item->size);
+        memcpy(builder.data, lmq_recent_data(item), item->size);
     }
     if (codec && item->is_plain)
         lmq_builder_compress(&builder, codec);
@@ -90,16 +88,10 @@ static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_c
     return count;
 }
 
-/* Batches that are full and need no compression are written as they are. */
-static bool put_all(struct lmq_recent *recent, enum lmq_codec codec, struct lmq_buffer *out)
+static bool put_all(const struct lmq_recent *recent, enum lmq_codec codec, struct lmq_buffer *out)
 {
-    size_t full = 0;
-    while (full < recent->count && !has_room_for_two(recent, full))
-        full++;
-    if (full == recent->count && !codec) {
-        *out = lmq_recent_take_bytes(recent);
-        return true;
-    }
+    if (!lmq_buffer_reserve(out, (size_t)lmq_recent_bytes(recent, 0, INT64_MAX)))
+        return false;
     for (size_t i = 0, count; i < recent->count; i += count)
         if ((count = put_next(recent, i, codec, out)) == 0)
             return false;
@@ -111,7 +103,7 @@ int lmq_spill_join(struct lmq_writer *writer, struct libmq_error *err)
     const enum lmq_codec codec = lmq_log_settings(writer->log)->codec;
     struct lmq_recent copy = {0};
     struct lmq_spill spill = {0};
-    bool has_memory = copy_next(writer, &copy);
+    bool has_memory = take_next(writer, &copy);
     lmq_unlock(writer->runtime);
     if ((has_memory = has_memory && put_all(&copy, codec, &spill.batches))) {
         spill.first_ms = copy.items[0].clock_ms;
@@ -119,8 +111,8 @@ int lmq_spill_join(struct lmq_writer *writer, struct libmq_error *err)
     } else {
         lmq_buffer_free(&spill.batches);
     }
-    lmq_recent_free(&copy);
     lmq_lock(writer->runtime);
+    lmq_recent_free(&copy);
     writer->active->spill = spill;
     return has_memory ? 0
                       : lmq_fail_system(err, ENOMEM, "cannot join the batches of %s",

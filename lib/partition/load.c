@@ -79,7 +79,7 @@ LMQ_UNLOCKED static int catch_up_producer_table(struct loading *loading, struct 
     const struct lmq_recent *recent = &loading->log->recent;
     for (size_t i = lmq_recent_find(recent, loading->files_end); rc == 0 && i < recent->count; i++)
         if (!lmq_producer_table_take_recent(&catch_up, &recent->items[i],
-                                            lmq_recent_data(recent, &recent->items[i])))
+                                            lmq_recent_data(&recent->items[i])))
             rc = lmq_fail_memory(err);
     if (rc == 0 && is_old && !loading->producer_table_is_damaged &&
         (rc = lmq_load_check_current(loading->load, err)) == 0)

@@ -329,6 +329,10 @@ LMQ_LOCKED bool lmq_log_stage(struct lmq_log *log, struct lmq_recent_item item,
                               const uint8_t *data);
 LMQ_LOCKED void lmq_log_unstage(struct lmq_log *log);
 
+/* Call this for recent batches that outlast a checkpoint. They would keep the memory of the batches
+ * that were logged beside them. */
+LMQ_LOCKED void lmq_log_repack(struct lmq_log *log);
+
 /* These take note of the log's next batch: a staged one whose frame is written, or one of a large
  * write to the last segment. `state` is its producer's, or NULL. `commits` matters only for a
  * marker. */

@@ -25,8 +25,7 @@ LMQ_UNLOCKED static bool copy_tail(struct lmq_log *log, int64_t end, struct lmq_
     last->end = lmq_files_acknowledged(log->files);
     for (size_t i = lmq_recent_find(recent, last->end.offset);
          has_memory && i < recent->count && recent->items[i].end <= end; i++)
-        has_memory =
-            lmq_recent_add(copy, recent->items[i], lmq_recent_data(recent, &recent->items[i]));
+        has_memory = lmq_recent_share(copy, &recent->items[i]);
     lmq_unlock(log->runtime);
     return has_memory;
 }
@@ -53,9 +52,11 @@ LMQ_UNLOCKED static int rebuild(const struct lmq_catch_up *catch_up, int64_t end
     }
     for (size_t i = 0; rc == 0 && i < recent.count; i++)
         if (!lmq_producer_table_take_recent(catch_up, &recent.items[i],
-                                            lmq_recent_data(&recent, &recent.items[i])))
+                                            lmq_recent_data(&recent.items[i])))
             rc = lmq_fail_memory(err);
+    lmq_lock(log->runtime);
     lmq_recent_free(&recent);
+    lmq_unlock(log->runtime);
     return rc;
 }
 

@@ -47,7 +47,7 @@ void lmq_log_count_recent(struct lmq_log *log)
 
 bool lmq_log_stage(struct lmq_log *log, struct lmq_recent_item item, const uint8_t *data)
 {
-    const bool is_added = lmq_recent_add(&log->recent, item, data);
+    const bool is_added = lmq_recent_add(&log->recent, log->space, &item, data);
     lmq_log_count_recent(log);
     return is_added;
 }
@@ -56,4 +56,9 @@ void lmq_log_unstage(struct lmq_log *log)
 {
     lmq_recent_drop_after(&log->recent, log->written_end);
     lmq_log_count_recent(log);
+}
+
+void lmq_log_repack(struct lmq_log *log)
+{
+    lmq_recent_repack(&log->recent);
 }

@@ -92,7 +92,7 @@ int lmq_log_take_tail(struct lmq_log *log, struct lmq_tail *tail, struct libmq_e
         if (item->first < at)
             continue;
         if (item->first == at || (rc = add_gap(log, (struct lmq_range){at, item->first}, err)) == 0)
-            rc = add(log, *item, lmq_recent_data(batches, item), err);
+            rc = add(log, *item, lmq_recent_data(item), err);
         at = item->end;
     }
     if (rc == 0 && at > first && !lmq_runtime_is_read_only(log->runtime))
@@ -118,8 +118,7 @@ int lmq_log_keep_tail(struct lmq_log *log, const struct lmq_tail *tail, struct l
     bool has_room = true;
     lmq_lock(log->runtime);
     for (size_t i = lmq_recent_find(batches, log->written_end); has_room && i < batches->count; i++)
-        has_room =
-            lmq_log_stage(log, batches->items[i], lmq_recent_data(batches, &batches->items[i]));
+        has_room = lmq_log_stage(log, batches->items[i], lmq_recent_data(&batches->items[i]));
     log->written_end = LMQ_MAX(log->written_end, tail->ends.end);
     log->large_end = tail->ends.large_end;
     lmq_unlock(log->runtime);

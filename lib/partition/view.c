@@ -41,7 +41,7 @@ LMQ_LOCKED static int copy_recent(struct lmq_view *view, int64_t offset, struct 
     while (last->end < log->high_watermark && last[1].size > 0 &&
            last[1].position + last[1].size - first->position <= LMQ_SCAN_WINDOW)
         last++;
-    const size_t size = last->position + last->size - first->position;
+    const size_t size = (size_t)(last->position + last->size - first->position);
     if (!lmq_buffer_reserve(window, size))
         return lmq_fail_memory(err);
     view->summary = (struct lmq_summary){.base = first->first,
@@ -51,7 +51,9 @@ LMQ_LOCKED static int copy_recent(struct lmq_view *view, int64_t offset, struct 
     view->next_offset = last->end;
     lmq_scan_start(&view->scan, lmq_log_io(log), -1, window, lmq_first_mark(first->first),
                    view->summary.end);
-    memcpy(window->data, lmq_recent_data(recent, first), size);
+    for (const struct lmq_recent_item *item = first; item <= last; item++)
+        memcpy(window->data + (item->position - first->position), lmq_recent_data(item),
+               item->size);
     window->size = size;
     view->is_open = true;
     return 0;

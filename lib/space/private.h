@@ -1,7 +1,7 @@
 /* costs.c     what files cost           budget.c    the memory budget
  * room.c      whether a batch fits      reserve.c   disk space held back
  * accounts.c  counting what is stored   throttle.c  slowing cleaning for appends
- * space.c     life cycle
+ * space.c     life cycle                chunks.c    the memory of recent batches
  */
 #ifndef LMQ_SPACE_PRIVATE_H
 #define LMQ_SPACE_PRIVATE_H
@@ -65,6 +65,7 @@ struct lmq_space {
 
     _Atomic int64_t producers; /* in all producer tables; a usage is freed without the lock */
     struct lmq_budget budget;
+    struct lmq_chunk *filling LMQ_GUARDED; /* the one that recent batches go into, or NULL */
     struct lmq_task buffer_timer;
     bool reused_a_buffer LMQ_GUARDED; /* since that timer was set */
 

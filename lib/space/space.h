@@ -265,6 +265,26 @@ LMQ_LOCKED void *lmq_space_take_buffer(struct lmq_space *space, size_t size);
 LMQ_LOCKED void lmq_space_give_buffer(struct lmq_space *space, void *buffer, size_t size);
 LMQ_LOCKED void lmq_space_free_buffers(struct lmq_space *space);
 
+/* The bytes of one recent batch. They never move, and their holder may read them without the
+ * lock. A zeroed extent is empty. Other modules may read its size. */
+struct lmq_extent {
+    struct lmq_chunk *chunk;
+    uint32_t size;
+    uint16_t start;
+};
+
+/* Copies at least one byte into a new extent, which the caller holds. Returns false if there is no
+ * memory. The bytes count as recent in the budget of `space`, and every call but lmq_extent_data()
+ * then needs the lock. `space` may be NULL. */
+bool lmq_extent_copy(struct lmq_extent *extent, struct lmq_space *space, const uint8_t *data,
+                     uint32_t size);
+uint8_t *lmq_extent_data(const struct lmq_extent *extent);
+void lmq_extent_hold(const struct lmq_extent *extent);
+void lmq_extent_drop(const struct lmq_extent *extent);
+
+/* Replaces an extent of a space with a copy, if it keeps a mostly unused block from being freed. */
+LMQ_LOCKED void lmq_extent_repack(struct lmq_extent *extent);
+
 /* ---- The reserve ----
  *
  * A few files hold some of the disk back: one has blocks, and some empty ones have inodes. When the

@@ -2,41 +2,75 @@
 
 #include <stdlib.h>
 
-/* A log that drops this much at once is busy enough to fill the same memory again. That is several
- * times as quick as touching new pages. A later and smaller drop gives the memory back. */
-#define BUSY_DROP_BYTES (2 * LMQ_MIB)
+static struct lmq_recent_item *allocation_of(const struct lmq_recent *recent)
+{
+    return recent->items ? recent->items - recent->dropped : NULL;
+}
+
+static void drop_bytes(const struct lmq_recent *recent, size_t first, size_t end)
+{
+    while (first < end)
+        lmq_extent_drop(&recent->items[first++].bytes);
+}
 
 void lmq_recent_free(struct lmq_recent *recent)
 {
-    lmq_buffer_free(&recent->bytes);
-    free(recent->block);
+    drop_bytes(recent, 0, recent->count);
+    free(allocation_of(recent));
     *recent = (struct lmq_recent){0};
 }
 
 size_t lmq_recent_memory(const struct lmq_recent *recent)
 {
-    return recent->bytes.size + recent->count * sizeof *recent->items;
+    return recent->capacity * sizeof *recent->items;
 }
 
-bool lmq_recent_add(struct lmq_recent *recent, struct lmq_recent_item item, const uint8_t *data)
+static int64_t position_of(const struct lmq_recent *recent, size_t number)
 {
-    if (!lmq_grow(&recent->block, &recent->capacity, recent->dropped + recent->count + 1,
-                  sizeof item))
+    if (number < recent->count)
+        return recent->items[number].position;
+    return number > 0 ? recent->items[number - 1].position + recent->items[number - 1].size : 0;
+}
+
+/* Puts the item after the last, but does not count it yet. Returns NULL if there is no memory. */
+static struct lmq_recent_item *put(struct lmq_recent *recent, const struct lmq_recent_item *item)
+{
+    struct lmq_recent_item *all = allocation_of(recent);
+    if (!lmq_grow(&all, &recent->capacity, recent->dropped + recent->count + 1, sizeof *item))
+        return NULL;
+    recent->items = all + recent->dropped;
+    struct lmq_recent_item *added = &recent->items[recent->count];
+    *added = *item;
+    added->position = position_of(recent, recent->count);
+    return added;
+}
+
+bool lmq_recent_add(struct lmq_recent *recent, struct lmq_space *space,
+                    const struct lmq_recent_item *item, const uint8_t *data)
+{
+    struct lmq_recent_item *added = put(recent, item);
+    if (!added)
         return false;
-    recent->items = recent->block + recent->dropped;
-    if (!lmq_buffer_reserve(&recent->bytes, recent->bytes.size + item.size))
+    added->bytes = (struct lmq_extent){0};
+    if (item->size > 0 && !lmq_extent_copy(&added->bytes, space, data, item->size))
         return false;
-    item.position = recent->bytes.size;
-    lmq_put(&recent->bytes, data, item.size);
-    recent->items[recent->count++] = item;
+    recent->count++;
     return true;
 }
 
-struct lmq_buffer lmq_recent_take_bytes(struct lmq_recent *recent)
+bool lmq_recent_share(struct lmq_recent *recent, const struct lmq_recent_item *item)
 {
-    const struct lmq_buffer bytes = recent->bytes;
-    recent->bytes = (struct lmq_buffer){0};
-    return bytes;
+    if (!put(recent, item))
+        return false;
+    lmq_extent_hold(&item->bytes);
+    recent->count++;
+    return true;
+}
+
+void lmq_recent_repack(struct lmq_recent *recent)
+{
+    for (size_t i = 0; i < recent->count; i++)
+        lmq_extent_repack(&recent->items[i].bytes);
 }
 
 size_t lmq_recent_find(const struct lmq_recent *recent, int64_t offset)
@@ -55,62 +89,41 @@ size_t lmq_recent_find(const struct lmq_recent *recent, int64_t offset)
     return high;
 }
 
-static size_t position_of(const struct lmq_recent *recent, size_t number)
-{
-    return number < recent->count ? recent->items[number].position : recent->bytes.size;
-}
-
 int64_t lmq_recent_bytes(const struct lmq_recent *recent, int64_t first, int64_t end)
 {
-    return first < end ? (int64_t)(position_of(recent, lmq_recent_find(recent, end)) -
-                                   position_of(recent, lmq_recent_find(recent, first)))
+    return first < end ? position_of(recent, lmq_recent_find(recent, end)) -
+                             position_of(recent, lmq_recent_find(recent, first))
                        : 0;
-}
-
-/* Moves the last `count` items of an array to its start. With `shrinks`, it gives back the rest. */
-static void keep_last(void *array, size_t *capacity, size_t skip, size_t count, size_t item_size,
-                      bool shrinks)
-{
-    uint8_t *items;
-    memcpy(&items, array, sizeof items);
-    if (count == 0)
-        return;
-    memmove(items, items + skip * item_size, count * item_size);
-    if (shrinks && (items = realloc(items, count * item_size))) {
-        memcpy(array, &items, sizeof items);
-        *capacity = count;
-    }
 }
 
 /* The rest is moved only once a third is dropped, so that many small drops take linear time. */
 void lmq_recent_drop_before(struct lmq_recent *recent, int64_t offset)
 {
     const size_t count = lmq_recent_find(recent, offset);
-    const size_t size = position_of(recent, count);
     if (count == recent->count) {
         lmq_recent_free(recent);
         return;
     }
+    drop_bytes(recent, 0, count);
     recent->items += count;
     recent->dropped += count;
     recent->count -= count;
-    if (size <= recent->bytes.size / 3)
+    if (recent->dropped <= recent->count / 2)
         return;
-    recent->bytes.size -= size;
-    keep_last(&recent->block, &recent->capacity, recent->dropped, recent->count,
-              sizeof *recent->items, true);
-    keep_last(&recent->bytes.data, &recent->bytes.capacity, size, recent->bytes.size, 1,
-              size < BUSY_DROP_BYTES);
-    recent->items = recent->block;
+    const size_t size = recent->count * sizeof *recent->items;
+    recent->items = memmove(allocation_of(recent), recent->items, size);
     recent->dropped = 0;
-    for (size_t i = 0; i < recent->count; i++)
-        recent->items[i].position -= size;
+    struct lmq_recent_item *smaller = realloc(recent->items, size);
+    if (smaller) {
+        recent->items = smaller;
+        recent->capacity = recent->count;
+    }
 }
 
 void lmq_recent_drop_after(struct lmq_recent *recent, int64_t offset)
 {
     const size_t count = lmq_recent_find(recent, offset);
-    recent->bytes.size = position_of(recent, count);
+    drop_bytes(recent, count, recent->count);
     if ((recent->count = count) == 0)
         lmq_recent_free(recent);
 }

@@ -137,7 +137,7 @@ static int add_batch(struct lmq_found_tail *found, const struct lmq_wal_entry *e
             return 0;
         batches = &found->carried;
     }
-    return lmq_recent_add(batches, item, entry->bytes.at) ? 0 : LIBMQ_ENOMEM;
+    return lmq_recent_add(batches, NULL, &item, entry->bytes.at) ? 0 : LIBMQ_ENOMEM;
 }
 
 static int add_summary(struct lmq_found *found, struct lmq_input summary, int64_t lsn)
@@ -254,8 +254,7 @@ static int merge_carried(struct lmq_found_tail *found)
     struct lmq_recent *batches = &found->tail.batches;
     for (size_t i = 0; i < batches->count; i++)
         if (batches->items[i].first >= end_of(&found->carried) &&
-            !lmq_recent_add(&found->carried, batches->items[i],
-                            lmq_recent_data(batches, &batches->items[i])))
+            !lmq_recent_share(&found->carried, &batches->items[i]))
             return LIBMQ_ENOMEM;
     lmq_recent_free(batches);
     *batches = found->carried;
@@ -281,7 +280,7 @@ static void revoke(struct lmq_recent *batches, int64_t offset)
     struct lmq_batch batch;
     if (number == batches->count || batches->items[number].first != offset)
         return;
-    uint8_t *data = batches->bytes.data + batches->items[number].position;
+    uint8_t *data = lmq_extent_data(&batches->items[number].bytes);
     lmq_batch_parse(data, &batch);
     batches->items[number].is_plain = false;
     if (!(batch.attributes & LMQ_BATCH_CONTROL) || batch.size != LMQ_MARKER_BYTES) {

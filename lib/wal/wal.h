@@ -19,44 +19,47 @@
 /* ---- Recent batches ----
  *
  * A partition's recent batches are those that the write-ahead log has, and that may not be synced
- * in a segment yet. They are kept in memory, end to end and in the order of their offsets. Nothing
- * here locks. Other modules may read both structs, but change them only through these calls. */
+ * in a segment yet. They are kept in memory, in the order of their offsets. Nothing here locks.
+ * Other modules may read both structs, but change them only through these calls. */
 
 struct lmq_recent_item {
     int64_t first;
     int64_t end;
     int64_t clock_ms; /* when it was first logged */
-    size_t position;  /* in `bytes` */
+    int64_t position; /* the size of all batches that were added before it */
     uint32_t size;    /* 0 for offsets that were lost with a damaged frame */
     bool is_plain;    /* so it may be joined and compressed */
+    struct lmq_extent bytes;
 };
 
 /* Zeroed, it is empty. */
 struct lmq_recent {
-    struct lmq_buffer bytes; /* it may start with batches that were dropped */
     struct lmq_recent_item *items;
     size_t count;
-
-    struct lmq_recent_item
-        *block; /* the allocation, in which `dropped` items come before `items` */
-    size_t dropped;
+    size_t dropped; /* items that come before `items` in their allocation */
     size_t capacity;
 };
 
 void lmq_recent_free(struct lmq_recent *recent);
+
+/* Returns the memory of the items alone. Their extents count themselves. */
 size_t lmq_recent_memory(const struct lmq_recent *recent);
 
-/* Copies a batch to the end, and sets the item's position. Returns false if there is no memory. */
-bool lmq_recent_add(struct lmq_recent *recent, struct lmq_recent_item item, const uint8_t *data);
+/* Adds a copy of a batch to the end, and sets the item's position and bytes. `space` is as for
+ * lmq_extent_copy(). Returns false if there is no memory. */
+bool lmq_recent_add(struct lmq_recent *recent, struct lmq_space *space,
+                    const struct lmq_recent_item *item, const uint8_t *data);
 
-static inline const uint8_t *lmq_recent_data(const struct lmq_recent *recent,
-                                             const struct lmq_recent_item *item)
+/* The same for an item of other recent batches, whose bytes it shares. */
+bool lmq_recent_share(struct lmq_recent *recent, const struct lmq_recent_item *item);
+
+static inline const uint8_t *lmq_recent_data(const struct lmq_recent_item *item)
 {
-    return item->size ? recent->bytes.data + item->position : NULL;
+    return lmq_extent_data(&item->bytes);
 }
 
-/* Gives the caller the bytes of all batches, which it must free. Only the items are left. */
-struct lmq_buffer lmq_recent_take_bytes(struct lmq_recent *recent);
+/* Moves batches out of the blocks that little else is left in. */
+LMQ_LOCKED void lmq_recent_repack(struct lmq_recent *recent);
 
 /* Returns the number of the first item that ends after `offset`, or the count of items. */
 size_t lmq_recent_find(const struct lmq_recent *recent, int64_t offset);
