@@ -554,6 +554,12 @@ int libmq_producer_close(struct libmq_producer *producer, struct libmq_error *er
 int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t partition,
                   const struct libmq_record *record, struct libmq_error *err);
 
+/* Like libmq_produce() for each of `count` records in turn, but quicker. It stops at the first
+ * failure, and sets `*accepted` to the number of records before that. */
+int libmq_produce_many(struct libmq_producer *producer, const char *topic, int32_t partition,
+                       const struct libmq_record *records, size_t count, size_t *accepted,
+                       struct libmq_error *err);
+
 /* Like libmq_produce(), for one encoded Kafka record batch (magic 2) and a numbered partition.
  * Returns LIBMQ_ECORRUPT if the batch is malformed. The batch gets one ack, with `token`. If it has
  * a producer id, a retry is not stored again and gets the first copy's offsets. */

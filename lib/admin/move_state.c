@@ -39,8 +39,8 @@ int lmq_transfer_drop_commits(const struct lmq_transfer *transfer, struct libmq_
     lmq_lock(lmq_store_runtime(store));
     const struct lmq_table *by_name = lmq_groups_by_name(groups);
     for (size_t i = 0; rc == 0 && i < by_name->count; i++)
-        if (find_commit(by_name->rows[i].item, transfer->to))
-            rc = lmq_plan_add_for(&plan, groups, lmq_group_name(by_name->rows[i].item),
+        if (find_commit(lmq_table_item(by_name, i), transfer->to))
+            rc = lmq_plan_add_for(&plan, groups, lmq_group_name(lmq_table_item(by_name, i)),
                                   transfer->to, LIBMQ_OFFSET_NONE, NULL, err);
     rc = store_plan(store, &plan, rc, err);
     lmq_unlock(lmq_store_runtime(store));
@@ -87,7 +87,7 @@ int lmq_transfer_commits(const struct lmq_transfer *transfers, size_t count,
     for (size_t i = 0; rc == 0 && i < groups->count; i++) {
         struct lmq_plan plan = {0};
         for (size_t k = 0; rc == 0 && k < count; k++)
-            rc = plan_commit(&transfers[k], groups->rows[i].item, enrols, &plan, err);
+            rc = plan_commit(&transfers[k], lmq_table_item(groups, i), enrols, &plan, err);
         lmq_lock(lmq_store_runtime(destination));
         rc = store_plan(destination, &plan, rc, err);
         lmq_unlock(lmq_store_runtime(destination));

@@ -121,7 +121,7 @@ LMQ_UNLOCKED static int amend_topics(const struct lmq_catalogue *catalogue,
                              sizeof *file->entries))
         rc = lmq_fail_memory(err);
     for (size_t i = 0; i < search.witnesses.count; i++) {
-        struct evidence *evidence = search.witnesses.rows[i].item;
+        struct evidence *evidence = lmq_table_item(&search.witnesses, i);
         if (rc == 0 && !evidence->disagree)
             *changed |= amend(catalogue, file, sorted, evidence);
         free(evidence);

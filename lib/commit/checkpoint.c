@@ -209,7 +209,8 @@ LMQ_LOCKED static void spill(struct lmq_committer *committer)
     const bool is_awaited = checkpoint->callers > 0 || frames->blocked.first ||
                             frames->commits_are_blocked ||
                             committer->replication.updates_are_blocked;
-    const uint32_t limit = is_awaited ? LMQ_MIN(committer->max_active, HURRIED_SPILLS) : GENTLE_SPILLS;
+    const uint32_t limit =
+        is_awaited ? LMQ_MIN(committer->max_active, HURRIED_SPILLS) : GENTLE_SPILLS;
     for (struct lmq_writer *writer;
          checkpoint->spilling_count < limit &&
          (writer = LMQ_LIST_POP(&checkpoint->pending, struct lmq_writer, part));) {

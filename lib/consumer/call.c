@@ -45,7 +45,7 @@ LMQ_LOCKED static bool update_all(struct libmq_consumer *consumer, bool topics_c
 {
     consumer->any_may_have_changed = false;
     for (size_t i = 0; i < consumer->subscriptions.count; i++)
-        if (!lmq_subscription_update(consumer->subscriptions.rows[i].item, LMQ_START_ZERO))
+        if (!lmq_subscription_update(lmq_table_item(&consumer->subscriptions, i), LMQ_START_ZERO))
             return false;
     return !topics_changed || lmq_consumer_match(consumer, LMQ_START_ZERO);
 }

@@ -198,7 +198,7 @@ LMQ_MAY_UNLOCK static void leave_everything(struct libmq_consumer *consumer)
         consumer->input->consumer = NULL;
     lmq_consumer_drop_pattern(consumer);
     while (subscriptions->count > 0)
-        lmq_subscription_drop(subscriptions->rows[subscriptions->count - 1].item);
+        lmq_subscription_drop(lmq_table_item(subscriptions, subscriptions->count - 1));
     for (struct lmq_cursor *cursor;
          (cursor = LMQ_LIST_POP(&consumer->lost, struct lmq_cursor, watch.link));) {
         lmq_topic_drop(cursor->topic);

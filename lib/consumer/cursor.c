@@ -52,7 +52,7 @@ struct lmq_cursor *lmq_cursor_next(const struct libmq_consumer *consumer, struct
 {
     for (; walk->topic < consumer->subscriptions.count; walk->topic++, walk->partition = 0) {
         const struct lmq_subscription *subscription =
-            consumer->subscriptions.rows[walk->topic].item;
+            lmq_table_item(&consumer->subscriptions, walk->topic);
         while (walk->partition < subscription->partitions)
             if (subscription->cursors[walk->partition++])
                 return subscription->cursors[walk->partition - 1];

@@ -14,7 +14,7 @@
 LMQ_MAY_UNLOCK static int report_deletion(struct libmq_consumer *consumer, struct libmq_error *err)
 {
     for (size_t i = consumer->subscriptions.count; i-- > 0;) {
-        struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        struct lmq_subscription *subscription = lmq_table_item(&consumer->subscriptions, i);
         if (lmq_topic_is_deleted(subscription->topic)) {
             /* Topics come and go under a pattern. */
             const int rc =

@@ -159,7 +159,7 @@ LMQ_LOCKED static enum libmq_progress progress_of(const struct libmq_consumer *c
                                        ? LIBMQ_AWAITING_PARTITION
                                        : LIBMQ_CAUGHT_UP;
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
-        const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        const struct lmq_subscription *subscription = lmq_table_item(&consumer->subscriptions, i);
         if (lmq_topic_is_deleted(subscription->topic) && !subscription->by_pattern)
             return LIBMQ_BEHIND;
         for (int32_t k = 0; k < subscription->partitions; k++) {

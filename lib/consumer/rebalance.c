@@ -140,7 +140,7 @@ void lmq_consumer_expire(struct libmq_consumer *consumer)
     struct lmq_runtime *runtime = lmq_consumer_runtime(consumer);
     consumer->expired = true;
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
-        struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        struct lmq_subscription *subscription = lmq_table_item(&consumer->subscriptions, i);
         if (subscription->subscriber.link.list)
             lmq_group_topic_leave(subscription->group_topic, &subscription->subscriber);
         lmq_topic_reclaim(subscription->topic);
@@ -163,7 +163,7 @@ void lmq_consumer_rejoin(struct libmq_consumer *consumer)
     consumer->reassigned = true;
     lmq_consumer_note_change(consumer, NULL);
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
-        struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        struct lmq_subscription *subscription = lmq_table_item(&consumer->subscriptions, i);
         if (lmq_subscription_is_shared(subscription))
             lmq_group_topic_join(subscription->group_topic, &subscription->subscriber);
     }

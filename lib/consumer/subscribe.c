@@ -122,7 +122,7 @@ LMQ_MAY_UNLOCK static int drop_unwanted(struct libmq_consumer *consumer, struct 
         cursor->leaving |= cursor->subscription->unwanted;
     const int rc = lmq_consumer_revoke(consumer, err);
     for (size_t i = consumer->subscriptions.count; i-- > 0;) {
-        struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        struct lmq_subscription *subscription = lmq_table_item(&consumer->subscriptions, i);
         if (subscription->unwanted)
             lmq_subscription_drop(subscription);
     }
@@ -167,7 +167,7 @@ LMQ_MAY_UNLOCK static int follow_matches(const struct libmq_consumer *consumer,
     const struct lmq_table *topics = lmq_catalogue_topics(lmq_store_catalogue(store));
     int rc = lmq_follow_journal(store, err);
     for (size_t i = 0; rc == 0 && i < topics->count; i++) {
-        struct lmq_topic *topic = topics->rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(topics, i);
         lmq_topic_hold(topic);
         rc = lmq_consumer_matches(consumer, topic) ? follow_topic(store, topic, err) : 0;
         lmq_topic_drop(topic);
@@ -193,7 +193,7 @@ int libmq_subscribe_pattern(struct libmq_consumer *consumer, const char *pattern
     consumer->has_pattern = pattern;
     lmq_handle_set_pattern(&consumer->handle, consumer->has_pattern);
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
-        struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        struct lmq_subscription *subscription = lmq_table_item(&consumer->subscriptions, i);
         subscription->unwanted =
             subscription->by_pattern && !lmq_consumer_matches(consumer, subscription->topic);
     }

@@ -102,7 +102,7 @@ bool lmq_consumer_match(struct libmq_consumer *consumer, enum lmq_start start)
     const struct lmq_table *topics =
         lmq_catalogue_topics(lmq_store_catalogue(consumer->handle.store));
     for (size_t i = 0; consumer->has_pattern && i < topics->count; i++)
-        if (!lmq_consumer_match_topic(consumer, topics->rows[i].item, start))
+        if (!lmq_consumer_match_topic(consumer, lmq_table_item(topics, i), start))
             return false;
     return true;
 }
@@ -121,7 +121,7 @@ void lmq_consumer_match_in_memory(struct libmq_consumer *consumer)
     const struct lmq_table *topics =
         lmq_catalogue_topics(lmq_store_catalogue(consumer->handle.store));
     for (size_t i = 0; i < topics->count; i++) {
-        struct lmq_topic *topic = topics->rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(topics, i);
         struct lmq_subscription *known =
             lmq_table_find(&consumer->subscriptions, lmq_topic_name(topic));
         if (!lmq_entry_is_in_memory(lmq_topic_entry(topic)) ||
@@ -142,7 +142,7 @@ void lmq_topics_reclaim(const struct libmq_store *store)
     const struct lmq_table *topics = lmq_catalogue_topics(lmq_store_catalogue(store));
     for (size_t i = 0; !lmq_runtime_is_closing(lmq_store_runtime(store)) && i < topics->count;
          i++) {
-        struct lmq_topic *topic = topics->rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(topics, i);
         for (int32_t k = 0; lmq_topic_exists(topic) && k < lmq_topic_partitions(topic); k++)
             lmq_cleaner_note_commit(lmq_topic_log(topic, k));
         lmq_topic_reclaim(topic);

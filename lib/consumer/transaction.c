@@ -38,7 +38,7 @@ static int fail_in_memory(const char *topic, struct libmq_error *err)
 LMQ_LOCKED static int check_topics(const struct libmq_consumer *consumer, struct libmq_error *err)
 {
     for (size_t i = 0; i < consumer->subscriptions.count; i++) {
-        const struct lmq_subscription *subscription = consumer->subscriptions.rows[i].item;
+        const struct lmq_subscription *subscription = lmq_table_item(&consumer->subscriptions, i);
         if (lmq_group_topic_is_transient(subscription->group_topic))
             return fail_in_memory(lmq_topic_name(subscription->topic), err);
     }

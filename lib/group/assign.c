@@ -11,7 +11,7 @@ LMQ_LOCKED static void assign_all_round_robin(const struct lmq_group *group)
 {
     uint64_t last = 0;
     for (size_t i = 0; i < group->topics_read.count; i++) {
-        struct lmq_group_topic *group_topic = group->topics_read.rows[i].item;
+        struct lmq_group_topic *group_topic = lmq_table_item(&group->topics_read, i);
         if (group_topic->subscribers.first && !group_topic->forgotten) {
             lmq_assign_round_robin(group_topic, &last);
             lmq_group_topic_hand_over(group_topic);

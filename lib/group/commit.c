@@ -26,7 +26,7 @@ LMQ_LOCKED static void store_starts(struct lmq_groups *groups, struct lmq_group 
     if (!call)
         return;
     for (size_t i = 0; i < group->topics_read.count; i++) {
-        struct lmq_group_topic *group_topic = group->topics_read.rows[i].item;
+        struct lmq_group_topic *group_topic = lmq_table_item(&group->topics_read, i);
         for (size_t k = 0; k < group_topic->partition_count; k++)
             if (lacks_start(group_topic, &group_topic->partitions[k]))
                 lmq_plan_push(&call->plan, (struct lmq_new_commit){
@@ -213,7 +213,7 @@ void lmq_groups_enrol(struct lmq_groups *groups, const struct lmq_topic *topic)
 {
     for (size_t i = 0; i < groups->by_name.count; i++) {
         struct lmq_group_topic *group_topic =
-            lmq_group_find_topic(groups->by_name.rows[i].item, topic);
+            lmq_group_find_topic(lmq_table_item(&groups->by_name, i), topic);
         /* A group topic with no reader is about to be freed. */
         if (group_topic && group_topic->readers > 0 && group_topic->partition_count > 0 &&
             group_topic->partitions[0].committing == 0 && !group_topic->transient &&

@@ -109,7 +109,7 @@ bool lmq_group_topic_has_commit(const struct lmq_group_topic *group_topic)
 bool lmq_group_has_commit(const struct lmq_group *group)
 {
     for (size_t i = 0; i < group->topics_read.count; i++)
-        if (lmq_group_topic_has_commit(group->topics_read.rows[i].item))
+        if (lmq_group_topic_has_commit(lmq_table_item(&group->topics_read, i)))
             return true;
     return false;
 }
@@ -144,7 +144,7 @@ void lmq_groups_grow_topic(struct lmq_groups *groups, const struct lmq_id *topic
 {
     const struct lmq_id_text id_text = lmq_id_text(topic);
     for (size_t i = 0; i < groups->by_name.count; i++) {
-        const struct lmq_group *group = groups->by_name.rows[i].item;
+        const struct lmq_group *group = lmq_table_item(&groups->by_name, i);
         struct lmq_group_topic *group_topic = lmq_table_find(&group->topics_read, id_text.text);
         /* Without memory now, a subscriber's next call tries again. */
         if (group_topic && group_topic->subscribers.first &&
@@ -173,7 +173,7 @@ void lmq_groups_forget_topic(struct lmq_groups *groups, const struct lmq_id *top
 {
     const struct lmq_id_text id_text = lmq_id_text(topic);
     for (size_t i = groups->by_name.count; i-- > 0;) {
-        const struct lmq_group *group = groups->by_name.rows[i].item;
+        const struct lmq_group *group = lmq_table_item(&groups->by_name, i);
         struct lmq_group_topic *group_topic = lmq_table_find(&group->topics_read, id_text.text);
         if (group_topic)
             lmq_group_topic_forget(group_topic);
@@ -186,7 +186,7 @@ int64_t lmq_groups_least_commit(const struct lmq_groups *groups, const struct lm
     const struct lmq_id_text id_text = lmq_id_text(topic);
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < groups->by_name.count; i++) {
-        const struct lmq_group *group = groups->by_name.rows[i].item;
+        const struct lmq_group *group = lmq_table_item(&groups->by_name, i);
         const struct lmq_group_topic *group_topic =
             lmq_table_find(&group->topics_read, id_text.text);
         if (group_topic && (size_t)partition >= group_topic->partition_count)
@@ -206,9 +206,9 @@ void lmq_groups_visit(struct lmq_groups *groups, lmq_group_topic_fn *visit, void
 {
     /* The loops run backwards, since freeing a group's last group topic frees the group too. */
     for (size_t i = groups->by_name.count; i-- > 0;) {
-        const struct lmq_group *group = groups->by_name.rows[i].item;
+        const struct lmq_group *group = lmq_table_item(&groups->by_name, i);
         for (size_t k = group->topics_read.count; k-- > 0;)
-            visit(context, group->topics_read.rows[k].item);
+            visit(context, lmq_table_item(&group->topics_read, k));
     }
 }
 

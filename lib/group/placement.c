@@ -54,9 +54,9 @@ put_members(struct filler *filler, const struct lmq_group *group, const struct l
         struct libmq_member item = {
             .next = next, .id = member->id, .name = put_text(filler, member->name)};
         for (size_t i = 0; i < topics->count; i++) {
-            if (!subscriber_with(topics->rows[i].item, member->id))
+            if (!subscriber_with(lmq_table_item(topics, i), member->id))
                 continue;
-            const char *name = put_text(filler, topics->rows[i].name);
+            const char *name = put_text(filler, lmq_table_name(topics, i));
             const char *const *slot = put_struct(filler, &name, sizeof name);
             item.topics = item.topic_count++ ? item.topics : slot;
         }
@@ -70,8 +70,8 @@ LMQ_LOCKED static struct libmq_placement *put_placements(struct filler *filler,
 {
     struct libmq_placement *next = NULL;
     for (size_t i = topics->count; i-- > 0;) {
-        const struct lmq_group_topic *group_topic = topics->rows[i].item;
-        const char *name = put_text(filler, topics->rows[i].name);
+        const struct lmq_group_topic *group_topic = lmq_table_item(topics, i);
+        const char *name = put_text(filler, lmq_table_name(topics, i));
         for (size_t k = group_topic->partition_count; k-- > 0;) {
             const struct libmq_placement item = {next, name, (int32_t)k,
                                                  id_of(group_topic->partitions[k].target),
@@ -101,7 +101,7 @@ int lmq_group_state(const struct lmq_group *group, struct libmq_group_state **st
     if (!lmq_table_reserve(&topics, group->topics_read.count))
         return lmq_fail_memory(err);
     for (size_t i = 0; i < group->topics_read.count; i++) {
-        struct lmq_group_topic *group_topic = group->topics_read.rows[i].item;
+        struct lmq_group_topic *group_topic = lmq_table_item(&group->topics_read, i);
         const struct lmq_topic *topic =
             lmq_catalogue_find_id(group->groups->catalogue, &group_topic->topic);
         if (topic && group_topic->subscribers.first)
@@ -160,7 +160,7 @@ int lmq_group_place(struct lmq_group *group, uint64_t generation,
     if (rc != 0)
         return rc;
     for (size_t i = 0; i < group->topics_read.count; i++) {
-        const struct lmq_group_topic *group_topic = group->topics_read.rows[i].item;
+        const struct lmq_group_topic *group_topic = lmq_table_item(&group->topics_read, i);
         for (size_t k = 0; k < group_topic->partition_count; k++)
             lmq_group_partition_retarget(&group_topic->partitions[k], NULL);
     }
@@ -168,6 +168,6 @@ int lmq_group_place(struct lmq_group *group, uint64_t generation,
         place(group, p, true, NULL);
     group->is_unplaced = false;
     for (size_t i = 0; i < group->topics_read.count; i++)
-        lmq_group_topic_hand_over(group->topics_read.rows[i].item);
+        lmq_group_topic_hand_over(lmq_table_item(&group->topics_read, i));
     return 0;
 }

@@ -39,7 +39,7 @@ bool lmq_inbox_position_set(struct lmq_inbox_positions *positions, struct lmq_in
 struct lmq_inbox_name lmq_inbox_position_name(const struct lmq_inbox_positions *positions,
                                               size_t number)
 {
-    return ((const struct stored_position *)positions->by_path.rows[number].item)->name;
+    return ((const struct stored_position *)lmq_table_item(&positions->by_path, number))->name;
 }
 
 int lmq_inbox_positions_replay(struct lmq_inbox_positions *positions,
@@ -56,6 +56,6 @@ int lmq_inbox_positions_replay(struct lmq_inbox_positions *positions,
 void lmq_inbox_positions_clear(struct lmq_inbox_positions *positions)
 {
     for (size_t i = 0; i < positions->by_path.count; i++)
-        free(positions->by_path.rows[i].item);
+        free(lmq_table_item(&positions->by_path, i));
     lmq_table_free(&positions->by_path);
 }

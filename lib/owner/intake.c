@@ -190,7 +190,7 @@ LMQ_LOCKED static int check_stalled(const struct lmq_owner *owner, const struct 
                                     int code, struct libmq_error *err)
 {
     for (size_t i = 0; i < owner->files.count; i++) {
-        const struct lmq_inbox_file *file = owner->files.rows[i].item;
+        const struct lmq_inbox_file *file = lmq_table_item(&owner->files, i);
         if (file->is_behind && (!sender || lmq_id_equal(&file->name.sender, sender)))
             return lmq_fail(
                 err, code, "some records are safe in the store's inbox, but have to wait there: %s",

@@ -126,7 +126,7 @@ LMQ_UNLOCKED static void stop(struct lmq_owner *owner)
     libmq_producer_close(owner->producer, NULL);
     lmq_lock(owner->runtime);
     while (owner->files.count > 0)
-        lmq_owner_forget_file(owner, owner->files.rows[owner->files.count - 1].item);
+        lmq_owner_forget_file(owner, lmq_table_item(&owner->files, owner->files.count - 1));
     lmq_table_free(&owner->files);
     free(owner->deliveries.names);
     free(owner->requests.names);

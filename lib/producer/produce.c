@@ -4,6 +4,9 @@
 /* A smaller batch is compressed only once it is joined with others. */
 #define WORTH_COMPRESSING_BYTES (16 * LMQ_KIB)
 
+/* So many records at most share one reading of the clock. They take a few microseconds. */
+#define MAX_RUN_RECORDS 256
+
 #define PREFETCH_BYTES 576
 #define INLINE static inline __attribute__((always_inline))
 
@@ -21,6 +24,43 @@ static int fail_partition(const struct lmq_route *route, int32_t partition, stru
     return lmq_fail_partition(lmq_topic_name(route->topic), route->partitions, partition, err);
 }
 
+/* Whether the record needs no closer check, and is stored as it is. */
+INLINE bool is_plain(const struct lmq_route *route, const struct libmq_record *record)
+{
+    return lmq_bytes_are_sound(record->key, route->max_message_bytes) &&
+           lmq_bytes_are_sound(record->value, route->max_message_bytes - record->key.size) &&
+           record->timestamp >= 0 && record->header_count == 0 && !record->options &&
+           (!route->needs_key || record->key.data);
+}
+
+INLINE struct outgoing outgoing_of(struct lmq_route *route, int32_t partition,
+                                   const struct libmq_record *record)
+{
+    return (struct outgoing){.wrapped = {record, route->producer->accepted,
+                                         record->timestamp ? record->timestamp : LMQ_NOW, false},
+                             .route = route,
+                             .partition = partition};
+}
+
+/* Fills in the rest for a record that has been checked. */
+INLINE void place(struct outgoing *outgoing)
+{
+    struct lmq_route *route = outgoing->route;
+    const struct libmq_record *record = outgoing->wrapped.record;
+    if (route->uses_append_time)
+        outgoing->wrapped.timestamp = LMQ_NOW;
+    outgoing->fields_size = lmq_record_fields_size(record);
+    if (outgoing->partition != LIBMQ_ANY_PARTITION)
+        return;
+    outgoing->sticky = route->partitions > 1 && !record->key.data;
+    if (outgoing->sticky && route->sticky_bytes >= route->max_batch_bytes)
+        lmq_route_unstick(route);
+    outgoing->partition =
+        outgoing->sticky || route->partitions == 1
+            ? route->sticky
+            : lmq_partition_of(route->partitioner, record->key, route->partitions);
+}
+
 LMQ_UNLOCKED INLINE int try_to_wrap(struct libmq_producer *producer, const char *topic,
                                     int32_t partition, const struct libmq_record *record,
                                     struct outgoing *outgoing, struct libmq_error *err)
@@ -34,37 +74,16 @@ LMQ_UNLOCKED INLINE int try_to_wrap(struct libmq_producer *producer, const char 
         (rc = lmq_route_find(producer, topic, &route, err)) != 0)
         return rc;
 
-    *outgoing =
-        (struct outgoing){.wrapped = {record, producer->accepted,
-                                      record->timestamp ? record->timestamp : LMQ_NOW, false},
-                          .route = route,
-                          .partition = partition};
-    const bool is_plain =
-        lmq_bytes_are_sound(record->key, route->max_message_bytes) &&
-        lmq_bytes_are_sound(record->value, route->max_message_bytes - record->key.size) &&
-        record->timestamp >= 0 && record->header_count == 0 && !record->options &&
-        (!route->needs_key || record->key.data);
-    if (!is_plain && (rc = lmq_record_check(route, &outgoing->wrapped, err)) != 0)
+    *outgoing = outgoing_of(route, partition, record);
+    if (!is_plain(route, record) && (rc = lmq_record_check(route, &outgoing->wrapped, err)) != 0)
         return rc;
-    if (route->uses_append_time)
-        outgoing->wrapped.timestamp = LMQ_NOW;
-    outgoing->fields_size = lmq_record_fields_size(outgoing->wrapped.record);
-
     if (partition != LIBMQ_ANY_PARTITION && (partition < 0 || partition >= route->partitions))
         return fail_partition(route, partition, err);
     if (producer->sender) {
         lmq_sending_aim(route, (struct lmq_destination){partition, outgoing->wrapped.is_mandatory});
         outgoing->partition = 0;
     }
-    if (outgoing->partition != LIBMQ_ANY_PARTITION)
-        return 0;
-    outgoing->sticky = route->partitions > 1 && !record->key.data;
-    if (outgoing->sticky && route->sticky_bytes >= route->max_batch_bytes)
-        lmq_route_unstick(route);
-    outgoing->partition =
-        outgoing->sticky || route->partitions == 1
-            ? route->sticky
-            : lmq_partition_of(route->partitioner, record->key, route->partitions);
+    place(outgoing);
     return 0;
 }
 
@@ -126,31 +145,77 @@ LMQ_UNLOCKED static void hand_over(struct lmq_producer_buffer *buffer, struct lm
     lmq_unlock(lmq_log_runtime(log));
 }
 
-LMQ_UNLOCKED INLINE bool add_to_open_batch(struct libmq_producer *producer,
-                                           const struct outgoing *outgoing)
+/* Adds the record to a borrowed batch, if it fits. */
+INLINE bool add(struct lmq_append *append, const struct outgoing *outgoing, int64_t timestamp)
 {
-    struct lmq_producer_buffer *buffer = outgoing->route->slots[outgoing->partition].buffer;
-    if (!buffer)
-        return false;
-    int64_t timestamp = outgoing->wrapped.timestamp;
-    if (timestamp == LMQ_NOW) {
-        struct lmq_io *io = lmq_store_io(producer->handle.store);
-        timestamp = io->date(io);
-    }
-    struct lmq_append *append = lmq_partition_buffer_borrow(&buffer->base);
-    if (!append)
-        return false;
     /* The buffer was last read on another core. */
     const struct lmq_builder *batch = &append->batch;
     if (batch->capacity - batch->size > PREFETCH_BYTES) {
         lmq_prefetch_for_write(batch->data + batch->size + PREFETCH_BYTES - 64);
         lmq_prefetch_for_write(batch->data + batch->size + PREFETCH_BYTES);
     }
-    const bool added =
-        note_token((struct lmq_pending_ack *)append, outgoing->wrapped.token) &&
-        lmq_builder_add(&append->batch, outgoing->wrapped.record, outgoing->fields_size, timestamp);
-    if (!added || !lmq_partition_buffer_return(&buffer->base, append))
-        hand_over(buffer, append, !added);
+    return note_token((struct lmq_pending_ack *)append, outgoing->wrapped.token) &&
+           lmq_builder_add(&append->batch, outgoing->wrapped.record, outgoing->fields_size,
+                           timestamp);
+}
+
+LMQ_UNLOCKED INLINE void give_back(struct lmq_producer_buffer *buffer, struct lmq_append *append,
+                                   bool full)
+{
+    if (full || !lmq_partition_buffer_return(&buffer->base, append))
+        hand_over(buffer, append, full);
+}
+
+INLINE int64_t date_of(const struct libmq_producer *producer)
+{
+    struct lmq_io *io = lmq_store_io(producer->handle.store);
+    return io->date(io);
+}
+
+LMQ_UNLOCKED INLINE bool add_to_open_batch(struct libmq_producer *producer,
+                                           const struct outgoing *outgoing)
+{
+    struct lmq_producer_buffer *buffer = outgoing->route->slots[outgoing->partition].buffer;
+    if (!buffer)
+        return false;
+    const int64_t timestamp =
+        outgoing->wrapped.timestamp == LMQ_NOW ? date_of(producer) : outgoing->wrapped.timestamp;
+    struct lmq_append *append = lmq_partition_buffer_borrow(&buffer->base);
+    if (!append)
+        return false;
+    const bool added = add(append, outgoing, timestamp);
+    give_back(buffer, append, !added);
+    return added;
+}
+
+/* Adds plain records to open batches, as far as that goes, and returns how many. Those that follow
+ * each other into one batch borrow it once. */
+LMQ_UNLOCKED static size_t add_run(struct lmq_route *route, int32_t partition,
+                                   const struct libmq_record *records, size_t count)
+{
+    struct libmq_producer *producer = route->producer;
+    const int64_t now = date_of(producer);
+    struct lmq_producer_buffer *buffer = NULL;
+    struct lmq_append *append = NULL;
+    size_t added = 0;
+    for (; added < count && is_plain(route, &records[added]) &&
+           lmq_handle_may_skip_lock(&producer->handle);
+         added++) {
+        struct outgoing outgoing = outgoing_of(route, partition, &records[added]);
+        place(&outgoing);
+        if (route->slots[outgoing.partition].buffer != buffer) {
+            if (append)
+                give_back(buffer, append, false);
+            buffer = route->slots[outgoing.partition].buffer;
+            append = buffer ? lmq_partition_buffer_borrow(&buffer->base) : NULL;
+        }
+        const int64_t timestamp = outgoing.wrapped.timestamp;
+        if (!append || !add(append, &outgoing, timestamp == LMQ_NOW ? now : timestamp))
+            break;
+        count_accepted(producer, &outgoing);
+    }
+    if (append)
+        give_back(buffer, append, false);
     return added;
 }
 
@@ -238,6 +303,27 @@ int libmq_produce(struct libmq_producer *producer, const char *topic, int32_t pa
     if (!add_to_open_batch(producer, &outgoing))
         return produce_in_new_batch(producer, outgoing, err);
     count_accepted(producer, &outgoing);
+    return 0;
+}
+
+int libmq_produce_many(struct libmq_producer *producer, const char *topic, int32_t partition,
+                       const struct libmq_record *records, size_t count, size_t *accepted,
+                       struct libmq_error *err)
+{
+    if (!accepted)
+        return lmq_fail_null(err, "accepted");
+    *accepted = 0;
+    if (!producer || !topic || (!records && count > 0))
+        return lmq_fail_null(err, !producer ? "producer" : !topic ? "topic" : "records");
+    while (*accepted < count) {
+        const int rc = libmq_produce(producer, topic, partition, &records[*accepted], err);
+        if (rc != 0)
+            return rc;
+        /* A sender must check where each record is to go, and may take the lock for that. */
+        if (++*accepted < count && !producer->sender)
+            *accepted += add_run(producer->last_route, partition, records + *accepted,
+                                 LMQ_MIN(count - *accepted, MAX_RUN_RECORDS));
+    }
     return 0;
 }
 

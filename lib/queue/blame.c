@@ -64,7 +64,7 @@ int64_t lmq_queues_count_suspects_out(const struct lmq_queues *queues)
 {
     int64_t count = 0;
     for (size_t i = 0; i < queues->by_id.count; i++) {
-        const struct lmq_queue *queue = queues->by_id.rows[i].item;
+        const struct lmq_queue *queue = lmq_table_item(&queues->by_id, i);
         for (lmq_job_handle handle = 1; handle <= queue->entries.last; handle++) {
             const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
             count += entry->state == LMQ_JOB_LEASED && is_suspect(queue, entry, 0);

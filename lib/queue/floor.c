@@ -308,7 +308,7 @@ LMQ_MAY_UNLOCK static void let_go(struct lmq_queue *queue)
 bool lmq_queues_let_go(struct libmq_store *store, const struct lmq_topic *topic)
 {
     for (size_t i = 0; i < lmq_store_queues(store)->by_name.count; i++) {
-        struct lmq_queue *queue = lmq_store_queues(store)->by_name.rows[i].item;
+        struct lmq_queue *queue = lmq_table_item(&lmq_store_queues(store)->by_name, i);
         if (!topic || queue->topic == topic)
             let_go(queue);
     }

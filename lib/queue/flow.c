@@ -148,7 +148,7 @@ void lmq_queues_release_suspect(struct lmq_queues *queues)
     queues->suspect = NULL;
     queues->suspect_queue = NULL;
     for (size_t i = 0; i < queues->by_name.count; i++) {
-        struct lmq_queue *queue = queues->by_name.rows[i].item;
+        struct lmq_queue *queue = lmq_table_item(&queues->by_name, i);
         if (queue->suspects.first)
             lmq_queue_wake_workers(queue, false);
     }

@@ -195,13 +195,13 @@ LMQ_LOCKED static int visit_all(const struct lmq_queues *queues, visit_fn *visit
     char name[LIBMQ_MAX_QUEUE_NAME + 1] = "";
     int rc = 0;
     for (size_t i = 0; (rc == 0 || rc == LIBMQ_ENOQUEUE);) {
-        for (i = LMQ_MIN(i, table->count); i > 0 && strcmp(table->rows[i - 1].name, name) > 0;)
+        for (i = LMQ_MIN(i, table->count); i > 0 && strcmp(lmq_table_name(table, i - 1), name) > 0;)
             i--;
-        while (i < table->count && strcmp(table->rows[i].name, name) <= 0)
+        while (i < table->count && strcmp(lmq_table_name(table, i), name) <= 0)
             i++;
         if (i == table->count)
             return 0;
-        memcpy(name, table->rows[i].name, strlen(table->rows[i].name) + 1);
+        memcpy(name, lmq_table_name(table, i), strlen(lmq_table_name(table, i)) + 1);
         rc = visit_one(queues, name, visit, context, err);
     }
     return rc;

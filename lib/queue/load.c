@@ -171,7 +171,7 @@ LMQ_LOCKED static struct lmq_topic *topic_of(const struct lmq_queue *queue)
 void lmq_queues_expect_synced(struct libmq_store *store)
 {
     for (size_t i = 0; i < lmq_store_queues(store)->by_id.count; i++) {
-        const struct lmq_queue *queue = lmq_store_queues(store)->by_id.rows[i].item;
+        const struct lmq_queue *queue = lmq_table_item(&lmq_store_queues(store)->by_id, i);
         const struct lmq_topic *topic = topic_of(queue);
         for (size_t k = 0;
              topic && k < LMQ_MIN(queue->part_count, (size_t)lmq_topic_partitions(topic)); k++)
@@ -352,7 +352,7 @@ LMQ_MAY_UNLOCK static int start(struct lmq_queues *queues, struct libmq_error *e
     if (!lmq_table_reserve(&queues->by_name, queues->by_id.count))
         return lmq_fail_memory(err);
     for (size_t i = queues->by_id.count; i-- > 0;) {
-        struct lmq_queue *queue = queues->by_id.rows[i].item;
+        struct lmq_queue *queue = lmq_table_item(&queues->by_id, i);
         struct lmq_topic *topic = topic_of(queue);
         if (!topic) {
             lmq_queue_remove(queue);
@@ -379,12 +379,13 @@ int lmq_queues_start(struct libmq_store *store, struct libmq_error *err)
         return rc;
     queues->has_started = queues->is_running = true;
     for (size_t i = 0; i < queues->by_name.count; i++) {
-        lmq_queue_retry_dead(queues->by_name.rows[i].item);
-        lmq_queue_arm(queues->by_name.rows[i].item); /* for what became due while it was loaded */
+        lmq_queue_retry_dead(lmq_table_item(&queues->by_name, i));
+        lmq_queue_arm(
+            lmq_table_item(&queues->by_name, i)); /* for what became due while it was loaded */
     }
     /* Only this open knows of the downtime, so every delay that it shortens is stored now. */
     for (size_t i = 0; follows_long_downtime(queues) && i < queues->by_name.count; i++) {
-        struct lmq_queue *queue = queues->by_name.rows[i].item;
+        struct lmq_queue *queue = lmq_table_item(&queues->by_name, i);
         lmq_queue_catch_up(queue, NULL);
         lmq_queue_sync(queue, queue->saving.changes, LMQ_NEVER, NULL);
     }
@@ -442,6 +443,6 @@ int lmq_queues_snapshot(struct lmq_queues *queues, struct libmq_error *err)
         return rc;
     rc = lmq_follow_journal(store, err);
     for (size_t i = 0; rc == 0 && i < queues->by_id.count; i++)
-        rc = follow_topic(queues->by_id.rows[i].item, err);
+        rc = follow_topic(lmq_table_item(&queues->by_id, i), err);
     return rc != 0 ? rc : start(queues, err);
 }

@@ -6,7 +6,7 @@
 void lmq_queues_clear(struct lmq_queues *queues)
 {
     for (size_t i = queues->by_id.count; i-- > 0;)
-        lmq_queue_remove(queues->by_id.rows[i].item);
+        lmq_queue_remove(lmq_table_item(&queues->by_id, i));
     lmq_table_free(&queues->by_id);
     lmq_table_free(&queues->by_name);
 }
@@ -139,7 +139,7 @@ void lmq_queues_follow_topic(struct libmq_store *store, struct lmq_topic *topic)
          (queue = LMQ_LIST_FIRST(lmq_topic_queues(topic), struct lmq_queue, sibling));)
         lmq_queue_remove(queue);
     for (size_t i = 0; i < lmq_store_queues(store)->by_name.count; i++) {
-        struct lmq_queue *queue = lmq_store_queues(store)->by_name.rows[i].item;
+        struct lmq_queue *queue = lmq_table_item(&lmq_store_queues(store)->by_name, i);
         if (queue->topic == topic) {
             lmq_queue_attach(queue, queue->topic);
             lmq_queue_wake_workers(queue, false);
@@ -157,7 +157,7 @@ void lmq_queues_stop(struct libmq_store *store)
     queues->is_running = false;
     lmq_task_cancel(lmq_store_runtime(store), &queues->maintenance);
     for (size_t i = 0; i < queues->by_name.count; i++)
-        lmq_task_withdraw(&((struct lmq_queue *)queues->by_name.rows[i].item)->tick);
+        lmq_task_withdraw(&((struct lmq_queue *)lmq_table_item(&queues->by_name, i))->tick);
 }
 
 LMQ_MAY_UNLOCK static void finish(struct lmq_queue *queue)
@@ -178,7 +178,7 @@ void lmq_queues_finish(struct libmq_store *store)
 {
     const struct lmq_queues *queues = lmq_store_queues(store);
     for (size_t i = 0; queues->has_started && i < queues->by_name.count; i++)
-        finish(queues->by_name.rows[i].item);
+        finish(lmq_table_item(&queues->by_name, i));
 }
 
 void lmq_queues_close(struct libmq_store *store)

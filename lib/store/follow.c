@@ -121,7 +121,7 @@ int lmq_follow_everything(struct libmq_store *store, struct libmq_error *err)
     const struct lmq_table *topics = lmq_catalogue_topics(store->catalogue);
     int rc = lmq_follow_journal(store, err);
     for (size_t i = 0; rc == 0 && i < topics->count; i++) {
-        struct lmq_topic *topic = topics->rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(topics, i);
         lmq_topic_hold(topic);
         for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < lmq_topic_partitions(topic);
              k++)
@@ -143,8 +143,8 @@ struct lmq_topic **lmq_store_topics(const struct libmq_store *store)
     const struct lmq_table *table = lmq_catalogue_topics(store->catalogue);
     struct lmq_topic **topics = calloc(table->count + 1, sizeof(struct lmq_topic *));
     for (size_t i = 0, count = 0; topics && i < table->count; i++)
-        if (lmq_topic_exists(table->rows[i].item))
-            topics[count++] = lmq_topic_hold(table->rows[i].item);
+        if (lmq_topic_exists(lmq_table_item(table, i)))
+            topics[count++] = lmq_topic_hold(lmq_table_item(table, i));
     return topics;
 }
 

@@ -12,7 +12,7 @@ LMQ_LOCKED static bool has_offsets_in_transaction(const struct libmq_store *stor
 {
     const struct lmq_table *groups = lmq_groups_by_name(store->groups);
     for (size_t i = 0; i < groups->count; i++) {
-        const struct lmq_group_topic *read = lmq_group_find_topic(groups->rows[i].item, topic);
+        const struct lmq_group_topic *read = lmq_group_find_topic(lmq_table_item(groups, i), topic);
         if (read && partition < lmq_group_topic_partition_count(read) &&
             lmq_group_partition_is_in_transaction(lmq_group_topic_partition(read, partition)))
             return true;

@@ -25,7 +25,7 @@ int libmq_group_list(struct libmq_store *store, struct libmq_group_info **groups
     const struct lmq_table *table = lmq_groups_by_name(store->groups);
     rc = lmq_follow_journal(store, err);
     for (size_t i = 0; rc == 0 && i < table->count; i++) {
-        const struct lmq_group *group = table->rows[i].item;
+        const struct lmq_group *group = lmq_table_item(table, i);
         struct libmq_group_info *info =
             lmq_chain_add(&chain, sizeof *info, strlen(lmq_group_name(group)) + 1);
         if (info)
@@ -81,7 +81,7 @@ int lmq_gather_group_topics(struct libmq_store *store, const char *name, struct 
     if (!lmq_table_reserve(topics, lmq_group_topics(group)->count))
         return lmq_fail_memory(err);
     for (size_t i = 0; i < lmq_group_topics(group)->count; i++) {
-        const struct lmq_group_topic *group_topic = lmq_group_topics(group)->rows[i].item;
+        const struct lmq_group_topic *group_topic = lmq_table_item(lmq_group_topics(group), i);
         struct lmq_topic *topic =
             lmq_catalogue_find_id(store->catalogue, lmq_group_topic_id(group_topic));
         if (topic) {
@@ -142,8 +142,8 @@ int libmq_group_positions(struct libmq_store *store, const char *group,
         rc = lmq_gather_group_topics(store, group, &topics, err);
     for (size_t i = 0; i < topics.count; i++) {
         if (rc == 0)
-            rc = list_topic(store, group, topics.rows[i].item, &chain, err);
-        lmq_topic_drop(topics.rows[i].item);
+            rc = list_topic(store, group, lmq_table_item(&topics, i), &chain, err);
+        lmq_topic_drop(lmq_table_item(&topics, i));
     }
     lmq_table_free(&topics);
     return lmq_leave(store, lmq_chain_finish(&chain, rc, positions, err));

@@ -289,7 +289,7 @@ LMQ_LOCKED static void list_group(struct listing *listing, const struct lmq_grou
     bool has_total = has_commits;
     int64_t total_lag = 0;
     for (size_t i = 0; i < lmq_group_topics(group)->count; i++) {
-        const struct lmq_group_topic *group_topic = lmq_group_topics(group)->rows[i].item;
+        const struct lmq_group_topic *group_topic = lmq_table_item(lmq_group_topics(group), i);
         const struct lmq_topic *topic =
             lmq_catalogue_find_id(listing->store->catalogue, lmq_group_topic_id(group_topic));
         for (int32_t k = 0; topic && k < lmq_topic_partitions(topic); k++) {
@@ -458,13 +458,13 @@ LMQ_LOCKED static void list_store(struct listing *listing, struct libmq_store *s
     count_removed(&sum, store->removed_from_deleted_topics);
     count(&sum, PRODUCED, sum.figures[REMOVED]);
     for (size_t i = 0; i < topics->count; i++) {
-        if (lmq_topic_exists(topics->rows[i].item)) {
-            list_topic(listing, topics->rows[i].item, &sum);
+        if (lmq_topic_exists(lmq_table_item(topics, i))) {
+            list_topic(listing, lmq_table_item(topics, i), &sum);
             topic_count++;
         }
     }
     for (size_t i = 0; i < groups->count; i++)
-        list_group(listing, groups->rows[i].item);
+        list_group(listing, lmq_table_item(groups, i));
     listing->next = AT_STORE;
     add_gauge(listing, &labels, "topics", false, topic_count, "Topics");
     add_gauge(listing, &labels, "groups", false, (int64_t)groups->count,
@@ -556,7 +556,7 @@ LMQ_MAY_UNLOCK static int read_store(struct listing *listing, struct libmq_store
         rc = tolerate(listing, journal, lmq_follow_journal(store, &failure), &failure, err);
     count_inbox(listing, store);
     for (size_t i = 0; rc == 0 && i < topics->count; i++) {
-        struct lmq_topic *topic = topics->rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(topics, i);
         lmq_topic_hold(topic);
         for (int32_t k = 0; rc == 0 && lmq_topic_exists(topic) && k < lmq_topic_partitions(topic);
              k++) {

@@ -23,7 +23,7 @@ struct targets {
 LMQ_LOCKED static bool has_transaction(const struct lmq_group *group)
 {
     for (size_t i = 0; i < lmq_group_topics(group)->count; i++) {
-        const struct lmq_group_topic *group_topic = lmq_group_topics(group)->rows[i].item;
+        const struct lmq_group_topic *group_topic = lmq_table_item(lmq_group_topics(group), i);
         for (int32_t k = 0; k < lmq_group_topic_partition_count(group_topic); k++)
             if (lmq_group_partition_is_in_transaction(lmq_group_topic_partition(group_topic, k)))
                 return true;
@@ -87,7 +87,7 @@ LMQ_MAY_UNLOCK static int add_targets(struct libmq_store *store, int32_t partiti
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < targets->topics.count; i++) {
-        const struct lmq_topic *topic = targets->topics.rows[i].item;
+        const struct lmq_topic *topic = lmq_table_item(&targets->topics, i);
         if (partition == LIBMQ_ALL_PARTITIONS)
             for (int32_t k = 0; rc == 0 && k < lmq_topic_partitions(topic); k++)
                 rc = add_target(store, lmq_topic_log(topic, k), reset, targets, err);
@@ -138,7 +138,7 @@ LMQ_UNLOCKED static int change_commits(struct libmq_store *store, const char *gr
             continue;
 
     for (size_t i = 0; i < targets.topics.count; i++)
-        lmq_topic_drop(targets.topics.rows[i].item);
+        lmq_topic_drop(lmq_table_item(&targets.topics, i));
     lmq_table_free(&targets.topics);
     free(targets.items);
     return lmq_leave(store, positions ? lmq_chain_finish(&chain, rc, positions, err) : rc);

@@ -131,8 +131,8 @@ int libmq_topic_list(struct libmq_store *store, struct libmq_topic_info **topics
     const struct lmq_table *table = lmq_catalogue_topics(store->catalogue);
     rc = lmq_follow_topics(store, err);
     for (size_t i = 0; rc == 0 && i < table->count; i++)
-        if (lmq_topic_exists(table->rows[i].item))
-            list_topic(&chain, table->rows[i].item);
+        if (lmq_topic_exists(lmq_table_item(table, i)))
+            list_topic(&chain, lmq_table_item(table, i));
     return lmq_leave(store, lmq_chain_finish(&chain, rc, topics, err));
 }
 

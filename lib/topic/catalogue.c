@@ -82,7 +82,7 @@ int lmq_partitions_visit(const struct lmq_catalogue *catalogue, lmq_log_visit_fn
     const struct lmq_table *topics = &catalogue->by_name;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < topics->count; i++) {
-        const struct lmq_topic *topic = topics->rows[i].item;
+        const struct lmq_topic *topic = lmq_table_item(topics, i);
         for (int32_t k = 0;
              rc == 0 && k < topic->entry.partitions && !lmq_entry_is_in_memory(&topic->entry); k++)
             rc = visit(context, topic->logs[k], err);
@@ -144,7 +144,7 @@ int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err
 {
     int rc = 0;
     for (size_t i = 0; i < catalogue->by_name.count; i++) {
-        struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(&catalogue->by_name, i);
         for (size_t k = 0; k < topic->log_count; k++) {
             const int closed = lmq_log_close(topic->logs[k], rc == 0 ? err : NULL);
             rc = rc == 0 ? closed : rc;
@@ -152,7 +152,7 @@ int lmq_catalogue_close(struct lmq_catalogue *catalogue, struct libmq_error *err
     }
     lmq_lock(catalogue->runtime);
     for (size_t i = 0; i < catalogue->by_name.count; i++)
-        lmq_topic_drop(catalogue->by_name.rows[i].item);
+        lmq_topic_drop(lmq_table_item(&catalogue->by_name, i));
     lmq_table_free(&catalogue->by_name);
     lmq_table_free(&catalogue->by_id);
     lmq_unlock(catalogue->runtime);

@@ -378,7 +378,7 @@ int lmq_catalogue_recover(struct lmq_catalogue *catalogue, struct libmq_error *e
 {
     struct lmq_runtime *runtime = catalogue->runtime;
     for (size_t i = catalogue->by_name.count; !lmq_runtime_is_read_only(runtime) && i-- > 0;) {
-        struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(&catalogue->by_name, i);
         if (topic->stored.directories > topic->stored.partitions)
             finish_change(catalogue, topic);
     }

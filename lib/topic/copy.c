@@ -52,7 +52,7 @@ int lmq_catalogue_copy_topics(struct lmq_catalogue *catalogue,
 {
     int rc = 0;
     for (size_t i = catalogue->by_name.count; rc == 0 && i-- > 0;) {
-        struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(&catalogue->by_name, i);
         const struct lmq_entry *entry = file->count
                                             ? bsearch(&topic->entry, file->entries, file->count,
                                                       sizeof *entry, lmq_entry_compare)

@@ -150,7 +150,7 @@ int lmq_catalogue_load_logs(struct lmq_catalogue *catalogue, struct libmq_error 
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < catalogue->by_name.count; i++)
-        rc = load_from(catalogue->by_name.rows[i].item, 0, err);
+        rc = load_from(lmq_table_item(&catalogue->by_name, i), 0, err);
     return rc;
 }
 
@@ -170,7 +170,7 @@ LMQ_UNLOCKED static void follow_deletions(struct lmq_catalogue *catalogue,
                                           const struct lmq_catalogue_file *file)
 {
     for (size_t i = catalogue->by_name.count; i-- > 0;) {
-        struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        struct lmq_topic *topic = lmq_table_item(&catalogue->by_name, i);
         const struct lmq_entry *entry = file->count
                                             ? bsearch(&topic->entry, file->entries, file->count,
                                                       sizeof *entry, lmq_entry_compare)
@@ -290,7 +290,7 @@ int lmq_catalogue_encode_topics(const struct lmq_catalogue *catalogue,
     if (!(head.entries = calloc(catalogue->by_name.count + 1, sizeof *head.entries)))
         return lmq_fail_memory(err);
     for (size_t i = 0; i < catalogue->by_name.count; i++) {
-        const struct lmq_topic *topic = catalogue->by_name.rows[i].item;
+        const struct lmq_topic *topic = lmq_table_item(&catalogue->by_name, i);
         if (topic->stored.directories > 0)
             head.entries[head.count++] = topic->stored;
     }

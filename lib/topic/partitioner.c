@@ -13,8 +13,12 @@ static int32_t jump(uint64_t state, int32_t partitions)
         const uint64_t scaled = (home + 1) << 31;
         if (scaled >= draw * (uint64_t)partitions)
             return (int32_t)home;
-        /* This is quicker than dividing integers, and as exact, since `scaled` is below 2^53. */
-        home = (uint64_t)(int64_t)((double)(int64_t)scaled / (double)(int64_t)draw);
+        /* The result is scaled / draw. A reciprocal need not wait for the last jump, and it is
+         * rarely off by one. */
+        const uint64_t reciprocal = (uint64_t)(int64_t)(0x1p63 / (double)(int64_t)draw);
+        home = (home + 1) * reciprocal >> 32;
+        if (__builtin_expect(scaled - home * draw >= draw, 0))
+            home = scaled / draw;
     }
 }
 

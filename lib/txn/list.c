@@ -10,7 +10,7 @@ struct listing {
 LMQ_LOCKED static const char *name_of(const struct lmq_coordinator *coordinator, int64_t id)
 {
     for (size_t i = 0; id >= LIBMQ_FIRST_NAMED_ID && i < coordinator->names.count; i++) {
-        const struct lmq_name *name = coordinator->names.rows[i].item;
+        const struct lmq_name *name = lmq_table_item(&coordinator->names, i);
         if (name->id == id)
             return name->text;
     }
@@ -84,7 +84,7 @@ void lmq_transactions_list(const struct lmq_coordinator *coordinator, struct lmq
 void lmq_names_list(const struct lmq_coordinator *coordinator, struct lmq_chain *chain)
 {
     for (size_t i = 0; i < coordinator->names.count; i++) {
-        const struct lmq_name *name = coordinator->names.rows[i].item;
+        const struct lmq_name *name = lmq_table_item(&coordinator->names, i);
         struct libmq_producer_info *info =
             lmq_chain_add(chain, sizeof *info, strlen(name->text) + 1);
         if (info)

@@ -44,7 +44,8 @@ void lmq_coordinator_clear(struct lmq_coordinator *coordinator)
          (transaction = LMQ_LIST_POP(&coordinator->transactions, struct lmq_transaction, link));)
         lmq_transaction_discard(transaction);
     while (coordinator->names.count > 0)
-        lmq_name_remove(coordinator, coordinator->names.rows[coordinator->names.count - 1].item);
+        lmq_name_remove(coordinator,
+                        lmq_table_item(&coordinator->names, coordinator->names.count - 1));
     lmq_table_free(&coordinator->names);
 }
 
@@ -181,7 +182,7 @@ LMQ_LOCKED static int purge_forgotten(struct lmq_coordinator *coordinator, struc
     if (!ids.items)
         return lmq_fail_memory(err);
     for (size_t i = 0; i < names->count; i++)
-        ids.items[i] = ((const struct lmq_name *)names->rows[i].item)->id;
+        ids.items[i] = ((const struct lmq_name *)lmq_table_item(names, i))->id;
     qsort(ids.items, ids.count, sizeof *ids.items, lmq_compare_int64);
     /* With a journal that can't be read, the names are not known to be gone. */
     if (!lmq_log_problem(lmq_journal_log(coordinator->journal)) &&

@@ -136,7 +136,41 @@ static void churn_table(uint64_t seed)
             REQUIRE(lmq_table_add(&table, items[i].name, &items[i]));
         present[i] = !present[i];
         for (size_t k = 1; k < table.count; k++)
-            REQUIRE(strcmp(table.rows[k - 1].name, table.rows[k].name) < 0);
+            REQUIRE(strcmp(lmq_table_name(&table, k - 1), lmq_table_name(&table, k)) < 0);
+    }
+    lmq_table_free(&table);
+}
+
+static void assert_sorted(const struct lmq_table *table, size_t count)
+{
+    REQUIRE(table->count == count);
+    for (size_t i = 0; i < count; i++)
+        REQUIRE(lmq_table_item(table, i) == lmq_table_name(table, i) &&
+                (i == 0 || strcmp(lmq_table_name(table, i - 1), lmq_table_name(table, i)) < 0));
+}
+
+TEST(a_table_of_several_blocks_stays_sorted_as_it_grows_and_shrinks)
+{
+    enum {
+        COUNT = 3 * LMQ_TABLE_BLOCK + 1
+    };
+    static char names[COUNT][8];
+    struct lmq_table table = {0};
+    for (size_t round = 0; round < 2; round++) {
+        /* These steps have no factor in common with the count, so each reaches every name. */
+        for (size_t i = 0; i < COUNT; i++) {
+            char *name = names[i * (601 + round) % COUNT];
+            snprintf(name, sizeof *names, "%zu", i * (601 + round) % COUNT);
+            REQUIRE(lmq_table_add(&table, name, name));
+            assert_sorted(&table, i + 1);
+        }
+        for (size_t i = 0; i < COUNT; i++) {
+            const char *name = names[i * 997 % COUNT];
+            REQUIRE(lmq_table_find(&table, name) == name);
+            lmq_table_remove(&table, name);
+            REQUIRE(!lmq_table_find(&table, name));
+            assert_sorted(&table, COUNT - 1 - i);
+        }
     }
     lmq_table_free(&table);
 }

@@ -79,7 +79,7 @@ TEST(a_correction_past_its_date_makes_a_job_ready_unasked_with_its_whole_time_to
     sim_run(store, 10000);
     sim.date_offset_ms += DAY_MS;
     sim_run(store, 1100);
-    const struct lmq_queue *queue = lmq_store_queues(store)->by_name.rows[0].item;
+    const struct lmq_queue *queue = lmq_table_item(&lmq_store_queues(store)->by_name, 0);
     /* Any call would make the queue look at the calendar. */
     ck_assert_int_eq(queue->entries.counts[LMQ_JOB_READY], 1);
     sim_run(store, 50000);

@@ -1,4 +1,5 @@
 /* Checkpoints that fail, that find the disk full, and that readers race. */
+#include "store/store.h"
 #include "wal/fixture.h"
 
 #include <errno.h>
@@ -37,6 +38,39 @@ static void fail_a_sync_of_the_segment(uint64_t seed)
 TEST(batches_whose_segment_fails_its_sync_stay_in_the_log_until_they_are_written_again)
 {
     for_each_seed(20, fail_a_sync_of_the_segment);
+}
+
+static uint64_t recent_memory(struct libmq_store *store)
+{
+    lmq_lock(lmq_store_runtime(store));
+    const uint64_t bytes = lmq_budget_recent(lmq_space_budget(lmq_store_space(store)));
+    lmq_unlock(lmq_store_runtime(store));
+    return bytes;
+}
+
+TEST(batches_that_are_carried_do_not_keep_the_memory_of_those_that_were_logged_beside_them)
+{
+    struct libmq_store *store = scene_start(&sim, 1, TOPIC_OPTIONS(.partitions = 2));
+    for (uint64_t i = 0; i < 30; i++) {
+        OK(append_one(store, 0, i, 100));
+        OK(append_one(store, 1, 2 * i, 30000));
+        OK(append_one(store, 1, 2 * i + 1, 30000));
+    }
+    ck_assert_uint_lt(recent_memory(store), 32 * LMQ_BLOCK_BYTES);
+    ck_assert_uint_gt(recent_memory(store), 60 * 30000);
+    lmq_lock(lmq_store_runtime(store));
+    lmq_log_note_failed_sync(lmq_topic_log(lmq_catalogue_find(lmq_store_catalogue(store), "t"), 0),
+                             EIO);
+    lmq_unlock(lmq_store_runtime(store));
+    checkpoint(store);
+    ck_assert_uint_lt(recent_memory(store), 3 * LMQ_BLOCK_BYTES);
+    assert_numbered(store, "t", 0, 30);
+    scene_cut_power(&sim, store);
+    store = scene_open(&sim);
+    assert_numbered(store, "t", 0, 30);
+    checkpoint(store);
+    ck_assert_uint_eq(recent_memory(store), 0);
+    scene_end(&sim, store);
 }
 
 TEST(a_checkpoint_that_fails_at_any_call_loses_nothing_and_is_tried_again)

@@ -4,6 +4,8 @@
 
 /* A batch is produced in runs of this many records, and signal handlers run between them. */
 #define RUN_RECORDS 4096
+/* How many records go to the library in one call. */
+#define CALL_RECORDS 64
 
 #define STRUCT struct libmq_producer_options
 static const struct field option_fields[] = {FIELD(name, TEXT), SECONDS(transaction_timeout), {0}};
@@ -41,25 +43,43 @@ struct sending {
     struct libmq_ack ack;
 };
 
-/* Runs without the GIL. */
+static struct libmq_record record_at(const struct records *records, size_t number)
+{
+    struct libmq_record record = records->common;
+    record.key = records->items[number].key;
+    record.value = records->items[number].value;
+    return record;
+}
+
+/* These two run without the GIL. */
+static int send_and_wait(void *raw, struct sending *sending, struct libmq_error *err)
+{
+    const struct libmq_record record = record_at(&sending->records, 0);
+    const struct libmq_ack *ack;
+    const int rc = libmq_produce_wait(raw, sending->topic, sending->partition, &record,
+                                      LIBMQ_FOREVER, &ack, err);
+    if (rc == 0) {
+        sending->ack = *ack;
+        sending->accepted = 1;
+    }
+    return rc;
+}
+
 static int send_run(void *raw, struct sending *sending, struct libmq_error *err)
 {
-    struct libmq_record record = sending->records.common;
+    struct libmq_record records[CALL_RECORDS];
     const size_t end = Py_MIN(sending->records.count, sending->accepted + RUN_RECORDS);
-    for (; sending->accepted < end; sending->accepted++) {
-        const struct libmq_ack *ack = NULL;
-        record.key = sending->records.items[sending->accepted].key;
-        record.value = sending->records.items[sending->accepted].value;
-        const int rc = sending->waits
-                           ? libmq_produce_wait(raw, sending->topic, sending->partition, &record,
-                                                LIBMQ_FOREVER, &ack, err)
-                           : libmq_produce(raw, sending->topic, sending->partition, &record, err);
-        if (rc != 0)
-            return rc;
-        if (ack)
-            sending->ack = *ack;
+    int rc = 0;
+    while (rc == 0 && sending->accepted < end) {
+        const size_t count = Py_MIN(end - sending->accepted, CALL_RECORDS);
+        size_t accepted;
+        for (size_t i = 0; i < count; i++)
+            records[i] = record_at(&sending->records, sending->accepted + i);
+        rc = libmq_produce_many(raw, sending->topic, sending->partition, records, count, &accepted,
+                                err);
+        sending->accepted += accepted;
     }
-    return 0;
+    return rc;
 }
 
 /* The library waits one step for room, and this repeats that up to the producer's timeout. */
@@ -73,7 +93,7 @@ static bool send_all(struct sending *sending)
             return false;
         const size_t before = sending->accepted;
         const int64_t began = monotonic_ms();
-        const int rc = WITHOUT_GIL(send_run(raw, sending, &err));
+        const int rc = WITHOUT_GIL((sending->waits ? send_and_wait : send_run)(raw, sending, &err));
         handle_leave(sending->producer);
         if (sending->accepted == sending->records.count)
             return true;
