@@ -13,8 +13,8 @@
 #define MAX_UNSYNCED_BYTES (8 * LMQ_MIB)
 
 /* A sync is a third quicker if it only overwrites. So while a file is used for the first time,
- * small frames add zeros to it now and then, for the next ones to overwrite. */
-#define PAD_AFTER_FRAMES 16
+ * and its syncs are small, a frame adds zeros to it now and then, for the next ones to overwrite. */
+#define PAD_AFTER_SYNCS 16
 #define PAD_FOR_FRAMES 64
 #define MIN_PAD_BYTES (64 * LMQ_KIB)
 #define MAX_PAD_BYTES LMQ_MIB
@@ -250,9 +250,7 @@ LMQ_LOCKED static void pad(struct lmq_committer *committer)
     struct lmq_buffer *out = &frames->encoder.out;
     const int64_t size = frames->frame.size;
     const int64_t end = frames->cursor.position + size;
-    const bool is_small = size < MIN_PAD_BYTES && frames->has_durable;
-    frames->small_frames = is_small ? LMQ_MIN(frames->small_frames + 1, PAD_AFTER_FRAMES) : 0;
-    if (frames->small_frames < PAD_AFTER_FRAMES ||
+    if (frames->small_syncs < PAD_AFTER_SYNCS || frames->unsynced_bytes + size >= MIN_PAD_BYTES ||
         end <= lmq_wal_length(committer->wal, frames->cursor.file.sequence))
         return;
     const int64_t wanted = LMQ_MIN(LMQ_MAX(PAD_FOR_FRAMES * size, MIN_PAD_BYTES), MAX_PAD_BYTES);
@@ -368,6 +366,9 @@ void lmq_frames_sync(struct lmq_committer *committer, bool by_caller)
     struct lmq_request *sync = &frames->sync;
     frames->syncing_lsn = frames->cursor.lsn - 1;
     frames->has_just_written = false;
+    frames->small_syncs = frames->unsynced_bytes < MIN_PAD_BYTES
+                              ? LMQ_MIN(frames->small_syncs + 1, PAD_AFTER_SYNCS)
+                              : 0;
     frames->unsynced_bytes = 0;
     frames->sync_began_ns = lmq_now_ns(committer->runtime);
     sync->fd = lmq_wal_fd(committer->wal, frames->cursor.file.sequence);

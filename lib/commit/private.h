@@ -38,7 +38,7 @@ struct lmq_frames {
     uint64_t failures;  /* of writes */
     int failure_number; /* the errno of the last */
     uint32_t sync_waiters;
-    uint32_t small_frames; /* in a row */
+    uint32_t small_syncs; /* in a row */
     bool needs_header;     /* the file's own, in front of the next frame */
     bool is_busy;          /* with anything but a sync */
     bool is_writing;       /* the frame at the cursor */
