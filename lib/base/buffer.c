@@ -41,7 +41,8 @@ void lmq_put(struct lmq_buffer *buffer, const void *data, size_t size)
 {
     if (buffer->failed || size == 0)
         return;
-    if (size > SIZE_MAX - buffer->size || !lmq_buffer_reserve(buffer, buffer->size + size)) {
+    if (size > buffer->capacity - buffer->size &&
+        (size > SIZE_MAX - buffer->size || !lmq_buffer_reserve(buffer, buffer->size + size))) {
         buffer->failed = true;
         return;
     }
@@ -52,7 +53,11 @@ void lmq_put(struct lmq_buffer *buffer, const void *data, size_t size)
 void lmq_put_varint(struct lmq_buffer *buffer, int64_t value)
 {
     uint8_t bytes[LMQ_MAX_VARINT];
-    lmq_put(buffer, bytes, (size_t)(lmq_varint_store(bytes, value) - bytes));
+    if (!buffer->failed && buffer->capacity - buffer->size >= sizeof bytes)
+        buffer->size =
+            (size_t)(lmq_varint_store(buffer->data + buffer->size, value) - buffer->data);
+    else
+        lmq_put(buffer, bytes, (size_t)(lmq_varint_store(bytes, value) - bytes));
 }
 
 void lmq_put_text(struct lmq_buffer *buffer, const char *text)

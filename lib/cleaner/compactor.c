@@ -6,6 +6,8 @@
 /* Less than this is not worth finishing a segment for. */
 #define LEAST_ROLL_BYTES (4 * LMQ_MIB)
 #define CONTESTED_DELAY_MS 2
+/* With room to spare, the journal's writers go on while a pass waits for its syncs. */
+#define SPARE_JOURNAL_SEGMENTS 3
 
 /* The segments of a log that may be compacted. */
 struct backlog {
@@ -177,8 +179,10 @@ void lmq_journal_keep_up(const struct lmq_journal *journal)
     if (lmq_log_problem(log) || !lmq_cleaning_of(log)->cleaner->running)
         return;
     const struct backlog backlog = measure(log);
-    const int64_t allowed = is_short_of_room(log) ? 0 : backlog.clean_bytes;
-    if (backlog.bytes > allowed + lmq_log_settings(log)->segment_bytes &&
+    const int64_t segment_bytes = lmq_log_settings(log)->segment_bytes;
+    const int64_t spare = lmq_usage_cap(lmq_log_usage(log)) ? 0 : SPARE_JOURNAL_SEGMENTS;
+    const int64_t allowed = is_short_of_room(log) ? 0 : backlog.clean_bytes + spare * segment_bytes;
+    if (backlog.bytes > allowed + segment_bytes &&
         lmq_cleaning_of(log)->retry_at_ns <= lmq_now_ns(lmq_log_runtime(log)) &&
         !lmq_cleaner_yields_to_backup(log) && lmq_log_compact(log, 0, &failure) != 0)
         lmq_cleaner_back_off(log, &failure);

@@ -20,7 +20,7 @@ struct lmq_committer *lmq_committer_new(struct lmq_disk *disk, struct lmq_wal *w
         .disk = disk,
         .wal = wal,
         .linger_timer.run = lmq_on_linger_timer,
-        .frames = {.step_task.run = lmq_frames_run_steps, .gather_timer.run = lmq_on_gather_timer},
+        .frames = {.step_task.run = lmq_frames_run_steps, .waiters.timer.run = lmq_on_gather_timer},
         .replication = {.role = LIBMQ_STANDALONE, .announce_timer.run = lmq_on_announce_timer},
         /* The other half is left to readers. */
         .max_active = lmq_disk_max_open_files(disk) / 2,
@@ -282,7 +282,7 @@ void lmq_committer_stop(struct lmq_committer *committer)
     lmq_task_withdraw(&committer->replication.announce_timer);
     lmq_task_withdraw(&frames->step_task);
     lmq_task_withdraw(&frames->idle_timer);
-    lmq_task_withdraw(&frames->gather_timer);
+    lmq_task_withdraw(&frames->waiters.timer);
     lmq_task_withdraw(&checkpoint->step_task);
     lmq_task_withdraw(&checkpoint->retry_timer);
     lmq_task_withdraw(&checkpoint->erasure_timer);

@@ -107,11 +107,9 @@ void lmq_committer_drive(struct lmq_committer *committer, const size_t *unsettle
 void lmq_committer_await(struct lmq_committer *committer, struct lmq_waiter *waiter,
                          const size_t *unsettled)
 {
-    struct lmq_frames *frames = &committer->frames;
+    if (*unsettled > 0)
+        lmq_waiters_arrive(committer);
     lmq_committer_drive(committer, unsettled, true);
-    const uint64_t next_sync = (uint64_t)frames->counters.syncs + (frames->syncing_lsn > 0);
-    if (*unsettled == 0 || !lmq_waiter_wait(committer->runtime, waiter, next_sync))
-        return;
-    if (frames->waking > 0 && --frames->waking == 0)
-        lmq_committer_kick(committer);
+    if (*unsettled > 0)
+        lmq_waiters_sleep(committer, waiter);
 }

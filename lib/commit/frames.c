@@ -13,7 +13,8 @@
 #define MAX_UNSYNCED_BYTES (8 * LMQ_MIB)
 
 /* A sync is a third quicker if it only overwrites. So while a file is used for the first time,
- * and its syncs are small, a frame adds zeros to it now and then, for the next ones to overwrite. */
+ * and its syncs are small, a frame adds zeros to it now and then, for the next ones to overwrite.
+ */
 #define PAD_AFTER_SYNCS 16
 #define PAD_FOR_FRAMES 64
 #define MIN_PAD_BYTES (64 * LMQ_KIB)
@@ -319,14 +320,15 @@ LMQ_LOCKED static void on_idle_timer(struct lmq_task *task)
     lmq_committer_kick(committer);
 }
 
-LMQ_LOCKED static void finish_sync(struct lmq_committer *committer)
+LMQ_LOCKED static void finish_sync(struct lmq_committer *committer, bool by_caller)
 {
     struct lmq_frames *frames = &committer->frames;
     const int64_t lsn = frames->syncing_lsn;
+    const int64_t now = lmq_now_ns(committer->runtime);
     frames->syncing_lsn = 0;
     frames->counters.syncs++;
-    lmq_histogram_add(&frames->counters.sync_us,
-                      (lmq_now_ns(committer->runtime) - frames->sync_began_ns) / 1000);
+    lmq_histogram_add(&frames->counters.sync_us, (now - frames->sync_began_ns) / 1000);
+    lmq_waiters_note_synced(committer, by_caller, now);
     lmq_space_note_sync_ended(committer->space);
     if (frames->sync.result < 0)
         lmq_committer_halt(committer, LMQ_PROBLEM_SYNC_FAILED, (int)-frames->sync.result);
@@ -356,7 +358,7 @@ LMQ_LOCKED static void finish_sync(struct lmq_committer *committer)
 LMQ_LOCKED static void on_synced(struct lmq_request *request)
 {
     struct lmq_committer *committer = LMQ_OWNER(request, struct lmq_committer, frames.sync);
-    finish_sync(committer);
+    finish_sync(committer, false);
     lmq_committer_kick(committer);
 }
 
@@ -385,7 +387,7 @@ void lmq_frames_sync(struct lmq_committer *committer, bool by_caller)
     lmq_unlock(committer->runtime);
     lmq_request_perform(lmq_runtime_io(committer->runtime), sync);
     lmq_lock(committer->runtime);
-    finish_sync(committer);
+    finish_sync(committer, true);
 }
 
 void lmq_frames_init(struct lmq_frames *frames)

@@ -254,7 +254,8 @@ enum lmq_frame_step lmq_next_frame_step(const struct lmq_committer *committer)
                                                   : LMQ_FRAME_SWITCH;
     if (frames->wants_growth)
         return LMQ_FRAME_GROW;
-    if (frames->waking > 0 && !frames->is_urgent)
+    const bool is_gathering = lmq_waiters_are_gathering(&frames->waiters);
+    if (is_gathering && !frames->is_urgent)
         return LMQ_FRAME_NONE;
 
     const bool has_work =
@@ -262,7 +263,7 @@ enum lmq_frame_step lmq_next_frame_step(const struct lmq_committer *committer)
         (frames->commits.first && !frames->commits_are_blocked) ||
         committer->checkpoint.carrying.first ||
         (replication->framed < replication->replica.last && !replication->updates_are_blocked);
-    if (!is_syncing && frames->waking == 0 &&
+    if (!is_syncing && !is_gathering &&
         LMQ_MIN(frames->wanted_lsn, written_lsn) > frames->synced_lsn &&
         (frames->has_just_written || !has_work))
         return LMQ_FRAME_SYNC;

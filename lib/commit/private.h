@@ -22,6 +22,18 @@
 
 #define LMQ_MAX_PIECES 128
 
+/* The threads that wait for syncs of the write-ahead log. */
+struct lmq_waiters {
+    uint32_t sleeping;
+    uint32_t waking; /* of those, the ones that are woken and have yet to run */
+    uint32_t absent; /* served by the last sync, and not yet waiting for another */
+    int score;       /* how reliably they have come straight back */
+    bool awaits_absent;
+    int64_t waking_since_ns;
+    int64_t last_ran_ns;
+    struct lmq_task timer;
+};
+
 /* The writer of the write-ahead log. At most one write and one sync run at a time. */
 struct lmq_frames {
     struct lmq_wal_cursor cursor; /* of the next frame, or of the one that is being written */
@@ -38,7 +50,7 @@ struct lmq_frames {
     uint64_t failures;  /* of writes */
     int failure_number; /* the errno of the last */
     uint32_t sync_waiters;
-    uint32_t small_syncs; /* in a row */
+    uint32_t small_syncs;  /* in a row */
     bool needs_header;     /* the file's own, in front of the next frame */
     bool is_busy;          /* with anything but a sync */
     bool is_writing;       /* the frame at the cursor */
@@ -79,10 +91,7 @@ struct lmq_frames {
 
     struct lmq_task step_task;
     struct lmq_task idle_timer;
-
-    uint32_t waking; /* threads that a sync has woken, and that have yet to run */
-    int64_t waking_since_ns;
-    struct lmq_task gather_timer;
+    struct lmq_waiters waiters;
 };
 
 enum lmq_checkpoint_stage {
@@ -545,6 +554,21 @@ LMQ_MAY_UNLOCK void lmq_frames_finish_write(struct lmq_committer *committer);
 
 LMQ_MAY_UNLOCK void lmq_frames_run_steps(struct lmq_task *task);
 LMQ_LOCKED void lmq_on_gather_timer(struct lmq_task *task);
+
+/* Whether the next sync is held back for threads that are about to need it. */
+static inline bool lmq_waiters_are_gathering(const struct lmq_waiters *waiters)
+{
+    return waiters->waking > 0 || waiters->awaits_absent;
+}
+
+/* Call this when a sync ends, before acknowledging anything. */
+LMQ_LOCKED void lmq_waiters_note_synced(struct lmq_committer *committer, bool by_caller,
+                                        int64_t now);
+
+/* A thread that needs a sync calls the first, takes what steps it can, and then calls the second.
+ */
+LMQ_LOCKED void lmq_waiters_arrive(struct lmq_committer *committer);
+LMQ_MAY_UNLOCK void lmq_waiters_sleep(struct lmq_committer *committer, struct lmq_waiter *waiter);
 
 /* ---- role.c, quorum.c and updates.c ---- */
 

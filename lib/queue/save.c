@@ -11,6 +11,8 @@
 /* Changes that nobody waits for gather this long. */
 #define LINGER_MS 10
 #define MAX_KEPT_BYTES (64 * LMQ_KIB)
+/* Another thread's write goes only to the page cache, which is quicker than a sleep. */
+#define TRIES_BEFORE_SLEEP 4
 
 LMQ_LOCKED static void count_change(struct lmq_queue *queue)
 {
@@ -255,11 +257,14 @@ int lmq_queue_write(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
     const struct lmq_save_state *saving = &queue->saving;
     const uint64_t failures = saving->failures;
     int rc = 0;
+    int tries = 0;
     while (rc == 0 && saving->written < changes && !queue->is_deleted) {
         if (saving->failures != failures)
             rc = lmq_error_copy(err, &saving->failure);
         else if (!saving->is_writing)
             rc = start_write(queue, err);
+        else if (tries++ < TRIES_BEFORE_SLEEP)
+            lmq_let_others_in(lmq_queue_runtime(queue));
         else if (!lmq_wait(lmq_queue_runtime(queue), &queue->cond, deadline))
             rc = lmq_fail(err, LIBMQ_ETIMEDOUT, "the write is still on its way; flush again");
     }

@@ -41,6 +41,14 @@ LMQ_UNCHECKED void lmq_unlock_without_waking(struct lmq_runtime *runtime)
     pthread_mutex_unlock(&runtime->lock);
 }
 
+void lmq_let_others_in(struct lmq_runtime *runtime)
+{
+    lmq_unlock(runtime);
+    for (int i = 0; i < MAX_PAUSES; i++)
+        lmq_spin_pause();
+    lmq_lock(runtime);
+}
+
 void lmq_wake_finished_waiters(struct lmq_runtime *runtime)
 {
     const uint32_t bits = take_finished_bits(runtime);

@@ -70,6 +70,9 @@ LMQ_RELEASES void lmq_unlock(struct lmq_runtime *runtime);
  * write before it spends time on waking threads. */
 LMQ_RELEASES void lmq_unlock_without_waking(struct lmq_runtime *runtime);
 
+/* Releases the lock for a moment, in which other threads can get it. */
+LMQ_MAY_UNLOCK void lmq_let_others_in(struct lmq_runtime *runtime);
+
 /* Reads the monotonic clock. */
 int64_t lmq_now_ns(const struct lmq_runtime *runtime);
 
@@ -125,6 +128,8 @@ struct lmq_task {
 LMQ_LOCKED void lmq_task_post(struct lmq_runtime *runtime, struct lmq_task *task);
 LMQ_LOCKED void lmq_task_post_later(struct lmq_runtime *runtime, struct lmq_task *task,
                                     int64_t delay_ms);
+LMQ_LOCKED void lmq_task_post_soon(struct lmq_runtime *runtime, struct lmq_task *task,
+                                   int64_t delay_ns);
 
 /* Gives the task to a background thread. */
 LMQ_LOCKED void lmq_task_post_background(struct lmq_runtime *runtime, struct lmq_task *task,

@@ -30,11 +30,11 @@ static int64_t first_due(const struct lmq_list *tasks)
 
 /* Returns whether the task is now the first. Most are due last, so the search starts at the end. */
 static bool insert_by_due(const struct lmq_runtime *runtime, struct lmq_list *tasks,
-                          struct lmq_task *task, int64_t delay_ms)
+                          struct lmq_task *task, int64_t delay_ns)
 {
     if (lmq_task_is_posted(task))
         return false;
-    task->due_ns = lmq_now_ns(runtime) + delay_ms * LMQ_NS_PER_MS;
+    task->due_ns = lmq_now_ns(runtime) + delay_ns;
     struct lmq_link *before = task->due_ns < first_due(tasks) ? NULL : tasks->last;
     while (before && LMQ_OWNER(before, struct lmq_task, link)->due_ns > task->due_ns)
         before = before->previous;
@@ -75,7 +75,12 @@ void lmq_task_post(struct lmq_runtime *runtime, struct lmq_task *task)
 
 void lmq_task_post_later(struct lmq_runtime *runtime, struct lmq_task *task, int64_t delay_ms)
 {
-    if (insert_by_due(runtime, &runtime->timers, task, delay_ms))
+    lmq_task_post_soon(runtime, task, delay_ms * LMQ_NS_PER_MS);
+}
+
+void lmq_task_post_soon(struct lmq_runtime *runtime, struct lmq_task *task, int64_t delay_ns)
+{
+    if (insert_by_due(runtime, &runtime->timers, task, delay_ns))
         wake_io_thread(runtime);
 }
 
@@ -197,7 +202,8 @@ LMQ_UNLOCKED static void *background_main(void *argument)
 void lmq_task_post_background(struct lmq_runtime *runtime, struct lmq_task *task, int64_t delay_ms)
 {
     const bool is_new_and_due = !lmq_task_is_posted(task) && delay_ms == 0;
-    const bool is_first = insert_by_due(runtime, &runtime->background, task, delay_ms);
+    const bool is_first =
+        insert_by_due(runtime, &runtime->background, task, delay_ms * LMQ_NS_PER_MS);
     /* A task that is running needs no thread: the one that runs it looks at the list next. A task
      * behind it in the list does need one, though it is not the first. */
     if (((is_first || is_new_and_due) && task->runs == 0) || runtime->thread_count == 0)
