@@ -126,6 +126,22 @@ static void work_off_delayed(int size)
     close_store(store);
 }
 
+/* Retention wants the records gone, so the delayed jobs are moved into the journal. */
+static void move_delayed(int size)
+{
+    struct libmq_store *store = open_with_queue(NULL);
+    for (int i = 0; i < size; i += 1000) {
+        enqueue(store, 1000, LATER);
+        enqueue(store, 2000, PLAIN);
+    }
+    work(store, 2 * size, BATCH);
+    start();
+    CALL(libmq_topic_alter, store, "t", OPTIONS(topic, .retention_ms = 1));
+    CALL(libmq_clean, store, "t");
+    stop();
+    close_store(store);
+}
+
 static void fail_and_redrive(int size)
 {
     struct libmq_store *store = open_with_queue(OPTIONS(queue, .max_attempts = 1));
@@ -165,6 +181,7 @@ const struct survey_case queue_cases[] = {
     {"job-there-and-back", "jobs", 1000, there_and_back},
     {"job-delay-reopen", "jobs", 300000, delay},
     {"job-delayed-work-off", "jobs", 100000, work_off_delayed},
+    {"job-delayed-move", "jobs", 100000, move_delayed},
     {"job-fail-redrive-purge", "jobs", 20000, fail_and_redrive},
     {"job-find", "jobs", 100000, find},
     {0},

@@ -10,6 +10,8 @@
 #define LONG_WAIT_MS 60000
 #define PRESSED_HOLD_MS 1000
 #define MAX_MOVE_BYTES (256 * LMQ_KIB)
+/* A survey looks at every entry, so the moves that follow it are in proportion. */
+#define ENTRIES_PER_MOVE ((size_t)8 * LMQ_STEP)
 
 /* One partition's entries that still need their records. */
 struct survey {
@@ -104,7 +106,7 @@ LMQ_LOCKED static void take_survey(const struct lmq_queue *queue, struct survey 
 }
 
 LMQ_MAY_UNLOCK static int pack(struct lmq_queue *queue, const struct survey *all, size_t count,
-                               struct move *move, struct libmq_error *err)
+                               lmq_job_handle *next, struct move *move, struct libmq_error *err)
 {
     const int64_t now = lmq_queue_now(queue);
     const int64_t limit = LMQ_MIN(
@@ -113,9 +115,9 @@ LMQ_MAY_UNLOCK static int pack(struct lmq_queue *queue, const struct survey *all
             4);
     struct lmq_record_reader reader = {0};
     int rc = 0;
-    for (lmq_job_handle handle = 1; rc >= 0 && handle <= queue->entries.last &&
-                                    move->count < LMQ_STEP && (int64_t)move->pairs.size < limit;
-         handle++) {
+    while (rc >= 0 && *next <= queue->entries.last && move->count < LMQ_STEP &&
+           (int64_t)move->pairs.size < limit) {
+        const lmq_job_handle handle = (*next)++;
         const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
         if (!needs_record(queue, entry) || (size_t)entry->partition >= count ||
             !is_parked(queue, entry, &all[entry->partition], now) ||
@@ -193,14 +195,15 @@ LMQ_MAY_UNLOCK static bool find_room(struct lmq_queue *queue, const struct move 
     return false;
 }
 
-/* Returns 1 if it has moved any, or should try again at once. */
+/* Looks at the entries from `*next` on. Returns 1 if it has moved any, or should try again. */
 LMQ_MAY_UNLOCK static int move_some(struct lmq_queue *queue, const struct survey *all, size_t count,
-                                    struct libmq_error *err)
+                                    lmq_job_handle *next, struct libmq_error *err)
 {
     struct move move = {0};
     int64_t end;
-    int rc =
-        lmq_runtime_is_closing(lmq_queue_runtime(queue)) ? 0 : pack(queue, all, count, &move, err);
+    int rc = lmq_runtime_is_closing(lmq_queue_runtime(queue))
+                 ? 0
+                 : pack(queue, all, count, next, &move, err);
     if (rc == 0 && move.pairs.failed)
         rc = lmq_fail_memory(err);
     if (rc == 0 && move.count > 0 && find_room(queue, &move)) {
@@ -213,6 +216,19 @@ LMQ_MAY_UNLOCK static int move_some(struct lmq_queue *queue, const struct survey
     }
     lmq_buffer_free(&move.pairs);
     return rc;
+}
+
+/* Returns as move_some() does. */
+LMQ_MAY_UNLOCK static int move_many(struct lmq_queue *queue, const struct survey *all, size_t count,
+                                    struct libmq_error *err)
+{
+    lmq_job_handle next = 1;
+    const int first = move_some(queue, all, count, &next, err);
+    int rc = first;
+    for (size_t left = queue->entries.last / ENTRIES_PER_MOVE;
+         rc == 1 && left > 0 && !queue->is_deleted; left--)
+        rc = move_some(queue, all, count, &next, err);
+    return rc < 0 ? rc : first;
 }
 
 /* A job that is out now, and in the way of a cap, may be worth moving soon. */
@@ -285,7 +301,7 @@ int lmq_queue_raise_floor(struct lmq_queue *queue, struct libmq_error *err)
         return lmq_queue_check(queue, err);
     }
     take_survey(queue, all, count);
-    const int moved = move_some(queue, all, count, err);
+    const int moved = move_many(queue, all, count, err);
     take_survey(queue, all, count);
     queue->floor_is_stale = false;
     look_again_if_pressed(queue, all, count);

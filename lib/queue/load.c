@@ -101,14 +101,14 @@ LMQ_LOCKED static int replay_entry(struct lmq_queue_partition *part, struct lmq_
                                    const struct libmq_message *message)
 {
     struct lmq_job_entries *entries = &part->queue->entries;
+    struct lmq_job_directory *directory = &part->queue->directory;
     const bool is_job = key.kind == LMQ_KIND_JOB;
     struct lmq_job_record job = {.fate = LMQ_FATE_COMPLETED};
     int rc = is_job && message->value.data ? lmq_job_decode(message->value, &job) : 0;
     if (rc != 0)
         return rc;
-    lmq_job_handle handle = (lmq_job_handle)lmq_map_get(&part->handles, (uint64_t)key.offset);
-    if (!handle && (!lmq_map_reserve(&part->handles) ||
-                    !(handle = lmq_job_entry_new(entries, key.partition, key.offset))))
+    lmq_job_handle handle = lmq_job_directory_find(directory, entries, key.partition, key.offset);
+    if (!handle && !(handle = lmq_job_directory_add(directory, entries, key.partition, key.offset)))
         return LIBMQ_ENOMEM;
     struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
     if (is_job) {
@@ -117,10 +117,8 @@ LMQ_LOCKED static int replay_entry(struct lmq_queue_partition *part, struct lmq_
     } else {
         entry->body = message->value.data ? message->offset + 1 : 0;
     }
-    const bool is_gone = !entry->is_stored && !entry->body;
-    lmq_map_set(&part->handles, (uint64_t)key.offset, is_gone ? 0 : handle);
-    if (is_gone)
-        lmq_job_entry_free(entries, handle);
+    if (!entry->is_stored && !entry->body)
+        lmq_job_directory_remove(directory, entries, handle);
     return rc;
 }
 
@@ -326,9 +324,9 @@ LMQ_LOCKED static bool arrange(struct lmq_queue *queue, int64_t suspects)
     struct lmq_job_entries *entries = &queue->entries;
     /* The store's clock may have moved up while its logs were loaded. */
     lmq_queue_follow_calendar(queue);
+    lmq_job_directory_free(&queue->directory);
     for (size_t i = 0; i < queue->part_count; i++) {
         struct lmq_queue_partition *part = queue->parts[i];
-        lmq_map_free(&part->handles);
         part->end_at_open = part->log ? lmq_log_high_watermark(part->log) : 0;
     }
     lmq_job_handle *order = calloc((size_t)entries->last + 1, sizeof *order);

@@ -51,6 +51,7 @@ void lmq_queue_drop(struct lmq_queue *queue)
     lmq_map_free(&queue->ids.slots);
     lmq_map_free(&queue->keys);
     lmq_map_free(&queue->key_waiters);
+    lmq_job_directory_free(&queue->directory);
     lmq_job_entries_free(&queue->entries);
     lmq_record_reader_free(&queue->head_reader);
     lmq_record_reader_free(&queue->backlog_reader);

@@ -5,7 +5,12 @@
 /* A plan is made once so many records in a row have each needed a read, and more jobs are ready. */
 #define SCATTERED_READS 8
 #define LEAST_READY 64
-#define MAX_BYTES (8 * LMQ_MIB)
+/* A plan takes one pass over the log. So its memory grows with that of the entries, and the number
+ * of passes does not. */
+#define LEAST_BYTES (8 * LMQ_MIB)
+#define BYTES_PER_ENTRY 32
+/* So many entries are planned at one go. */
+#define PLANNING_STEP 16384
 /* For each job, besides its record: the plan, the map, and the headers of its copy. */
 #define OVERHEAD_BYTES 160
 /* A run holds few records that are larger, so copying them would save little. */
@@ -53,10 +58,17 @@ LMQ_MAY_UNLOCK static void make_plan(struct lmq_queue *queue, uint8_t priority)
 {
     struct lmq_prefetch *prefetch = &queue->prefetch;
     size_t capacity = 0;
+    const int64_t max_bytes = LMQ_MAX(LEAST_BYTES, (int64_t)queue->entries.last * BYTES_PER_ENTRY);
     int64_t bytes = 0;
-    for (lmq_job_handle handle = queue->ready[priority].first; handle && bytes < MAX_BYTES;) {
+    size_t seen = 0;
+    for (lmq_job_handle handle = queue->ready[priority].first; handle && bytes < max_bytes;) {
+        if (++seen % PLANNING_STEP == 0)
+            lmq_let_others_in(lmq_queue_runtime(queue));
+        if (queue->is_deleted)
+            break;
         const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-        if (!lmq_grow(&prefetch->plan, &capacity, prefetch->planned + 1, sizeof *prefetch->plan))
+        if (entry->state != LMQ_JOB_READY ||
+            !lmq_grow(&prefetch->plan, &capacity, prefetch->planned + 1, sizeof *prefetch->plan))
             break;
         if (entry->bulk <= MAX_BULK)
             prefetch->plan[prefetch->planned++] =

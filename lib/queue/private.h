@@ -24,7 +24,7 @@
  *   overflow.c       the backlog of a busy key     queue_control.c pausing and purging
  *   age.c            the oldest ready job          letters.c       dead letters yet to return
  *   carrier.c        producing for a queue         redrive.c       returning them
- *   prefetch.c       reading scattered records
+ *   prefetch.c       reading scattered records     directory.c     finding entries in a replay
  */
 #ifndef LMQ_QUEUE_PRIVATE_H
 #define LMQ_QUEUE_PRIVATE_H
@@ -32,7 +32,7 @@
 #include "base/map.h"
 #include "format/queue.h"
 #include "producer/producer.h"
-#include "queue/entries.h"
+#include "queue/directory.h"
 #include "queue/prefetch.h"
 #include "queue/queue.h"
 
@@ -73,8 +73,7 @@ struct lmq_queue_partition {
     struct lmq_link unsaved;
     struct lmq_link loss;
     struct lmq_link overflowing;
-    /* By offset: all its entries while loading, and then those that are in a backlog. */
-    struct lmq_map handles;
+    struct lmq_map handles; /* by offset: those of its entries that are in a backlog */
 };
 
 struct lmq_ids {
@@ -144,6 +143,7 @@ struct lmq_queue {
     struct lmq_prefetch prefetch LMQ_GUARDED;
 
     struct lmq_job_entries entries LMQ_GUARDED;
+    struct lmq_job_directory directory LMQ_GUARDED; /* until the entries are put in their lines */
     struct lmq_line ready[LMQ_PRIORITIES] LMQ_GUARDED;
     struct lmq_line suspects LMQ_GUARDED;     /* ready, and out in a crash before */
     struct lmq_line dead_to_move LMQ_GUARDED; /* dead, and to be moved to the dead-letter topic */

@@ -105,7 +105,7 @@ int lmq_queues_restore(struct libmq_store *store, struct lmq_transaction *transa
     if (!queue || key.kind != LMQ_KIND_JOB || (size_t)key.partition >= queue->part_count)
         return rc;
     const lmq_job_handle handle =
-        (lmq_job_handle)lmq_map_get(&queue->parts[key.partition]->handles, (uint64_t)key.offset);
+        lmq_job_directory_find(&queue->directory, &queue->entries, key.partition, key.offset);
     struct lmq_job_entry *entry = handle ? lmq_job_entry_at(&queue->entries, handle) : NULL;
     if (!entry || (entry->state != LMQ_JOB_READY && entry->state != LMQ_JOB_BLOCKED &&
                    entry->state != LMQ_JOB_LEASED))
