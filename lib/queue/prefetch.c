@@ -8,7 +8,7 @@
 /* A plan takes one pass over the log. So its memory grows with that of the entries, and the number
  * of passes does not. */
 #define LEAST_BYTES (8 * LMQ_MIB)
-#define BYTES_PER_ENTRY 32
+#define BYTES_PER_ENTRY 16
 /* So many entries are planned at one go. */
 #define PLANNING_STEP 16384
 /* For each job, besides its record: the plan, the map, and the headers of its copy. */
