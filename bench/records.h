@@ -20,6 +20,7 @@ struct workload {
     size_t value_bytes;
     unsigned partitions; /* more than one needs a key */
     unsigned threads;
+    unsigned readers;      /* threads that each get every record, where there are several */
     unsigned connections;  /* to the broker */
     double max_seconds;    /* unless 0, threads stop after this long, even with records left */
     bool has_input;        /* each acknowledgement is of a `struct transaction` */
@@ -72,8 +73,10 @@ static inline void tally_add(struct tally *tally, const void *record, size_t siz
     tally->count++;
 }
 
-/* Adds the records that lie end to end in the first `file_bytes` of a file. */
-void tally_add_file(struct tally *tally, int file, size_t file_bytes);
+/* Adds the records that lie end to end in the first `file_bytes` of a file. `see` is shown the
+ * bytes of each read, unless it is NULL. */
+void tally_add_file(struct tally *tally, int file, size_t file_bytes,
+                    uint32_t (*see)(const void *data, size_t size));
 
 /* The records [first, end). */
 struct range {

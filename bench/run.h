@@ -38,7 +38,7 @@ struct sample run_read(const struct trial *trial);
 struct sample run_read_cold(const struct trial *trial);
 struct sample run_send(const struct trial *trial);
 
-/* One thread gives the whole workload to another. */
+/* The workload's threads each give a part of it, and each of its readers takes the whole. */
 struct sample run_pubsub(const struct trial *trial);
 
 /* Each record goes there and back before the next leaves. */

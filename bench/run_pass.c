@@ -1,9 +1,10 @@
-/* Records pass between two threads, and the one that takes a record checks it.
+/* Records pass between threads, and each that takes a record checks it.
  *
- * Each thread keeps to a CPU of its own. Waking a thread on another core costs many times what it
- * does on the same one, so a scheduler left to choose would decide the result. */
+ * If there are only two, each keeps to a CPU of its own. Waking a thread on another core costs many
+ * times what it does on the same one, so a scheduler left to choose would decide the result. */
 #include "run.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -15,15 +16,28 @@ struct party {
     pthread_barrier_t *barrier;
     void (*play)(struct party *self, void *end, struct tally *tally);
     enum side side;
+    unsigned rank; /* among the threads of its side */
+    pthread_t thread;
     double started;
     double finished;
     double *trip_seconds; /* for each record; or when it is due, or arrived */
 };
 
+static unsigned threads_on(const struct workload *work, enum side side)
+{
+    return side == SIDE_NEAR ? work->threads : work->readers ? work->readers : 1;
+}
+
+static unsigned thread_count(const struct workload *work)
+{
+    return threads_on(work, SIDE_NEAR) + threads_on(work, SIDE_FAR);
+}
+
 static void *take_part(void *argument)
 {
     struct party *self = argument;
-    keep_to_cpu(self->side);
+    if (thread_count(&self->trial->work) == SIDES)
+        keep_to_cpu(self->side);
     const struct subject *subject = self->trial->subject;
     struct tally tally = tally_start(&self->trial->work, subject->name);
     void *end = subject->end_open(self->link, self->side);
@@ -39,13 +53,15 @@ static void *take_part(void *argument)
     return NULL;
 }
 
-/* The clock runs from the near side's start until both have finished. */
+/* The clock runs from the near side's first start until all have finished. */
 static struct sample meet(const struct trial *trial, struct party near, struct party far)
 {
     const struct workload *work = &trial->work;
     struct sample sample = {.records = work->records, .bytes = work->records * record_bytes(work)};
+    const unsigned count = thread_count(work);
+    struct party *parties = allocate(count, sizeof *parties);
     pthread_barrier_t barrier;
-    pthread_barrier_init(&barrier, NULL, SIDES);
+    pthread_barrier_init(&barrier, NULL, count);
     near.trial = far.trial = trial;
     near.barrier = far.barrier = &barrier;
     near.link = far.link = trial->subject->open(trial->directory.text, work);
@@ -53,12 +69,23 @@ static struct sample meet(const struct trial *trial, struct party near, struct p
     far.side = SIDE_FAR;
     level_the_field(trial, sample.bytes);
 
-    const pthread_t threads[SIDES] = {start_thread(take_part, &far),
-                                      start_thread(take_part, &near)};
-    for (size_t i = 0; i < SIDES; i++)
-        pthread_join(threads[i], NULL);
-    sample.seconds = (near.finished > far.finished ? near.finished : far.finished) - near.started;
+    for (unsigned i = count; i-- > 0;) {
+        parties[i] = i < work->threads ? near : far;
+        parties[i].rank = i < work->threads ? i : i - work->threads;
+        parties[i].thread = start_thread(take_part, &parties[i]);
+    }
+    double started = INFINITY;
+    double finished = 0;
+    for (unsigned i = 0; i < count; i++) {
+        pthread_join(parties[i].thread, NULL);
+        if (parties[i].side == SIDE_NEAR && parties[i].started < started)
+            started = parties[i].started;
+        if (parties[i].finished > finished)
+            finished = parties[i].finished;
+    }
+    sample.seconds = finished - started;
 
+    free(parties);
     pthread_barrier_destroy(&barrier);
     trial->subject->close(near.link);
     empty_directory(trial->directory.text);
@@ -68,7 +95,9 @@ static struct sample meet(const struct trial *trial, struct party near, struct p
 static void publish(struct party *self, void *end, struct tally *tally)
 {
     (void)tally;
-    self->trial->subject->give(end, 0, self->trial->work.records);
+    const struct workload *work = &self->trial->work;
+    self->trial->subject->give(end, work->records * self->rank / work->threads,
+                               work->records * (self->rank + 1) / work->threads);
 }
 
 static void subscribe(struct party *self, void *end, struct tally *tally)

@@ -36,6 +36,10 @@ static const struct workload spread_waits = {
     .records = 5000, .key_bytes = 8, .value_bytes = 100, .partitions = 1000, .threads = 1};
 static const struct workload published = {
     .records = 2000000, .value_bytes = 100, .partitions = 1, .threads = 1};
+static const struct workload to_many = {
+    .records = 500000, .value_bytes = 100, .partitions = 1, .threads = 1, .readers = 16};
+static const struct workload from_many = {
+    .records = 2000000, .value_bytes = 100, .partitions = 1, .threads = 16};
 static const struct workload trips = {
     .records = 10000, .value_bytes = 100, .partitions = 1, .threads = 1};
 static const struct workload jobs = {
@@ -129,9 +133,11 @@ const struct scenario scenarios[] = {
         .summary = "one thread, one partition, synced at the end",
         .work = &bulk,
         .run = run_append,
-        .subjects = {WRITERS},
+        .subjects = {WRITERS, &subject_libmq_many},
         .metrics = {&record_rate},
-        .targets = {{"raw", .ratio = 0.85}, {BEST_PEER, .ratio = 2}},
+        .targets = {{"raw", .ratio = 0.85},
+                    {BEST_PEER, .ratio = 2},
+                    {"raw", .ours = &subject_libmq_many}},
     },
     {
         .name = "append-1k",
@@ -245,9 +251,9 @@ const struct scenario scenarios[] = {
         .work = &bulk,
         .prepare = fill_store,
         .run = run_read,
-        .subjects = {&subject_libmq, &subject_raw, PEERS},
+        .subjects = {&subject_libmq, &subject_raw, &subject_raw_crc, PEERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, .ratio = 2}},
+        .targets = {{BEST_PEER, .ratio = 2}, {"raw-crc", .ratio = 0.8}},
     },
     {
         .name = "read-cold",
@@ -278,6 +284,24 @@ const struct scenario scenarios[] = {
         .metrics = {&record_rate},
         .targets = {{"zeromq", 5, .ours = &subject_libmq_memory},
                     {"zeromq", .ours = &subject_libmq_durable}},
+    },
+    {
+        .name = "fan-out",
+        .summary = "from one thread to each of 16, in memory",
+        .work = &to_many,
+        .run = run_pubsub,
+        .subjects = {&subject_libmq_memory, &subject_zeromq},
+        .metrics = {&record_rate},
+        .targets = {{"zeromq", 3, .ours = &subject_libmq_memory}},
+    },
+    {
+        .name = "fan-in",
+        .summary = "from 16 threads to one, in memory",
+        .work = &from_many,
+        .run = run_pubsub,
+        .subjects = {&subject_libmq_memory, &subject_zeromq},
+        .metrics = {&record_rate},
+        .targets = {{"zeromq", 3, .ours = &subject_libmq_memory}},
     },
     {
         .name = "pingpong",

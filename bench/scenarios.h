@@ -6,7 +6,7 @@
 
 #define MAX_SUBJECTS 8
 #define MAX_METRICS 3
-#define MAX_TARGETS 2
+#define MAX_TARGETS 3
 
 #define BEST_PEER "best peer"
 #define BASELINE "libmq-baseline"

@@ -7,7 +7,7 @@
 
 #include <libmq.h>
 
-/* Of two threads that pass records to each other. */
+/* Of threads that pass records to each other. */
 enum side {
     SIDE_NEAR,
     SIDE_FAR,
@@ -56,7 +56,7 @@ struct subject {
     /* Sends the whole log to a blocking socket, as Kafka record batches. */
     void (*send)(void *store, int socket);
 
-    /* What one of two threads needs to give records to the other, and to take its records. */
+    /* What a thread needs to give records to the other side, and to take that side's records. */
     void *(*end_open)(void *store, enum side side);
     void (*end_close)(void *end);
 
@@ -103,6 +103,7 @@ static inline struct path replica_directory(const char *directory, unsigned inde
 }
 
 extern const struct subject subject_libmq;
+extern const struct subject subject_libmq_many;
 extern const struct subject subject_libmq_plain;
 extern const struct subject subject_libmq_memory;
 extern const struct subject subject_libmq_spin;
@@ -112,6 +113,7 @@ extern const struct subject subject_libmq_txn;
 extern const struct subject subject_libmq_replicas;
 extern const struct subject subject_broker;
 extern const struct subject subject_raw;
+extern const struct subject subject_raw_crc;
 extern const struct subject subject_raw_group;
 extern const struct subject subject_raw_sendfile;
 extern const struct subject subject_overwrite;

@@ -1,10 +1,11 @@
-/* libmq with default settings, and one call for each record. */
+/* libmq with default settings, and one call for each record, except in libmq-many. */
 #include "subject.h"
 
 #include <stdlib.h>
 
 #define INPUT_TOPIC "input"
 #define INPUT_GROUP "bench"
+#define RECORDS_PER_CALL 100
 
 struct store {
     struct libmq_store *handle;
@@ -132,6 +133,22 @@ static void append(void *handle, uint64_t first, uint64_t end)
         return;
     }
     produce_all(writer, first, end);
+    check_libmq(libmq_flush(writer->producer, LIBMQ_FOREVER, &err), &err);
+}
+
+static void append_many(void *handle, uint64_t first, uint64_t end)
+{
+    const struct writer *writer = handle;
+    struct libmq_record records[RECORDS_PER_CALL] = {0};
+    struct libmq_error err;
+    for (size_t accepted; first < end; first += accepted) {
+        size_t count = 0;
+        for (; count < COUNT_OF(records) && first + count < end; count++)
+            point_at(&records[count], writer->work, first + count);
+        check_libmq(libmq_produce_many(writer->producer, BENCH_TOPIC, LIBMQ_ANY_PARTITION, records,
+                                       count, &accepted, &err),
+                    &err);
+    }
     check_libmq(libmq_flush(writer->producer, LIBMQ_FOREVER, &err), &err);
 }
 
@@ -278,6 +295,16 @@ const struct subject subject_libmq_txn = {
     .writer_open = open_writer,
     .writer_close = close_writer,
     .append = append_in_transaction,
+    .read = read_all,
+};
+
+const struct subject subject_libmq_many = {
+    .name = "libmq-many",
+    .open = open_default,
+    .close = close_store,
+    .writer_open = open_writer,
+    .writer_close = close_writer,
+    .append = append_many,
     .read = read_all,
 };
 

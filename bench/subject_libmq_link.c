@@ -1,4 +1,4 @@
-/* libmq between two threads: a topic for each direction, and one call for each record. */
+/* libmq between threads: a topic for each direction, and one call for each record. */
 #include "subject.h"
 
 #include <stdlib.h>

@@ -1,5 +1,6 @@
-/* ZeroMQ inproc: PAIR sockets, which route nothing and drop nothing, with no high-water mark to
- * stop the sender and no I/O thread. It copies each record in, as libmq does, and lends it out. */
+/* ZeroMQ inproc, with no high-water mark to stop the sender and no I/O thread. It copies each
+ * record in, as libmq does, and lends it out. Two threads use PAIR sockets, which route nothing.
+ * Several senders use PUSH, and several readers SUB. */
 #include "subject.h"
 
 #ifdef PEER_MISSING
@@ -21,6 +22,7 @@ struct end {
     void *socket;
     const struct workload *work;
     zmq_msg_t message;
+    unsigned unheard; /* readers whose subscriptions have yet to arrive */
 };
 
 static void check(bool succeeded)
@@ -45,17 +47,35 @@ static void close_link(void *handle)
     free(link);
 }
 
+static int socket_type(const struct workload *work, enum side side)
+{
+    if (work->readers > 1)
+        return side == SIDE_NEAR ? ZMQ_XPUB : ZMQ_SUB;
+    if (work->threads > 1)
+        return side == SIDE_NEAR ? ZMQ_PUSH : ZMQ_PULL;
+    return ZMQ_PAIR;
+}
+
 static void *open_end(void *handle, enum side side)
 {
     const struct link *link = handle;
     const int unlimited = 0;
+    const int on = 1;
+    const int type = socket_type(link->work, side);
+    const enum side binder = link->work->threads > 1 ? SIDE_FAR : SIDE_NEAR;
     struct end *end = allocate(1, sizeof *end);
     end->work = link->work;
-    end->socket = zmq_socket(link->context, ZMQ_PAIR);
+    end->socket = zmq_socket(link->context, type);
     check(end->socket != NULL);
     check(zmq_setsockopt(end->socket, ZMQ_SNDHWM, &unlimited, sizeof unlimited) == 0);
     check(zmq_setsockopt(end->socket, ZMQ_RCVHWM, &unlimited, sizeof unlimited) == 0);
-    check((side == SIDE_NEAR ? zmq_bind : zmq_connect)(end->socket, ENDPOINT) == 0);
+    if (type == ZMQ_SUB)
+        check(zmq_setsockopt(end->socket, ZMQ_SUBSCRIBE, "", 0) == 0);
+    if (type == ZMQ_XPUB) {
+        check(zmq_setsockopt(end->socket, ZMQ_XPUB_VERBOSE, &on, sizeof on) == 0);
+        end->unheard = link->work->readers;
+    }
+    check((side == binder ? zmq_bind : zmq_connect)(end->socket, ENDPOINT) == 0);
     check(zmq_msg_init(&end->message) == 0);
     return end;
 }
@@ -70,7 +90,9 @@ static void close_end(void *handle)
 
 static void give(void *handle, uint64_t first, uint64_t stop)
 {
-    const struct end *end = handle;
+    struct end *end = handle;
+    for (; end->unheard > 0; end->unheard--)
+        check(zmq_msg_recv(&end->message, end->socket, 0) >= 0);
     for (uint64_t number = first; number < stop; number++)
         check(zmq_send(end->socket, record_at(end->work, number), end->work->value_bytes, 0) >= 0);
 }
