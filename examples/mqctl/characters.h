@@ -5,6 +5,9 @@
 #include <endian.h>
 #include <stdint.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 /* Of one byte, or of each byte in a vector. */
 #define CHARACTERS_ARE_SPECIAL(x) (((x) < ' ') | ((x) > '~') | ((x) == '"') | ((x) == '\\'))
@@ -19,12 +22,18 @@ static inline size_t characters_copy_plain(char *to, const unsigned char *from, 
         memcpy(&block, from + count, sizeof block);
         memcpy(to + count, &block, sizeof block);
         const signed char marks __attribute__((vector_size(16))) = CHARACTERS_ARE_SPECIAL(block);
+#ifdef __SSE2__
+        const int bits = _mm_movemask_epi8((__m128i)marks);
+        if (bits != 0)
+            return count + (size_t)__builtin_ctz((unsigned)bits);
+#else
         uint64_t halves[2];
         memcpy(halves, &marks, sizeof halves);
         if (halves[0] != 0)
             return count + (size_t)__builtin_ctzll(le64toh(halves[0])) / 8;
         if (halves[1] != 0)
             return count + 8 + (size_t)__builtin_ctzll(le64toh(halves[1])) / 8;
+#endif
     }
     for (; count < size && !CHARACTERS_ARE_SPECIAL(from[count]); count++)
         to[count] = (char)from[count];

@@ -130,9 +130,11 @@ static enum status load_object(struct entry *entry, struct libmq_bytes text)
                   entry->tokens.problem, advice_on(result, text));
 }
 
+/* One of the two is not empty. */
 static bool is_same(struct libmq_bytes a, struct libmq_bytes b)
 {
-    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+    return a.size == b.size && *(const char *)a.data == *(const char *)b.data &&
+           memcmp(a.data, b.data, a.size) == 0;
 }
 
 /* Puts each member of the object in the element of `fields` that has its name's index. Sets

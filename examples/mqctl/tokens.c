@@ -32,9 +32,10 @@ static int peek(const struct parser *parser)
 
 static bool take(struct parser *parser, int byte)
 {
-    const bool is_there = peek(parser) == byte;
-    parser->at += is_there;
-    return is_there;
+    if (peek(parser) != byte)
+        return false;
+    parser->at++;
+    return true;
 }
 
 static inline void skip_blanks(struct parser *parser)
@@ -83,26 +84,21 @@ static bool read_unicode(struct parser *parser)
     return true;
 }
 
-/* What follows a backslash. */
-static bool read_escape(struct parser *parser)
+/* Returns the byte that a backslash and this letter stand for, or 0. */
+static inline char meaning_of(unsigned char letter)
 {
-    static const char meanings[128] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+    static const char meanings[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
                                        ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
-    if (take(parser, 'u'))
-        return read_unicode(parser);
-    const int letter = peek(parser);
-    if (letter < 0 || letter >= (int)sizeof meanings || !meanings[letter])
-        return fail(parser, TOKENS_BAD_SYNTAX, "invalid escape; write a backslash as \\\\");
-    *parser->decoded++ = meanings[letter];
-    parser->at++;
-    return true;
+    return meanings[letter];
 }
 
-/* A character of a string that is not plain. */
+/* A character of a string that is neither plain nor an escape of one letter. */
 static bool read_special(struct parser *parser)
 {
     if (take(parser, '\\'))
-        return read_escape(parser);
+        return take(parser, 'u')
+                   ? read_unicode(parser)
+                   : fail(parser, TOKENS_BAD_SYNTAX, "invalid escape; write a backslash as \\\\");
     if (peek(parser) < ' ')
         return fail(parser, TOKENS_BAD_SYNTAX,
                     peek(parser) == END_OF_TEXT
@@ -114,16 +110,26 @@ static bool read_special(struct parser *parser)
     return length > 0 || fail(parser, TOKENS_BAD_UTF8, "it is not UTF-8");
 }
 
-/* What follows the opening quote. */
-static inline bool read_string(struct parser *parser, size_t *size)
+/* What follows the opening quote. A store through `decoded` could change the parser, for all that
+ * the compiler knows, so the loop works on copies. */
+static inline __attribute__((always_inline)) bool read_string(struct parser *parser, size_t *size)
 {
     const char *start = parser->decoded;
+    const unsigned char *end = parser->end;
     do {
-        const size_t count =
-            characters_copy_plain(parser->decoded, parser->at, (size_t)(parser->end - parser->at));
-        parser->decoded += count;
-        parser->at += count;
-        *size = (size_t)(parser->decoded - start);
+        const unsigned char *at = parser->at;
+        char *decoded = parser->decoded;
+        for (;; at += 2) {
+            const size_t count = characters_copy_plain(decoded, at, (size_t)(end - at));
+            decoded += count;
+            at += count;
+            if (end - at < 2 || *at != '\\' || !meaning_of(at[1]))
+                break;
+            *decoded++ = meaning_of(at[1]);
+        }
+        parser->at = at;
+        parser->decoded = decoded;
+        *size = (size_t)(decoded - start);
         if (take(parser, '"'))
             return true;
     } while (read_special(parser));
