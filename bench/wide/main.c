@@ -93,7 +93,8 @@ static void survey(const struct survey_case *chosen)
 int main(int argc, char **argv)
 {
     const struct survey_case *const lists[] = {record_cases, topic_cases, group_cases,
-                                               queue_cases,  store_cases, NULL};
+                                               queue_cases,  crowd_cases, transaction_cases,
+                                               event_cases,  store_cases, NULL};
     if (argc < 2 || chdir(argv[1]) != 0) {
         fputs("usage: mqsurvey DIRECTORY [PREFIX]...\n", stderr);
         return 2;

@@ -83,3 +83,11 @@ void drain(struct libmq_consumer *consumer, int count)
     for (int i = 0; i < count; i++)
         CALL(libmq_poll, consumer, LIBMQ_FOREVER, &message);
 }
+
+void *pointers(int count)
+{
+    static void **all;
+    free(all);
+    require((all = calloc((size_t)count, sizeof *all)), "calloc");
+    return all;
+}

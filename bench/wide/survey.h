@@ -21,7 +21,7 @@ struct survey_case {
 
 /* Each list ends with a case that has no name. */
 extern const struct survey_case record_cases[], topic_cases[], group_cases[], queue_cases[],
-    store_cases[];
+    store_cases[], crowd_cases[], event_cases[], transaction_cases[];
 
 extern _Thread_local struct libmq_error failure;
 void require(bool holds, const char *what);
@@ -41,6 +41,9 @@ uint32_t scattered(int number);
 /* Opens the store "store", and makes sure that it has the topic "t". `options` may be NULL. */
 struct libmq_store *open_with_topic(const struct libmq_topic_options *options);
 void close_store(struct libmq_store *store);
+
+/* An array of `count` null pointers. It lasts until the next call. */
+void *pointers(int count);
 
 struct libmq_producer *open_producer(struct libmq_store *store);
 struct libmq_consumer *subscribe(struct libmq_store *store, const char *group, const char *topic);

@@ -17,7 +17,7 @@ void lmq_cleaner_post_sweep(struct lmq_cleaner *cleaner)
 LMQ_LOCKED static void set_timer(struct lmq_cleaner *cleaner, int64_t due_ns)
 {
     struct lmq_task *timer = &cleaner->timer;
-    if (lmq_task_is_posted(timer) && timer->due_ns <= due_ns + TIMER_GAP_MS * LMQ_NS_PER_MS)
+    if (lmq_task_is_posted(timer) && timer->timer.due <= due_ns + TIMER_GAP_MS * LMQ_NS_PER_MS)
         return;
     lmq_task_withdraw(timer);
     const int64_t delay_ms = (due_ns - lmq_now_ns(cleaner->runtime)) / LMQ_NS_PER_MS + 1;

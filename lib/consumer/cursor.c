@@ -8,8 +8,7 @@
 struct lmq_group_partition *lmq_cursor_partition(const struct lmq_cursor *cursor)
 {
     const struct lmq_group_topic *group_topic = cursor->subscription->group_topic;
-    return group_topic ? lmq_group_topic_partition(group_topic, lmq_log_partition(cursor->log))
-                       : NULL;
+    return group_topic ? lmq_group_topic_partition(group_topic, cursor->partition) : NULL;
 }
 
 struct lmq_group_partition *lmq_cursor_owned_partition(const struct lmq_cursor *cursor)
@@ -115,9 +114,8 @@ void lmq_cursor_move(struct lmq_cursor *cursor, int64_t offset)
     lmq_memory_note_passed(cursor->log, (struct lmq_range){cursor->resume_offset, offset});
     cursor->resume_offset = offset;
     if (lmq_cursor_owned_partition(cursor))
-        lmq_group_topic_note_polled(cursor->subscription->group_topic,
-                                    lmq_log_partition(cursor->log), offset);
-    reclaim(cursor->topic, lmq_log_partition(cursor->log));
+        lmq_group_topic_note_polled(cursor->subscription->group_topic, cursor->partition, offset);
+    reclaim(cursor->topic, cursor->partition);
 }
 
 void lmq_consumer_note_offset(struct libmq_consumer *consumer)
@@ -196,7 +194,8 @@ bool lmq_cursor_add(struct lmq_subscription *subscription, int32_t partition, en
     *cursor = (struct lmq_cursor){.watch.wake = on_readable,
                                   .subscription = subscription,
                                   .topic = subscription->topic,
-                                  .log = log};
+                                  .log = log,
+                                  .partition = partition};
     const struct lmq_group_partition *part = lmq_cursor_partition(cursor);
     if (part && lmq_group_partition_committed(part) != LIBMQ_OFFSET_NONE)
         cursor->offset = lmq_group_partition_committed(part);

@@ -36,6 +36,7 @@ struct lmq_cursor {
     int64_t resume_offset;  /* where another member would go on */
     uint64_t aborts_before; /* the store's count of aborts when it left `resume_offset` */
     size_t input_number;    /* its number, from 1, among the offsets of its transaction; or 0 */
+    int32_t partition;
     uint32_t owner_epoch;
     bool paused;
     bool told;    /* the host has heard that it was assigned, and not yet that it is revoked */

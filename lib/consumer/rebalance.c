@@ -104,7 +104,7 @@ int lmq_consumer_revoke(struct libmq_consumer *consumer, struct libmq_error *err
         if (!cursor->leaving)
             continue;
         struct lmq_group_partition *part = lmq_cursor_owned_partition(cursor);
-        lmq_cursor_drop(cursor->subscription, lmq_log_partition(cursor->log));
+        lmq_cursor_drop(cursor->subscription, cursor->partition);
         if (part)
             lmq_group_partition_release(part);
     }

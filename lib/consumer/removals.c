@@ -73,7 +73,7 @@ enum lmq_next lmq_cursor_look_ahead(const struct lmq_cursor *cursor, struct lmq_
 {
     const int64_t offset = cursor->offset;
     struct lmq_removals *removals =
-        lmq_subscription_removals(cursor->subscription, lmq_log_partition(cursor->log));
+        lmq_subscription_removals(cursor->subscription, cursor->partition);
     if (!removals) {
         *missed = (struct lmq_range){offset, lmq_log_start(cursor->log)};
         return LMQ_NEXT_MISSED;

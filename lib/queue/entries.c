@@ -153,12 +153,18 @@ static bool is_sooner(const struct lmq_job_entries *entries, lmq_job_handle one,
     return a->due != b->due ? a->due < b->due : a->offset < b->offset;
 }
 
+static void put_in_heap(const struct lmq_job_entries *entries, size_t at, lmq_job_handle handle)
+{
+    entries->heap[at] = handle;
+    lmq_job_entry_at(entries, handle)->heap_index = (uint32_t)at;
+}
+
 void lmq_heap_push(struct lmq_job_entries *entries, lmq_job_handle handle)
 {
     size_t at = entries->heap_size++;
     for (; at > 0 && is_sooner(entries, handle, entries->heap[(at - 1) / 2]); at = (at - 1) / 2)
-        entries->heap[at] = entries->heap[(at - 1) / 2];
-    entries->heap[at] = handle;
+        put_in_heap(entries, at, entries->heap[(at - 1) / 2]);
+    put_in_heap(entries, at, handle);
 }
 
 void lmq_heap_rebuild(struct lmq_job_entries *entries)
@@ -170,14 +176,12 @@ void lmq_heap_rebuild(struct lmq_job_entries *entries)
 
 bool lmq_heap_remove(struct lmq_job_entries *entries, lmq_job_handle handle)
 {
-    size_t at = 0;
-    while (at < entries->heap_size && entries->heap[at] != handle)
-        at++;
-    if (at == entries->heap_size)
+    size_t at = lmq_job_entry_at(entries, handle)->heap_index;
+    if (at >= entries->heap_size || entries->heap[at] != handle)
         return false;
     /* It rises to the top as if it were due first, and leaves from there. */
     for (; at > 0; at = (at - 1) / 2)
-        entries->heap[at] = entries->heap[(at - 1) / 2];
+        put_in_heap(entries, at, entries->heap[(at - 1) / 2]);
     lmq_heap_pop(entries);
     return true;
 }
@@ -186,7 +190,7 @@ lmq_job_handle lmq_heap_pop(struct lmq_job_entries *entries)
 {
     if (entries->heap_size == 0)
         return 0;
-    lmq_job_handle *heap = entries->heap;
+    const lmq_job_handle *heap = entries->heap;
     const lmq_job_handle first = heap[0];
     const lmq_job_handle sinking = heap[--entries->heap_size];
     size_t at = 0;
@@ -194,9 +198,10 @@ lmq_job_handle lmq_heap_pop(struct lmq_job_entries *entries)
         child += child + 1 < entries->heap_size && is_sooner(entries, heap[child + 1], heap[child]);
         if (!is_sooner(entries, heap[child], sinking))
             break;
-        heap[at] = heap[child];
+        put_in_heap(entries, at, heap[child]);
     }
-    heap[at] = sinking;
+    if (entries->heap_size > 0)
+        put_in_heap(entries, at, sinking);
     return first;
 }
 

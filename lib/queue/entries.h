@@ -39,7 +39,10 @@ struct lmq_job_entry {
     int64_t body;    /* once it is moved, the journal's offset after that record; else 0 */
     int32_t partition;
     uint32_t key;
-    lmq_job_handle next;
+    union {
+        lmq_job_handle next;
+        uint32_t heap_index; /* while it is delayed */
+    };
     lmq_job_handle next_unsaved;
     uint16_t attempts;
     uint16_t excused; /* attempts that do not count towards `max_attempts` */
@@ -133,7 +136,7 @@ void lmq_heap_push(struct lmq_job_entries *entries, lmq_job_handle handle);
 /* Puts the heap in order again, after some due times have changed. */
 void lmq_heap_rebuild(struct lmq_job_entries *entries);
 
-/* These two search from the start, and return whether the entry was there. */
+/* These two return whether the entry was there. The first searches from the start. */
 bool lmq_line_remove(const struct lmq_job_entries *entries, struct lmq_line *line,
                      lmq_job_handle handle);
 bool lmq_heap_remove(struct lmq_job_entries *entries, lmq_job_handle handle);

@@ -15,7 +15,7 @@ struct request {
 /* Returns NULL while the job's claim or its transaction is in progress. */
 LMQ_LOCKED static struct lmq_lease *lease_of(const struct lmq_queue *queue, lmq_job_handle handle)
 {
-    LMQ_LIST_EACH (lease, &queue->leases, struct lmq_lease, timed)
+    LMQ_LIST_EACH (lease, &queue->leases, struct lmq_lease, running)
         if (lease->handle == handle)
             return lease;
     return NULL;

@@ -10,13 +10,12 @@
 LMQ_LOCKED static void set_deadline(struct lmq_queue *queue, struct lmq_lease *lease,
                                     int64_t deadline)
 {
-    lease->deadline = deadline;
-    lmq_list_remove(&lease->timed);
-    struct lmq_link *before = queue->leases.last;
-    while (before && LMQ_OWNER(before, struct lmq_lease, timed)->deadline > deadline)
-        before = before->previous;
-    lmq_list_insert(&queue->leases, before, &lease->timed);
-    if (!lmq_task_is_posted(&queue->tick) || queue->tick.due_ns > lmq_queue_lease_deadline(queue))
+    if (!lease->running.list)
+        lmq_list_push(&queue->leases, &lease->running);
+    lmq_timer_heap_remove(&lease->end);
+    lmq_timer_heap_add(&queue->lease_ends, &lease->end, deadline);
+    if (!lmq_task_is_posted(&queue->tick) ||
+        queue->tick.timer.due > lmq_queue_lease_deadline(queue))
         lmq_queue_arm(queue);
 }
 
@@ -35,7 +34,8 @@ void lmq_lease_extend(struct lmq_queue *queue, struct lmq_lease *lease, int64_t 
 lmq_job_handle lmq_lease_end(struct lmq_lease *lease)
 {
     const lmq_job_handle handle = lease->handle;
-    lmq_list_remove(&lease->timed);
+    lmq_timer_heap_remove(&lease->end);
+    lmq_list_remove(&lease->running);
     lmq_list_remove(&lease->recent);
     lease->handle = 0;
     return handle;
@@ -74,9 +74,10 @@ void lmq_queue_check_leases(struct lmq_queue *queue)
 {
     const int64_t now = queue->leases.first ? lmq_queue_ticks(queue) : 0;
     struct lmq_lease *lease;
-    while ((lease = LMQ_LIST_FIRST(&queue->leases, struct lmq_lease, timed)) &&
-           lease->deadline <= now)
+    while (lmq_timer_heap_due(&queue->lease_ends) <= now) {
+        lease = LMQ_OWNER(queue->lease_ends.first, struct lmq_lease, end);
         time_out(queue, lmq_lease_end(lease), lease->is_alone);
+    }
     while ((lease = LMQ_LIST_FIRST(&queue->recent, struct lmq_lease, recent)) &&
            lease->began + LMQ_LONG_HOLD_NS <= now) {
         lmq_list_remove(&lease->recent);
@@ -92,7 +93,7 @@ int64_t lmq_queue_count_long_held(const struct lmq_queue *queue)
 {
     const int64_t latest = lmq_queue_now(queue) - LMQ_LONG_HOLD_MS;
     int64_t count = 0;
-    LMQ_LIST_EACH (lease, &queue->leases, struct lmq_lease, timed)
+    LMQ_LIST_EACH (lease, &queue->leases, struct lmq_lease, running)
         count += !lease->recent.list;
     /* A read-only store has no leases, but the journal has the time of each claim. */
     for (lmq_job_handle handle = 1;

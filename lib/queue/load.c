@@ -43,21 +43,22 @@ static int replay_seen(struct lmq_queue *queue, size_t slot, struct libmq_bytes 
     return rc != 0 || lmq_ids_put(&queue->ids, slot, &seen) ? rc : LIBMQ_ENOMEM;
 }
 
-LMQ_LOCKED static bool load_note(struct lmq_queue *queue, const struct lmq_job_entry *entry,
+LMQ_LOCKED static bool load_note(struct lmq_queue *queue, lmq_job_handle handle,
                                  const struct lmq_job_record *job)
 {
+    const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
     struct lmq_job_notes *notes = &queue->entries.notes;
     lmq_note_remove(notes, entry);
     if (!lmq_job_entry_public_state(entry))
         return true;
-    return (!job->id || lmq_note_set_id(notes, entry, job->id)) &&
+    return (!job->id || lmq_note_set_id(notes, entry, handle, job->id)) &&
            (!job->has_failed ||
             lmq_note_set_failure(notes, entry, (uint8_t)job->death, job->reason));
 }
 
 /* Until the entries are put in their lines, a job that was ready has the state LMQ_JOB_BLOCKED. One
  * that may still have to wait for its due time has LMQ_JOB_READY. */
-LMQ_LOCKED static int load_job(struct lmq_queue *queue, struct lmq_job_entry *entry,
+LMQ_LOCKED static int load_job(struct lmq_queue *queue, lmq_job_handle handle,
                                const struct lmq_job_record *job)
 {
     static const enum lmq_job_entry_state states[] = {
@@ -69,10 +70,11 @@ LMQ_LOCKED static int load_job(struct lmq_queue *queue, struct lmq_job_entry *en
         [LMQ_FATE_DEAD_LETTERED] = LMQ_JOB_FINISHED,
         [LMQ_FATE_BACKLOGGED] = LMQ_JOB_BACKLOGGED,
     };
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
     const bool was_ready = job->fate == LMQ_FATE_WAITING && job->is_ready;
     lmq_job_entry_set_state(&queue->entries, entry,
                             was_ready ? LMQ_JOB_BLOCKED : states[job->fate]);
-    if (!load_note(queue, entry, job))
+    if (!load_note(queue, handle, job))
         return LIBMQ_ENOMEM;
     lmq_job_entry_set_priority(entry, job->priority);
     entry->expires = job->expires;
@@ -113,7 +115,7 @@ LMQ_LOCKED static int replay_entry(struct lmq_queue_partition *part, struct lmq_
     struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
     if (is_job) {
         entry->is_stored = message->value.data;
-        rc = load_job(part->queue, entry, &job);
+        rc = load_job(part->queue, handle, &job);
     } else {
         entry->body = message->value.data ? message->offset + 1 : 0;
     }

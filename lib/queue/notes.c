@@ -30,12 +30,14 @@ static struct lmq_job_note *make(struct lmq_job_notes *notes, const struct lmq_j
     return note;
 }
 
-bool lmq_note_set_id(struct lmq_job_notes *notes, const struct lmq_job_entry *entry, uint64_t id)
+bool lmq_note_set_id(struct lmq_job_notes *notes, const struct lmq_job_entry *entry,
+                     uint32_t handle, uint64_t id)
 {
     struct lmq_job_note *note = lmq_map_reserve(&notes->by_id) ? make(notes, entry) : NULL;
     if (!note)
         return false;
     note->id = id;
+    note->handle = handle;
     note->same_id = look_up(&notes->by_id, id);
     lmq_map_set(&notes->by_id, id, (uintptr_t)note);
     return true;

@@ -14,6 +14,7 @@ struct lmq_job_note {
     uint64_t id;                  /* a hash; or 0 */
     struct lmq_job_note *same_id; /* the next with this id. A redriven job may share its id */
     char *reason;                 /* may be NULL */
+    uint32_t handle;              /* of the entry, if it has an id */
     uint8_t cause;                /* an enum lmq_death */
     bool has_failed;
 };
@@ -30,7 +31,8 @@ const struct lmq_job_note *lmq_note_of(const struct lmq_job_notes *notes,
 const struct lmq_job_note *lmq_note_with_id(const struct lmq_job_notes *notes, uint64_t id);
 
 /* These return false if there is no memory. The entry must have no id yet. */
-bool lmq_note_set_id(struct lmq_job_notes *notes, const struct lmq_job_entry *entry, uint64_t id);
+bool lmq_note_set_id(struct lmq_job_notes *notes, const struct lmq_job_entry *entry,
+                     uint32_t handle, uint64_t id);
 bool lmq_note_set_failure(struct lmq_job_notes *notes, const struct lmq_job_entry *entry,
                           uint8_t cause, struct libmq_bytes reason);
 

@@ -152,7 +152,8 @@ struct lmq_queue {
     struct lmq_map key_waiters LMQ_GUARDED; /* the length of each such line that is not empty */
     int64_t crowded_queue LMQ_GUARDED;      /* LMQ_CROWDED_QUEUE, unless a test has lowered it */
     int64_t crowded_key LMQ_GUARDED;        /* likewise */
-    struct lmq_list leases LMQ_GUARDED;     /* by deadline */
+    struct lmq_list leases LMQ_GUARDED;     /* that are running, oldest first */
+    struct lmq_timer_heap lease_ends LMQ_GUARDED;
     struct lmq_list recent
         LMQ_GUARDED; /* the leases that are not yet held for long, oldest first */
     struct lmq_list idlers LMQ_GUARDED;    /* workers that wait in a claim */
@@ -475,8 +476,8 @@ struct lmq_lease {
     bool was_in_crash;
     bool is_alone; /* its worker has had no other running lease since this one began */
     int64_t began; /* these two are by the monotonic clock */
-    int64_t deadline;
-    struct lmq_link timed;
+    struct lmq_timer_node end;
+    struct lmq_link running;
     struct lmq_link recent;
     struct lmq_link held;
 };

@@ -165,7 +165,7 @@ LMQ_MAY_UNLOCK static void finish(struct lmq_queue *queue)
     struct libmq_error failure;
     while (queue->leases.last)
         lmq_job_entry_release(
-            queue, lmq_lease_end(LMQ_OWNER(queue->leases.last, struct lmq_lease, timed)));
+            queue, lmq_lease_end(LMQ_OWNER(queue->leases.last, struct lmq_lease, running)));
     /* Else a series of short-lived processes would never let a record go. */
     if (queue->floor_is_stale)
         lmq_queue_raise_floor(queue, NULL);

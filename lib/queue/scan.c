@@ -125,7 +125,7 @@ LMQ_LOCKED static lmq_job_handle make_entry(struct lmq_queue_partition *part,
     if (!handle)
         return 0;
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-    if (id && !lmq_note_set_id(&queue->entries.notes, entry, id)) {
+    if (id && !lmq_note_set_id(&queue->entries.notes, entry, handle, id)) {
         lmq_job_entry_free(&queue->entries, handle);
         return 0;
     }

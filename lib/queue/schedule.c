@@ -10,9 +10,8 @@
 
 int64_t lmq_queue_lease_deadline(const struct lmq_queue *queue)
 {
-    const struct lmq_lease *soonest = LMQ_LIST_FIRST(&queue->leases, struct lmq_lease, timed);
     const struct lmq_lease *oldest = LMQ_LIST_FIRST(&queue->recent, struct lmq_lease, recent);
-    return LMQ_MIN(soonest ? soonest->deadline : LMQ_NEVER,
+    return LMQ_MIN(lmq_timer_heap_due(&queue->lease_ends),
                    oldest ? oldest->began + LMQ_LONG_HOLD_NS : LMQ_NEVER);
 }
 
@@ -49,7 +48,7 @@ void lmq_queue_arm(struct lmq_queue *queue)
     const int64_t of_lease =
         LMQ_MIN(lmq_queue_lease_deadline(queue), lmq_queue_suspect_deadline(queue));
     const int64_t due = LMQ_MIN(LMQ_MIN(of_delay, of_sweep), LMQ_MIN(of_lease, queue->maintain_at));
-    if (lmq_task_is_posted(tick) && due != LMQ_NEVER && tick->due_ns <= due + LMQ_NS_PER_MS)
+    if (lmq_task_is_posted(tick) && due != LMQ_NEVER && tick->timer.due <= due + LMQ_NS_PER_MS)
         return;
     lmq_task_withdraw(tick);
     if (due != LMQ_NEVER) {

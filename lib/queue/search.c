@@ -94,22 +94,29 @@ LMQ_LOCKED static uint64_t unique_id(const struct lmq_search *search)
     return lmq_queue_unique_id(search->queue, (struct libmq_bytes){id, id ? strlen(id) : 0});
 }
 
-LMQ_LOCKED static bool list_entries(struct lmq_search *search)
+/* Returns false if there is no memory. */
+LMQ_LOCKED static bool consider(struct lmq_search *search, lmq_job_handle handle)
 {
     const struct libmq_job_filter *filter = search->filter;
     const struct lmq_job_entries *entries = &search->queue->entries;
+    const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
+    return (filter->by_offset &&
+            (entry->offset != filter->offset || entry->partition != filter->partition)) ||
+           !wants(search, lmq_job_entry_public_state(entry)) ||
+           add(search, lmq_job_entry_copy(entries, handle));
+}
+
+LMQ_LOCKED static bool list_entries(struct lmq_search *search)
+{
+    const struct lmq_job_entries *entries = &search->queue->entries;
     const uint64_t id = unique_id(search);
-    for (lmq_job_handle handle = 1; handle <= entries->last; handle++) {
-        const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
-        if (!wants(search, lmq_job_entry_public_state(entry)) ||
-            (filter->by_offset &&
-             (entry->partition != filter->partition || entry->offset != filter->offset)))
-            continue;
-        const struct lmq_job_note *note = id ? lmq_note_of(&entries->notes, entry) : NULL;
-        if ((!id || (note && note->id == id)) && !add(search, lmq_job_entry_copy(entries, handle)))
-            return false;
-    }
-    return true;
+    bool has_memory = true;
+    for (const struct lmq_job_note *note = id ? lmq_note_with_id(&entries->notes, id) : NULL;
+         has_memory && note; note = note->same_id)
+        has_memory = consider(search, note->handle);
+    for (lmq_job_handle handle = 1; has_memory && !id && handle <= entries->last; handle++)
+        has_memory = consider(search, handle);
+    return has_memory;
 }
 
 static bool add_stretch(const struct libmq_job_filter *filter, struct stretches *stretches,
@@ -247,17 +254,23 @@ void lmq_search_resolve(struct lmq_search *search)
     const struct lmq_job_entries *entries = &search->queue->entries;
     const int64_t now = lmq_queue_now(search->queue);
     size_t kept = 0;
+    bool lacks_entry = false; /* some job does, unless it has got one since it was found */
     sort(search);
     /* A job that has an entry while it is in a backlog may have been found twice. */
     for (size_t i = 0; i < search->count; i++) {
         struct lmq_job_entry job = search->jobs[i];
-        job.state = is_still_there(search, &job) ? LMQ_JOB_BACKLOGGED : LMQ_JOB_FINISHED;
-        job.next = 0;
+        if (lmq_job_entry_original(entries, &job)) {
+            job = lmq_job_entry_copy(entries, job.next);
+        } else {
+            job.state = is_still_there(search, &job) ? LMQ_JOB_BACKLOGGED : LMQ_JOB_FINISHED;
+            job.next = 0;
+            lacks_entry = true;
+        }
         if (kept == 0 || compare_places(&job, &search->jobs[kept - 1]) != 0)
             search->jobs[kept++] = job;
     }
     search->count = kept;
-    for (lmq_job_handle handle = 1; kept > 0 && handle <= entries->last; handle++) {
+    for (lmq_job_handle handle = 1; lacks_entry && handle <= entries->last; handle++) {
         const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
         struct lmq_job_entry *job = entry->state == LMQ_JOB_FREE || entry->state == LMQ_JOB_FINISHED
                                         ? NULL

@@ -34,9 +34,9 @@ struct lmq_runtime {
     bool io_thread_sleeps LMQ_GUARDED; /* so it must be woken to see a new task */
     pthread_t io_thread;
     struct lmq_list tasks LMQ_GUARDED;
-    struct lmq_list timers LMQ_GUARDED; /* by due time */
+    struct lmq_timer_heap timers LMQ_GUARDED;
 
-    struct lmq_list background LMQ_GUARDED; /* by due time */
+    struct lmq_timer_heap background LMQ_GUARDED;
     pthread_cond_t background_posted;
     pthread_t threads[LMQ_MAX_BACKGROUND_THREADS + LMQ_MAX_HOST_TASKS];
     uint32_t thread_count LMQ_GUARDED;

@@ -15,6 +15,7 @@
 #include "base/locking.h"
 #include "base/public.h"
 #include "base/thread.h"
+#include "base/timer_heap.h"
 #include "format/catalogue.h"
 #include "io/io.h"
 
@@ -119,8 +120,8 @@ struct lmq_task {
     /* Called with the lock, which it may release for a while. */
     void (*run)(struct lmq_task *task);
     struct lmq_link link;
-    int64_t due_ns;
-    uint32_t runs; /* in progress on background threads */
+    struct lmq_timer_node timer; /* `due` is a deadline */
+    uint32_t runs;               /* in progress on background threads */
 };
 
 /* These give the task to the I/O thread, so it must not wait for the disk. No call that posts a
@@ -139,13 +140,14 @@ LMQ_LOCKED bool lmq_task_try_background(struct lmq_runtime *runtime, struct lmq_
 
 static inline bool lmq_task_is_posted(const struct lmq_task *task)
 {
-    return task->link.list;
+    return task->link.list || task->timer.heap;
 }
 
 /* Takes a posted task back. The task may still be running. */
 static inline void lmq_task_withdraw(struct lmq_task *task)
 {
     lmq_list_remove(&task->link);
+    lmq_timer_heap_remove(&task->timer);
 }
 
 /* Withdraws the task, and waits until it is not running. */

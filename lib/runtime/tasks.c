@@ -22,24 +22,21 @@ static bool has_passed(const struct lmq_runtime *runtime, int64_t deadline)
     return deadline != LMQ_NEVER && lmq_now_ns(runtime) >= deadline;
 }
 
-static int64_t first_due(const struct lmq_list *tasks)
-{
-    const struct lmq_task *task = LMQ_LIST_FIRST(tasks, struct lmq_task, link);
-    return task ? task->due_ns : LMQ_NEVER;
-}
-
-/* Returns whether the task is now the first. Most are due last, so the search starts at the end. */
-static bool insert_by_due(const struct lmq_runtime *runtime, struct lmq_list *tasks,
+/* Returns whether the task is now the first. */
+static bool insert_by_due(const struct lmq_runtime *runtime, struct lmq_timer_heap *tasks,
                           struct lmq_task *task, int64_t delay_ns)
 {
     if (lmq_task_is_posted(task))
         return false;
-    task->due_ns = lmq_now_ns(runtime) + delay_ns;
-    struct lmq_link *before = task->due_ns < first_due(tasks) ? NULL : tasks->last;
-    while (before && LMQ_OWNER(before, struct lmq_task, link)->due_ns > task->due_ns)
-        before = before->previous;
-    lmq_list_insert(tasks, before, &task->link);
-    return !before;
+    lmq_timer_heap_add(tasks, &task->timer, lmq_now_ns(runtime) + delay_ns);
+    return tasks->first == &task->timer;
+}
+
+static struct lmq_task *take_first(const struct lmq_timer_heap *tasks)
+{
+    struct lmq_task *task = LMQ_OWNER(tasks->first, struct lmq_task, timer);
+    lmq_timer_heap_remove(&task->timer);
+    return task;
 }
 
 struct sleeper {
@@ -92,8 +89,8 @@ void lmq_runtime_submit(struct lmq_runtime *runtime, struct lmq_request *request
 /* Runs the tasks that are due now. Those that they post wait until finished I/O has had a turn. */
 LMQ_MAY_UNLOCK static bool run_tasks(struct lmq_runtime *runtime)
 {
-    while (has_passed(runtime, first_due(&runtime->timers)))
-        lmq_list_push(&runtime->tasks, lmq_list_pop(&runtime->timers));
+    while (has_passed(runtime, lmq_timer_heap_due(&runtime->timers)))
+        lmq_list_push(&runtime->tasks, &take_first(&runtime->timers)->link);
     size_t count = 0;
     for (const struct lmq_link *link = runtime->tasks.first; link; link = link->next)
         count++;
@@ -115,7 +112,7 @@ LMQ_MAY_UNLOCK static void await_requests(struct lmq_runtime *runtime, int64_t d
     }
     deadline = runtime->tasks.first || done.first || runtime->stopping
                    ? 0
-                   : LMQ_MIN(deadline, first_due(&runtime->timers));
+                   : LMQ_MIN(deadline, lmq_timer_heap_due(&runtime->timers));
     runtime->io_thread_sleeps = deadline > 0 && !runtime->options.stepped;
     lmq_unlock(runtime);
     runtime->queue->wait(runtime->queue, deadline, &done);
@@ -153,7 +150,7 @@ LMQ_LOCKED static void call_background_thread(struct lmq_runtime *runtime)
     }
     if (count < LMQ_MAX_BACKGROUND_THREADS + runtime->admitted_host_tasks &&
         ((count == 0 && !runtime->closing) ||
-         has_passed(runtime, first_due(&runtime->background)))) {
+         has_passed(runtime, lmq_timer_heap_due(&runtime->background)))) {
         runtime->lacks_thread = lmq_thread_start(&runtime->threads[count], "libmq-tasks",
                                                  background_main, runtime) != 0;
         runtime->thread_count += !runtime->lacks_thread;
@@ -164,12 +161,12 @@ LMQ_LOCKED static void call_background_thread(struct lmq_runtime *runtime)
 
 LMQ_MAY_UNLOCK static bool run_background_task(struct lmq_runtime *runtime, bool by_waiter)
 {
-    if (!has_passed(runtime, first_due(&runtime->background)))
+    if (!has_passed(runtime, lmq_timer_heap_due(&runtime->background)))
         return false;
-    struct lmq_task *task = LMQ_LIST_POP(&runtime->background, struct lmq_task, link);
+    struct lmq_task *task = take_first(&runtime->background);
     task->runs++;
     runtime->busy_threads += !by_waiter;
-    if (has_passed(runtime, first_due(&runtime->background)))
+    if (has_passed(runtime, lmq_timer_heap_due(&runtime->background)))
         call_background_thread(runtime);
     task->run(task);
     runtime->busy_threads -= !by_waiter;
@@ -194,7 +191,8 @@ LMQ_UNLOCKED static void *background_main(void *argument)
     lmq_lock(runtime);
     while (!runtime->stopping)
         if (!run_background_task(runtime, false))
-            sleep_on(runtime, &runtime->background_posted, first_due(&runtime->background));
+            sleep_on(runtime, &runtime->background_posted,
+                     lmq_timer_heap_due(&runtime->background));
     lmq_unlock(runtime);
     return NULL;
 }
@@ -241,16 +239,17 @@ void lmq_host_task_end(struct lmq_runtime *runtime)
 
 bool lmq_host_task_withdraw(struct lmq_runtime *runtime, struct lmq_task *task)
 {
-    const struct lmq_list *list = task->link.list;
+    const bool was_posted = lmq_task_is_posted(task);
+    const bool was_admitted = task->timer.heap;
     lmq_task_withdraw(task);
-    if (list == &runtime->background)
+    if (was_admitted)
         lmq_host_task_end(runtime);
-    return list;
+    return was_posted;
 }
 
 bool lmq_task_is_about_to_run(const struct lmq_runtime *runtime, const struct lmq_task *task)
 {
-    return runtime->background.first == &task->link && has_idle_thread(runtime);
+    return runtime->background.first == &task->timer && has_idle_thread(runtime);
 }
 
 void lmq_threads_wake(struct lmq_runtime *runtime)
@@ -265,7 +264,7 @@ void lmq_runtime_step(struct lmq_runtime *runtime, int64_t deadline)
     const bool ran_background = run_background_task(runtime, false);
     await_requests(runtime, ran_tasks || ran_background
                                 ? 0
-                                : LMQ_MIN(deadline, first_due(&runtime->background)));
+                                : LMQ_MIN(deadline, lmq_timer_heap_due(&runtime->background)));
 }
 
 /* ---- Waiting ---- */
@@ -299,7 +298,7 @@ bool lmq_wait_cancellable(struct lmq_runtime *runtime, pthread_cond_t *cond, int
     if (runtime->lacks_thread && !has_idle_thread(runtime)) {
         if (run_background_task(runtime, true))
             return true;
-        deadline = LMQ_MIN(deadline, first_due(&runtime->background));
+        deadline = LMQ_MIN(deadline, lmq_timer_heap_due(&runtime->background));
     }
     struct sleeper sleeper = {.cond = cond, .cancelled = cancelled, .context = context};
     lmq_list_push(&runtime->sleepers, &sleeper.link);

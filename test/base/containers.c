@@ -3,6 +3,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/table.h"
+#include "base/timer_heap.h"
 #include "support/random.h"
 #include "support/shortage.h"
 #include "support/test.h"
@@ -118,6 +119,36 @@ TEST(a_list_keeps_its_order_through_changes_at_each_place)
     lmq_list_remove(&items[2].link);
     assert_order(&list, "");
     ck_assert_ptr_null(LMQ_LIST_POP(&list, struct item, link));
+}
+
+static void churn_timers(uint64_t seed)
+{
+    struct random random = {seed};
+    struct lmq_timer_node nodes[64] = {0};
+    int added_at[64] = {0};
+    struct lmq_timer_heap heap = {0};
+    for (int step = 0; step < 2000; step++) {
+        const size_t i = heap.first && step % 4 == 0 ? (size_t)(heap.first - nodes)
+                                                     : random_below(&random, LMQ_COUNT(nodes));
+        if (nodes[i].heap && step % 3 != 0) {
+            lmq_timer_heap_remove(&nodes[i]);
+        } else if (!nodes[i].heap) {
+            lmq_timer_heap_add(&heap, &nodes[i], (int64_t)random_below(&random, 20));
+            added_at[i] = step;
+        }
+        const struct lmq_timer_node *first = NULL;
+        for (size_t k = 0; k < LMQ_COUNT(nodes); k++)
+            if (nodes[k].heap &&
+                (!first || nodes[k].due < first->due ||
+                 (nodes[k].due == first->due && added_at[k] < added_at[first - nodes])))
+                first = &nodes[k];
+        REQUIRE(heap.first == first);
+    }
+}
+
+TEST(a_timer_heap_gives_the_soonest_and_of_equals_the_first_added)
+{
+    for_each_seed(50, churn_timers);
 }
 
 static void churn_table(uint64_t seed)
