@@ -104,11 +104,12 @@ static void commits(int size)
     CALL(libmq_consumer_open, store, OPTIONS(consumer, .group = "g", .events = events), &consumer);
     CALL(libmq_subscribe, consumer, "t");
     start();
-    for (int i = 0; i < size; i++) {
+    for (int i = 1; i <= size; i++) {
         drain(consumer, 1);
         CALL(libmq_commit_async, consumer, NULL, 0, 0);
+        if (i % 1000 == 0)
+            take_events(events, LIBMQ_EVENT_COMMIT, 1000);
     }
-    take_events(events, LIBMQ_EVENT_COMMIT, size);
     stop();
     close_store(store);
 }

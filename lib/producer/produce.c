@@ -33,13 +33,17 @@ INLINE bool is_plain(const struct lmq_route *route, const struct libmq_record *r
            (!route->needs_key || record->key.data);
 }
 
-INLINE struct outgoing outgoing_of(struct lmq_route *route, int32_t partition,
-                                   const struct libmq_record *record)
+/* Returning the struct would copy it with wide loads, which stall behind its narrow stores. */
+INLINE void start_outgoing(struct outgoing *outgoing, struct lmq_route *route, int32_t partition,
+                           const struct libmq_record *record)
 {
-    return (struct outgoing){.wrapped = {record, route->producer->accepted,
-                                         record->timestamp ? record->timestamp : LMQ_NOW, false},
-                             .route = route,
-                             .partition = partition};
+    outgoing->wrapped.record = record;
+    outgoing->wrapped.token = route->producer->accepted;
+    outgoing->wrapped.timestamp = record->timestamp ? record->timestamp : LMQ_NOW;
+    outgoing->wrapped.is_mandatory = false;
+    outgoing->route = route;
+    outgoing->partition = partition;
+    outgoing->sticky = false;
 }
 
 /* Fills in the rest for a record that has been checked. */
@@ -74,7 +78,7 @@ LMQ_UNLOCKED INLINE int try_to_wrap(struct libmq_producer *producer, const char 
         (rc = lmq_route_find(producer, topic, &route, err)) != 0)
         return rc;
 
-    *outgoing = outgoing_of(route, partition, record);
+    start_outgoing(outgoing, route, partition, record);
     if (!is_plain(route, record) && (rc = lmq_record_check(route, &outgoing->wrapped, err)) != 0)
         return rc;
     if (partition != LIBMQ_ANY_PARTITION && (partition < 0 || partition >= route->partitions))
@@ -201,7 +205,8 @@ LMQ_UNLOCKED static size_t add_run(struct lmq_route *route, int32_t partition,
     for (; added < count && is_plain(route, &records[added]) &&
            lmq_handle_may_skip_lock(&producer->handle);
          added++) {
-        struct outgoing outgoing = outgoing_of(route, partition, &records[added]);
+        struct outgoing outgoing;
+        start_outgoing(&outgoing, route, partition, &records[added]);
         place(&outgoing);
         if (route->slots[outgoing.partition].buffer != buffer) {
             if (append)

@@ -143,8 +143,9 @@ static struct lmq_job_entry *next_entry(const struct lmq_queue *queue, lmq_job_h
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
     struct libmq_record record;
     struct lmq_queue_key key;
-    lmq_pair_take(pairs, &record);
-    lmq_queue_key_decode(&(struct libmq_message){.key = record.key}, &key);
+    if (!lmq_pair_take(pairs, &record) ||
+        lmq_queue_key_decode(&(struct libmq_message){.key = record.key}, &key) != 0)
+        return NULL;
     return entry->state != LMQ_JOB_FREE && entry->partition == key.partition &&
                    entry->offset == key.offset
                ? entry
