@@ -22,7 +22,7 @@ static const char help[] =
     "  --subject NAME  run only this subject; may be repeated. One of libmq, libmq-plain\n"
     "                  (without io_uring), " BASELINE ", raw, overwrite, lmdb, rocksdb,\n"
     "                  sqlite, libmq-memory, libmq-spin, libmq-durable, libmq-idle,\n"
-    "                  libmq-txn, libmq-many, raw-crc, mqbroker, zeromq\n"
+    "                  libmq-txn, libmq-many, mqbroker, zeromq\n"
     "  --rounds N      run each subject N times (default and least 5)\n"
     "  --records N     use N records in each run, with no time limit; a baseline keeps\n"
     "                  its proportion\n"

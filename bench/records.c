@@ -51,8 +51,7 @@ struct tally tally_start(const struct workload *work, const char *subject)
     };
 }
 
-void tally_add_file(struct tally *tally, int file, size_t file_bytes,
-                    uint32_t (*see)(const void *data, size_t size))
+void tally_add_file(struct tally *tally, int file, size_t file_bytes)
 {
     const size_t size = record_bytes(tally->work);
     const size_t capacity = READ_BYTES / size * size;
@@ -61,8 +60,6 @@ void tally_add_file(struct tally *tally, int file, size_t file_bytes,
     for (size_t position = 0; position < file_bytes; position += capacity) {
         const size_t wanted = file_bytes - position < capacity ? file_bytes - position : capacity;
         const size_t got = (size_t)must(pread(file, bytes, wanted, (off_t)position), "pread");
-        if (see)
-            see(bytes, got);
         for (size_t at = 0; at + size <= got; at += size)
             tally_add(tally, bytes + at, size);
     }

@@ -73,10 +73,8 @@ static inline void tally_add(struct tally *tally, const void *record, size_t siz
     tally->count++;
 }
 
-/* Adds the records that lie end to end in the first `file_bytes` of a file. `see` is shown the
- * bytes of each read, unless it is NULL. */
-void tally_add_file(struct tally *tally, int file, size_t file_bytes,
-                    uint32_t (*see)(const void *data, size_t size));
+/* Adds the records that lie end to end in the first `file_bytes` of a file. */
+void tally_add_file(struct tally *tally, int file, size_t file_bytes);
 
 /* The records [first, end). */
 struct range {

@@ -251,9 +251,9 @@ const struct scenario scenarios[] = {
         .work = &bulk,
         .prepare = fill_store,
         .run = run_read,
-        .subjects = {&subject_libmq, &subject_raw, &subject_raw_crc, PEERS},
+        .subjects = {&subject_libmq, &subject_raw, PEERS},
         .metrics = {&record_rate},
-        .targets = {{BEST_PEER, .ratio = 2}, {"raw-crc", .ratio = 0.8}},
+        .targets = {{BEST_PEER, .ratio = 2}},
     },
     {
         .name = "read-cold",

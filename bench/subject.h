@@ -113,7 +113,6 @@ extern const struct subject subject_libmq_txn;
 extern const struct subject subject_libmq_replicas;
 extern const struct subject subject_broker;
 extern const struct subject subject_raw;
-extern const struct subject subject_raw_crc;
 extern const struct subject subject_raw_group;
 extern const struct subject subject_raw_sendfile;
 extern const struct subject subject_overwrite;

@@ -58,7 +58,7 @@ static void append(void *handle, uint64_t first, uint64_t end)
 static void read_all(void *handle, struct tally *tally)
 {
     const struct store *store = handle;
-    tally_add_file(tally, store->file, store->used_bytes, NULL);
+    tally_add_file(tally, store->file, store->used_bytes);
 }
 
 /* For a workload that sets records_per_ack. */

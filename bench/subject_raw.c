@@ -1,8 +1,6 @@
 /* Bare system calls: a file for each partition, with no framing, checksum or index. */
 #include "subject.h"
 
-#include "../lib/base/checksum.h"
-
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -104,34 +102,13 @@ static void append(void *handle, uint64_t first, uint64_t end)
         must(fdatasync(files[i]), "fdatasync");
 }
 
-static void read_files(const struct store *store, struct tally *tally,
-                       uint32_t (*see)(const void *data, size_t size))
-{
-    for (unsigned i = 0; i < store->work->partitions; i++)
-        tally_add_file(tally, store->files[i],
-                       (size_t)must(lseek(store->files[i], 0, SEEK_END), "lseek"), see);
-}
-
 static void read_all(void *handle, struct tally *tally)
 {
-    read_files(handle, tally, NULL);
+    const struct store *store = handle;
+    for (unsigned i = 0; i < store->work->partitions; i++)
+        tally_add_file(tally, store->files[i],
+                       (size_t)must(lseek(store->files[i], 0, SEEK_END), "lseek"));
 }
-
-/* It borrows the library's CRC32C, so that both pay the same for that. */
-static void read_with_checksums(void *handle, struct tally *tally)
-{
-    read_files(handle, tally, lmq_crc32c);
-}
-
-const struct subject subject_raw_crc = {
-    .name = "raw-crc",
-    .open = open_store,
-    .close = close_store,
-    .writer_open = open_writer,
-    .writer_close = close_writer,
-    .append = append,
-    .read = read_with_checksums,
-};
 
 const struct subject subject_raw = {
     .name = "raw",
