@@ -159,8 +159,10 @@ LMQ_LOCKED static void finish_frame(struct lmq_committer *committer)
     /* A callback may queue more, so every log takes note of the frame before any is reviewed. */
     LMQ_LIST_EACH (writer, &frames->in_frame, struct lmq_writer, in_frame)
         note_logged(writer, frame->lsn);
+    frames->waiters.is_after_write = true;
     for (struct lmq_writer *w; (w = LMQ_LIST_POP(&frames->in_frame, struct lmq_writer, in_frame));)
         lmq_writer_review(w);
+    frames->waiters.is_after_write = false;
     if (frames->encoder.out.capacity > 2 * MAX_PAD_BYTES)
         lmq_buffer_free(&frames->encoder.out);
     lmq_checkpoint_consider(committer);

@@ -25,10 +25,12 @@
 /* The threads that wait for syncs of the write-ahead log. */
 struct lmq_waiters {
     uint32_t sleeping;
-    uint32_t waking; /* of those, the ones that are woken and have yet to run */
-    uint32_t absent; /* served by the last sync, and not yet waiting for another */
-    int score;       /* how reliably they have come straight back */
+    uint32_t waking;  /* of those, the ones that are woken and have yet to run */
+    uint32_t absent;  /* served by the last sync, and not yet waiting for another */
+    int score;        /* how reliably they have come straight back */
+    bool has_company; /* more than one thread was waiting when the last sync ended */
     bool awaits_absent;
+    bool is_after_write; /* what is acknowledged now needed no sync */
     int64_t waking_since_ns;
     int64_t last_ran_ns;
     struct lmq_task timer;

@@ -16,7 +16,8 @@
 #define PROMPT_NS 100000
 
 /* The score rises by one for each sync whose threads all come straight back, and otherwise falls by
- * more. They are waited for while it is in its upper half. */
+ * more. They are waited for while it is above half. A wait in vain costs several syncs' time, and
+ * so takes the score below 0. */
 #define MAX_SCORE 16
 #define SCORE_LOST 4
 
@@ -27,10 +28,13 @@ LMQ_LOCKED static void set_timer(struct lmq_committer *committer)
     lmq_task_post_soon(committer->runtime, &committer->frames.waiters.timer, TICK_NS);
 }
 
+/* A lone thread says nothing about the others. */
 static void note_round(struct lmq_waiters *waiters, bool was_prompt)
 {
-    waiters->score = was_prompt ? LMQ_MIN(waiters->score + 1, MAX_SCORE)
-                                : LMQ_MAX(waiters->score - SCORE_LOST, 0);
+    if (was_prompt && waiters->has_company)
+        waiters->score = LMQ_MIN(waiters->score + 1, MAX_SCORE);
+    else if (!was_prompt && waiters->score > 0)
+        waiters->score -= SCORE_LOST;
 }
 
 static bool expects_return(const struct lmq_waiters *waiters)
@@ -45,7 +49,8 @@ void lmq_waiters_note_synced(struct lmq_committer *committer, bool by_caller, in
         note_round(waiters, false);
     waiters->absent = by_caller;
     waiters->last_ran_ns = now;
-    waiters->awaits_absent = by_caller && waiters->sleeping > 0 && expects_return(waiters);
+    waiters->has_company = waiters->sleeping + by_caller > 1;
+    waiters->awaits_absent = by_caller && waiters->has_company && expects_return(waiters);
     if (waiters->awaits_absent)
         set_timer(committer);
 }
@@ -54,6 +59,11 @@ void lmq_committer_wake(struct lmq_committer *committer, struct lmq_waiter *wait
 {
     struct lmq_waiters *waiters = &committer->frames.waiters;
     if (!lmq_waiter_finish(committer->runtime, waiter))
+        return;
+
+    /* A thread that needed only a write, as for a buffered topic, will need no sync next either. */
+    waiter->holds_next_sync = !waiters->is_after_write;
+    if (!waiter->holds_next_sync)
         return;
     waiters->absent++;
     waiters->awaits_absent = expects_return(waiters);
@@ -85,7 +95,7 @@ void lmq_waiters_sleep(struct lmq_committer *committer, struct lmq_waiter *waite
     waiters->sleeping++;
     const bool has_slept = lmq_waiter_wait(committer->runtime, waiter, next_sync);
     waiters->sleeping--;
-    if (!has_slept)
+    if (!has_slept || !waiter->holds_next_sync)
         return;
     waiters->last_ran_ns = lmq_now_ns(committer->runtime);
     if (waiters->waking > 0 && --waiters->waking == 0)
@@ -99,8 +109,10 @@ void lmq_on_gather_timer(struct lmq_task *task)
     const int64_t now = lmq_now_ns(committer->runtime);
     if (now - waiters->last_ran_ns >= TICK_NS || now - waiters->waking_since_ns >= MAX_WAKING_NS)
         waiters->waking = 0;
-    if (are_late(waiters, now))
+    if (waiters->awaits_absent && are_late(waiters, now)) {
         waiters->awaits_absent = false;
+        waiters->score = -MAX_SCORE / 2;
+    }
     if (lmq_waiters_are_gathering(waiters))
         set_timer(committer);
     lmq_committer_kick(committer);

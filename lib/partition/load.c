@@ -76,11 +76,13 @@ LMQ_UNLOCKED static int catch_up_producer_table(struct loading *loading, struct 
     }
 
     /* A read-only log that is loaded again keeps the recent batches that it has. */
-    const struct lmq_recent *recent = &loading->log->recent;
-    for (size_t i = lmq_recent_find(recent, loading->files_end); rc == 0 && i < recent->count; i++)
-        if (!lmq_producer_table_take_recent(&catch_up, &recent->items[i],
-                                            lmq_recent_data(&recent->items[i])))
-            rc = lmq_fail_memory(err);
+    struct lmq_recent recent = {0};
+    lmq_lock(loading->log->runtime);
+    if (rc == 0 && !lmq_log_share_recent(
+                       loading->log, (struct lmq_range){loading->files_end, INT64_MAX}, &recent))
+        rc = lmq_fail_memory(err);
+    lmq_unlock(loading->log->runtime);
+    rc = lmq_producer_table_take_shared(&catch_up, &recent, rc, err);
     if (rc == 0 && is_old && !loading->producer_table_is_damaged &&
         (rc = lmq_load_check_current(loading->load, err)) == 0)
         report_producer_table(loading->log, NULL);

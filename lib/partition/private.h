@@ -158,10 +158,21 @@ LMQ_UNLOCKED bool lmq_producer_table_take_recent(const struct lmq_catch_up *catc
                                                  const struct lmq_recent_item *item,
                                                  const uint8_t *data);
 
+/* Unless `rc` is a failure, does that for each batch from lmq_log_share_recent(). It then frees
+ * them, and returns the first failure. */
+LMQ_UNLOCKED int lmq_producer_table_take_shared(const struct lmq_catch_up *catch_up,
+                                                struct lmq_recent *shared, int rc,
+                                                struct libmq_error *err);
+
 /* ---- recent.c and tail.c ---- */
 
 /* Brings the memory budget up to date after the recent batches have changed. */
 LMQ_LOCKED void lmq_log_count_recent(struct lmq_log *log);
+
+/* Adds the recent batches that end within the range to `copy`, which may then be read without the
+ * lock. Freeing it needs the lock. Returns false if there is no memory. */
+LMQ_LOCKED bool lmq_log_share_recent(const struct lmq_log *log, struct lmq_range range,
+                                     struct lmq_recent *copy);
 
 LMQ_UNLOCKED void lmq_log_save_index(struct lmq_log *log, bool closing);
 

@@ -18,14 +18,11 @@ void lmq_log_set_lacks_producers(struct lmq_log *log, bool lacks)
 LMQ_UNLOCKED static bool copy_tail(struct lmq_log *log, int64_t end, struct lmq_summary *last,
                                    struct lmq_recent *copy)
 {
-    const struct lmq_recent *recent = &log->recent;
-    bool has_memory = true;
     lmq_lock(log->runtime);
     *last = *lmq_files_written(log->files);
     last->end = lmq_files_acknowledged(log->files);
-    for (size_t i = lmq_recent_find(recent, last->end.offset);
-         has_memory && i < recent->count && recent->items[i].end <= end; i++)
-        has_memory = lmq_recent_share(copy, &recent->items[i]);
+    const bool has_memory =
+        lmq_log_share_recent(log, (struct lmq_range){last->end.offset, end}, copy);
     lmq_unlock(log->runtime);
     return has_memory;
 }
@@ -50,14 +47,7 @@ LMQ_UNLOCKED static int rebuild(const struct lmq_catch_up *catch_up, int64_t end
                                          lmq_first_mark(summary.base), &summary, summary.end.offset,
                                          err);
     }
-    for (size_t i = 0; rc == 0 && i < recent.count; i++)
-        if (!lmq_producer_table_take_recent(catch_up, &recent.items[i],
-                                            lmq_recent_data(&recent.items[i])))
-            rc = lmq_fail_memory(err);
-    lmq_lock(log->runtime);
-    lmq_recent_free(&recent);
-    lmq_unlock(log->runtime);
-    return rc;
+    return lmq_producer_table_take_shared(catch_up, &recent, rc, err);
 }
 
 /* The follower can't have learnt of such a transaction from its batches. */

@@ -231,3 +231,16 @@ bool lmq_producer_table_take_recent(const struct lmq_catch_up *catch_up,
     return !*catch_up->producers ||
            (pass_hole(catch_up, range) == 1 && note_unreadable(catch_up, range) == 1);
 }
+
+int lmq_producer_table_take_shared(const struct lmq_catch_up *catch_up, struct lmq_recent *shared,
+                                   int rc, struct libmq_error *err)
+{
+    for (size_t i = 0; rc == 0 && i < shared->count; i++)
+        if (!lmq_producer_table_take_recent(catch_up, &shared->items[i],
+                                            lmq_recent_data(&shared->items[i])))
+            rc = lmq_fail_memory(err);
+    lmq_lock(catch_up->log->runtime);
+    lmq_recent_free(shared);
+    lmq_unlock(catch_up->log->runtime);
+    return rc;
+}

@@ -62,3 +62,14 @@ void lmq_log_repack(struct lmq_log *log)
 {
     lmq_recent_repack(&log->recent);
 }
+
+bool lmq_log_share_recent(const struct lmq_log *log, struct lmq_range range,
+                          struct lmq_recent *copy)
+{
+    const struct lmq_recent *recent = &log->recent;
+    for (size_t i = lmq_recent_find(recent, range.first);
+         i < recent->count && recent->items[i].end <= range.end; i++)
+        if (!lmq_recent_share(copy, &recent->items[i]))
+            return false;
+    return true;
+}

@@ -103,6 +103,7 @@ LMQ_LOCKED size_t lmq_runtime_sleepers(const struct lmq_runtime *runtime);
  * queue for the lock. The caller embeds this struct, zeroed. */
 struct lmq_waiter {
     _Atomic uint32_t bit; /* of the futex; 0 while nobody waits */
+    bool holds_next_sync; /* for the committer's own use */
 };
 
 /* Returns false at once if this thread may have to run tasks meanwhile, or another uses the waiter.
