@@ -1,16 +1,13 @@
 /* Many members, consumers and groups. */
 #include "survey.h"
 
-#include <stdlib.h>
-
 /* Each member joins and polls, and then all leave. There are as many partitions as members. */
 static void join_and_leave(int size, enum libmq_durability durability)
 {
     struct libmq_store *store =
         open_with_topic(OPTIONS(topic, .partitions = size, .durability = durability));
-    struct libmq_consumer **members = calloc((size_t)size, sizeof(struct libmq_consumer *));
+    struct libmq_consumer **members = pointers(size);
     const struct libmq_message *message;
-    require(members, "calloc");
     start();
     for (int i = 0; i < size; i++) {
         members[i] = subscribe(store, "g", "t");
@@ -19,7 +16,6 @@ static void join_and_leave(int size, enum libmq_durability durability)
     for (int i = 0; i < size; i++)
         CALL(libmq_consumer_close, members[i]);
     stop();
-    free(members);
     close_store(store);
 }
 

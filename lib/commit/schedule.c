@@ -103,11 +103,11 @@ void lmq_writer_linger_anew(struct lmq_writer *writer)
  * fill a batch, or under a heavy load a large write. */
 LMQ_LOCKED static int64_t linger_ms(const struct lmq_committer *committer)
 {
-    int64_t count = 0;
+    int64_t ms = LINGER_MS;
     for (const struct lmq_link *link = committer->lingering.first;
-         link && count < MAX_LINGER_MS - LINGER_MS + 1; link = link->next)
-        count++;
-    return LINGER_MS + LMQ_MAX(count - 1, 0);
+         link && link->next && ms < MAX_LINGER_MS; link = link->next)
+        ms++;
+    return ms;
 }
 
 /* The timer is not withdrawn when its writers are hurried, since setting it again would wake the

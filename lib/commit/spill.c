@@ -24,9 +24,7 @@ LMQ_LOCKED static bool take_next(const struct lmq_writer *writer, struct lmq_rec
            end->clock_ms - last.first_append_ms < settings->segment_ms;
          end++)
         size += end->size;
-    while (first < end && lmq_recent_share(copy, first))
-        first++;
-    return first == end;
+    return lmq_log_share_recent(log, (struct lmq_range){first->first, end[-1].end}, copy);
 }
 
 /* A producer numbers its batches, so those that have its id must stay as they are. */
@@ -54,8 +52,8 @@ static bool has_room_for_two(const struct lmq_recent *recent, size_t first)
     return first + 1 < recent->count && item->size + item[1].size <= LMQ_BLOCK_BYTES;
 }
 
-/* Adds one batch to `out`, made from the items from `first` on. Returns how many it took, or 0 if
- * there is no memory. */
+/* Adds one batch to `out`, made from the items from `first` on, and returns how many it took. The
+ * batch is no larger than they are, and `out` has room for all the items that are left. */
 static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_codec codec,
                        struct lmq_buffer *out)
 {
@@ -64,8 +62,6 @@ static size_t put_next(const struct lmq_recent *recent, size_t first, enum lmq_c
     const size_t capacity = LMQ_MIN(left, LMQ_BLOCK_BYTES);
     struct lmq_batch batch = {0};
     struct lmq_builder builder;
-    if (!lmq_buffer_reserve(out, out->size + LMQ_MAX(capacity, item->size)))
-        return 0;
     const bool is_first_joinable = is_joinable(recent, first, &batch);
     lmq_builder_start(&builder, out->data + out->size, capacity, batch.base_timestamp);
     size_t count = is_first_joinable && has_room_for_two(recent, first)
@@ -92,9 +88,8 @@ static bool put_all(const struct lmq_recent *recent, enum lmq_codec codec, struc
 {
     if (!lmq_buffer_reserve(out, (size_t)lmq_recent_bytes(recent, 0, INT64_MAX)))
         return false;
-    for (size_t i = 0, count; i < recent->count; i += count)
-        if ((count = put_next(recent, i, codec, out)) == 0)
-            return false;
+    for (size_t i = 0; i < recent->count;)
+        i += put_next(recent, i, codec, out);
     return true;
 }
 

@@ -329,6 +329,11 @@ LMQ_LOCKED bool lmq_log_stage(struct lmq_log *log, struct lmq_recent_item item,
                               const uint8_t *data);
 LMQ_LOCKED void lmq_log_unstage(struct lmq_log *log);
 
+/* Adds the recent batches that end within the range to `copy`, which may then be read without the
+ * lock. Freeing it needs the lock. Returns false if there is no memory. */
+LMQ_LOCKED bool lmq_log_share_recent(const struct lmq_log *log, struct lmq_range range,
+                                     struct lmq_recent *copy);
+
 /* Call this for recent batches that outlast a checkpoint. They would keep the memory of the batches
  * that were logged beside them. */
 LMQ_LOCKED void lmq_log_repack(struct lmq_log *log);

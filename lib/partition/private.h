@@ -169,11 +169,6 @@ LMQ_UNLOCKED int lmq_producer_table_take_shared(const struct lmq_catch_up *catch
 /* Brings the memory budget up to date after the recent batches have changed. */
 LMQ_LOCKED void lmq_log_count_recent(struct lmq_log *log);
 
-/* Adds the recent batches that end within the range to `copy`, which may then be read without the
- * lock. Freeing it needs the lock. Returns false if there is no memory. */
-LMQ_LOCKED bool lmq_log_share_recent(const struct lmq_log *log, struct lmq_range range,
-                                     struct lmq_recent *copy);
-
 LMQ_UNLOCKED void lmq_log_save_index(struct lmq_log *log, bool closing);
 
 /* Saves the producer table if the segments have all its batches. This needs the files' lock. */

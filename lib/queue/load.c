@@ -379,9 +379,9 @@ int lmq_queues_start(struct libmq_store *store, struct libmq_error *err)
         return rc;
     queues->has_started = queues->is_running = true;
     for (size_t i = 0; i < queues->by_name.count; i++) {
-        lmq_queue_retry_dead(lmq_table_item(&queues->by_name, i));
-        lmq_queue_arm(
-            lmq_table_item(&queues->by_name, i)); /* for what became due while it was loaded */
+        struct lmq_queue *queue = lmq_table_item(&queues->by_name, i);
+        lmq_queue_retry_dead(queue);
+        lmq_queue_arm(queue); /* for what became due while it was loaded */
     }
     /* Only this open knows of the downtime, so every delay that it shortens is stored now. */
     for (size_t i = 0; follows_long_downtime(queues) && i < queues->by_name.count; i++) {

@@ -202,8 +202,8 @@ void lmq_task_post_background(struct lmq_runtime *runtime, struct lmq_task *task
     const bool is_new_and_due = !lmq_task_is_posted(task) && delay_ms == 0;
     const bool is_first =
         insert_by_due(runtime, &runtime->background, task, delay_ms * LMQ_NS_PER_MS);
-    /* A task that is running needs no thread: the one that runs it looks at the list next. A task
-     * behind it in the list does need one, though it is not the first. */
+    /* A task that is running needs no thread: the one that runs it looks at the heap next. A task
+     * behind it in the heap does need one, though it is not the first. */
     if (((is_first || is_new_and_due) && task->runs == 0) || runtime->thread_count == 0)
         call_background_thread(runtime);
 }
