@@ -228,6 +228,17 @@ enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_mess
     return LMQ_DECODED_MESSAGE;
 }
 
+enum lmq_decoded lmq_decoder_take_bare(struct lmq_decoder *decoder, struct libmq_bytes record,
+                                       struct libmq_message *message)
+{
+    lmq_decoder_forget(decoder);
+    lmq_decoder_start(decoder, record.data, record.size, 0);
+    decoder->batch.end_offset = decoder->left = 1;
+    decoder->min_delta = 0;
+    decoder->batch_end = decoder->run_end;
+    return lmq_decoder_next(decoder, message);
+}
+
 enum lmq_decoded lmq_decoder_check(struct lmq_decoder *decoder, const uint8_t *run, size_t size)
 {
     struct libmq_message message;

@@ -52,7 +52,12 @@ void lmq_decoder_free(struct lmq_decoder *decoder);
 /* Fills all of `message` but topic and partition. A failure repeats on the next call. */
 enum lmq_decoded lmq_decoder_next(struct lmq_decoder *decoder, struct libmq_message *message);
 
-/* Whether that call has a batch to expand first, which is too slow to do under a lock. */
+/* Decodes one record that is in no batch, and whose offset and timestamp count from 0. It ends the
+ * decoder's run, and its earlier messages. */
+enum lmq_decoded lmq_decoder_take_bare(struct lmq_decoder *decoder, struct libmq_bytes record,
+                                       struct libmq_message *message);
+
+/* Whether lmq_decoder_next() has a batch to expand first, which is too slow to do under a lock. */
 bool lmq_decoder_must_expand(struct lmq_decoder *decoder);
 
 /* Loads a varint of one or two bytes, still zigzagged. A longer one gives LMQ_LONG_VARINT or more.

@@ -16,7 +16,8 @@ enum lmq_journal_kind {
     LMQ_KIND_JOB,
     LMQ_KIND_BODY,
     LMQ_KIND_SEEN,
-    LMQ_KIND_INBOX /* in inbox.h */
+    LMQ_KIND_INBOX, /* in inbox.h */
+    LMQ_KIND_BUCKET /* in bucket.h */
 };
 
 static inline uint8_t lmq_journal_kind(const struct libmq_message *message)
@@ -26,8 +27,8 @@ static inline uint8_t lmq_journal_kind(const struct libmq_message *message)
 
 static inline bool lmq_is_of_queue(const struct libmq_message *message)
 {
-    return lmq_journal_kind(message) >= LMQ_KIND_QUEUE &&
-           lmq_journal_kind(message) <= LMQ_KIND_SEEN;
+    const uint8_t kind = lmq_journal_kind(message);
+    return (kind >= LMQ_KIND_QUEUE && kind <= LMQ_KIND_SEEN) || kind == LMQ_KIND_BUCKET;
 }
 
 /* The bytes must not be absent. */

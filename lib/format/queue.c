@@ -30,7 +30,8 @@ enum job_flag {
 /* An item of a progress record starts with a backlog's priority, or with one of these. */
 enum item_tag {
     TAG_OVERFLOW_DIGEST = LMQ_PRIORITIES,
-    TAG_CANCELLED
+    TAG_CANCELLED,
+    TAG_BUCKETS
 };
 
 struct key_bytes {
@@ -39,7 +40,7 @@ struct key_bytes {
 
 static bool has_offset(enum lmq_journal_kind kind)
 {
-    return kind == LMQ_KIND_JOB || kind == LMQ_KIND_BODY;
+    return kind == LMQ_KIND_JOB || kind == LMQ_KIND_BODY || kind == LMQ_KIND_BUCKET;
 }
 
 static struct libmq_bytes store_key(struct key_bytes *out, struct lmq_queue_key key)
@@ -226,7 +227,7 @@ static int64_t expiry_seconds(const struct lmq_backlog *backlog)
 void lmq_progress_encode(struct lmq_queue_key key, const struct lmq_progress *progress,
                          int64_t overflow_digest, struct lmq_buffer *pairs)
 {
-    uint8_t value[sizeof(uint64_t) + (7 + LMQ_TALLIES + 6 * LMQ_PRIORITIES) * LMQ_MAX_VARINT];
+    uint8_t value[2 * sizeof(uint64_t) + (9 + LMQ_TALLIES + 6 * LMQ_PRIORITIES) * LMQ_MAX_VARINT];
     lmq_store64(value, progress->digest);
     uint8_t *at = lmq_varint_store(value + sizeof(uint64_t), progress->head);
     at = lmq_varint_store(at, progress->head - progress->floor);
@@ -248,16 +249,24 @@ void lmq_progress_encode(struct lmq_queue_key key, const struct lmq_progress *pr
     if (progress->tallies[LMQ_TALLY_CANCELLED] > 0)
         at = lmq_varint_store(lmq_varint_store(at, TAG_CANCELLED),
                               LMQ_MIN(progress->tallies[LMQ_TALLY_CANCELLED], MAX_COUNT));
+    if (progress->bucket_digest != 0) {
+        at = lmq_varint_store(lmq_varint_store(at, TAG_BUCKETS), progress->downtime_ms);
+        lmq_store64(at, progress->bucket_digest);
+        at += sizeof progress->bucket_digest;
+    }
     put_between(pairs, key, value, at);
 }
 
 static void take_item(struct lmq_input *in, struct lmq_progress *progress)
 {
-    const int64_t tag = lmq_take_varint(in, 0, TAG_CANCELLED);
+    const int64_t tag = lmq_take_varint(in, 0, TAG_BUCKETS);
     if (tag == TAG_OVERFLOW_DIGEST) {
         progress->overflow_digest = lmq_take_varint(in, 1, INT64_MAX);
     } else if (tag == TAG_CANCELLED) {
         progress->tallies[LMQ_TALLY_CANCELLED] = lmq_take_varint(in, 0, MAX_COUNT);
+    } else if (tag == TAG_BUCKETS) {
+        progress->downtime_ms = lmq_take_varint(in, 0, MAX_DUE_MS / 2);
+        progress->bucket_digest = take64(in);
     } else {
         struct lmq_backlog *backlog = &progress->backlogs[tag];
         backlog->priority = (uint8_t)tag;
@@ -343,15 +352,13 @@ int lmq_overflows_decode(struct libmq_bytes value, struct lmq_progress *progress
 
 /* ---- Jobs ---- */
 
-void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
-                    struct lmq_buffer *pairs)
+struct libmq_bytes lmq_job_store(uint8_t *value, const struct lmq_job_record *job)
 {
     const int flags =
         job->is_ready * FLAG_READY | job->has_failed * FLAG_FAILED | (job->id ? FLAG_HAS_ID : 0);
     const int64_t numbers[] = {
         (int)job->fate | flags, job->death, job->priority, job->crashes, job->bulk,
         job->attempts,          job->key,   job->due,      job->expires};
-    uint8_t value[(LMQ_COUNT(numbers) + 2) * LMQ_MAX_VARINT + sizeof job->id + LIBMQ_MAX_JOB_TEXT];
     uint8_t *at = value;
     for (size_t i = 0; i < LMQ_COUNT(numbers); i++)
         at = lmq_varint_store(at, numbers[i]);
@@ -363,7 +370,14 @@ void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
         at = lmq_varint_store(lmq_varint_store(at, job->excused), job->date);
     if (job->reason.size > 0)
         memcpy(at, job->reason.data, job->reason.size);
-    put_between(pairs, key, value, at + job->reason.size);
+    return (struct libmq_bytes){value, (size_t)(at - value) + job->reason.size};
+}
+
+void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
+                    struct lmq_buffer *pairs)
+{
+    uint8_t value[LMQ_MAX_JOB_VALUE];
+    lmq_queue_put(pairs, key, lmq_job_store(value, job));
 }
 
 int lmq_job_decode(struct libmq_bytes value, struct lmq_job_record *job)

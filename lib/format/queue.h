@@ -10,7 +10,7 @@ struct lmq_queue_key {
     enum lmq_journal_kind kind;
     uint64_t queue;
     int32_t partition; /* for an id that was seen, its slot */
-    int64_t offset;    /* of a job or a body; or LMQ_KEY_OF_OVERFLOWS */
+    int64_t offset;    /* of a job or a body; a bucket's number; or LMQ_KEY_OF_OVERFLOWS */
 };
 
 /* A progress key with this offset is that of the partition's overflows. */
@@ -117,6 +117,9 @@ struct lmq_progress {
     struct lmq_backlog *overflows;
     size_t overflow_count;
     size_t overflow_capacity;
+    /* These two are the whole queue's, so the last progress record in the journal has them. */
+    uint64_t bucket_digest; /* of the numbers of its buckets, so that a missing one shows */
+    int64_t downtime_ms;    /* see bucket.h */
 };
 
 /* These two go through all of a partition's backlogs, with its overflows last. */
@@ -192,6 +195,11 @@ struct lmq_job_record {
     struct libmq_bytes reason;
 };
 
+/* The most that a job's value takes. */
+#define LMQ_MAX_JOB_VALUE (11 * LMQ_MAX_VARINT + sizeof(uint64_t) + LIBMQ_MAX_JOB_TEXT)
+
+/* Encodes only the value, into that much memory. */
+struct libmq_bytes lmq_job_store(uint8_t *value, const struct lmq_job_record *job);
 void lmq_job_encode(struct lmq_queue_key key, const struct lmq_job_record *job,
                     struct lmq_buffer *pairs);
 int lmq_job_decode(struct libmq_bytes value, struct lmq_job_record *job);

@@ -67,9 +67,10 @@ LMQ_MAY_UNLOCK static int look_at_unscanned(const struct lmq_queue_partition *pa
     return 0;
 }
 
-int lmq_queue_oldest_age(struct lmq_queue *queue, int64_t *age_ms, struct libmq_error *err)
+int lmq_queue_oldest_age(struct lmq_queue *queue, int64_t overdue_since, int64_t *age_ms,
+                         struct libmq_error *err)
 {
-    struct oldest oldest = {.ready_at = INT64_MAX};
+    struct oldest oldest = {.ready_at = overdue_since};
     int rc = 0;
     lmq_queue_take_turn(queue, &queue->is_scanning);
     oldest.now = lmq_queue_now(queue);

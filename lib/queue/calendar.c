@@ -33,13 +33,19 @@ void lmq_queue_follow_calendar(struct lmq_queue *queue)
     for (lmq_job_handle handle = 1; handle <= entries->last; handle++)
         if (lmq_job_entry_at(entries, handle)->is_dated)
             move(queue, lmq_job_entry_at(entries, handle), step_ms);
-    lmq_heap_rebuild(entries);
+    lmq_heaps_rebuild(entries);
     lmq_queue_arm(queue);
+}
+
+void lmq_job_entry_move_to_date(const struct lmq_queue *queue, struct lmq_job_entry *entry,
+                                int64_t date)
+{
+    move(queue, entry, date + queue->skew_ms - entry->due);
 }
 
 void lmq_job_entry_set_date(struct lmq_queue *queue, struct lmq_job_entry *entry, int64_t date)
 {
-    move(queue, entry, date + queue->skew_ms - entry->due);
+    lmq_job_entry_move_to_date(queue, entry, date);
     queue->entries.dated_count += !entry->is_dated;
     entry->is_dated = true;
 }

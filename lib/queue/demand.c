@@ -8,8 +8,9 @@ bool lmq_queue_may_add_entries(const struct lmq_queue *queue)
 {
     const struct lmq_job_entries *entries = &queue->entries;
     /* A backlogged job must be able to run, or the room that its id takes would never be free. */
-    return entries->last - entries->counts[LMQ_JOB_FREE] - entries->counts[LMQ_JOB_BACKLOGGED] <=
-               FEW ||
+    const int64_t left_out = entries->counts[LMQ_JOB_FREE] + entries->counts[LMQ_JOB_BACKLOGGED] +
+                             entries->counts[LMQ_JOB_BUCKET];
+    return entries->last - left_out + queue->buckets.job_count <= FEW ||
            lmq_queue_has_spare_room(queue, 0);
 }
 
@@ -30,7 +31,7 @@ int lmq_queue_top(const struct lmq_queue *queue)
     return priority;
 }
 
-int lmq_queue_hunger(const struct lmq_queue *queue)
+LMQ_LOCKED static int backlog_hunger(const struct lmq_queue *queue)
 {
     int priority =
         queue->entries.counts[LMQ_JOB_BLOCKED] < LMQ_MAX_BLOCKED ? LIBMQ_MAX_PRIORITY : -1;
@@ -42,6 +43,16 @@ int lmq_queue_hunger(const struct lmq_queue *queue)
     if (overflow)
         priority = LMQ_MAX(priority, overflow->priority);
     return priority >= 0 && lmq_queue_may_add_entries(queue) ? priority : -1;
+}
+
+/* Overdue jobs have their room already. */
+int lmq_queue_hunger(const struct lmq_queue *queue)
+{
+    const int of_backlog = backlog_hunger(queue);
+    for (int priority = LIBMQ_MAX_PRIORITY; queue->overdue && priority > of_backlog; priority--)
+        if (lmq_queue_is_overdue(queue, priority) && !queue->ready[priority].first)
+            return priority;
+    return of_backlog;
 }
 
 bool lmq_queue_may_have_work(const struct lmq_queue *queue)

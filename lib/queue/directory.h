@@ -7,7 +7,7 @@
 
 /* Zeroed, it is empty. */
 struct lmq_job_directory {
-    lmq_job_handle *buckets;
+    lmq_job_handle *chains;
     size_t size; /* a power of two */
 };
 
@@ -16,8 +16,8 @@ lmq_job_handle lmq_job_directory_find(const struct lmq_job_directory *directory,
                                       const struct lmq_job_entries *entries, int32_t partition,
                                       int64_t offset);
 
-/* These call lmq_job_entry_new() and lmq_job_entry_free(). No entry may be made, freed or touched
- * in another way until the directory is freed. */
+/* These call lmq_job_entry_new() and lmq_job_entry_free(). No job's entry may be made, freed or
+ * touched in another way until the directory is freed. */
 lmq_job_handle lmq_job_directory_add(struct lmq_job_directory *directory,
                                      struct lmq_job_entries *entries, int32_t partition,
                                      int64_t offset);

@@ -10,8 +10,6 @@ static bool add_page(struct lmq_job_entries *entries)
     return entries->last < INT32_MAX - LMQ_ENTRIES_PER_PAGE &&
            lmq_grow(&entries->pages, &entries->page_capacity, number + 1,
                     sizeof(struct lmq_job_entry *)) &&
-           lmq_grow(&entries->heap, &entries->heap_capacity,
-                    (size_t)entries->last + LMQ_ENTRIES_PER_PAGE, sizeof *entries->heap) &&
            (entries->pages[number] = malloc(LMQ_ENTRIES_PER_PAGE * sizeof(struct lmq_job_entry)));
 }
 
@@ -32,6 +30,25 @@ lmq_job_handle lmq_job_entry_new(struct lmq_job_entries *entries, int32_t partit
     return handle;
 }
 
+void lmq_job_entry_cache(struct lmq_job_entries *entries, struct lmq_job_entry *entry,
+                         struct libmq_bytes body)
+{
+    if (!(entry->cached = malloc(sizeof *entry->cached + body.size)))
+        return;
+    entry->cached->size = (uint32_t)body.size;
+    memcpy(entry->cached->data, body.data, body.size);
+    entries->cached_bytes += (int64_t)body.size;
+}
+
+static void drop_cached(struct lmq_job_entries *entries, struct lmq_job_entry *entry)
+{
+    if (entry->state != LMQ_JOB_BUCKET && entry->cached) {
+        entries->cached_bytes -= entry->cached->size;
+        free(entry->cached);
+    }
+    entry->cached = NULL;
+}
+
 void lmq_job_entry_set_state(struct lmq_job_entries *entries, struct lmq_job_entry *entry,
                              enum lmq_job_entry_state state)
 {
@@ -46,10 +63,14 @@ void lmq_job_entry_set_state(struct lmq_job_entries *entries, struct lmq_job_ent
     }
     if (state == LMQ_JOB_DEAD) {
         entry->reason = NULL;
+        drop_cached(entries, entry);
         lmq_note_clear_failure(&entries->notes, entry);
     } else if (state == LMQ_JOB_FINISHED || state == LMQ_JOB_SKIPPED || state == LMQ_JOB_FREE) {
+        drop_cached(entries, entry);
         lmq_note_remove(&entries->notes, entry);
     }
+    entries->delayed_bytes += ((state == LMQ_JOB_DELAYED) - (entry->state == LMQ_JOB_DELAYED)) *
+                              lmq_job_entry_weight(entry);
     entries->counts[entry->state]--;
     entries->counts[state]++;
     entry->state = (uint8_t)state;
@@ -70,7 +91,8 @@ void lmq_job_entries_free(struct lmq_job_entries *entries)
     for (size_t i = 0; i * LMQ_ENTRIES_PER_PAGE < entries->last; i++)
         free(entries->pages[i]);
     free(entries->pages);
-    free(entries->heap);
+    for (int i = 0; i < LMQ_PRIORITIES; i++)
+        free(entries->heaps[i].handles);
     lmq_job_notes_free(&entries->notes);
     *entries = (struct lmq_job_entries){0};
 }
@@ -80,6 +102,7 @@ struct lmq_job_entry lmq_job_entry_copy(const struct lmq_job_entries *entries,
 {
     struct lmq_job_entry copy = *lmq_job_entry_at(entries, handle);
     copy.next = handle;
+    copy.bucket = 0;
     if (copy.state == LMQ_JOB_DEAD)
         copy.reason = NULL;
     return copy;
@@ -91,10 +114,21 @@ const struct lmq_job_entry *lmq_job_entry_original(const struct lmq_job_entries 
     if (copy->next == 0 || copy->next > entries->last)
         return NULL;
     const struct lmq_job_entry *entry = lmq_job_entry_at(entries, copy->next);
-    return entry->state != LMQ_JOB_FREE && entry->state != LMQ_JOB_FINISHED &&
-                   entry->partition == copy->partition && entry->offset == copy->offset
+    return lmq_job_entry_is_live(entry) && entry->partition == copy->partition &&
+                   entry->offset == copy->offset
                ? entry
                : NULL;
+}
+
+int lmq_job_place_compare(const void *one, const void *other)
+{
+    const struct lmq_job_place *a = one;
+    const struct lmq_job_place *b = other;
+    if (a->body != b->body)
+        return a->body < b->body ? -1 : 1;
+    if (a->partition != b->partition)
+        return a->partition < b->partition ? -1 : 1;
+    return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 void lmq_line_push(const struct lmq_job_entries *entries, struct lmq_line *line,
@@ -143,69 +177,4 @@ bool lmq_line_remove(const struct lmq_job_entries *entries, struct lmq_line *lin
     *link = lmq_job_entry_at(entries, handle)->next;
     line->last = line->last == handle ? previous : line->last;
     return true;
-}
-
-static bool is_sooner(const struct lmq_job_entries *entries, lmq_job_handle one,
-                      lmq_job_handle other)
-{
-    const struct lmq_job_entry *a = lmq_job_entry_at(entries, one);
-    const struct lmq_job_entry *b = lmq_job_entry_at(entries, other);
-    return a->due != b->due ? a->due < b->due : a->offset < b->offset;
-}
-
-static void put_in_heap(const struct lmq_job_entries *entries, size_t at, lmq_job_handle handle)
-{
-    entries->heap[at] = handle;
-    lmq_job_entry_at(entries, handle)->heap_index = (uint32_t)at;
-}
-
-void lmq_heap_push(struct lmq_job_entries *entries, lmq_job_handle handle)
-{
-    size_t at = entries->heap_size++;
-    for (; at > 0 && is_sooner(entries, handle, entries->heap[(at - 1) / 2]); at = (at - 1) / 2)
-        put_in_heap(entries, at, entries->heap[(at - 1) / 2]);
-    put_in_heap(entries, at, handle);
-}
-
-void lmq_heap_rebuild(struct lmq_job_entries *entries)
-{
-    const size_t size = entries->heap_size;
-    for (entries->heap_size = 0; entries->heap_size < size;)
-        lmq_heap_push(entries, entries->heap[entries->heap_size]);
-}
-
-bool lmq_heap_remove(struct lmq_job_entries *entries, lmq_job_handle handle)
-{
-    size_t at = lmq_job_entry_at(entries, handle)->heap_index;
-    if (at >= entries->heap_size || entries->heap[at] != handle)
-        return false;
-    /* It rises to the top as if it were due first, and leaves from there. */
-    for (; at > 0; at = (at - 1) / 2)
-        put_in_heap(entries, at, entries->heap[(at - 1) / 2]);
-    lmq_heap_pop(entries);
-    return true;
-}
-
-lmq_job_handle lmq_heap_pop(struct lmq_job_entries *entries)
-{
-    if (entries->heap_size == 0)
-        return 0;
-    const lmq_job_handle *heap = entries->heap;
-    const lmq_job_handle first = heap[0];
-    const lmq_job_handle sinking = heap[--entries->heap_size];
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < entries->heap_size; at = child) {
-        child += child + 1 < entries->heap_size && is_sooner(entries, heap[child + 1], heap[child]);
-        if (!is_sooner(entries, heap[child], sinking))
-            break;
-        put_in_heap(entries, at, heap[child]);
-    }
-    if (entries->heap_size > 0)
-        put_in_heap(entries, at, sinking);
-    return first;
-}
-
-int64_t lmq_heap_due(const struct lmq_job_entries *entries)
-{
-    return entries->heap_size > 0 ? lmq_job_entry_at(entries, entries->heap[0])->due : INT64_MAX;
 }

@@ -3,26 +3,14 @@
  *
  * A job that waits for long is moved into the journal, if it keeps records from going. Near a cap,
  * where producers would wait as long as the job does, even a short wait is reason enough. */
-#include "queue/private.h"
+#include "queue/paging.h"
+#include "queue/survey.h"
 
 #include <stdlib.h>
 
-#define LONG_WAIT_MS 60000
-#define PRESSED_HOLD_MS 1000
 #define MAX_MOVE_BYTES (256 * LMQ_KIB)
 /* A survey looks at every entry, so the moves that follow it are in proportion. */
 #define ENTRIES_PER_MOVE ((size_t)8 * LMQ_STEP)
-
-/* One partition's entries that still need their records. */
-struct survey {
-    int64_t busy_floor; /* of all but the parked */
-    int64_t floor;
-    int64_t parked;       /* of those before the next */
-    int64_t parked_bytes; /* at most */
-    int64_t goal;         /* where the log could start if they moved */
-    int64_t freed_bytes;  /* about, by that */
-    bool is_pressed;
-};
 
 struct move {
     lmq_job_handle handles[LMQ_STEP];
@@ -31,81 +19,7 @@ struct move {
     struct lmq_buffer pairs;
 };
 
-LMQ_LOCKED static bool needs_record(const struct lmq_queue *queue,
-                                    const struct lmq_job_entry *entry)
-{
-    return entry->state != LMQ_JOB_FREE && entry->state != LMQ_JOB_FINISHED && entry->body <= 0 &&
-           queue->parts[entry->partition]->log &&
-           entry->offset >= lmq_log_start(queue->parts[entry->partition]->log);
-}
-
-LMQ_LOCKED static bool is_parked(const struct lmq_queue *queue, const struct lmq_job_entry *entry,
-                                 const struct survey *survey, int64_t now)
-{
-    switch (entry->state) {
-    case LMQ_JOB_DELAYED:
-        return survey->is_pressed || entry->due - now > LONG_WAIT_MS;
-    case LMQ_JOB_LEASED:
-    case LMQ_JOB_IN_TRANSACTION:
-        return survey->is_pressed && now - entry->due >= PRESSED_HOLD_MS;
-    case LMQ_JOB_READY:
-        return survey->is_pressed && lmq_job_entry_is_suspect(queue, entry);
-    default:
-        return entry->state == LMQ_JOB_DEAD || entry->state == LMQ_JOB_BLOCKED;
-    }
-}
-
-/* About. */
-LMQ_LOCKED static int64_t bytes_between(const struct lmq_log *log, int64_t first, int64_t end)
-{
-    double bytes = 0;
-    for (size_t i = 0; i < lmq_files_count(lmq_log_files(log)) &&
-                       lmq_files_summary(lmq_log_files(log), i)->base < end;
-         i++) {
-        const struct lmq_summary *segment = lmq_files_summary(lmq_log_files(log), i);
-        const int64_t shared = LMQ_MIN(end, segment->end.offset) - LMQ_MAX(first, segment->base);
-        if (shared > 0)
-            bytes += (double)segment->end.position * (double)shared /
-                     (double)(segment->end.offset - segment->base);
-    }
-    const int64_t spilled_end = lmq_files_acknowledged(lmq_log_files(log)).offset;
-    return (int64_t)bytes + lmq_recent_bytes(lmq_log_recent(log), LMQ_MAX(first, spilled_end), end);
-}
-
-LMQ_LOCKED static void take_survey(const struct lmq_queue *queue, struct survey *all, size_t count)
-{
-    const int64_t now = lmq_queue_now(queue);
-    for (size_t i = 0; i < count; i++) {
-        const int64_t floor = lmq_progress_first_needed(&queue->parts[i]->progress);
-        all[i] = (struct survey){.busy_floor = floor,
-                                 .floor = floor,
-                                 .is_pressed =
-                                     lmq_usage_is_near_cap(lmq_log_usage(queue->parts[i]->log))};
-    }
-    for (lmq_job_handle handle = 1; handle <= queue->entries.last; handle++) {
-        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-        if (!needs_record(queue, entry) || (size_t)entry->partition >= count)
-            continue;
-        struct survey *survey = &all[entry->partition];
-        survey->floor = LMQ_MIN(survey->floor, entry->offset);
-        if (!is_parked(queue, entry, survey, now)) {
-            survey->busy_floor = LMQ_MIN(survey->busy_floor, entry->offset);
-        } else if (entry->offset < lmq_log_unwanted_end(queue->parts[entry->partition]->log)) {
-            survey->parked++;
-            survey->parked_bytes += (INT64_C(1) << entry->bulk) + LMQ_BATCH_HEADER;
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
-        const int64_t goal = LMQ_MIN(all[i].busy_floor, lmq_log_unwanted_end(queue->parts[i]->log));
-        all[i].freed_bytes = bytes_between(queue->parts[i]->log, all[i].floor, goal);
-        /* Where most bytes are such jobs, moving them would free next to nothing. */
-        const bool pays = all[i].parked < LMQ_STEP || all[i].parked <= (goal - all[i].floor) / 2 ||
-                          all[i].parked_bytes <= all[i].freed_bytes / 2;
-        all[i].goal = pays ? goal : 0;
-    }
-}
-
-LMQ_MAY_UNLOCK static int pack(struct lmq_queue *queue, const struct survey *all, size_t count,
+LMQ_MAY_UNLOCK static int pack(struct lmq_queue *queue, const struct lmq_survey *all, size_t count,
                                lmq_job_handle *next, struct move *move, struct libmq_error *err)
 {
     const int64_t now = lmq_queue_now(queue);
@@ -119,12 +33,11 @@ LMQ_MAY_UNLOCK static int pack(struct lmq_queue *queue, const struct survey *all
            (int64_t)move->pairs.size < limit) {
         const lmq_job_handle handle = (*next)++;
         const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-        if (!needs_record(queue, entry) || (size_t)entry->partition >= count ||
-            !is_parked(queue, entry, &all[entry->partition], now) ||
-            entry->offset >= all[entry->partition].goal)
+        if ((size_t)entry->partition >= count ||
+            !lmq_survey_wants_moved(queue, &all[entry->partition], entry, now))
             continue;
-        const struct lmq_job_entry copy = *entry;
-        if ((rc = lmq_job_entry_fetch(queue, &copy, &reader, err)) == 1) {
+        struct lmq_job_entry copy = lmq_job_entry_copy(&queue->entries, handle);
+        if ((rc = lmq_job_copy_fetch(queue, &copy, &reader, err)) == 1) {
             lmq_body_encode(lmq_job_entry_key(queue, &copy, LMQ_KIND_BODY), &reader.message,
                             &move->pairs);
             move->handles[move->count++] = handle;
@@ -146,8 +59,8 @@ static struct lmq_job_entry *next_entry(const struct lmq_queue *queue, lmq_job_h
     if (!lmq_pair_take(pairs, &record) ||
         lmq_queue_key_decode(&(struct libmq_message){.key = record.key}, &key) != 0)
         return NULL;
-    return entry->state != LMQ_JOB_FREE && entry->partition == key.partition &&
-                   entry->offset == key.offset
+    return entry->state != LMQ_JOB_FREE && entry->state != LMQ_JOB_BUCKET &&
+                   entry->partition == key.partition && entry->offset == key.offset
                ? entry
                : NULL;
 }
@@ -197,8 +110,8 @@ LMQ_MAY_UNLOCK static bool find_room(struct lmq_queue *queue, const struct move 
 }
 
 /* Looks at the entries from `*next` on. Returns 1 if it has moved any, or should try again. */
-LMQ_MAY_UNLOCK static int move_some(struct lmq_queue *queue, const struct survey *all, size_t count,
-                                    lmq_job_handle *next, struct libmq_error *err)
+LMQ_MAY_UNLOCK static int move_some(struct lmq_queue *queue, const struct lmq_survey *all,
+                                    size_t count, lmq_job_handle *next, struct libmq_error *err)
 {
     struct move move = {0};
     int64_t end;
@@ -220,8 +133,8 @@ LMQ_MAY_UNLOCK static int move_some(struct lmq_queue *queue, const struct survey
 }
 
 /* Returns as move_some() does. */
-LMQ_MAY_UNLOCK static int move_many(struct lmq_queue *queue, const struct survey *all, size_t count,
-                                    struct libmq_error *err)
+LMQ_MAY_UNLOCK static int move_many(struct lmq_queue *queue, const struct lmq_survey *all,
+                                    size_t count, struct libmq_error *err)
 {
     lmq_job_handle next = 1;
     const int first = move_some(queue, all, count, &next, err);
@@ -232,8 +145,36 @@ LMQ_MAY_UNLOCK static int move_many(struct lmq_queue *queue, const struct survey
     return rc < 0 ? rc : first;
 }
 
+LMQ_LOCKED static void look_again_in(struct lmq_queue *queue, int64_t delay_ms)
+{
+    queue->floor_is_stale = true;
+    queue->floor_after = lmq_deadline(lmq_queue_runtime(queue), delay_ms);
+    lmq_queue_maintain_in(queue, delay_ms);
+}
+
+/* A job that is in a bucket is paged in to be moved. Returns as move_some() does. */
+LMQ_MAY_UNLOCK static int page_in_some(struct lmq_queue *queue, const struct lmq_survey *all,
+                                       size_t count, struct libmq_error *err)
+{
+    struct lmq_bucket *bucket = lmq_survey_next_bucket(queue, all, count);
+    if (!bucket || lmq_queue_check(queue, NULL) != 0)
+        return 0;
+    if (queue->is_scanning) {
+        look_again_in(queue, LMQ_CONTESTED_MS);
+        return 0;
+    }
+    int rc = 0;
+    queue->is_scanning = true;
+    lmq_queue_page_out(queue);
+    for (size_t left = queue->entries.last / ENTRIES_PER_MOVE + 1;
+         rc == 0 && left > 0 && (bucket = lmq_survey_next_bucket(queue, all, count)); left--)
+        rc = lmq_queue_page_in(queue, bucket, err);
+    lmq_queue_end_turn(queue, &queue->is_scanning);
+    return rc == 0 ? 1 : rc;
+}
+
 /* A job that is out now, and in the way of a cap, may be worth moving soon. */
-LMQ_LOCKED static void look_again_if_pressed(struct lmq_queue *queue, const struct survey *all,
+LMQ_LOCKED static void look_again_if_pressed(struct lmq_queue *queue, const struct lmq_survey *all,
                                              size_t count)
 {
     const int64_t *counts = queue->entries.counts;
@@ -241,11 +182,8 @@ LMQ_LOCKED static void look_again_if_pressed(struct lmq_queue *queue, const stru
     for (size_t i = 0; i < count; i++)
         is_in_the_way |=
             all[i].is_pressed && all[i].floor < lmq_log_unwanted_end(queue->parts[i]->log);
-    if (!is_in_the_way || counts[LMQ_JOB_LEASED] + counts[LMQ_JOB_IN_TRANSACTION] == 0)
-        return;
-    queue->floor_is_stale = true;
-    queue->floor_after = lmq_deadline(lmq_queue_runtime(queue), PRESSED_HOLD_MS);
-    lmq_queue_maintain_in(queue, PRESSED_HOLD_MS);
+    if (is_in_the_way && counts[LMQ_JOB_LEASED] + counts[LMQ_JOB_IN_TRANSACTION] > 0)
+        look_again_in(queue, LMQ_PRESSED_HOLD_MS);
 }
 
 LMQ_MAY_UNLOCK static void drop_lost(struct lmq_queue *queue, size_t count)
@@ -265,8 +203,8 @@ LMQ_MAY_UNLOCK static void drop_lost(struct lmq_queue *queue, size_t count)
         lmq_queue_sweep(queue, true);
 }
 
-LMQ_MAY_UNLOCK static int publish(struct lmq_queue *queue, const struct survey *all, size_t count,
-                                  struct libmq_error *err)
+LMQ_MAY_UNLOCK static int publish(struct lmq_queue *queue, const struct lmq_survey *all,
+                                  size_t count, struct libmq_error *err)
 {
     bool is_awaited = false;
     for (size_t i = 0; i < count; i++) {
@@ -293,7 +231,7 @@ int lmq_queue_raise_floor(struct lmq_queue *queue, struct libmq_error *err)
     size_t count = 0;
     while (count < queue->part_count && queue->parts[count]->log)
         count++;
-    struct survey *all = calloc(count + 1, sizeof *all);
+    struct lmq_survey *all = calloc(count + 1, sizeof *all);
     if (!all)
         return lmq_fail_memory(err);
     drop_lost(queue, count);
@@ -301,12 +239,14 @@ int lmq_queue_raise_floor(struct lmq_queue *queue, struct libmq_error *err)
         free(all);
         return lmq_queue_check(queue, err);
     }
-    take_survey(queue, all, count);
-    const int moved = move_many(queue, all, count, err);
-    take_survey(queue, all, count);
+    lmq_queue_survey(queue, all, count);
+    int moved = move_many(queue, all, count, err);
+    lmq_queue_survey(queue, all, count);
     queue->floor_is_stale = false;
     look_again_if_pressed(queue, all, count);
     const int rc = publish(queue, all, count, moved < 0 ? NULL : err);
+    if (moved == 0 && rc == 0)
+        moved = page_in_some(queue, all, count, err);
     free(all);
     return moved < 0 || rc == 0 ? moved : rc;
 }

@@ -59,10 +59,10 @@ LMQ_LOCKED static void make_ready(struct lmq_queue *queue, lmq_job_handle handle
 
 void lmq_job_entry_delay(struct lmq_queue *queue, lmq_job_handle handle)
 {
-    lmq_job_entry_set_state(&queue->entries, lmq_job_entry_at(&queue->entries, handle),
-                            LMQ_JOB_DELAYED);
+    struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+    lmq_job_entry_set_state(&queue->entries, entry, LMQ_JOB_DELAYED);
     lmq_heap_push(&queue->entries, handle);
-    if (queue->entries.heap[0] == handle || queue->entries.dated_count == 1)
+    if (entry->heap_index == 0 || queue->entries.dated_count == 1)
         lmq_queue_arm(queue);
 }
 
@@ -288,7 +288,9 @@ int64_t lmq_queue_cancel_waiting(struct lmq_queue *queue)
                           entries->counts[LMQ_JOB_DELAYED];
     memset(queue->ready, 0, sizeof queue->ready);
     queue->suspects = (struct lmq_line){0};
-    entries->heap_size = 0;
+    for (int i = 0; i < LMQ_PRIORITIES; i++)
+        entries->heaps[i].size = 0;
+    queue->overdue = 0;
     lmq_map_free(&queue->key_waiters);
     for (lmq_job_handle handle = 1; handle <= entries->last; handle++) {
         const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
@@ -313,13 +315,19 @@ void lmq_job_entry_lose(struct lmq_queue *queue, lmq_job_handle handle)
     lmq_job_entry_finish(queue, handle, LMQ_TALLIES);
 }
 
+LMQ_LOCKED static bool has_lost_record(const struct lmq_queue *queue,
+                                       const struct lmq_job_entry *entry)
+{
+    return !entry->body && entry->offset < lmq_log_start(queue->parts[entry->partition]->log);
+}
+
 /* Drops an entry whose record is gone or whose time to live is over, and returns whether it did.
  * The entry must be in no line. */
 LMQ_LOCKED static bool is_dropped_out(struct lmq_queue *queue, lmq_job_handle handle)
 {
     const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
     struct lmq_queue_partition *part = queue->parts[entry->partition];
-    if (!entry->body && entry->offset < lmq_log_start(part->log)) {
+    if (has_lost_record(queue, entry)) {
         lmq_job_entry_lose(queue, handle);
         return true;
     }
@@ -372,18 +380,17 @@ LMQ_LOCKED static void sweep_line(struct lmq_queue *queue, struct lmq_line *line
 LMQ_LOCKED static void sweep_the_rest(struct lmq_queue *queue)
 {
     struct lmq_job_entries *entries = &queue->entries;
-    const size_t delayed = entries->heap_size;
-    entries->heap_size = 0;
-    for (size_t i = 0; i < delayed; i++)
-        if (!is_dropped_out(queue, entries->heap[i]))
-            lmq_heap_push(entries, entries->heap[i]);
     sweep_line(queue, &queue->dead);
     sweep_line(queue, &queue->dead_to_move);
     for (lmq_job_handle handle = 1; handle <= entries->last; handle++) {
         const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
         if (lmq_job_entry_is_in_backlog(entry) &&
-            !lmq_backlogs_cover(queue->parts[entry->partition], entry))
+            !lmq_backlogs_cover(queue->parts[entry->partition], entry)) {
             lmq_job_entry_finish(queue, handle, LMQ_TALLIES);
+        } else if (entry->state == LMQ_JOB_DELAYED && has_lost_record(queue, entry)) {
+            lmq_heap_remove(entries, handle);
+            lmq_job_entry_lose(queue, handle);
+        }
     }
 }
 

@@ -10,7 +10,8 @@ LMQ_LOCKED static bool has_unfinished_jobs(const struct lmq_queue *queue)
 {
     const int64_t *counts = queue->entries.counts;
     int64_t count = counts[LMQ_JOB_READY] + counts[LMQ_JOB_BLOCKED] + counts[LMQ_JOB_DELAYED] +
-                    counts[LMQ_JOB_LEASED] + counts[LMQ_JOB_IN_TRANSACTION];
+                    counts[LMQ_JOB_LEASED] + counts[LMQ_JOB_IN_TRANSACTION] +
+                    queue->buckets.job_count;
     for (size_t i = 0; i < queue->part_count && queue->parts[i]->log; i++) {
         const struct lmq_progress *progress = &queue->parts[i]->progress;
         count += progress->head < lmq_log_high_watermark(queue->parts[i]->log);

@@ -1,5 +1,6 @@
 /* A read-only store keeps no queues. Each call here builds its own, and works on them as the writer
  * would, but stores nothing. */
+#include "queue/paging.h"
 #include "queue/search.h"
 
 #include <stdlib.h>
@@ -72,7 +73,8 @@ LMQ_LOCKED static int64_t tally(const struct lmq_queue *queue, enum lmq_tally wh
     return sum;
 }
 
-LMQ_LOCKED static void count(const struct lmq_queue *queue, struct libmq_queue_info *info)
+LMQ_LOCKED static void count(const struct lmq_queue *queue, const struct lmq_overdue *overdue,
+                             struct libmq_queue_info *info)
 {
     const int64_t *counts = queue->entries.counts;
     int64_t backlog = -counts[LMQ_JOB_SKIPPED];
@@ -81,10 +83,11 @@ LMQ_LOCKED static void count(const struct lmq_queue *queue, struct libmq_queue_i
             backlog += lmq_progress_backlog(&queue->parts[i]->progress, k)->count;
     if (!lmq_queue_may_scan(queue))
         backlog += lmq_queue_unseen(queue);
-    info->ready = LMQ_MAX(backlog, 0) + counts[LMQ_JOB_READY] + counts[LMQ_JOB_BLOCKED];
+    info->ready =
+        LMQ_MAX(backlog, 0) + counts[LMQ_JOB_READY] + counts[LMQ_JOB_BLOCKED] + overdue->count;
     info->leased = counts[LMQ_JOB_LEASED] + counts[LMQ_JOB_IN_TRANSACTION];
     info->long_held = lmq_queue_count_long_held(queue);
-    info->delayed = counts[LMQ_JOB_DELAYED];
+    info->delayed = counts[LMQ_JOB_DELAYED] + queue->buckets.job_count - overdue->count;
     info->dead = counts[LMQ_JOB_DEAD];
     info->completed = tally(queue, LMQ_TALLY_COMPLETED);
     info->dead_lettered = tally(queue, LMQ_TALLY_DEAD_LETTERED);
@@ -106,22 +109,29 @@ LMQ_MAY_UNLOCK static int measure(struct lmq_queue *queue, struct libmq_queue_in
 {
     struct lmq_queue *oldest =
         LMQ_LIST_FIRST(lmq_topic_queues(queue->topic), struct lmq_queue, sibling);
+    struct lmq_overdue overdue = {0};
     int64_t expired = 0;
     oldest->references++;
     if (oldest != queue && !oldest->unreadable)
         lmq_queue_catch_up(oldest, NULL);
     lmq_queue_drop(oldest);
     int rc = lmq_queue_refresh(queue, err);
+    if (rc == 0) {
+        lmq_queue_take_turn(queue, &queue->is_scanning);
+        rc = lmq_queue_count_overdue(queue, &overdue, err);
+        lmq_queue_end_turn(queue, &queue->is_scanning);
+    }
     *info = (struct libmq_queue_info){.name = queue->definition.name,
                                       .topic = lmq_topic_name(queue->topic)};
     if (queue->is_deleted)
         return lmq_queue_check(queue, err);
-    count(queue, info);
+    count(queue, &overdue, info);
     if (rc == 0)
         rc = lmq_queue_count_expired(queue, &expired, err);
+    expired += overdue.expired;
     info->ready = LMQ_MAX(info->ready - expired, 0);
     if (rc == 0 && info->ready > 0)
-        rc = lmq_queue_oldest_age(queue, &info->oldest_ready_ms, err);
+        rc = lmq_queue_oldest_age(queue, overdue.oldest, &info->oldest_ready_ms, err);
     /* A job that was counted as expired may yet be dropped with its record, and count as lost. */
     info->expired = queue->most_expired = LMQ_MAX(queue->most_expired, info->expired + expired);
     return rc;

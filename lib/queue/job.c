@@ -23,8 +23,10 @@ LMQ_MAY_UNLOCK static int fetch(struct lmq_queue *queue, const struct lmq_job_en
     const int found = lmq_record_reader_find(reader, log, offset, offset + 1, &failure);
     if (queue->is_deleted)
         return lmq_queue_check(queue, err);
+    if (found == 1 && is_moved)
+        return lmq_record_reader_unwrap(reader, entry->partition, entry->offset, err);
     if (found >= 0)
-        return found && (!is_moved || lmq_record_reader_unwrap(reader));
+        return found;
     /* A partition that is missing may yet be put back. */
     const bool is_lost =
         lmq_log_is_readable(log) && (found == LIBMQ_ECORRUPT || found == LIBMQ_ERANGE);
@@ -130,18 +132,13 @@ struct lmq_lease *lmq_lease_new(const struct lmq_queue *queue, const struct lmq_
 }
 
 int lmq_job_show(const struct lmq_queue *queue, const struct lmq_job_entry *copy,
-                 const struct libmq_message *message, struct lmq_chain *chain,
-                 struct libmq_error *err)
+                 const struct libmq_message *message, const char *cause, const char *reason,
+                 struct lmq_chain *chain, struct libmq_error *err)
 {
-    const struct lmq_job_entry *original = lmq_job_entry_original(&queue->entries, copy);
-    const struct lmq_job_note *note = lmq_note_of(&queue->entries.notes, original);
-    const bool has_died = original && original->state == LMQ_JOB_DEAD;
-    const char *reason = has_died ? original->reason : note ? note->reason : NULL;
     struct lmq_lease *lease = make(queue, copy, message, reason ? reason : "");
     if (!lease)
         return lmq_fail_memory(err);
-    if (has_died || (note && note->has_failed))
-        lease->job.cause = lmq_death_name(has_died ? original->death : note->cause);
+    lease->job.cause = cause ? cause : lease->job.cause;
     lmq_chain_join(chain, &(struct lmq_chain){.first = lease, .last = lease});
     return 0;
 }

@@ -123,6 +123,19 @@ LMQ_LOCKED static int change_jobs(struct lmq_search *search, struct request *req
     return LMQ_MIN(rc, 0);
 }
 
+LMQ_MAY_UNLOCK static int finish_search(struct lmq_search *search, struct request *request,
+                                        struct libmq_error *err)
+{
+    struct lmq_queue *queue = search->queue;
+    lmq_queue_take_turn(queue, &queue->is_scanning);
+    int rc = lmq_search_catch_up(search, err);
+    if (rc == 0 && (rc = lmq_search_page_in(search, err)) == 0 &&
+        (rc = lmq_queue_check(queue, err)) == 0)
+        rc = change_jobs(search, request, err);
+    lmq_queue_end_turn(queue, &queue->is_scanning);
+    return rc;
+}
+
 LMQ_MAY_UNLOCK static int change_letters(struct lmq_queue *queue, struct lmq_letters *letters,
                                          struct request *request, struct libmq_error *err)
 {
@@ -147,9 +160,8 @@ LMQ_MAY_UNLOCK static int serve(struct lmq_queue *queue, struct request *request
     if (rc == 0)
         rc = lmq_search_read(&search, err);
     lmq_queue_take_turn(queue, &queue->is_maintaining);
-    if (rc == 0 && (rc = lmq_letters_find(queue, &request->filter, &letters, err)) == 0 &&
-        (rc = lmq_queue_check(queue, err)) == 0)
-        rc = change_jobs(&search, request, err);
+    if (rc == 0 && (rc = lmq_letters_find(queue, &request->filter, &letters, err)) == 0)
+        rc = finish_search(&search, request, err);
     lmq_queue_end_turn(queue, &queue->is_maintaining);
     if (rc == 0 && (rc = change_letters(queue, &letters, request, err)) == 0 && request->found == 0)
         rc = lmq_search_fail(&search, err);

@@ -5,8 +5,6 @@
 
 #define SWEEP_GAP_MS 1000
 
-#define MEMORY_RETRY_MS 100
-
 LMQ_LOCKED static void set_deadline(struct lmq_queue *queue, struct lmq_lease *lease,
                                     int64_t deadline)
 {
@@ -107,17 +105,8 @@ int64_t lmq_queue_count_long_held(const struct lmq_queue *queue)
 
 void lmq_queue_advance(struct lmq_queue *queue)
 {
-    struct lmq_job_entries *entries = &queue->entries;
     lmq_queue_check_leases(queue);
-    if (entries->dated_count > 0)
-        lmq_queue_follow_calendar(queue);
-    const int64_t now = entries->heap_size > 0 ? lmq_queue_now(queue) : 0;
-    while (lmq_heap_due(entries) < now) {
-        const lmq_job_handle handle = lmq_heap_pop(entries);
-        if (queue->definition.ordered && !lmq_map_reserve(&queue->keys))
-            lmq_job_entry_at(entries, handle)->due = now + MEMORY_RETRY_MS;
-        lmq_job_entry_offer(queue, handle);
-    }
+    lmq_queue_line_up_due(queue);
 }
 
 void lmq_queue_on_tick(struct lmq_task *task)

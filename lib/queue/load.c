@@ -1,6 +1,6 @@
 /* Compaction leaves a queue's records in any order, so they are first gathered, and only then put
  * in their lines. */
-#include "queue/private.h"
+#include "queue/paging.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ LMQ_LOCKED static int replay_definition(struct lmq_queue *queue, struct libmq_by
     return rc;
 }
 
-static int replay_progress(struct lmq_queue_partition *part, struct libmq_bytes value)
+LMQ_LOCKED static int replay_progress(struct lmq_queue_partition *part, struct libmq_bytes value)
 {
     struct lmq_progress progress;
     const int rc = value.data ? lmq_progress_decode(value, &progress) : LIBMQ_ECORRUPT;
@@ -24,6 +24,8 @@ static int replay_progress(struct lmq_queue_partition *part, struct libmq_bytes 
         progress.overflow_count = part->progress.overflow_count;
         progress.overflow_capacity = part->progress.overflow_capacity;
         part->progress = progress;
+        part->queue->stored_bucket_digest = progress.bucket_digest;
+        part->queue->downtime_ms = progress.downtime_ms;
     }
     part->has_progress |= rc == 0;
     return rc;
@@ -124,6 +126,21 @@ LMQ_LOCKED static int replay_entry(struct lmq_queue_partition *part, struct lmq_
     return rc;
 }
 
+LMQ_LOCKED static int replay_bucket(struct lmq_queue *queue, int64_t number,
+                                    const struct libmq_message *message)
+{
+    struct lmq_bucket *bucket = lmq_bucket_find(&queue->buckets, number);
+    if (bucket)
+        lmq_queue_forget_bucket(queue, bucket);
+    if (!message->value.data)
+        return 0;
+    const int rc = lmq_queue_add_bucket(queue, number, message->value, &bucket);
+    if (rc != 0)
+        return rc;
+    bucket->end = message->offset + 1;
+    return lmq_queue_grow(queue, bucket->generation->part_count) ? 0 : LIBMQ_ENOMEM;
+}
+
 LMQ_LOCKED static int replay(struct lmq_queues *queues, const struct libmq_message *message)
 {
     struct lmq_queue_key key;
@@ -135,6 +152,8 @@ LMQ_LOCKED static int replay(struct lmq_queues *queues, const struct libmq_messa
         return replay_definition(queue, message->value);
     if (key.kind == LMQ_KIND_SEEN)
         return replay_seen(queue, (size_t)key.partition, message->value);
+    if (key.kind == LMQ_KIND_BUCKET)
+        return replay_bucket(queue, key.offset, message);
     if (!lmq_queue_grow(queue, (size_t)key.partition + 1))
         return LIBMQ_ENOMEM;
     struct lmq_queue_partition *part = queue->parts[key.partition];
@@ -223,6 +242,17 @@ static bool overflows_fit(const struct lmq_queue_partition *part)
     return part->stored_overflows == progress->overflow_digest;
 }
 
+/* A missing bucket may have had jobs of any partition. So each partition's own digest is spoilt,
+ * which lasts until the partition can be read. */
+LMQ_LOCKED static void check_buckets(struct lmq_queue *queue)
+{
+    const uint64_t difference = queue->stored_bucket_digest ^ queue->buckets.digest;
+    for (size_t i = 0; difference != 0 && i < queue->part_count && queue->parts[i]->log; i++) {
+        queue->parts[i]->progress.digest ^= lmq_scatter(difference);
+        lmq_queue_partition_touch(queue->parts[i]);
+    }
+}
+
 /* Each digest is 0 between the two loops, if it is right. */
 LMQ_MAY_UNLOCK static void check_parts(struct lmq_queue *queue)
 {
@@ -292,6 +322,8 @@ LMQ_LOCKED static void resume_job(struct lmq_queue *queue, lmq_job_handle handle
         lmq_job_entry_kill(queue, handle, LMQ_DIED_CRASHED, NULL);
     else if (entry->state == LMQ_JOB_BLOCKED || entry->state == LMQ_JOB_BACKLOGGED)
         lmq_job_entry_line_up(queue, handle);
+    else if (entry->due > 0)
+        lmq_job_entry_delay(queue, handle);
     else
         lmq_job_entry_offer(queue, handle);
 }
@@ -300,9 +332,12 @@ LMQ_LOCKED static bool resume(struct lmq_queue *queue, lmq_job_handle handle, in
 {
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
     struct lmq_queue_partition *part = queue->parts[entry->partition];
-    if (entry->key && !lmq_map_reserve(&queue->keys))
+    if (!lmq_heap_reserve(&queue->entries, entry->priority) ||
+        (entry->key && !lmq_map_reserve(&queue->keys)))
         return false;
-    if (entry->state == LMQ_JOB_FINISHED) {
+    if (entry->state == LMQ_JOB_BUCKET) {
+        lmq_queue_schedule_bucket(queue, lmq_bucket_find(&queue->buckets, entry->bucket));
+    } else if (entry->state == LMQ_JOB_FINISHED) {
         lmq_job_entry_finish(queue, handle, entry->is_stored ? entry->death : LMQ_TALLIES);
     } else if (entry->state != LMQ_JOB_IN_TRANSACTION &&
                (!part->log || entry->offset >= part->progress.head)) {
@@ -321,12 +356,27 @@ LMQ_LOCKED static bool resume(struct lmq_queue *queue, lmq_job_handle handle, in
     return true;
 }
 
+LMQ_LOCKED static void prepare_buckets(struct lmq_queue *queue)
+{
+    if (queue->buckets.generations.first && follows_long_downtime(queue->queues)) {
+        queue->downtime_ms += lmq_clock_uncounted_ms(lmq_queue_runtime(queue));
+        lmq_queue_partition_touch(queue->parts[0]);
+    }
+    LMQ_LIST_EACH (generation, &queue->buckets.generations, struct lmq_generation, link) {
+        for (size_t i = 0; i < generation->part_count; i++)
+            generation->is_stale |= generation->parts[i].end >
+                                    (queue->parts[i]->log ? queue->parts[i]->progress.head : 0);
+        queue->paging.has_stale |= generation->is_stale;
+    }
+}
+
 LMQ_LOCKED static bool arrange(struct lmq_queue *queue, int64_t suspects)
 {
     struct lmq_job_entries *entries = &queue->entries;
     /* The store's clock may have moved up while its logs were loaded. */
     lmq_queue_follow_calendar(queue);
     lmq_job_directory_free(&queue->directory);
+    prepare_buckets(queue);
     for (size_t i = 0; i < queue->part_count; i++) {
         struct lmq_queue_partition *part = queue->parts[i];
         part->end_at_open = part->log ? lmq_log_high_watermark(part->log) : 0;
@@ -343,6 +393,8 @@ LMQ_LOCKED static bool arrange(struct lmq_queue *queue, int64_t suspects)
     for (size_t i = 0; has_memory && i < count; i++)
         has_memory = resume(queue, order[i], suspects);
     free(order);
+    if (has_memory)
+        lmq_queue_line_up_due(queue);
     return has_memory;
 }
 
@@ -364,6 +416,7 @@ LMQ_MAY_UNLOCK static int start(struct lmq_queues *queues, struct libmq_error *e
         if (!lmq_queue_attach(queue, topic))
             return lmq_fail_memory(err);
         lmq_queue_publish(queue);
+        check_buckets(queue);
         check_parts(queue);
         if (!arrange(queue, suspects))
             return lmq_fail_memory(err);

@@ -52,10 +52,13 @@ void lmq_queue_drop(struct lmq_queue *queue)
     lmq_map_free(&queue->keys);
     lmq_map_free(&queue->key_waiters);
     lmq_job_directory_free(&queue->directory);
+    lmq_space_add(lmq_store_space(queue->queues->store), NULL, -queue->buckets.room);
+    lmq_buckets_free(&queue->buckets);
     lmq_job_entries_free(&queue->entries);
     lmq_record_reader_free(&queue->head_reader);
     lmq_record_reader_free(&queue->backlog_reader);
     lmq_buffer_free(&queue->saving.pairs);
+    lmq_buffer_free(&queue->saving.bucket_pairs);
     lmq_queue_definition_free(&queue->definition);
     if (queue->topic)
         lmq_topic_drop(queue->topic);

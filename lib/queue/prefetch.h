@@ -4,14 +4,14 @@
 #ifndef LMQ_QUEUE_PREFETCH_H
 #define LMQ_QUEUE_PREFETCH_H
 
-#include "base/map.h"
+#include "queue/entries.h"
 #include "queue/record_reader.h"
 
 struct lmq_queue;
 
 /* A zeroed one is ready for use. Only prefetch.c uses the fields. */
 struct lmq_prefetch {
-    struct lmq_planned_read *plan; /* in the order of the logs */
+    struct lmq_job_place *plan; /* in the order of the logs */
     size_t planned;
     size_t done;
     size_t claims; /* since the plan was made */
@@ -23,7 +23,7 @@ struct lmq_prefetch {
 
 /* Does what lmq_job_entry_fetch() does, for a claim. The message lasts until the lock is released.
  */
-LMQ_MAY_UNLOCK int lmq_prefetch_fetch(struct lmq_queue *queue, uint32_t handle,
+LMQ_MAY_UNLOCK int lmq_prefetch_fetch(struct lmq_queue *queue, lmq_job_handle handle,
                                       struct lmq_record_reader *reader, struct libmq_error *err);
 
 /* Gives back the memory, unless a thread is using it. */

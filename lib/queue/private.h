@@ -1,7 +1,8 @@
 /* A work queue looks at each record of its topic once, at its head. Most records then become part
  * of a backlog, which is only a count, and are read again when their turn nears. A job that is near
  * its turn, delayed, leased or dead has an entry, with a record in the journal. So memory and the
- * journal grow with the jobs that are in play, and not with the backlog.
+ * journal grow with the jobs that are in play, and not with the backlog. When there are many
+ * delayed jobs, most of them wait in buckets in the journal, and have no entries (buckets.h).
  *
  *   entries.c        the table of entries          scan.c          from records to entries
  *   record_reader.c  reading single records        refill.c        from the backlog to entries
@@ -25,6 +26,11 @@
  *   age.c            the oldest ready job          letters.c       dead letters yet to return
  *   carrier.c        producing for a queue         redrive.c       returning them
  *   prefetch.c       reading scattered records     directory.c     finding entries in a replay
+ *   heap.c           the order of delayed jobs     buckets.c       the table of buckets
+ *   due.c            lining up those that are due  paging.c        reading a bucket
+ *   overdue.c        counting those that wait      page_out.c      from entries to buckets
+ *   show.c           copies of entries             page_in.c       from buckets to entries
+ *   survey.c         which records it needs        find.c          listing chosen jobs
  */
 #ifndef LMQ_QUEUE_PRIVATE_H
 #define LMQ_QUEUE_PRIVATE_H
@@ -32,6 +38,7 @@
 #include "base/map.h"
 #include "format/queue.h"
 #include "producer/producer.h"
+#include "queue/buckets.h"
 #include "queue/directory.h"
 #include "queue/prefetch.h"
 #include "queue/queue.h"
@@ -45,8 +52,14 @@
 /* Once the first number of jobs wait for keys, a key that has the second gets an overflow. */
 #define LMQ_CROWDED_QUEUE (LMQ_MAX_BLOCKED / 2)
 #define LMQ_CROWDED_KEY 1024
+/* The bodies that are paged in with their jobs are kept in memory, up to this much. */
+#define LMQ_MAX_CACHED_BYTES (16 * LMQ_MIB)
 /* A job that is out for longer than this is logged and counted. */
 #define LMQ_LONG_HOLD_MS INT64_C(300000)
+
+/* A queue is churning through the journal if it has had this many claims since it was maintained.
+ */
+#define LMQ_CHURN_CLAIMS 32
 
 /* Work that finds another thread doing the same is tried again after this long. */
 #define LMQ_CONTESTED_MS 10
@@ -67,6 +80,7 @@ struct lmq_queue_partition {
     bool has_progress; /* in the journal */
     struct lmq_progress progress;
     int64_t stored_overflows; /* the digest of the journal's record of them */
+    int64_t move_end;         /* the records of waiting jobs before it are being moved */
     int64_t end_at_open;      /* the records before it were sent before the store was opened */
     struct lmq_watch watch;   /* on its log, or on the queue's `behind` */
     struct lmq_hold hold;     /* at the floor, once that is synced */
@@ -98,14 +112,32 @@ struct lmq_save_state {
     uint64_t changes;
     uint64_t encoded;
     uint64_t written;
-    int64_t written_end;     /* in the journal */
-    struct lmq_buffer pairs; /* encoded, and not yet written */
+    int64_t written_end;            /* in the journal */
+    struct lmq_buffer pairs;        /* encoded, and not yet written */
+    struct lmq_buffer bucket_pairs; /* these end the next batch */
+    int64_t *bucket_end;            /* gets the journal's offset after them; or NULL */
     struct lmq_journal_write write;
     bool is_writing;
     bool must_drain; /* a new entry may have the key of one that is yet to be deleted */
     uint64_t failures;
     struct libmq_error failure;
 };
+
+/* When delayed jobs are paged out. Tests lower the first four. */
+struct lmq_paging {
+    int64_t least_bytes; /* the delayed entries may weigh this much, whatever the budget */
+    int64_t most_bytes;
+    size_t bucket_jobs; /* the most in one bucket */
+    int64_t ready_jobs; /* jobs that are due are lined up until this many are ready */
+    int64_t kept_bytes; /* about the weight of those that can't be paged out */
+    lmq_job_handle last_looked_at;
+    bool has_stale; /* some generation may be stale */
+};
+
+#define LMQ_PAGING_DEFAULTS                                                                        \
+    {                                                                                              \
+        .least_bytes = 2 * LMQ_MIB, .most_bytes = LMQ_GIB, .bucket_jobs = 256, .ready_jobs = 8192  \
+    }
 
 struct lmq_queue {
     struct lmq_queues *queues;
@@ -144,6 +176,11 @@ struct lmq_queue {
 
     struct lmq_job_entries entries LMQ_GUARDED;
     struct lmq_job_directory directory LMQ_GUARDED; /* until the entries are put in their lines */
+    struct lmq_buckets buckets LMQ_GUARDED;
+    struct lmq_paging paging LMQ_GUARDED;
+    uint64_t stored_bucket_digest LMQ_GUARDED; /* as the replay has found it */
+    int64_t downtime_ms LMQ_GUARDED;           /* see format/bucket.h */
+    uint32_t overdue LMQ_GUARDED;              /* a bit for each priority; see due.c */
     struct lmq_line ready[LMQ_PRIORITIES] LMQ_GUARDED;
     struct lmq_line suspects LMQ_GUARDED;     /* ready, and out in a crash before */
     struct lmq_line dead_to_move LMQ_GUARDED; /* dead, and to be moved to the dead-letter topic */
@@ -227,6 +264,18 @@ LMQ_LOCKED static inline bool lmq_job_entry_is_stranded(const struct lmq_queue *
     return entry->body <= 0 && !lmq_log_is_readable(queue->parts[entry->partition]->log);
 }
 
+LMQ_LOCKED static inline bool lmq_queue_is_overdue(const struct lmq_queue *queue, int priority)
+{
+    return queue->overdue >> priority & 1;
+}
+
+/* Whether more of this priority's jobs that are due should be lined up. */
+LMQ_LOCKED static inline bool lmq_queue_wants_ready(const struct lmq_queue *queue, int priority)
+{
+    return !queue->ready[priority].first ||
+           queue->entries.counts[LMQ_JOB_READY] < queue->paging.ready_jobs;
+}
+
 static inline bool lmq_bytes_say(struct libmq_bytes bytes, const char *text)
 {
     return bytes.data && bytes.size == strlen(text) && memcmp(bytes.data, text, bytes.size) == 0;
@@ -294,12 +343,31 @@ LMQ_LOCKED void lmq_queue_maintain_at(struct lmq_queue *queue, int64_t deadline)
 LMQ_LOCKED void lmq_job_entry_touch(struct lmq_queue *queue, lmq_job_handle handle);
 LMQ_LOCKED void lmq_queue_partition_touch(struct lmq_queue_partition *part);
 
+/* Makes sure that the very next batch has the entry, which must have no change waiting. */
+LMQ_LOCKED void lmq_job_entry_touch_at_once(struct lmq_queue *queue, lmq_job_handle handle);
+
+/* Takes over records of buckets, which end the next batch. Once that is written, `*end` gets the
+ * journal's offset after it, unless `end` is NULL. The last such change must have been written. */
+LMQ_LOCKED void lmq_queue_save_bucket_change(struct lmq_queue *queue, struct lmq_buffer *pairs,
+                                             int64_t *end);
+
+LMQ_LOCKED struct lmq_job_record lmq_job_entry_record(const struct lmq_queue *queue,
+                                                      const struct lmq_job_entry *entry);
+
 /* Both wait until the changes up to number `changes` are written, and lmq_queue_sync() until they
  * are synced. A change that could not be written is tried again by the next call. */
 LMQ_MAY_UNLOCK int lmq_queue_write(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
                                    struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_queue_sync(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
                                   struct libmq_error *err);
+
+/* The first waits until every change so far is written, and fails if the queue is deleted. The
+ * second does that only if a bucket has yet to be written, and so can't be read. */
+LMQ_MAY_UNLOCK int lmq_queue_write_all(struct lmq_queue *queue, struct libmq_error *err);
+LMQ_MAY_UNLOCK int lmq_queue_write_buckets(struct lmq_queue *queue, struct libmq_error *err);
+
+/* Gives the journal larger segments, until the queue is maintained and found to be quiet. */
+LMQ_LOCKED void lmq_queue_note_churn(struct lmq_queue *queue);
 
 /* Whether the journal can grow by this much, and still have room for claims and acks. */
 LMQ_LOCKED bool lmq_queue_has_spare_room(const struct lmq_queue *queue, int64_t bytes);
@@ -352,6 +420,10 @@ LMQ_LOCKED void lmq_queue_follow_calendar(struct lmq_queue *queue);
 LMQ_LOCKED void lmq_job_entry_set_date(struct lmq_queue *queue, struct lmq_job_entry *entry,
                                        int64_t date);
 
+/* The same for a copy, which does not follow later changes. */
+LMQ_LOCKED void lmq_job_entry_move_to_date(const struct lmq_queue *queue,
+                                           struct lmq_job_entry *entry, int64_t date);
+
 /* The store's clock leaves out a long downtime, but delays count it. This takes the due time of a
  * job from before the open, and gives the earlier one that it has now. */
 int64_t lmq_queue_due_after_downtime(const struct lmq_queue *queue, int64_t due);
@@ -362,7 +434,7 @@ int64_t lmq_queue_due_after_downtime(const struct lmq_queue *queue, int64_t due)
 LMQ_LOCKED bool lmq_queue_may_add_entries(const struct lmq_queue *queue);
 LMQ_LOCKED bool lmq_queue_may_scan(const struct lmq_queue *queue);
 
-/* Returns the highest priority that needs more entries from its backlog, or -1. */
+/* Returns the highest priority that needs more ready entries, and can get them; or -1. */
 LMQ_LOCKED int lmq_queue_hunger(const struct lmq_queue *queue);
 
 /* Returns the highest priority that has a ready entry, or -1. */
@@ -420,7 +492,8 @@ LMQ_LOCKED bool lmq_job_entry_leave_line(struct lmq_queue *queue, lmq_job_handle
  * must have reserved room in `keys`. */
 LMQ_LOCKED void lmq_job_entry_revive(struct lmq_queue *queue, lmq_job_handle handle);
 
-/* Cancels the ready, blocked and delayed entries, and returns how many there were. */
+/* Cancels the ready, blocked and delayed entries, and returns how many there were. The queue must
+ * have no buckets. */
 LMQ_LOCKED int64_t lmq_queue_cancel_waiting(struct lmq_queue *queue);
 
 /* Makes the entry delayed even if it is due, so that it can't overtake one that was due earlier. */
@@ -465,6 +538,10 @@ LMQ_LOCKED void lmq_queues_release_suspect(struct lmq_queues *queues);
  * entries whose records are lost. */
 LMQ_LOCKED void lmq_queue_sweep(struct lmq_queue *queue, bool all);
 
+/* ---- due.c ---- */
+
+LMQ_LOCKED void lmq_queue_line_up_due(struct lmq_queue *queue);
+
 /* ---- job.c ---- */
 
 struct lmq_lease {
@@ -492,10 +569,11 @@ LMQ_LOCKED struct lmq_lease *lmq_lease_new(const struct lmq_queue *queue,
                                            const struct lmq_job_entry *entry,
                                            const struct libmq_message *message);
 
-/* The same for a listing, from a copy of an entry. It also says why the job last failed. */
+/* The same for a listing, from a copy of an entry. `cause` and `reason` describe its last failure,
+ * and may be NULL. */
 LMQ_LOCKED int lmq_job_show(const struct lmq_queue *queue, const struct lmq_job_entry *copy,
-                            const struct libmq_message *message, struct lmq_chain *chain,
-                            struct libmq_error *err);
+                            const struct libmq_message *message, const char *cause,
+                            const char *reason, struct lmq_chain *chain, struct libmq_error *err);
 
 /* The same for a dead letter of the queue. */
 LMQ_LOCKED int lmq_job_show_letter(const struct lmq_queue *queue,
@@ -506,6 +584,19 @@ LMQ_LOCKED int lmq_job_show_letter(const struct lmq_queue *queue,
 enum libmq_job_state lmq_job_entry_public_state(const struct lmq_job_entry *entry);
 
 const char *lmq_death_name(enum lmq_death death);
+
+/* ---- show.c ---- */
+
+/* Does what lmq_job_entry_fetch() does, for a copy whose original may have moved its record. The
+ * message lasts until the lock is released. */
+LMQ_MAY_UNLOCK int lmq_job_copy_fetch(struct lmq_queue *queue, struct lmq_job_entry *copy,
+                                      struct lmq_record_reader *reader, struct libmq_error *err);
+
+/* Adds the job to a listing, and returns 1; or 0 if its record is gone. A job that is in a bucket
+ * needs the turn at scanning. */
+LMQ_MAY_UNLOCK int lmq_job_copy_show(struct lmq_queue *queue, struct lmq_job_entry *copy,
+                                     struct lmq_record_reader *reader, struct lmq_chain *chain,
+                                     struct libmq_error *err);
 
 /* ---- lease.c ---- */
 
@@ -617,9 +708,9 @@ enum lmq_scanned {
 };
 
 /* These need the turn at scanning. lmq_queue_prepare_step() writes pending changes, so that no
- * batch for the journal grows large. lmq_queue_partition_follow_start() moves the head and the
- * backlogs up to the start of the log. lmq_queue_scan() scans one step, and returns an enum
- * lmq_scanned or an error. */
+ * batch for the journal grows large, and pages jobs out. lmq_queue_partition_follow_start() moves
+ * the head and the backlogs up to the start of the log. lmq_queue_scan() scans one step, and
+ * returns an enum lmq_scanned or an error. */
 LMQ_MAY_UNLOCK int lmq_queue_prepare_step(struct lmq_queue *queue, struct libmq_error *err);
 LMQ_MAY_UNLOCK void lmq_queue_partition_follow_start(struct lmq_queue_partition *part);
 LMQ_MAY_UNLOCK int lmq_queue_scan(struct lmq_queue *queue, struct libmq_error *err);
@@ -629,7 +720,8 @@ LMQ_MAY_UNLOCK int lmq_queue_catch_up(struct lmq_queue *queue, struct libmq_erro
 
 /* ---- refill.c ---- */
 
-/* Makes entries for the next jobs of a backlog of this priority. It needs the turn at scanning. */
+/* Makes the next jobs of this priority ready: those that are overdue, or else those of a backlog.
+ * It needs the turn at scanning. */
 LMQ_MAY_UNLOCK int lmq_queue_refill(struct lmq_queue *queue, int priority, struct libmq_error *err);
 
 /* ---- expiry.c ---- */
@@ -654,9 +746,10 @@ LMQ_MAY_UNLOCK int lmq_queue_count_expired(struct lmq_queue *queue, int64_t *cou
 
 /* ---- age.c ---- */
 
-/* Gives how long the oldest ready job has been ready, or 0 if there is none. */
-LMQ_MAY_UNLOCK int lmq_queue_oldest_age(struct lmq_queue *queue, int64_t *age_ms,
-                                        struct libmq_error *err);
+/* Gives how long the oldest ready job has been ready, or 0 if there is none. The caller gives
+ * when the oldest overdue job became due, or INT64_MAX. */
+LMQ_MAY_UNLOCK int lmq_queue_oldest_age(struct lmq_queue *queue, int64_t overdue_since,
+                                        int64_t *age_ms, struct libmq_error *err);
 
 /* ---- inspect.c ---- */
 

@@ -23,6 +23,7 @@ struct lmq_queue *lmq_queue_get(struct lmq_queues *queues, uint64_t id)
                                 .tick.run = lmq_queue_on_tick,
                                 .crowded_queue = LMQ_CROWDED_QUEUE,
                                 .crowded_key = LMQ_CROWDED_KEY,
+                                .paging = LMQ_PAGING_DEFAULTS,
                                 .next_expiry = INT64_MAX,
                                 .maintain_at = LMQ_NEVER};
     lmq_cond_init(&queue->cond);

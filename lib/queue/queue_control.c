@@ -1,5 +1,6 @@
 /* Pausing, resuming and purging a queue. */
 #include "queue/amend.h"
+#include "queue/paging.h"
 
 /* A pause is part of the queue's stored definition. */
 LMQ_MAY_UNLOCK static int store_pause(struct lmq_queue *queue, bool is_paused,
@@ -84,15 +85,19 @@ LMQ_LOCKED static void recount_as_expired(struct lmq_queue *queue, int64_t count
 LMQ_MAY_UNLOCK static int cancel_all(struct lmq_queue *queue, int64_t *count,
                                      struct libmq_error *err)
 {
+    struct lmq_overdue overdue;
     int64_t expired;
-    int rc = lmq_queue_count_expired(queue, &expired, err);
-    if (rc != 0 || (rc = lmq_queue_check(queue, err)) != 0)
+    int64_t deleted = 0;
+    int rc = lmq_queue_count_overdue(queue, &overdue, err);
+    if (rc != 0 || (rc = lmq_queue_count_expired(queue, &expired, err)) != 0)
         return rc;
-    const int64_t deleted = cancel_backlogs(queue) + lmq_queue_cancel_waiting(queue);
-    expired = LMQ_MIN(expired, deleted);
+    if ((rc = lmq_queue_cancel_buckets(queue, &deleted, err)) == 0 &&
+        (rc = lmq_queue_check(queue, err)) == 0)
+        deleted += cancel_backlogs(queue) + lmq_queue_cancel_waiting(queue);
+    expired = rc == 0 ? LMQ_MIN(expired + overdue.expired, deleted) : 0;
     recount_as_expired(queue, expired);
     *count += deleted - expired;
-    return 0;
+    return rc;
 }
 
 /* Deletes the waiting jobs that the queue has room to scan. Returns 1 if there are more. */

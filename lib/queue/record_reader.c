@@ -55,12 +55,40 @@ int lmq_record_reader_find(struct lmq_record_reader *reader, struct lmq_log *log
     return 0;
 }
 
-bool lmq_record_reader_unwrap(struct lmq_record_reader *reader)
+static int outcome_of(enum lmq_decoded result, struct libmq_error *err)
 {
+    return result == LMQ_DECODED_NO_MEMORY ? lmq_fail_memory(err) : result == LMQ_DECODED_MESSAGE;
+}
+
+int lmq_record_reader_take_body(struct lmq_record_reader *reader, struct libmq_bytes body,
+                                struct libmq_error *err)
+{
+    return outcome_of(lmq_decoder_take_bare(&reader->body_decoder, body, &reader->message), err);
+}
+
+bool lmq_record_reader_find_item(const struct lmq_record_reader *reader, int32_t partition,
+                                 int64_t offset, struct lmq_bucket_item *item)
+{
+    struct lmq_input in = lmq_input_of(reader->message.value);
+    lmq_bucket_take_generation(&in);
+    while (lmq_bucket_take(&in, item))
+        if (item->partition == partition && item->offset == offset)
+            return true;
+    return false;
+}
+
+int lmq_record_reader_unwrap(struct lmq_record_reader *reader, int32_t partition, int64_t offset,
+                             struct libmq_error *err)
+{
+    struct libmq_message *message = &reader->message;
+    struct lmq_bucket_item item;
+    if (lmq_journal_kind(message) == LMQ_KIND_BUCKET)
+        return lmq_record_reader_find_item(reader, partition, offset, &item)
+                   ? lmq_record_reader_take_body(reader, item.body, err)
+                   : 0;
     lmq_decoder_forget(&reader->body_decoder);
-    lmq_decoder_start(&reader->body_decoder, reader->message.value.data, reader->message.value.size,
-                      0);
-    return lmq_decoder_next(&reader->body_decoder, &reader->message) == LMQ_DECODED_MESSAGE;
+    lmq_decoder_start(&reader->body_decoder, message->value.data, message->value.size, 0);
+    return outcome_of(lmq_decoder_next(&reader->body_decoder, message), err);
 }
 
 void lmq_record_reader_free(struct lmq_record_reader *reader)

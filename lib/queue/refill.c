@@ -1,5 +1,5 @@
 /* Reading a backlog's records again, to make entries of the jobs whose turn is near. */
-#include "queue/private.h"
+#include "queue/paging.h"
 
 /* An overflow's jobs lie among those of other keys, so one step of it reads more records. */
 #define OVERFLOW_READS (16 * LMQ_READY_AHEAD)
@@ -107,6 +107,8 @@ int lmq_queue_refill(struct lmq_queue *queue, int priority, struct libmq_error *
     int rc = lmq_queue_prepare_step(queue, err);
     if (rc != 0)
         return rc;
+    if (lmq_queue_is_overdue(queue, priority))
+        return lmq_queue_page_in_due(queue, priority, err);
     struct lmq_backlog *backlog = lmq_queue_hungry_overflow(queue, &part);
     if (!backlog || backlog->priority < priority) {
         if (queue->backlogs[priority] == 0)

@@ -3,6 +3,7 @@
  * entries that it made. */
 #include "queue/private.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #define MAX_CHANGED_ENTRIES ((size_t)2 * LMQ_STEP)
@@ -27,11 +28,10 @@ void lmq_queue_partition_touch(struct lmq_queue_partition *part)
     count_change(part->queue);
 }
 
-void lmq_job_entry_touch(struct lmq_queue *queue, lmq_job_handle handle)
+LMQ_LOCKED static void add_to_line(struct lmq_queue *queue, struct lmq_line *line,
+                                   lmq_job_handle handle)
 {
-    struct lmq_save_state *saving = &queue->saving;
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-    struct lmq_line *line = entry->is_stored ? &saving->changed_entries : &saving->new_entries;
     count_change(queue);
     if (entry->is_unsaved)
         return;
@@ -40,11 +40,33 @@ void lmq_job_entry_touch(struct lmq_queue *queue, lmq_job_handle handle)
     *(line->first ? &lmq_job_entry_at(&queue->entries, line->last)->next_unsaved : &line->first) =
         handle;
     line->last = handle;
-    saving->new_count += !entry->is_stored;
+    queue->saving.new_count += line == &queue->saving.new_entries;
 }
 
-LMQ_LOCKED static struct lmq_job_record record_of(const struct lmq_queue *queue,
-                                                  const struct lmq_job_entry *entry)
+void lmq_job_entry_touch(struct lmq_queue *queue, lmq_job_handle handle)
+{
+    struct lmq_save_state *saving = &queue->saving;
+    const bool is_stored = lmq_job_entry_at(&queue->entries, handle)->is_stored;
+    add_to_line(queue, is_stored ? &saving->changed_entries : &saving->new_entries, handle);
+}
+
+void lmq_job_entry_touch_at_once(struct lmq_queue *queue, lmq_job_handle handle)
+{
+    add_to_line(queue, &queue->saving.new_entries, handle);
+}
+
+void lmq_queue_save_bucket_change(struct lmq_queue *queue, struct lmq_buffer *pairs, int64_t *end)
+{
+    assert(queue->saving.bucket_pairs.size == 0 && !queue->saving.bucket_end);
+    queue->saving.bucket_pairs = *pairs;
+    queue->saving.bucket_end = end;
+    *pairs = (struct lmq_buffer){0};
+    /* The batch needs a progress record, for the digest of the buckets. */
+    lmq_queue_partition_touch(queue->parts[0]);
+}
+
+struct lmq_job_record lmq_job_entry_record(const struct lmq_queue *queue,
+                                           const struct lmq_job_entry *entry)
 {
     static const enum lmq_fate fates[LMQ_JOB_STATES] = {
         [LMQ_JOB_LEASED] = LMQ_FATE_LEASED,
@@ -87,7 +109,7 @@ LMQ_LOCKED static void encode_entry(const struct lmq_queue *queue,
 {
     const struct lmq_queue_key key = lmq_job_entry_key(queue, entry, LMQ_KIND_JOB);
     if (entry->state != LMQ_JOB_FINISHED) {
-        const struct lmq_job_record job = record_of(queue, entry);
+        const struct lmq_job_record job = lmq_job_entry_record(queue, entry);
         lmq_job_encode(key, &job, pairs);
         return;
     }
@@ -140,11 +162,13 @@ static void clear_line(struct lmq_queue *queue, struct lmq_line *line, size_t co
     }
 }
 
-static void encode_progress(const struct lmq_queue_partition *part, struct lmq_buffer *pairs)
+LMQ_LOCKED static void encode_progress(struct lmq_queue_partition *part, struct lmq_buffer *pairs)
 {
     const struct lmq_queue_key key = {LMQ_KIND_PROGRESS, part->queue->id, part->partition, 0};
     const int64_t digest = lmq_overflows_digest(&part->progress);
     const bool has_changed = digest != part->stored_overflows;
+    part->progress.bucket_digest = part->queue->buckets.digest;
+    part->progress.downtime_ms = part->queue->downtime_ms;
     lmq_progress_encode(key, &part->progress, has_changed ? digest : part->progress.overflow_digest,
                         pairs);
     if (has_changed)
@@ -183,6 +207,7 @@ LMQ_LOCKED static bool encode(struct lmq_queue *queue)
     for (size_t i = 0; i < LMQ_COUNT(counts); i++)
         flip_digests(queue, lines[i], counts[i]);
     encode_cursors(queue);
+    lmq_put(&saving->pairs, saving->bucket_pairs.data, saving->bucket_pairs.size);
     if (saving->pairs.failed) {
         for (size_t i = 0; i < LMQ_COUNT(counts); i++)
             flip_digests(queue, lines[i], counts[i]);
@@ -192,6 +217,7 @@ LMQ_LOCKED static bool encode(struct lmq_queue *queue)
     for (size_t i = 0; i < LMQ_COUNT(counts); i++)
         clear_line(queue, lines[i], counts[i]);
     clear_parts(&saving->parts);
+    lmq_buffer_free(&saving->bucket_pairs);
     saving->new_count = 0;
     queue->ids.saved_serial = queue->ids.serial;
     if (!saving->changed_entries.first)
@@ -202,6 +228,10 @@ LMQ_LOCKED static bool encode(struct lmq_queue *queue)
 LMQ_LOCKED static void count_as_written(struct lmq_queue *queue)
 {
     struct lmq_save_state *saving = &queue->saving;
+    if (saving->bucket_end && saving->bucket_pairs.size == 0) {
+        *saving->bucket_end = saving->written_end;
+        saving->bucket_end = NULL;
+    }
     saving->written = saving->encoded;
     saving->must_drain = saving->must_drain && saving->written < saving->changes;
     queue->has_promised = queue->has_promised && saving->written < saving->changes;
@@ -272,6 +302,24 @@ int lmq_queue_write(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
         lmq_error_prefix(err, "the state of queue %s is not stored",
                          lmq_quote(queue->definition.name).text);
     return rc;
+}
+
+int lmq_queue_write_all(struct lmq_queue *queue, struct libmq_error *err)
+{
+    const int rc = lmq_queue_write(queue, queue->saving.changes, LMQ_NEVER, err);
+    return rc != 0 ? rc : lmq_queue_check(queue, err);
+}
+
+int lmq_queue_write_buckets(struct lmq_queue *queue, struct libmq_error *err)
+{
+    return queue->saving.bucket_end ? lmq_queue_write_all(queue, err) : 0;
+}
+
+void lmq_queue_note_churn(struct lmq_queue *queue)
+{
+    lmq_journal_set_busy(lmq_store_journal(queue->queues->store), true);
+    queue->is_churning = true;
+    queue->claim_count += LMQ_CHURN_CLAIMS;
 }
 
 int lmq_queue_sync(struct lmq_queue *queue, uint64_t changes, int64_t deadline,

@@ -1,5 +1,5 @@
 /* A queue sees only what is synced, so no offset that it has stored is ever used again. */
-#include "queue/private.h"
+#include "queue/paging.h"
 
 #include <inttypes.h>
 
@@ -125,7 +125,8 @@ LMQ_LOCKED static lmq_job_handle make_entry(struct lmq_queue_partition *part,
     if (!handle)
         return 0;
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
-    if (id && !lmq_note_set_id(&queue->entries.notes, entry, handle, id)) {
+    if (!lmq_heap_reserve(&queue->entries, terms->priority) ||
+        (id && !lmq_note_set_id(&queue->entries.notes, entry, handle, id))) {
         lmq_job_entry_free(&queue->entries, handle);
         return 0;
     }
@@ -205,7 +206,7 @@ backlog_for(struct lmq_queue_partition *part, const struct libmq_message *messag
 {
     const struct lmq_queue *queue = part->queue;
     struct lmq_backlog *backlog = &part->progress.backlogs[priority];
-    if (queue->backlogs[priority] > 0 ||
+    if (queue->backlogs[priority] > 0 || lmq_queue_is_overdue(queue, priority) ||
         queue->entries.counts[LMQ_JOB_BLOCKED] >= LMQ_MAX_BLOCKED ||
         queue->entries.counts[LMQ_JOB_READY] >= LMQ_READY_AHEAD) {
         backlog->priority = priority;
@@ -253,9 +254,9 @@ int lmq_queue_prepare_step(struct lmq_queue *queue, struct libmq_error *err)
     const struct lmq_save_state *saving = &queue->saving;
     const size_t unsaved =
         saving->new_count + (size_t)(queue->ids.serial - queue->ids.saved_serial);
-    const int rc = unsaved >= LMQ_STEP || saving->must_drain
-                       ? lmq_queue_write(queue, saving->changes, LMQ_NEVER, err)
-                       : 0;
+    int rc = unsaved >= LMQ_STEP || saving->must_drain ? lmq_queue_write_all(queue, err) : 0;
+    if (rc == 0 && (rc = lmq_queue_page_in_stale(queue, err)) == 0)
+        lmq_queue_page_out(queue);
     return rc != 0 ? rc : lmq_queue_check(queue, err);
 }
 

@@ -35,6 +35,18 @@ int64_t lmq_queue_sweep_deadline(const struct lmq_queue *queue)
     return LMQ_MAX(expiry, queue->sweep_after);
 }
 
+/* An overdue priority waits for its workers, and not for a time. */
+LMQ_LOCKED static int64_t next_due_time(const struct lmq_queue *queue)
+{
+    int64_t due = INT64_MAX;
+    for (int priority = 0; priority < LMQ_PRIORITIES; priority++) {
+        const lmq_job_handle first = lmq_heap_first(&queue->entries, priority);
+        if (first && !lmq_queue_is_overdue(queue, priority))
+            due = LMQ_MIN(due, lmq_job_entry_at(&queue->entries, first)->due);
+    }
+    return due;
+}
+
 void lmq_queue_arm(struct lmq_queue *queue)
 {
     struct lmq_task *tick = &queue->tick;
@@ -42,8 +54,7 @@ void lmq_queue_arm(struct lmq_queue *queue)
         return;
     const int64_t of_calendar =
         queue->entries.dated_count > 0 ? lmq_queue_now(queue) + CALENDAR_GAP_MS : INT64_MAX;
-    const int64_t of_delay =
-        deadline_at(queue, LMQ_MIN(lmq_heap_due(&queue->entries), of_calendar));
+    const int64_t of_delay = deadline_at(queue, LMQ_MIN(next_due_time(queue), of_calendar));
     const int64_t of_sweep = lmq_queue_sweep_deadline(queue);
     const int64_t of_lease =
         LMQ_MIN(lmq_queue_lease_deadline(queue), lmq_queue_suspect_deadline(queue));

@@ -1,6 +1,6 @@
 #include "queue/search.h"
 
-#include "queue/letters.h"
+#include "queue/paging.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,6 +12,19 @@ struct stretch {
     struct lmq_backlog backlog;
     struct lmq_range range;
     bool is_unscanned; /* it is past the head, and has no backlog */
+};
+
+/* A bucket, as it was when it was listed. */
+struct listed_bucket {
+    int64_t number;
+    int64_t end;
+    bool ends_generation;
+};
+
+struct listed_buckets {
+    struct listed_bucket *all;
+    size_t count;
+    size_t capacity;
 };
 
 struct stretches {
@@ -52,10 +65,10 @@ static int compare_places(const void *one, const void *other)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static void sort(struct lmq_search *search)
+static void sort_from(struct lmq_search *search, size_t first)
 {
-    if (search->count > 0)
-        qsort(search->jobs, search->count, sizeof *search->jobs, compare_places);
+    if (search->count > first)
+        qsort(search->jobs + first, search->count - first, sizeof *search->jobs, compare_places);
 }
 
 static struct lmq_job_entry *job_at(const struct lmq_search *search,
@@ -94,15 +107,21 @@ LMQ_LOCKED static uint64_t unique_id(const struct lmq_search *search)
     return lmq_queue_unique_id(search->queue, (struct libmq_bytes){id, id ? strlen(id) : 0});
 }
 
+/* A delayed job may be due by the time that it is resolved. */
+static bool may_match(const struct lmq_search *search, const struct lmq_job_entry *job)
+{
+    const struct libmq_job_filter *filter = search->filter;
+    if (filter->by_offset && (job->offset != filter->offset || job->partition != filter->partition))
+        return false;
+    return wants(search, lmq_job_entry_public_state(job)) ||
+           (job->state == LMQ_JOB_DELAYED && wants(search, LIBMQ_JOB_READY));
+}
+
 /* Returns false if there is no memory. */
 LMQ_LOCKED static bool consider(struct lmq_search *search, lmq_job_handle handle)
 {
-    const struct libmq_job_filter *filter = search->filter;
     const struct lmq_job_entries *entries = &search->queue->entries;
-    const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
-    return (filter->by_offset &&
-            (entry->offset != filter->offset || entry->partition != filter->partition)) ||
-           !wants(search, lmq_job_entry_public_state(entry)) ||
+    return !may_match(search, lmq_job_entry_at(entries, handle)) ||
            add(search, lmq_job_entry_copy(entries, handle));
 }
 
@@ -117,6 +136,41 @@ LMQ_LOCKED static bool list_entries(struct lmq_search *search)
     for (lmq_job_handle handle = 1; has_memory && !id && handle <= entries->last; handle++)
         has_memory = consider(search, handle);
     return has_memory;
+}
+
+/* A job with a unique id is never in a bucket. */
+LMQ_LOCKED static bool may_have_match(const struct lmq_search *search,
+                                      const struct lmq_generation *generation)
+{
+    const struct libmq_job_filter *filter = search->filter;
+    if (unique_id(search) || !(wants(search, LIBMQ_JOB_READY) || wants(search, LIBMQ_JOB_DELAYED)))
+        return false;
+    return !filter->by_offset || ((size_t)filter->partition < generation->part_count &&
+                                  filter->offset >= generation->parts[filter->partition].first &&
+                                  filter->offset < generation->parts[filter->partition].end);
+}
+
+/* Lists the buckets that are written, and that the search has yet to read. */
+LMQ_LOCKED static bool list_buckets(struct lmq_search *search, struct listed_buckets *listed)
+{
+    const struct lmq_queue *queue = search->queue;
+    const int64_t last = queue->buckets.last_number - (queue->saving.bucket_end != NULL);
+    LMQ_LIST_EACH (generation, &queue->buckets.generations, struct lmq_generation, link) {
+        if (!may_have_match(search, generation))
+            continue;
+        LMQ_LIST_EACH (bucket, &generation->buckets, struct lmq_bucket, link) {
+            if (bucket->number <= search->last_bucket || bucket->number > last)
+                continue;
+            if (!lmq_grow(&listed->all, &listed->capacity, listed->count + 1, sizeof *listed->all))
+                return false;
+            listed->all[listed->count++] =
+                (struct listed_bucket){bucket->number, bucket->end, !bucket->link.next};
+        }
+    }
+    search->last_bucket = last;
+    /* The one that is left out may be paged in before the search has read it. */
+    search->may_have_missed |= last < queue->buckets.last_number;
+    return true;
 }
 
 static bool add_stretch(const struct libmq_job_filter *filter, struct stretches *stretches,
@@ -157,34 +211,55 @@ LMQ_LOCKED static bool list_stretches(const struct lmq_search *search,
 
 /* ---- Reading ---- */
 
-/* Returns 1 with the job's record in the search's reader, or 0 if that is gone. */
-LMQ_MAY_UNLOCK static int fetch(struct lmq_search *search, struct lmq_job_entry *copy,
-                                struct libmq_error *err)
+/* Keeps those of the listed jobs that have the filter's id. They are read in the order of the log.
+ */
+LMQ_MAY_UNLOCK static int read_listed(struct lmq_search *search, struct libmq_error *err)
 {
-    const int found = lmq_job_entry_fetch(search->queue, copy, &search->reader, err);
-    const struct lmq_job_entry *original = lmq_job_entry_original(&search->queue->entries, copy);
-    if (found != 0 || !original || original->body == copy->body)
-        return found;
-    copy->body = original->body;
-    return lmq_job_entry_fetch(search->queue, copy, &search->reader, err);
-}
-
-/* Keeps the listed entries that have the filter's id. They are read in the order of the log. */
-LMQ_MAY_UNLOCK static int read_entries(struct lmq_search *search, struct libmq_error *err)
-{
-    size_t kept = 0;
-    sort(search);
-    for (size_t i = 0; i < search->count; i++) {
-        const int found = lmq_job_entry_is_stranded(search->queue, &search->jobs[i])
-                              ? 0
-                              : fetch(search, &search->jobs[i], err);
+    struct lmq_queue *queue = search->queue;
+    sort_from(search, search->matched);
+    for (size_t i = search->matched; i < search->count; i++) {
+        struct lmq_job_entry *job = &search->jobs[i];
+        if (lmq_job_entry_is_stranded(queue, job))
+            continue;
+        const int found = lmq_job_copy_fetch(queue, job, &search->reader, err);
         if (found < 0)
             return found;
+        search->may_have_missed |= !found && job->state == LMQ_JOB_DELAYED;
         if (found && has_id(search))
-            search->jobs[kept++] = search->jobs[i];
+            search->jobs[search->matched++] = *job;
     }
-    search->count = kept;
+    search->count = search->matched;
     return 0;
+}
+
+/* Lists the bucket's jobs, except those whose bodies show that they do not match. */
+LMQ_MAY_UNLOCK static int read_bucket(struct lmq_search *search, const struct listed_bucket *bucket,
+                                      struct lmq_bucket_reader *reader, struct libmq_error *err)
+{
+    int rc = lmq_bucket_read(search->queue, reader, bucket->number, bucket->end, err);
+    search->may_have_missed |= rc == 0;
+    for (struct lmq_job_entry job; rc >= 0 && lmq_bucket_next_job(search->queue, reader, &job);) {
+        if (!may_match(search, &job))
+            continue;
+        rc = job.body ? lmq_record_reader_take_body(&search->reader, reader->item.body, err) : 1;
+        if (rc == 1 && (!job.body || has_id(search)) && !add(search, job))
+            rc = lmq_fail_memory(err);
+    }
+    return LMQ_MIN(rc, 0);
+}
+
+/* The records of one generation lie near each other, so they are read together. */
+LMQ_MAY_UNLOCK static int read_buckets(struct lmq_search *search,
+                                       const struct listed_buckets *listed, struct libmq_error *err)
+{
+    struct lmq_bucket_reader reader = {0};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < listed->count; i++)
+        if ((rc = read_bucket(search, &listed->all[i], &reader, err)) == 0 &&
+            listed->all[i].ends_generation)
+            rc = read_listed(search, err);
+    lmq_record_reader_free(&reader.records);
+    return rc == 0 ? read_listed(search, err) : rc;
 }
 
 LMQ_MAY_UNLOCK static int read_stretch(struct lmq_search *search, const struct stretch *stretch,
@@ -228,13 +303,43 @@ int lmq_search_read(struct lmq_search *search, struct libmq_error *err)
                         "topic \"%s\" of queue %s has no partition %" PRId32,
                         lmq_topic_name(queue->topic), lmq_quote(queue->definition.name).text,
                         filter->partition);
-    bool has_memory = list_entries(search);
+    struct listed_buckets buckets = {0};
+    bool has_memory = list_entries(search) && list_buckets(search, &buckets);
     for (size_t i = 0; has_memory && i < queue->part_count; i++)
         has_memory = list_stretches(search, queue->parts[i], &stretches);
-    int rc = has_memory ? read_entries(search, err) : lmq_fail_memory(err);
+    int rc = has_memory ? read_listed(search, err) : lmq_fail_memory(err);
+    if (rc == 0)
+        rc = read_buckets(search, &buckets, err);
     for (size_t i = 0; rc == 0 && i < stretches.count; i++)
         rc = read_stretch(search, &stretches.all[i], err);
+    search->matched = search->count;
     free(stretches.all);
+    free(buckets.all);
+    return rc;
+}
+
+int lmq_search_catch_up(struct lmq_search *search, struct libmq_error *err)
+{
+    struct listed_buckets buckets = {0};
+    int rc = lmq_queue_write_buckets(search->queue, err);
+    if (rc != 0 || (rc = lmq_queue_check(search->queue, err)) != 0)
+        return rc;
+    const bool has_memory =
+        (!search->may_have_missed || list_entries(search)) && list_buckets(search, &buckets);
+    rc = has_memory ? read_buckets(search, &buckets, err) : lmq_fail_memory(err);
+    free(buckets.all);
+    return rc;
+}
+
+int lmq_search_page_in(struct lmq_search *search, struct libmq_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < search->count; i++) {
+        struct lmq_bucket *bucket =
+            lmq_bucket_find(&search->queue->buckets, search->jobs[i].bucket);
+        if (bucket)
+            rc = lmq_queue_page_in(search->queue, bucket, err);
+    }
     return rc;
 }
 
@@ -255,32 +360,35 @@ void lmq_search_resolve(struct lmq_search *search)
     const int64_t now = lmq_queue_now(search->queue);
     size_t kept = 0;
     bool lacks_entry = false; /* some job does, unless it has got one since it was found */
-    sort(search);
-    /* A job that has an entry while it is in a backlog may have been found twice. */
+    sort_from(search, 0);
+    /* A job may have been found twice, as an entry and in a backlog or bucket. */
     for (size_t i = 0; i < search->count; i++) {
         struct lmq_job_entry job = search->jobs[i];
+        const struct lmq_bucket *bucket = lmq_bucket_find(&search->queue->buckets, job.bucket);
         if (lmq_job_entry_original(entries, &job)) {
             job = lmq_job_entry_copy(entries, job.next);
-        } else {
+        } else if (!bucket || bucket->is_unreadable) {
             job.state = is_still_there(search, &job) ? LMQ_JOB_BACKLOGGED : LMQ_JOB_FINISHED;
             job.next = 0;
+            job.bucket = 0;
             lacks_entry = true;
         }
         if (kept == 0 || compare_places(&job, &search->jobs[kept - 1]) != 0)
             search->jobs[kept++] = job;
+        else if (job.bucket)
+            search->jobs[kept - 1] = job;
     }
     search->count = kept;
     for (lmq_job_handle handle = 1; lacks_entry && handle <= entries->last; handle++) {
         const struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
-        struct lmq_job_entry *job = entry->state == LMQ_JOB_FREE || entry->state == LMQ_JOB_FINISHED
-                                        ? NULL
-                                        : job_at(search, entry);
+        struct lmq_job_entry *job = lmq_job_entry_is_live(entry) ? job_at(search, entry) : NULL;
         if (job)
             *job = lmq_job_entry_copy(entries, handle);
     }
     search->count = 0;
     for (size_t i = 0; i < kept; i++) {
-        const struct lmq_job_entry *job = &search->jobs[i];
+        struct lmq_job_entry *job = &search->jobs[i];
+        lmq_job_entry_show_due(job, now);
         if (wants(search, lmq_job_entry_public_state(job)) &&
             !(lmq_job_entry_is_ready(job) && lmq_has_expired(job->expires, now)))
             search->jobs[search->count++] = *job;
@@ -312,47 +420,4 @@ int lmq_search_fail(const struct lmq_search *search, struct libmq_error *err)
                     lmq_quote(queue->definition.name).text, states[filter->state],
                     filter->id ? " with the id " : "", filter->id ? lmq_quote(filter->id).text : "",
                     place, why);
-}
-
-/* ---- Listing ---- */
-
-/* A job may have been found in the queue just before it moved to the dead-letter topic. */
-static bool is_listed(const struct lmq_chain *chain, const struct libmq_message *letter)
-{
-    const int64_t partition = lmq_term_number(letter, LMQ_TERM_DEAD_PARTITION, INT32_MAX);
-    const int64_t offset = lmq_term_number(letter, LMQ_TERM_DEAD_OFFSET, INT64_MAX);
-    for (const struct libmq_job *job = chain->first; job && !job->dead_lettered; job = job->next)
-        if (job->message->partition == partition && job->message->offset == offset)
-            return true;
-    return false;
-}
-
-LMQ_MAY_UNLOCK static int show_letters(const struct lmq_search *search, struct lmq_chain *chain,
-                                       struct libmq_error *err)
-{
-    struct lmq_letters letters = {0};
-    const struct libmq_message *letter = &letters.reader.message;
-    int rc = lmq_letters_find(search->queue, search->filter, &letters, err);
-    for (size_t i = 0; rc == 0 && i < letters.count; i++)
-        if ((rc = lmq_letter_fetch(&letters, i, err)) == 1)
-            rc = is_listed(chain, letter) ? 0
-                                          : lmq_job_show_letter(search->queue, letter, chain, err);
-    lmq_letters_free(&letters);
-    return rc;
-}
-
-int lmq_queue_find_jobs(struct lmq_queue *queue, const struct libmq_job_filter *filter,
-                        struct lmq_chain *chain, struct libmq_error *err)
-{
-    struct lmq_search search = {.queue = queue, .filter = filter};
-    int rc = lmq_search_read(&search, err);
-    if (rc == 0)
-        lmq_search_resolve(&search);
-    for (size_t i = 0; rc == 0 && i < search.count; i++)
-        if ((rc = fetch(&search, &search.jobs[i], err)) == 1)
-            rc = lmq_job_show(queue, &search.jobs[i], &search.reader.message, chain, err);
-    if (rc == 0 && (rc = show_letters(&search, chain, err)) == 0 && !chain->first)
-        rc = lmq_search_fail(&search, err);
-    lmq_search_free(&search);
-    return rc;
 }

@@ -47,13 +47,19 @@ void queue_model_free(struct queue_model *l)
     free(l->records);
 }
 
-static void crowd_early(struct libmq_store *store)
+/* Lowers the limits that a history would otherwise never reach. */
+static void crowd_early(struct queue_model *l, enum queue_model_queue which)
 {
     struct lmq_queue *queue;
-    if (lmq_queue_enter(store, queue_model_queues[QUEUE_MODEL_ORDERED], &queue, NULL) != 0)
+    if (lmq_queue_enter(l->workload->store, queue_model_queues[which], &queue, NULL) != 0)
         return;
     queue->crowded_queue = 0;
     queue->crowded_key = 5;
+    if (below(l, 4)) {
+        queue->paging.least_bytes = queue->paging.most_bytes = INT64_C(300) << below(l, 5);
+        queue->paging.bucket_jobs = 1 + below(l, 5);
+        queue->paging.ready_jobs = (int64_t)below(l, 8);
+    }
     lmq_queue_leave(queue, 0);
 }
 
@@ -83,7 +89,8 @@ static void make_queues(struct queue_model *l)
                           .ordered = i == QUEUE_MODEL_ORDERED, .unique_ids = i == QUEUE_MODEL_PLAIN,
                           .catch_all = i == QUEUE_MODEL_CATCH_ALL),
             ERR);
-    crowd_early(store);
+    for (enum queue_model_queue i = 0; i < QUEUE_MODEL_QUEUES; i++)
+        crowd_early(l, i);
     l->has_queues =
         succeeded(l, rc) && succeeded(l, libmq_producer_open(store, NULL, &l->producer, ERR));
 }
@@ -120,10 +127,10 @@ static int produce_one(struct queue_model *l)
     const struct libmq_record_options options = {
         .size = sizeof options,
         .id = kind < 9 ? id : NULL,
-        .delay_ms = kind == 2   ? MONTH_MS
-                    : kind == 3 ? 1 + (int64_t)below(l, 2000)
-                                : 0,
-        .ttl_ms = kind == 4 ? 1 + (int64_t)below(l, 2000) : 0,
+        .delay_ms = kind == 2 || kind == 9    ? MONTH_MS
+                    : kind == 3 || kind == 10 ? 1 + (int64_t)below(l, 2000)
+                                              : 0,
+        .ttl_ms = kind == 4 || (kind == 10 && !below(l, 3)) ? 1 + (int64_t)below(l, 2000) : 0,
     };
     struct queue_model_record record = {.key = (uint8_t)below(l, QUEUE_MODEL_KEYS),
                                         .priority = below(l, 5) ? 0 : 7,

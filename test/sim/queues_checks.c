@@ -1,6 +1,7 @@
 #include "sim/queues.h"
 
 #include "queue/letters.h"
+#include "queue/paging.h"
 #include "support/query.h"
 
 #include <inttypes.h>
@@ -205,10 +206,14 @@ static void check_duty(struct queue_model *l, enum queue_model_queue queue, size
 static int64_t count_hidden(const struct queue_model *l, enum queue_model_queue queue)
 {
     struct lmq_queue *found;
+    struct lmq_overdue overdue;
     int64_t count;
     OK(lmq_queue_enter(l->workload->store, queue_model_queues[queue], &found, ERR));
+    lmq_queue_take_turn(found, &found->is_scanning);
+    OK(lmq_queue_count_overdue(found, &overdue, ERR));
+    lmq_queue_end_turn(found, &found->is_scanning);
     OK(lmq_queue_leave(found, lmq_queue_count_expired(found, &count, ERR)));
-    return count;
+    return count + overdue.expired;
 }
 
 void queue_model_audit(struct queue_model *l, bool lost_cache)
