@@ -13,6 +13,8 @@ LMQ_MAY_UNLOCK static void check_log(struct lmq_cleaning *cleaning)
     if (lmq_log_problem(log) || lmq_cleaner_yields_to_backup(log) || !lmq_log_claim(log))
         return;
     cleaner->listener->clock_used(cleaner->listener);
+    if (lmq_log_is_journal(log))
+        lmq_journal_fit_segments(cleaner->journal);
     if (lmq_log_retain(log, false, &failure) != 0)
         lmq_cleaner_back_off(log, &failure);
     else if (lmq_log_settings(log)->compacts)
@@ -26,7 +28,7 @@ LMQ_MAY_UNLOCK static void sweep(struct lmq_task *task)
     if (task->runs > 1)
         return;
     if (cleaner->due.first)
-        check_log(LMQ_LIST_POP(&cleaner->due, struct lmq_cleaning, schedule));
+        check_log(LMQ_LIST_POP(&cleaner->due, struct lmq_cleaning, due));
     /* Retention comes first unless someone waits, since what it frees need not be dropped. */
     if (cleaner->may_be_full && cleaner->running &&
         (!cleaner->due.first || lmq_space_has_waiters(cleaner->space) || cleaner->disk_is_full)) {
@@ -48,7 +50,7 @@ LMQ_LOCKED static void follow_settings(struct lmq_cleaning *cleaning)
                             settings->when_full == LIBMQ_FULL_DROP_OLDEST ||
                             lmq_log_leader_cleaned(cleaning->log)->start > 0;
     lmq_list_remove(&cleaning->member);
-    lmq_list_remove(&cleaning->schedule);
+    lmq_cleaning_unschedule(cleaning);
     if (!settings->compacts)
         lmq_list_remove(&cleaning->dirty);
     cleaning->is_contested = cleaning->is_contested && cleaning->is_claimed;
@@ -84,7 +86,7 @@ LMQ_MAY_UNLOCK static void retire(struct lmq_log_listener *listener)
 {
     struct lmq_cleaning *cleaning = LMQ_OWNER(listener, struct lmq_cleaning, listener);
     lmq_list_remove(&cleaning->member);
-    lmq_list_remove(&cleaning->schedule);
+    lmq_cleaning_unschedule(cleaning);
     lmq_compactor_abandon(lmq_compactor_of(cleaning->log), cleaning->log);
     while (cleaning->is_claimed || cleaning->passes > 0)
         lmq_wait_for_progress(cleaning->cleaner->runtime, LMQ_NEVER);

@@ -5,31 +5,33 @@
 
 #include <libmq.h>
 
-struct lmq_key_slot {
+/* A record, by its key's hash and its offset. */
+struct lmq_keyed {
     uint32_t hash[4];
-    uint32_t distance; /* from `base`, plus 1; or 0 in a free slot */
+    int64_t end; /* the offset plus 1; or 0 in a free slot */
 };
 
 struct lmq_keymap {
-    struct lmq_key_slot *slots;
+    struct lmq_keyed *slots;
     /* A few bits for each key. Unlike the slots, it stays in the processor's cache. */
     uint64_t *filter;
     size_t capacity; /* a multiple of 8 */
     size_t count;
-    uint64_t seed;
-    int64_t base; /* the first offset */
 };
 
+struct lmq_keyed lmq_keyed_of(const struct libmq_message *message, uint64_t seed);
+
 /* Makes room for `keys`, as far as `max_bytes` allows. */
-bool lmq_keymap_init(struct lmq_keymap *map, int64_t keys, size_t max_bytes, uint64_t seed);
+bool lmq_keymap_init(struct lmq_keymap *map, int64_t keys, size_t max_bytes);
 void lmq_keymap_free(struct lmq_keymap *map);
 
 size_t lmq_keymap_bytes(const struct lmq_keymap *map);
 
-/* Offsets must rise from call to call. Returns false, with nothing changed, if the map is full. */
-bool lmq_keymap_put(struct lmq_keymap *map, struct libmq_bytes key, int64_t offset);
+/* Keeps the later of this record and any other of its key, and gives the `end` of the earlier one
+ * or 0. Returns false, with nothing changed, if the map is full. */
+bool lmq_keymap_put(struct lmq_keymap *map, const struct lmq_keyed *record, int64_t *outdated_end);
 
-/* Returns -1 if the key is not in the map. */
-int64_t lmq_keymap_get(const struct lmq_keymap *map, struct libmq_bytes key);
+/* Whether the map has a later record of this one's key. */
+bool lmq_keymap_has_later(const struct lmq_keymap *map, const struct lmq_keyed *record);
 
 #endif

@@ -1,17 +1,15 @@
 /* One pass of compaction over a log's finished segments, in steps of one read each.
  *
- * It first maps the keys of what is new, as far as half the memory budget allows. Then it goes
- * through the segments from the oldest, and rewrites those that hold a record which the map shows
- * to be outdated. Small neighbours are joined on the way. Each rewrite takes effect on its own, and
- * loses only outdated records, so a crash may come between any two.
+ * It first finds which records are outdated (latest.h). Then it goes through the segments from the
+ * oldest, and rewrites those that hold any. Small neighbours are joined on the way. Each rewrite
+ * takes effect on its own, and loses only outdated records, so a crash may come between any two.
  *
  * A pass stops short of any unfinished transaction. A rewrite drops markers and aborted records,
  * and makes committed ones plain. It goes from the oldest, so no record outlives its marker.
  *
  * A tombstone goes in a later pass than the records that it deletes, once the grace period has run
  * from then. */
-#include "cleaner/keymap.h"
-#include "cleaner/private.h"
+#include "cleaner/latest.h"
 #include "format/decoder.h"
 
 #include <stdlib.h>
@@ -33,10 +31,9 @@ struct lmq_pass {
     enum stage stage;
     enum lmq_codec codec;
     int64_t offset;
-    int64_t map_end;   /* only records before this offset may be removed */
     int64_t purge_end; /* tombstones before this offset are removed */
     bool keeps_tombstone;
-    struct lmq_keymap map;
+    struct lmq_latest latest; /* only records before its end may be removed */
 
     struct lmq_buffer window;
     struct lmq_place place;
@@ -67,27 +64,20 @@ LMQ_LOCKED static int64_t first_rewritable(const struct lmq_log *log)
                                          : lmq_log_high_watermark(log);
 }
 
-LMQ_LOCKED static int prepare_map(struct lmq_pass *pass, struct libmq_error *err)
+LMQ_LOCKED static int begin_mapping(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_log *log = pass->log;
     struct lmq_files *files = lmq_log_files(log);
-    struct lmq_io *io = lmq_log_io(log);
     const struct lmq_cleanup_state *cleanup = lmq_files_cleanup(files);
-    uint64_t seed;
-    pass->offset = LMQ_MAX(lmq_log_start(log), cleanup->compacted_end);
     const size_t first_spared = lmq_log_compactable_segments(log);
-    pass->map_end = LMQ_MAX(lmq_files_summary(files, first_spared)->base, cleanup->compacted_end);
+    pass->latest.first = first_rewritable(log);
+    pass->latest.first_new = LMQ_MAX(pass->latest.first, cleanup->compacted_end);
+    pass->latest.end =
+        LMQ_MAX(lmq_files_summary(files, first_spared)->base, cleanup->compacted_end);
     if (lmq_log_may_purge(log) && lmq_clock_now(lmq_log_runtime(log)) - cleanup->tombstones_ms >=
                                       lmq_log_settings(log)->grace_ms)
         pass->purge_end = cleanup->tombstones_end;
-    const int rc = lmq_io_check(io->random(io, &seed, sizeof seed), "make", "a seed", err);
-    const size_t max_bytes =
-        (size_t)(lmq_budget_limit(lmq_log_budget(log)) / (lmq_log_is_journal(log) ? 8 : 2));
-    if (rc != 0 ||
-        !lmq_keymap_init(&pass->map, LMQ_MAX(pass->map_end - pass->offset, 0), max_bytes, seed))
-        return rc != 0 ? rc : lmq_fail_memory(err);
-    lmq_budget_charge_map(lmq_log_budget(log), lmq_keymap_bytes(&pass->map));
-    return 0;
+    return lmq_latest_begin(&pass->latest, err);
 }
 
 int lmq_pass_begin(struct lmq_log *log, enum lmq_pass_kind kind, struct lmq_pass **pass,
@@ -101,9 +91,10 @@ int lmq_pass_begin(struct lmq_log *log, enum lmq_pass_kind kind, struct lmq_pass
                                .kind = kind,
                                .stage = kind == LMQ_PASS_KEYS ? MAPPING : OPENING,
                                .codec = lmq_log_settings(log)->codec,
-                               .offset = lmq_log_start(log)};
+                               .offset = lmq_log_start(log),
+                               .latest.log = log};
     lmq_cleaning_of(log)->passes++;
-    return kind == LMQ_PASS_KEYS ? prepare_map(*pass, err) : 0;
+    return kind == LMQ_PASS_KEYS ? begin_mapping(*pass, err) : 0;
 }
 
 void lmq_pass_end(struct lmq_pass *pass)
@@ -112,14 +103,12 @@ void lmq_pass_end(struct lmq_pass *pass)
         return;
     struct lmq_log *log = pass->log;
     struct lmq_runtime *runtime = lmq_log_runtime(log);
-    const size_t charged = lmq_keymap_bytes(&pass->map);
+    lmq_latest_end(&pass->latest);
     lmq_unlock(runtime);
     lmq_temp_segment_close(pass->temp);
-    lmq_keymap_free(&pass->map);
     lmq_buffer_free(&pass->window);
     lmq_decoder_free(&pass->decoder);
     lmq_lock(runtime);
-    lmq_budget_refund_map(lmq_log_budget(log), charged);
     if (pass->stage == COPYING)
         lmq_log_release(log);
     lmq_cleaning_of(log)->passes--;
@@ -152,12 +141,15 @@ LMQ_UNLOCKED static bool is_obsolete(const struct lmq_log *log, const struct lib
     return is_gone;
 }
 
-LMQ_UNLOCKED static bool keeps(struct lmq_pass *pass, const struct libmq_message *message)
+/* Returns 1 if the record stays, or 0. */
+LMQ_UNLOCKED static int keeps(struct lmq_pass *pass, const struct libmq_message *message,
+                              struct libmq_error *err)
 {
-    if (message->offset >= pass->map_end || !message->key.data)
-        return true;
-    if (lmq_keymap_get(&pass->map, message->key) > message->offset)
-        return false;
+    if (message->offset >= pass->latest.end || !message->key.data)
+        return 1;
+    const int is_outdated = lmq_latest_outdates(&pass->latest, message, err);
+    if (is_outdated != 0)
+        return LMQ_MIN(is_outdated, 0);
     if (message->value.data)
         return !is_obsolete(pass->log, message);
     pass->keeps_tombstone |= message->offset >= pass->purge_end;
@@ -169,14 +161,10 @@ static int map_run(struct lmq_pass *pass, const struct lmq_run *run, struct libm
     struct libmq_message message;
     int rc;
     lmq_decoder_start(&pass->decoder, run->data, run->size, pass->offset);
-    while ((rc = next_record(pass, &message, err)) == 1) {
-        if (message.offset >= pass->map_end ||
-            (message.key.data && !lmq_keymap_put(&pass->map, message.key, message.offset))) {
-            pass->offset = pass->map_end = LMQ_MIN(pass->map_end, message.offset);
+    while ((rc = next_record(pass, &message, err)) == 1)
+        if (!lmq_latest_add(&pass->latest, &message))
             return 0;
-        }
-    }
-    pass->offset = pass->decoder.offset;
+    pass->latest.offset = pass->decoder.offset;
     return rc;
 }
 
@@ -186,13 +174,14 @@ LMQ_UNLOCKED static int probe_run(struct lmq_pass *pass, const struct lmq_run *r
     struct libmq_message message;
     int rc;
     lmq_decoder_start(&pass->decoder, run->data, run->size, pass->offset);
-    while ((rc = next_record(pass, &message, err)) == 1 && keeps(pass, &message))
-        continue;
-    if (rc == 1)
-        pass->stage = OPENING;
-    else
-        pass->offset = pass->decoder.offset;
-    return LMQ_MIN(rc, 0);
+    while ((rc = next_record(pass, &message, err)) == 1) {
+        if ((rc = keeps(pass, &message, err)) != 1) {
+            pass->stage = OPENING;
+            return rc;
+        }
+    }
+    pass->offset = pass->decoder.offset;
+    return rc;
 }
 
 LMQ_UNLOCKED static int copy_batch(struct lmq_pass *pass, const uint8_t *data,
@@ -209,8 +198,9 @@ LMQ_UNLOCKED static int copy_batch(struct lmq_pass *pass, const uint8_t *data,
         return 0;
     }
     lmq_decoder_start(&pass->decoder, data, batch->size, pass->offset);
-    for (; (rc = next_record(pass, &message, err)) == 1; held++)
-        kept += keeps(pass, &message);
+    for (; (rc = next_record(pass, &message, err)) == 1 && (rc = keeps(pass, &message, err)) >= 0;
+         held++)
+        kept += rc;
     const bool stands_alone = kept >= OWN_BATCH_RECORDS || batch->size >= LMQ_BLOCK_BYTES / 4;
     if (rc == 0 && kept == batch->count && stands_alone)
         return lmq_temp_segment_copy(pass->temp, data, batch, err);
@@ -220,11 +210,10 @@ LMQ_UNLOCKED static int copy_batch(struct lmq_pass *pass, const uint8_t *data,
     pass->dropped += held;
     lmq_decoder_start(&pass->decoder, data, kept ? batch->size : 0, pass->offset);
     while (rc == 0 && (rc = next_record(pass, &message, err)) == 1) {
-        const bool stays = keeps(pass, &message);
-        pass->dropped -= stays;
-        rc = stays
-                 ? lmq_temp_segment_add(pass->temp, &message, pass->codec ? pass->codec : own, err)
-                 : 0;
+        if ((rc = keeps(pass, &message, err)) != 1)
+            continue;
+        pass->dropped--;
+        rc = lmq_temp_segment_add(pass->temp, &message, pass->codec ? pass->codec : own, err);
     }
     return rc;
 }
@@ -264,6 +253,21 @@ LMQ_MAY_UNLOCK static int read_on(struct lmq_pass *pass, run_fn *take, struct li
     return rc == 0 || was_overtaken ? 0 : lmq_error_copy(err, &failure);
 }
 
+LMQ_MAY_UNLOCK static int map(struct lmq_pass *pass, struct libmq_error *err)
+{
+    struct lmq_latest *latest = &pass->latest;
+    const int64_t first = first_rewritable(pass->log);
+    if (lmq_latest_wants_records(latest))
+        pass->offset = latest->offset = LMQ_MAX(latest->offset, first);
+    if (lmq_latest_wants_records(latest))
+        return read_on(pass, map_run, err);
+    if (latest->stage != LMQ_LATEST_DONE)
+        return lmq_latest_step(latest, err);
+    pass->stage = PROBING;
+    pass->offset = first;
+    return 0;
+}
+
 /* Whether a segment fits behind `bytes` of those from `first` on. One that spanned too long a time
  * would keep its oldest records past their retention. */
 static bool can_join(const struct lmq_pass *pass, size_t first, int64_t bytes, size_t next)
@@ -274,7 +278,7 @@ static bool can_join(const struct lmq_pass *pass, size_t first, int64_t bytes, s
     if (next + 1 >= lmq_files_count(files))
         return false;
     const struct lmq_summary *summary = lmq_files_summary(files, next);
-    return summary->base < pass->map_end &&
+    return summary->base < pass->latest.end &&
            bytes + summary->end.position <= settings->segment_bytes &&
            (!settings->retention_ms ||
             summary->last_append_ms - lmq_files_summary(files, first)->first_append_ms <=
@@ -292,7 +296,7 @@ LMQ_MAY_UNLOCK static int probe(struct lmq_pass *pass, struct libmq_error *err)
 {
     struct lmq_files *files = lmq_log_files(pass->log);
     const size_t at = lmq_files_number_of(files, pass->offset);
-    if (pass->offset >= pass->map_end)
+    if (pass->offset >= pass->latest.end)
         pass->stage = FINISHING;
     else if (may_hold_transactions(pass->log, at) ||
              can_join(pass, at, lmq_files_summary(files, at)->end.position, at + 1))
@@ -304,7 +308,8 @@ LMQ_MAY_UNLOCK static int probe(struct lmq_pass *pass, struct libmq_error *err)
 LMQ_MAY_UNLOCK static int claim(struct lmq_log *log, struct libmq_error *err)
 {
     struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
-    if ((cleaning->is_contested && cleaning->schedule.list) || !lmq_log_claim(log))
+    if ((cleaning->is_contested && (cleaning->due.list || cleaning->timed.heap)) ||
+        !lmq_log_claim(log))
         return LIBMQ_EAGAIN;
     lmq_unlock(lmq_log_runtime(log));
     const int rc = lmq_files_finish_swap(lmq_log_files(log), err);
@@ -383,9 +388,9 @@ LMQ_MAY_UNLOCK static int finish(struct lmq_pass *pass, struct libmq_error *err)
     if (rc != 0)
         return rc;
     struct lmq_change change = lmq_files_no_change(lmq_log_files(log));
-    change.cleanup.compacted_end = pass->map_end;
+    change.cleanup.compacted_end = pass->latest.end;
     if (change.cleanup.tombstones_end <= pass->purge_end) {
-        change.cleanup.tombstones_end = pass->keeps_tombstone ? pass->map_end : 0;
+        change.cleanup.tombstones_end = pass->keeps_tombstone ? pass->latest.end : 0;
         change.cleanup.tombstones_ms = lmq_clock_now(runtime);
     }
     lmq_unlock(runtime);
@@ -405,14 +410,10 @@ int lmq_pass_step(struct lmq_pass *pass, struct libmq_error *err)
     if (pass->kind == LMQ_PASS_KEYS && !lmq_log_settings(log)->compacts)
         return 0;
     pass->offset = LMQ_MAX(pass->offset, first_rewritable(log));
-    if (pass->stage == MAPPING && pass->offset >= pass->map_end) {
-        pass->stage = PROBING;
-        pass->offset = first_rewritable(log);
-    }
     int rc = 0;
     switch (pass->stage) {
     case MAPPING:
-        rc = read_on(pass, map_run, err);
+        rc = map(pass, err);
         break;
     case PROBING:
         rc = probe(pass, err);

@@ -2,10 +2,13 @@
  * retention.c  moving a log's start            drop.c       dropping the oldest for room
  * keymap.c     the latest offset of each key   calls.c      cleaning that a call waits for
  * pass.c       one pass of compaction          cleaner.c    life cycle, and checking a log
+ * latest.c     which records a pass keeps
+ * outdated.c   more keys than a map holds      spool.c      lists in a scratch file
  */
 #ifndef LMQ_CLEANER_PRIVATE_H
 #define LMQ_CLEANER_PRIVATE_H
 
+#include "base/timer_heap.h"
 #include "cleaner/cleaner.h"
 
 struct lmq_pass;
@@ -31,11 +34,11 @@ struct lmq_cleaner {
     struct lmq_space_listener space_listener;
 
     bool running LMQ_GUARDED;
-    struct lmq_list logs LMQ_GUARDED;  /* those with a policy */
-    struct lmq_list due LMQ_GUARDED;   /* logs to check now */
-    struct lmq_list timed LMQ_GUARDED; /* logs to check later */
-    bool may_be_full LMQ_GUARDED;      /* so it should look for something to drop */
-    bool disk_is_full LMQ_GUARDED;     /* a write waits for one segment to be dropped */
+    struct lmq_list logs LMQ_GUARDED;        /* those with a policy */
+    struct lmq_list due LMQ_GUARDED;         /* logs to check now */
+    struct lmq_timer_heap timed LMQ_GUARDED; /* logs to check later */
+    bool may_be_full LMQ_GUARDED;            /* so it should look for something to drop */
+    bool disk_is_full LMQ_GUARDED;           /* a write waits for one segment to be dropped */
     struct lmq_task sweep;
     struct lmq_task timer;
 
@@ -49,10 +52,10 @@ struct lmq_cleaning {
     struct lmq_cleaner *cleaner;
     struct lmq_log *log;
 
-    struct lmq_link member;   /* on the cleaner's `logs` */
-    struct lmq_link schedule; /* on `due` or `timed` */
-    struct lmq_link dirty;    /* on a compactor's queue */
-    int64_t due_ns LMQ_GUARDED;
+    struct lmq_link member;          /* on the cleaner's `logs` */
+    struct lmq_link due;             /* on the cleaner's list of that name */
+    struct lmq_timer_node timed;     /* or in its heap */
+    struct lmq_link dirty;           /* on a compactor's queue */
     int64_t retry_at_ns LMQ_GUARDED; /* after a failure */
     uint32_t passes LMQ_GUARDED;     /* that have begun and not ended */
     bool is_claimed LMQ_GUARDED;
@@ -66,6 +69,9 @@ static inline struct lmq_cleaning *lmq_cleaning_of(const struct lmq_log *log)
 }
 
 /* ---- schedule.c ---- */
+
+/* Cancels the log's next check. */
+void lmq_cleaning_unschedule(struct lmq_cleaning *cleaning);
 
 /* Posts the sweep, if it has anything to do. */
 LMQ_LOCKED void lmq_cleaner_post_sweep(struct lmq_cleaner *cleaner);

@@ -1,7 +1,7 @@
 /* When the cleaner checks each log, and which records it must keep. */
 #include "cleaner/private.h"
 
-/* Each run of the timer walks all the timed logs, so runs are at least this far apart. */
+/* Runs of the timer are at least this far apart, so that logs which are due together share one. */
 #define TIMER_GAP_MS 20
 /* A consumer that commits every record must not cost a manifest for each. */
 #define AFTER_COMMIT_MS 1000
@@ -28,20 +28,27 @@ void lmq_cleaner_schedule(struct lmq_log *log, int64_t delay_ms)
 {
     struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
     struct lmq_cleaner *cleaner = cleaning->cleaner;
-    if (!cleaning->member.list || !cleaner->running || cleaning->schedule.list == &cleaner->due)
+    if (!cleaning->member.list || !cleaner->running || cleaning->due.list)
         return;
     const int64_t now = lmq_now_ns(cleaner->runtime);
     const int64_t wanted = lmq_deadline(cleaner->runtime, LMQ_MAX(delay_ms, 0));
     const int64_t at = LMQ_MAX(wanted, cleaning->retry_at_ns);
-    if (at == LMQ_NEVER || (cleaning->schedule.list && cleaning->due_ns <= at))
+    if (at == LMQ_NEVER || (cleaning->timed.heap && cleaning->timed.due <= at))
         return;
-    cleaning->due_ns = at;
-    lmq_list_remove(&cleaning->schedule);
-    lmq_list_push(at <= now ? &cleaner->due : &cleaner->timed, &cleaning->schedule);
-    if (at <= now)
+    lmq_timer_heap_remove(&cleaning->timed);
+    if (at <= now) {
+        lmq_list_push(&cleaner->due, &cleaning->due);
         lmq_cleaner_post_sweep(cleaner);
-    else
+    } else {
+        lmq_timer_heap_add(&cleaner->timed, &cleaning->timed, at);
         set_timer(cleaner, at);
+    }
+}
+
+void lmq_cleaning_unschedule(struct lmq_cleaning *cleaning)
+{
+    lmq_list_remove(&cleaning->due);
+    lmq_timer_heap_remove(&cleaning->timed);
 }
 
 bool lmq_cleaner_has_passed(struct lmq_log *log, int64_t ms, int64_t period_ms)
@@ -56,19 +63,13 @@ void lmq_cleaner_on_timer(struct lmq_task *task)
 {
     struct lmq_cleaner *cleaner = LMQ_OWNER(task, struct lmq_cleaner, timer);
     const int64_t now = lmq_now_ns(cleaner->runtime);
-    int64_t first = LMQ_NEVER;
-    for (struct lmq_link *link = cleaner->timed.first, *next; link; link = next) {
-        const int64_t at = LMQ_OWNER(link, struct lmq_cleaning, schedule)->due_ns;
-        next = link->next;
-        if (at <= now) {
-            lmq_list_remove(link);
-            lmq_list_push(&cleaner->due, link);
-        } else {
-            first = LMQ_MIN(first, at);
-        }
+    while (lmq_timer_heap_due(&cleaner->timed) <= now) {
+        struct lmq_cleaning *cleaning = LMQ_OWNER(cleaner->timed.first, struct lmq_cleaning, timed);
+        lmq_timer_heap_remove(&cleaning->timed);
+        lmq_list_push(&cleaner->due, &cleaning->due);
     }
-    if (first != LMQ_NEVER)
-        set_timer(cleaner, first);
+    if (cleaner->timed.first)
+        set_timer(cleaner, lmq_timer_heap_due(&cleaner->timed));
     lmq_cleaner_post_sweep(cleaner);
 }
 
@@ -96,7 +97,7 @@ void lmq_cleaner_back_off(struct lmq_log *log, const struct libmq_error *failure
         lmq_notice(runtime, LIBMQ_LOG_WARNING, "cannot clean %s for now: %s", lmq_log_name(log),
                    failure->message);
     cleaning->retry_at_ns = lmq_deadline(runtime, LMQ_CLEANER_RETRY_MS);
-    lmq_list_remove(&cleaning->schedule);
+    lmq_cleaning_unschedule(cleaning);
     lmq_cleaner_schedule(log, 0);
     lmq_space_wake(cleaning->cleaner->space);
 }

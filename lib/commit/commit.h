@@ -382,6 +382,9 @@ LMQ_LOCKED bool lmq_journal_is_damaged(const struct lmq_journal *journal);
  * segment costs the same number to finish and to compact. */
 LMQ_LOCKED void lmq_journal_set_busy(const struct lmq_journal *journal, bool is_busy);
 
+/* Sizes the journal's segments, and the store's reserve, for what the journal holds now. */
+LMQ_MAY_UNLOCK void lmq_journal_fit_segments(const struct lmq_journal *journal);
+
 /* Whether this many bytes fit in the room that the store's cap keeps for the journal. */
 LMQ_LOCKED bool lmq_journal_has_room(const struct lmq_journal *journal, int64_t bytes);
 

@@ -33,6 +33,22 @@ void lmq_journal_set_busy(const struct lmq_journal *journal, bool is_busy)
                               lmq_space_journal_segment_bytes(journal->committer->space, is_busy));
 }
 
+void lmq_journal_fit_segments(const struct lmq_journal *journal)
+{
+    struct lmq_space *space = journal->committer->space;
+    const struct lmq_files *files = lmq_log_files(journal->log);
+    int64_t largest = lmq_log_settings(journal->log)->segment_bytes;
+    for (size_t i = 0; i < lmq_files_count(files); i++)
+        largest = LMQ_MAX(largest, lmq_files_summary(files, i)->end.position);
+    const int64_t bytes = lmq_usage_stored(lmq_log_usage(journal->log));
+    const int64_t before = lmq_space_journal_segment_bytes(space, false);
+    lmq_unlock(journal->committer->runtime);
+    lmq_reserve_fit_journal(space, bytes, largest);
+    lmq_lock(journal->committer->runtime);
+    if (lmq_space_journal_segment_bytes(space, false) != before)
+        lmq_journal_set_busy(journal, false);
+}
+
 bool lmq_journal_has_room(const struct lmq_journal *journal, int64_t bytes)
 {
     return lmq_usage_has_journal_room(lmq_log_usage(journal->log),

@@ -38,16 +38,11 @@ bool lmq_bucket_take(struct lmq_input *in, struct lmq_bucket_item *item)
     return true;
 }
 
-void lmq_body_put(struct lmq_buffer *out, const struct libmq_message *message)
+size_t lmq_body_store(uint8_t *out, size_t capacity, const struct libmq_message *message)
 {
     const struct libmq_record record = lmq_record_of(message);
-    const size_t fields_size = lmq_record_fields_size(&record);
-    /* The length, the attributes, the timestamp and the offset come before the fields. */
-    const size_t most = fields_size + (size_t)3 * LMQ_MAX_VARINT;
-    out->failed = out->failed || !lmq_buffer_reserve(out, out->size + most);
-    if (out->failed)
-        return;
-    struct lmq_builder builder = {.data = out->data + out->size, .capacity = (uint32_t)most};
-    lmq_builder_add(&builder, &record, fields_size, message->timestamp);
-    out->size += builder.size;
+    struct lmq_builder builder = {.capacity = (uint32_t)capacity};
+    builder.data = out;
+    lmq_builder_add(&builder, &record, lmq_record_fields_size(&record), message->timestamp);
+    return builder.size;
 }

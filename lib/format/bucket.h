@@ -13,7 +13,7 @@ struct lmq_bucket_item {
     int32_t partition;
     int64_t offset;
     struct lmq_job_record job; /* it is waiting, is not ready, and has no unique id */
-    struct libmq_bytes body;   /* its record, as lmq_body_put() encodes it; or absent */
+    struct libmq_bytes body;   /* its record, as lmq_body_store() encodes it; or absent */
 };
 
 void lmq_bucket_begin(struct lmq_buffer *value, int64_t generation);
@@ -25,7 +25,8 @@ int64_t lmq_bucket_take_generation(struct lmq_input *in);
 /* Returns false at the end, and if the input has failed. */
 bool lmq_bucket_take(struct lmq_input *in, struct lmq_bucket_item *item);
 
-/* Adds a record that is in no batch. lmq_decoder_take_bare() decodes it. */
-void lmq_body_put(struct lmq_buffer *out, const struct libmq_message *message);
+/* Encodes a record that is in no batch, for lmq_decoder_take_bare(). Returns its size, or 0 if it
+ * does not fit. */
+size_t lmq_body_store(uint8_t *out, size_t capacity, const struct libmq_message *message);
 
 #endif

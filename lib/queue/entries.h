@@ -16,6 +16,7 @@
 #define LMQ_BODY_PENDING (-1)
 /* A small record has at most so many bits in its size. A bucket may hold a copy of it. */
 #define LMQ_SMALL_BULK 10
+#define LMQ_LEAST_WEIGHT 256
 
 typedef uint32_t lmq_job_handle;
 
@@ -34,7 +35,7 @@ enum lmq_job_entry_state {
     LMQ_JOB_STATES
 };
 
-/* A job's record in memory, as lmq_body_put() encodes it. */
+/* A job's record in memory, as lmq_body_store() encodes it. */
 struct lmq_cached_body {
     uint32_t size;
     uint8_t data[];
@@ -123,7 +124,8 @@ static inline void lmq_job_entry_set_priority(struct lmq_job_entry *entry, uint8
 /* About the most memory that a delayed entry takes while it is paged out or in. */
 static inline int64_t lmq_job_entry_weight(const struct lmq_job_entry *entry)
 {
-    return 128 + LMQ_MAX(entry->bulk <= LMQ_SMALL_BULK ? INT64_C(1) << entry->bulk : 0, 128);
+    const int64_t body = entry->bulk <= LMQ_SMALL_BULK ? INT64_C(1) << entry->bulk : 0;
+    return LMQ_MAX(LMQ_LEAST_WEIGHT / 2 + body, LMQ_LEAST_WEIGHT);
 }
 
 /* Whether the entry is that of a record which the queue has yet to finish with. */

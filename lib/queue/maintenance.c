@@ -4,6 +4,9 @@
 #include "queue/private.h"
 
 #define MAX_STEPS 64
+/* A queue is churning through the journal if it has had this many claims since it was maintained.
+ */
+#define CHURN_CLAIMS 32
 #define CHURN_GAP_MS 100
 
 LMQ_LOCKED static bool has_backlog(const struct lmq_queue *queue)
@@ -112,7 +115,7 @@ LMQ_LOCKED static int with_turn(struct lmq_queue *queue, bool *turn,
 
 LMQ_LOCKED static void size_journal(struct lmq_queue *queue)
 {
-    const bool is_churning = queue->claim_count >= LMQ_CHURN_CLAIMS;
+    const bool is_churning = queue->claim_count >= CHURN_CLAIMS;
     if (is_churning || queue->is_churning)
         lmq_journal_set_busy(lmq_store_journal(queue->queues->store), is_churning);
     if (is_churning)

@@ -5,6 +5,8 @@
  * would cost the read of a whole batch. */
 #include "queue/paging.h"
 
+#include "base/pages.h"
+
 #include <stdlib.h>
 
 #define MAX_BUCKET_BYTES (32 * LMQ_KIB)
@@ -20,13 +22,13 @@ struct choice {
 
 struct page_out {
     struct lmq_queue *queue;
+    int64_t limit; /* on the weight of a generation, and on its bodies */
     int64_t generation;
     int64_t bucket_bytes;
     bool copies_small_records;
     struct choice *choices;
     size_t count;
-    size_t capacity;
-    struct lmq_buffer bodies;
+    uint8_t *bodies;
     struct lmq_buffer value;
 };
 
@@ -53,20 +55,18 @@ LMQ_LOCKED static bool may_go(const struct lmq_queue *queue, const struct lmq_jo
            (!entry->body && entry->offset >= LMQ_MAX(part->move_end, lmq_log_start(part->log)));
 }
 
-/* Chooses entries up to a weight of `most`, and returns the weight. */
-LMQ_LOCKED static int64_t choose(struct page_out *out, int64_t most)
+/* Returns the weight of those that it has chosen. */
+LMQ_LOCKED static int64_t choose(struct page_out *out)
 {
     const struct lmq_job_entries *entries = &out->queue->entries;
     lmq_job_handle *handle = &out->queue->paging.last_looked_at;
     int64_t weight = 0;
     out->count = 0;
-    for (lmq_job_handle left = entries->last; left > 0 && weight < most; left--) {
+    for (lmq_job_handle left = entries->last; left > 0 && weight < out->limit; left--) {
         *handle = *handle % entries->last + 1;
         const struct lmq_job_entry *entry = lmq_job_entry_at(entries, *handle);
         if (!may_go(out->queue, entry, wants_body(out, entry)))
             continue;
-        if (!lmq_grow(&out->choices, &out->capacity, out->count + 1, sizeof *out->choices))
-            break;
         out->choices[out->count++] =
             (struct choice){.place = {entry->body, entry->offset, entry->partition, *handle},
                             .due = entry->due,
@@ -106,14 +106,14 @@ LMQ_MAY_UNLOCK static void sort(struct page_out *out, int (*compare)(const void 
     lmq_lock(lmq_queue_runtime(out->queue));
 }
 
-/* Stops at a failure, or once the bodies take `most` bytes. */
-LMQ_MAY_UNLOCK static void read_bodies(struct page_out *out, int64_t most)
+/* Stops at a failure. */
+LMQ_MAY_UNLOCK static void read_bodies(struct page_out *out)
 {
     struct lmq_queue *queue = out->queue;
     struct lmq_record_reader reader = {0};
+    size_t size = 0;
     int found = 0;
-    out->bodies.size = 0;
-    for (size_t i = 0; found >= 0 && i < out->count && (int64_t)out->bodies.size < most; i++) {
+    for (size_t i = 0; found >= 0 && i < out->count; i++) {
         struct choice *choice = &out->choices[i];
         const struct lmq_job_entry *entry = entry_of(queue, choice);
         if (!entry || !wants_body(out, entry))
@@ -121,10 +121,10 @@ LMQ_MAY_UNLOCK static void read_bodies(struct page_out *out, int64_t most)
         struct lmq_job_entry copy = lmq_job_entry_copy(&queue->entries, choice->place.handle);
         if ((found = lmq_job_copy_fetch(queue, &copy, &reader, NULL)) != 1)
             continue;
-        choice->body_start = (uint32_t)out->bodies.size;
-        lmq_body_put(&out->bodies, &reader.message);
-        const size_t size = out->bodies.size - choice->body_start;
-        choice->body_size = size <= UINT16_MAX ? (uint16_t)size : 0;
+        const size_t room = LMQ_MIN((size_t)out->limit - size, UINT16_MAX);
+        choice->body_start = (uint32_t)size;
+        choice->body_size = (uint16_t)lmq_body_store(out->bodies + size, room, &reader.message);
+        size += choice->body_size;
         if (i % LMQ_STEP == 0)
             lmq_let_others_in(lmq_queue_runtime(queue));
     }
@@ -141,7 +141,7 @@ LMQ_LOCKED static void put_job(struct page_out *out, const struct choice *choice
                                    .job = lmq_job_entry_record(out->queue, entry)};
     item.job.due = LMQ_MAX(item.job.due, 1) + (entry->is_dated ? 0 : out->queue->downtime_ms);
     if (choice->body_size > 0)
-        item.body = (struct libmq_bytes){out->bodies.data + choice->body_start, choice->body_size};
+        item.body = (struct libmq_bytes){out->bodies + choice->body_start, choice->body_size};
     lmq_bucket_put(&out->value, &item);
 }
 
@@ -221,16 +221,16 @@ LMQ_MAY_UNLOCK static bool write_buckets(struct page_out *out)
     return lmq_queue_write_all(queue, NULL) == 0 && queue->buckets.last_number >= out->generation;
 }
 
-/* Makes one generation, of no more than `limit`. Returns whether it did. */
-LMQ_MAY_UNLOCK static bool make_generation(struct page_out *out, int64_t limit)
+/* Returns whether it has made one. */
+LMQ_MAY_UNLOCK static bool make_generation(struct page_out *out)
 {
     const int64_t cap = lmq_space_cap(lmq_store_space(out->queue->queues->store));
     out->copies_small_records = lmq_queue_has_spare_room(out->queue, cap - cap / 4);
     if (lmq_queue_write_all(out->queue, NULL) != 0 || !has_room(out) ||
-        choose(out, limit) < limit / 2)
+        choose(out) < out->limit / 2)
         return false;
     sort(out, lmq_job_place_compare);
-    read_bodies(out, limit);
+    read_bodies(out);
     sort(out, compare_turns);
     return write_buckets(out);
 }
@@ -262,16 +262,20 @@ void lmq_queue_page_out(struct lmq_queue *queue)
         lmq_runtime_is_passive(lmq_queue_runtime(queue)))
         return;
     const int64_t limit = limit_of(queue);
+    if (*weight <= limit + *kept)
+        return;
+    const size_t choices_size = (size_t)(limit / LMQ_LEAST_WEIGHT + 1) * sizeof(struct choice);
     struct page_out out = {
         .queue = queue,
+        .limit = limit,
         .bucket_bytes = LMQ_MIN(MAX_BUCKET_BYTES,
-                                lmq_log_settings(lmq_journal_log(journal))->segment_bytes / 8)};
-    while (*weight > limit + *kept) {
-        lmq_queue_note_churn(queue);
-        /* Each try looks at every entry, so the next waits until there are many more. */
-        *kept = make_generation(&out, limit) ? 0 : *weight + *weight / 8;
-    }
-    free(out.choices);
-    lmq_buffer_free(&out.bodies);
+                                lmq_log_settings(lmq_journal_log(journal))->segment_bytes / 8),
+        .choices = lmq_pages_new(choices_size),
+        .bodies = lmq_pages_new((size_t)limit)};
+    /* A try looks at every entry. So after one fails, the next waits until there are many more. */
+    while (*weight > limit + *kept)
+        *kept = out.choices && out.bodies && make_generation(&out) ? 0 : *weight + *weight / 8;
+    lmq_pages_free(out.choices, choices_size);
+    lmq_pages_free(out.bodies, (size_t)limit);
     lmq_buffer_free(&out.value);
 }

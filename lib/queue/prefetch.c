@@ -14,7 +14,7 @@
 /* One claim makes no more reads for other jobs than this, so that it stays prompt. */
 #define READS_AT_ONCE 16
 
-/* The record follows, as lmq_body_put() encodes it. A handle may by now belong to another job. */
+/* The record follows, as lmq_body_store() encodes it. A handle may by now belong to another job. */
 struct copy_header {
     int64_t offset;
     int32_t partition;
@@ -60,14 +60,15 @@ static void keep(struct lmq_prefetch *prefetch, const struct lmq_job_place *read
 {
     struct lmq_buffer *copies = &prefetch->copies;
     struct copy_header header = {read->offset, read->partition, 0};
-    const size_t position = copies->size;
-    lmq_put(copies, &header, sizeof header);
-    lmq_body_put(copies, &prefetch->reader.message);
-    if (copies->failed || !lmq_map_reserve(&prefetch->positions))
+    const size_t room = (size_t)2 << MAX_BULK;
+    if (!lmq_map_reserve(&prefetch->positions) ||
+        !lmq_buffer_reserve(copies, copies->size + sizeof header + room))
         return;
-    header.size = (uint32_t)(copies->size - position - sizeof header);
-    memcpy(copies->data + position, &header, sizeof header);
-    lmq_map_set(&prefetch->positions, read->handle, position + 1);
+    uint8_t *copy = copies->data + copies->size;
+    header.size = (uint32_t)lmq_body_store(copy + sizeof header, room, &prefetch->reader.message);
+    memcpy(copy, &header, sizeof header);
+    lmq_map_set(&prefetch->positions, read->handle, copies->size + 1);
+    copies->size += sizeof header + header.size;
 }
 
 /* After a failure, each job's own claim meets it again, and deals with it. */

@@ -57,10 +57,6 @@
 /* A job that is out for longer than this is logged and counted. */
 #define LMQ_LONG_HOLD_MS INT64_C(300000)
 
-/* A queue is churning through the journal if it has had this many claims since it was maintained.
- */
-#define LMQ_CHURN_CLAIMS 32
-
 /* Work that finds another thread doing the same is tried again after this long. */
 #define LMQ_CONTESTED_MS 10
 
@@ -365,9 +361,6 @@ LMQ_MAY_UNLOCK int lmq_queue_sync(struct lmq_queue *queue, uint64_t changes, int
  * second does that only if a bucket has yet to be written, and so can't be read. */
 LMQ_MAY_UNLOCK int lmq_queue_write_all(struct lmq_queue *queue, struct libmq_error *err);
 LMQ_MAY_UNLOCK int lmq_queue_write_buckets(struct lmq_queue *queue, struct libmq_error *err);
-
-/* Gives the journal larger segments, until the queue is maintained and found to be quiet. */
-LMQ_LOCKED void lmq_queue_note_churn(struct lmq_queue *queue);
 
 /* Whether the journal can grow by this much, and still have room for claims and acks. */
 LMQ_LOCKED bool lmq_queue_has_spare_room(const struct lmq_queue *queue, int64_t bytes);

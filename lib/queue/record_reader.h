@@ -33,7 +33,7 @@ int lmq_record_reader_unwrap(struct lmq_record_reader *reader, int32_t partition
 bool lmq_record_reader_find_item(const struct lmq_record_reader *reader, int32_t partition,
                                  int64_t offset, struct lmq_bucket_item *item);
 
-/* Sets `message` from what lmq_body_put() has encoded. Returns 1, 0 if that is malformed, or
+/* Sets `message` from what lmq_body_store() has encoded. Returns 1, 0 if that is malformed, or
  * LIBMQ_ENOMEM. */
 int lmq_record_reader_take_body(struct lmq_record_reader *reader, struct libmq_bytes body,
                                 struct libmq_error *err);

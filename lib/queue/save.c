@@ -315,13 +315,6 @@ int lmq_queue_write_buckets(struct lmq_queue *queue, struct libmq_error *err)
     return queue->saving.bucket_end ? lmq_queue_write_all(queue, err) : 0;
 }
 
-void lmq_queue_note_churn(struct lmq_queue *queue)
-{
-    lmq_journal_set_busy(lmq_store_journal(queue->queues->store), true);
-    queue->is_churning = true;
-    queue->claim_count += LMQ_CHURN_CLAIMS;
-}
-
 int lmq_queue_sync(struct lmq_queue *queue, uint64_t changes, int64_t deadline,
                    struct libmq_error *err)
 {

@@ -316,6 +316,10 @@ LMQ_LOCKED bool lmq_files_have_undeleted(const struct lmq_files *files);
 /* Renames into place the rewritten segment that the manifest announces, if there is one. */
 LMQ_UNLOCKED int lmq_files_finish_swap(struct lmq_files *files, struct libmq_error *err);
 
+/* Opens an empty file beside the segments, which has no name. Returns its descriptor or a negative
+ * errno. */
+int lmq_files_open_scratch(const struct lmq_files *files);
+
 /* A temporary segment is a file that will replace a run of finished segments. It covers the same
  * offsets, since each of its batches is stretched over the gap behind it. */
 struct lmq_temp_segment;

@@ -53,6 +53,18 @@ LMQ_UNLOCKED static int charge(struct lmq_temp_segment *temp, int64_t bytes,
                            files->directory);
 }
 
+/* Until it is removed, the file has the name of a draft. So an open cleans up after a crash. */
+int lmq_files_open_scratch(const struct lmq_files *files)
+{
+    struct lmq_io *io = files->io;
+    const struct lmq_path path = lmq_segment_path(files->directory, 0, ".keys" LMQ_TEMP_SUFFIX);
+    const int fd = io->open(io, path.text, LMQ_OPEN_REPLACE);
+    const int removed = fd < 0 ? 0 : io->remove(io, path.text);
+    if (removed != 0)
+        io->close(io, fd);
+    return removed != 0 ? removed : fd;
+}
+
 int lmq_temp_segment_open(struct lmq_files *files, int64_t base, struct lmq_temp_segment **opened,
                           struct libmq_error *err)
 {

@@ -51,5 +51,5 @@ int64_t lmq_space_journal_segment_bytes(const struct lmq_space *space, bool is_b
     const bool may_grow = is_busy && cap == 0 &&
                           space->reserve_size >= BUSY_JOURNAL_FACTOR * bytes &&
                           (space->disk_size == 0 || space->disk_size >= LMQ_GIB);
-    return may_grow ? BUSY_JOURNAL_FACTOR * bytes : bytes;
+    return LMQ_MAX(may_grow ? BUSY_JOURNAL_FACTOR * bytes : bytes, space->large_journal_segment);
 }

@@ -70,11 +70,13 @@ struct lmq_space {
     bool reused_a_buffer LMQ_GUARDED; /* since that timer was set */
 
     pthread_mutex_t reserve_lock;
-    int64_t reserve_goal; /* 0 if the store has no reserve */
-    /* These two change under both `reserve_lock` and the runtime lock. Either is enough to read
+    int64_t reserve_goal;  /* 0 if the store has no reserve */
+    int64_t least_reserve; /* the goal while the journal's segments are small */
+    /* These three change under both `reserve_lock` and the runtime lock. Either is enough to read
      * them. */
     int64_t reserve_size;
     bool reserve_is_short;
+    int64_t large_journal_segment; /* the size that the reserve has grown for; or 0 */
 
     struct lmq_disk_activity activity LMQ_GUARDED;
 };
@@ -86,7 +88,7 @@ LMQ_LOCKED int64_t lmq_account_free_bytes(const struct lmq_account *account);
 
 /* ---- reserve.c ---- */
 
-/* Finds the reserve's file, and truncates it if it is larger than `goal`. */
+/* Finds the reserve's file. It keeps what that has beyond `goal` if a large journal may need it. */
 LMQ_UNLOCKED void lmq_reserve_open(struct lmq_space *space, int64_t goal);
 
 #endif

@@ -10,6 +10,11 @@
 /* Enough for a trim to start a new segment while the journal is compacted. */
 #define SPARE_INODES 8
 
+/* A large journal has about this many segments, until they have reached their limit. */
+#define LARGE_JOURNAL_SEGMENTS 16
+#define MAX_JOURNAL_SEGMENT_BYTES (16 * LMQ_MIB)
+#define JOURNAL_SEGMENTS_ON_DISK 1024
+
 static struct lmq_path spare_path(int number)
 {
     struct lmq_path path;
@@ -62,10 +67,31 @@ static int resize(struct lmq_space *space, int64_t size)
     return result;
 }
 
+/* Returns 0 under a cap, which has room only for small segments. */
+static int64_t journal_segment_limit(const struct lmq_space *space)
+{
+    if (space->account.cap > 0)
+        return 0;
+    return space->disk_size > 0
+               ? LMQ_MIN(space->disk_size / JOURNAL_SEGMENTS_ON_DISK, MAX_JOURNAL_SEGMENT_BYTES)
+               : MAX_JOURNAL_SEGMENT_BYTES;
+}
+
+/* Returns the greatest power of two that is no more than `bytes` and the limit. It returns 0 if the
+ * least reserve is enough for that. */
+static int64_t large_segment(const struct lmq_space *space, int64_t bytes)
+{
+    const uint64_t most = (uint64_t)LMQ_MIN(bytes, journal_segment_limit(space));
+    const int64_t size = INT64_C(1) << (63 - __builtin_clzll(most | 1));
+    return size > LMQ_MAX(space->least_reserve, LMQ_MIB) ? size : 0;
+}
+
 void lmq_reserve_open(struct lmq_space *space, int64_t goal)
 {
     struct lmq_io *io = lmq_runtime_io(space->runtime);
     const int64_t found = io->size(io, LMQ_RESERVE_NAME);
+    space->least_reserve = goal;
+    goal += large_segment(space, LMQ_MAX(2 * (found - goal) - 1, 0));
     space->reserve_goal = goal;
     set_size(space, LMQ_MAX(found, 0), found < goal);
     if (found > goal && resize(space, goal) == 0)
@@ -108,6 +134,29 @@ int lmq_reserve_refill(struct lmq_space *space, struct libmq_error *err)
     return is_short
                ? lmq_fail_system(err, -result, "the disk is full except for the store's reserve")
                : 0;
+}
+
+void lmq_reserve_fit_journal(struct lmq_space *space, int64_t bytes, int64_t largest)
+{
+    /* A segment may end a little past its size. */
+    const int64_t needed = large_segment(space, 2 * (largest - largest / 8));
+    int64_t wanted = large_segment(space, bytes / LARGE_JOURNAL_SEGMENTS);
+    pthread_mutex_lock(&space->reserve_lock);
+    int64_t goal = space->least_reserve + LMQ_MAX(needed, wanted);
+    const bool was_whole = !space->reserve_is_short;
+    if (space->least_reserve > 0 && goal != space->reserve_goal) {
+        const bool is_resized = was_whole && resize(space, goal) == 0;
+        if (!is_resized)
+            goal = LMQ_MAX(LMQ_MIN(goal, space->reserve_goal), space->least_reserve + needed);
+        space->reserve_goal = goal;
+        set_size(space, is_resized ? goal : space->reserve_size,
+                 !is_resized && (!was_whole || space->reserve_size < goal));
+    }
+    wanted = LMQ_MIN(wanted, space->reserve_goal - space->least_reserve);
+    lmq_lock(space->runtime);
+    space->large_journal_segment = wanted;
+    lmq_unlock(space->runtime);
+    pthread_mutex_unlock(&space->reserve_lock);
 }
 
 bool lmq_reserve_draw(struct lmq_space *space, int rc)

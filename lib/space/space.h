@@ -300,6 +300,12 @@ LMQ_LOCKED bool lmq_reserve_has_blocks(const struct lmq_space *space);
 /* Grows the reserve to its full size, or as far as the disk allows. Only a lack of space fails. */
 LMQ_UNLOCKED int lmq_reserve_refill(struct lmq_space *space, struct libmq_error *err);
 
+/* Each segment costs the same syncs and files, so a journal of many bytes gets larger ones. On a
+ * full disk the reserve must make room to rewrite any of them. This sizes the reserve for the
+ * journal's `largest` segment, and if it can, for the segments that a journal of `bytes` should
+ * have. lmq_space_journal_segment_bytes() then gives that size. */
+LMQ_UNLOCKED void lmq_reserve_fit_journal(struct lmq_space *space, int64_t bytes, int64_t largest);
+
 /* If `rc` is LIBMQ_ENOSPC, frees a piece of the reserve. Returns whether the write should be
  * retried. */
 LMQ_UNLOCKED bool lmq_reserve_draw(struct lmq_space *space, int rc);
