@@ -375,7 +375,7 @@ const struct scenario scenarios[] = {
         .run = run_waiting,
         .subjects = {&subject_libmq},
         .metrics = {&time_each, &memory_each},
-        .targets = {{BASELINE, 1.5, .metric = &time_each}, {ABSOLUTE, 64, .metric = &memory_each}},
+        .targets = {{BASELINE, 1.5, .metric = &time_each}, {ABSOLUTE, 8, .metric = &memory_each}},
     },
     {
         .name = "open",

@@ -208,7 +208,7 @@ void lmq_cleaner_start(struct lmq_cleaner *cleaner)
     lmq_disk_start_freeing(cleaner->disk);
     /* The journal is checked when it rolls. Leaving it out here spares most stores a thread. */
     LMQ_LIST_EACH (cleaning, &cleaner->logs, struct lmq_cleaning, member)
-        if (!lmq_log_is_journal(cleaning->log))
+        if (!lmq_log_is_journal(cleaning->log) || cleaning->outdated_bytes > 0)
             lmq_cleaner_schedule(cleaning->log, 0);
 }
 

@@ -8,6 +8,8 @@
 #define CONTESTED_DELAY_MS 2
 /* With room to spare, the journal's writers go on while a pass waits for its syncs. */
 #define SPARE_JOURNAL_SEGMENTS 3
+/* A pass for the journal's tombstones alone waits a millisecond for so many bytes that it reads. */
+#define JOURNAL_BYTES_PER_MS (16 * LMQ_KIB)
 
 /* The segments of a log that may be compacted. */
 struct backlog {
@@ -35,11 +37,11 @@ LMQ_LOCKED static struct backlog measure(struct lmq_log *log)
     return backlog;
 }
 
-LMQ_LOCKED static bool has_expired_tombstones(struct lmq_log *log)
+LMQ_LOCKED static bool has_expired_tombstones(struct lmq_log *log, int64_t extra_ms)
 {
     return lmq_files_cleanup(lmq_log_files(log))->tombstones_end > 0 && lmq_log_may_purge(log) &&
            lmq_cleaner_has_passed(log, lmq_files_cleanup(lmq_log_files(log))->tombstones_ms,
-                                  lmq_log_settings(log)->grace_ms);
+                                  lmq_log_settings(log)->grace_ms + extra_ms);
 }
 
 /* On a full disk, the journal can grow only by what the reserve holds. */
@@ -49,11 +51,20 @@ LMQ_LOCKED static bool is_short_of_room(const struct lmq_log *log)
            (lmq_log_is_journal(log) && lmq_reserve_is_short(lmq_cleaning_of(log)->cleaner->space));
 }
 
+LMQ_LOCKED static bool is_wanted(const struct lmq_log *log)
+{
+    const int64_t end = lmq_cleaning_of(log)->wanted_end;
+    return lmq_files_cleanup(lmq_log_files(log))->compacted_end < end &&
+           lmq_log_last_summary(log).base >= end;
+}
+
 LMQ_LOCKED static bool is_worth_a_pass(struct lmq_log *log, const struct backlog *backlog)
 {
-    return has_expired_tombstones(log) ||
+    const bool may_wait = lmq_log_is_journal(log) && !is_short_of_room(log);
+    return has_expired_tombstones(log,
+                                  may_wait ? backlog->clean_bytes / JOURNAL_BYTES_PER_MS : 0) ||
            (backlog->bytes > 0 &&
-            (backlog->bytes >= backlog->clean_bytes || is_short_of_room(log) ||
+            (backlog->bytes >= backlog->clean_bytes || is_wanted(log) || is_short_of_room(log) ||
              lmq_cleaner_has_passed(log, backlog->first_append_ms,
                                     lmq_log_settings(log)->segment_ms)));
 }
@@ -66,6 +77,31 @@ LMQ_LOCKED static void post(struct lmq_compactor *compactor, int64_t delay_ms)
         lmq_task_post_background(compactor->cleaner->runtime, &compactor->task, delay_ms);
 }
 
+LMQ_LOCKED static bool is_half_outdated(const struct lmq_log *log)
+{
+    return lmq_cleaning_of(log)->outdated_bytes >=
+           LMQ_MAX(lmq_usage_stored(lmq_log_usage(log)) / 2, LEAST_ROLL_BYTES);
+}
+
+void lmq_journal_note_outdated(const struct lmq_journal *journal, int64_t bytes)
+{
+    struct lmq_log *log = lmq_journal_log(journal);
+    lmq_cleaning_of(log)->outdated_bytes += bytes;
+    if (is_half_outdated(log))
+        lmq_cleaner_schedule(log, LMQ_UPKEEP_DELAY_MS);
+}
+
+/* The records that outdate the others may be in the last segment, which no pass reads. */
+LMQ_LOCKED static void want_pass_if_outdated(struct lmq_log *log)
+{
+    struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
+    if (!is_half_outdated(log))
+        return;
+    cleaning->outdated_bytes = 0;
+    cleaning->wanted_end = lmq_log_high_watermark(log);
+    lmq_writer_ask_roll(log);
+}
+
 void lmq_compactor_consider(struct lmq_log *log)
 {
     struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
@@ -75,6 +111,7 @@ void lmq_compactor_consider(struct lmq_log *log)
     if (cleaning->dirty.list || compactor->log == log || cleaning->is_unreadable ||
         lmq_log_has_unknown_holds(log))
         return;
+    want_pass_if_outdated(log);
     if (!lmq_files_last_is_pending(lmq_log_files(log)) && is_worth_a_pass(log, &backlog)) {
         lmq_list_push(&compactor->queue, &cleaning->dirty);
         post(compactor, 0);
@@ -146,7 +183,7 @@ LMQ_LOCKED static bool needs_pass(struct lmq_log *log, int64_t offset)
     if (offset == 0)
         return !lmq_cleaning_of(log)->is_unreadable && is_worth_a_pass(log, &backlog);
     return (backlog.bytes > 0 && lmq_files_cleanup(lmq_log_files(log))->compacted_end < offset) ||
-           has_expired_tombstones(log);
+           has_expired_tombstones(log, 0);
 }
 
 int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err)
@@ -180,8 +217,11 @@ void lmq_journal_keep_up(const struct lmq_journal *journal)
         return;
     const struct backlog backlog = measure(log);
     const int64_t segment_bytes = lmq_log_settings(log)->segment_bytes;
-    const int64_t spare = lmq_usage_cap(lmq_log_usage(log)) ? 0 : SPARE_JOURNAL_SEGMENTS;
-    const int64_t allowed = is_short_of_room(log) ? 0 : backlog.clean_bytes + spare * segment_bytes;
+    const int64_t spare =
+        lmq_usage_cap(lmq_log_usage(log))
+            ? 0
+            : LMQ_MAX(SPARE_JOURNAL_SEGMENTS * segment_bytes, backlog.clean_bytes / 2);
+    const int64_t allowed = is_short_of_room(log) ? 0 : backlog.clean_bytes + spare;
     if (backlog.bytes > allowed + segment_bytes &&
         lmq_cleaning_of(log)->retry_at_ns <= lmq_now_ns(lmq_log_runtime(log)) &&
         !lmq_cleaner_yields_to_backup(log) && lmq_log_compact(log, 0, &failure) != 0)

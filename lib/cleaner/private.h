@@ -52,12 +52,14 @@ struct lmq_cleaning {
     struct lmq_cleaner *cleaner;
     struct lmq_log *log;
 
-    struct lmq_link member;          /* on the cleaner's `logs` */
-    struct lmq_link due;             /* on the cleaner's list of that name */
-    struct lmq_timer_node timed;     /* or in its heap */
-    struct lmq_link dirty;           /* on a compactor's queue */
-    int64_t retry_at_ns LMQ_GUARDED; /* after a failure */
-    uint32_t passes LMQ_GUARDED;     /* that have begun and not ended */
+    struct lmq_link member;             /* on the cleaner's `logs` */
+    struct lmq_link due;                /* on the cleaner's list of that name */
+    struct lmq_timer_node timed;        /* or in its heap */
+    struct lmq_link dirty;              /* on a compactor's queue */
+    int64_t retry_at_ns LMQ_GUARDED;    /* after a failure */
+    int64_t outdated_bytes LMQ_GUARDED; /* see lmq_journal_note_outdated() */
+    int64_t wanted_end LMQ_GUARDED;     /* a pass is due up to here, for those */
+    uint32_t passes LMQ_GUARDED;        /* that have begun and not ended */
     bool is_claimed LMQ_GUARDED;
     bool is_contested LMQ_GUARDED;  /* another thread wants the claim */
     bool is_unreadable LMQ_GUARDED; /* to compaction */

@@ -29,6 +29,7 @@ bool lmq_journal_is_damaged(const struct lmq_journal *journal)
 
 void lmq_journal_set_busy(const struct lmq_journal *journal, bool is_busy)
 {
+    journal->committer->journal_is_busy = is_busy;
     lmq_log_set_segment_bytes(journal->log,
                               lmq_space_journal_segment_bytes(journal->committer->space, is_busy));
 }
@@ -41,12 +42,10 @@ void lmq_journal_fit_segments(const struct lmq_journal *journal)
     for (size_t i = 0; i < lmq_files_count(files); i++)
         largest = LMQ_MAX(largest, lmq_files_summary(files, i)->end.position);
     const int64_t bytes = lmq_usage_stored(lmq_log_usage(journal->log));
-    const int64_t before = lmq_space_journal_segment_bytes(space, false);
     lmq_unlock(journal->committer->runtime);
     lmq_reserve_fit_journal(space, bytes, largest);
     lmq_lock(journal->committer->runtime);
-    if (lmq_space_journal_segment_bytes(space, false) != before)
-        lmq_journal_set_busy(journal, false);
+    lmq_journal_set_busy(journal, journal->committer->journal_is_busy);
 }
 
 bool lmq_journal_has_room(const struct lmq_journal *journal, int64_t bytes)

@@ -208,6 +208,7 @@ struct lmq_committer {
     struct lmq_frames frames LMQ_GUARDED;
     struct lmq_checkpoint checkpoint LMQ_GUARDED;
     struct lmq_replication replication LMQ_GUARDED;
+    bool journal_is_busy LMQ_GUARDED; /* see lmq_journal_set_busy() */
 };
 
 /* Whether records come in updates. A follower that is catching up writes them directly. */

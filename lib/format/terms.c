@@ -141,6 +141,11 @@ void lmq_option_headers_add_text(struct lmq_option_headers *option_headers, enum
 void lmq_option_headers_add_number(struct lmq_option_headers *option_headers, enum lmq_term term,
                                    int64_t number)
 {
-    snprintf(option_headers->digits[term], sizeof option_headers->digits[term], "%" PRId64, number);
-    lmq_option_headers_add_text(option_headers, term, option_headers->digits[term]);
+    char *const end = option_headers->digits[term] + sizeof option_headers->digits[term];
+    char *first = end;
+    /* snprintf() would take several times as long as the rest of producing the record. */
+    for (uint64_t rest = (uint64_t)number; first == end || rest > 0; rest /= 10)
+        *--first = (char)('0' + rest % 10);
+    option_headers->headers[option_headers->count++] =
+        (struct libmq_header){known[term].name, {first, (size_t)(end - first)}};
 }

@@ -76,7 +76,8 @@ bool lmq_option_headers_start(struct lmq_option_headers *option_headers,
                               const struct libmq_header *headers, size_t count,
                               enum lmq_term dropped);
 
-/* Each term may be added once. The first borrows `text`, and adds nothing for NULL. */
+/* Each term may be added once. The first borrows `text`, and adds nothing for NULL. The second
+ * takes no negative number. */
 void lmq_option_headers_add_text(struct lmq_option_headers *option_headers, enum lmq_term term,
                                  const char *text);
 void lmq_option_headers_add_number(struct lmq_option_headers *option_headers, enum lmq_term term,

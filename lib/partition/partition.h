@@ -489,6 +489,7 @@ struct lmq_place {
     int64_t generation; /* LMQ_RECENT_GENERATION if the run came from the recent batches */
     struct lmq_mark mark;
     uint32_t restarts; /* of the log */
+    bool wants_one;    /* the reader sets this for a run of little more than its first batch */
 };
 
 /* A run is a stretch of whole, verified batches inside a reader's buffer. */

@@ -1,6 +1,9 @@
 /* Reading runs of batches from a log on disk. */
 #include "partition/view.h"
 
+/* Four times this is a full batch, which then takes two reads. */
+#define SHORT_READ_BYTES (16 * LMQ_KIB)
+
 /* A window that grew for a large record is given back once records are small again. */
 static void shrink(struct lmq_buffer *window)
 {
@@ -35,6 +38,8 @@ LMQ_UNLOCKED static int read_run(struct lmq_view *view, enum libmq_isolation iso
         scan->at = place->mark;
     else if (offset > summary->base)
         scan->at = lmq_view_floor(view, LMQ_BY_OFFSET, offset);
+    if (place->wants_one)
+        scan->least_read = SHORT_READ_BYTES;
     const int rc = lmq_view_walk(view, offset, INT64_MIN, err);
     if (rc != 0)
         return rc;
@@ -45,7 +50,8 @@ LMQ_UNLOCKED static int read_run(struct lmq_view *view, enum libmq_isolation iso
         *run = (struct lmq_run){0};
         return LIBMQ_EAGAIN;
     }
-    *place = (struct lmq_place){summary->base, summary->generation, scan->at, view->restarts};
+    *place =
+        (struct lmq_place){summary->base, summary->generation, scan->at, view->restarts, false};
     return 0;
 }
 

@@ -83,8 +83,10 @@ int lmq_bucket_add(struct lmq_buckets *buckets, int64_t number, struct libmq_byt
     struct lmq_generation *generation = generation_for(buckets, lmq_bucket_take_generation(&in));
     if (!generation)
         return LIBMQ_ENOMEM;
-    struct lmq_bucket made = {
-        .generation = generation, .number = number, .least_ttl_ms = INT64_MAX};
+    struct lmq_bucket made = {.generation = generation,
+                              .number = number,
+                              .size = (int32_t)value.size,
+                              .least_ttl_ms = INT64_MAX};
     int rc = note_items(&made, &in, first);
     if (rc == 0 && (!lmq_map_reserve(&buckets->by_number) || !(*bucket = malloc(sizeof made))))
         rc = LIBMQ_ENOMEM;
@@ -99,6 +101,7 @@ int lmq_bucket_add(struct lmq_buckets *buckets, int64_t number, struct libmq_byt
     lmq_map_set(&buckets->by_number, (uint64_t)number, (uintptr_t)*bucket);
     buckets->last_number = LMQ_MAX(buckets->last_number, number);
     buckets->job_count += made.count;
+    buckets->bytes += made.size;
     buckets->digest ^= lmq_scatter((uint64_t)number);
     return 0;
 }
@@ -107,6 +110,7 @@ void lmq_bucket_remove(struct lmq_buckets *buckets, struct lmq_bucket *bucket)
 {
     lmq_map_set(&buckets->by_number, (uint64_t)bucket->number, 0);
     buckets->job_count -= bucket->count;
+    buckets->bytes -= bucket->size;
     buckets->digest ^= lmq_scatter((uint64_t)bucket->number);
     buckets->room -= bucket->room;
     lmq_list_remove(&bucket->link);

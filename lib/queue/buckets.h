@@ -43,6 +43,7 @@ struct lmq_bucket {
     int64_t span_ms;      /* from the first due time to the last */
     int64_t least_ttl_ms; /* from a job's due time to its expiry; or INT64_MAX */
     int64_t room;         /* that the store's cap keeps for paging it in */
+    int32_t size;         /* of its value */
     lmq_job_handle handle;
     int32_t count;
     int32_t references;
@@ -55,6 +56,7 @@ struct lmq_buckets {
     struct lmq_map by_number;
     int64_t last_number;
     int64_t job_count;
+    int64_t bytes;
     uint64_t digest; /* of the numbers */
     int64_t room;    /* the sum of the buckets' */
 };

@@ -54,6 +54,8 @@ void lmq_queue_schedule_bucket(struct lmq_queue *queue, struct lmq_bucket *bucke
 void lmq_queue_forget_bucket(struct lmq_queue *queue, struct lmq_bucket *bucket)
 {
     lmq_space_add(lmq_store_space(queue->queues->store), NULL, -bucket->room);
+    if (!lmq_runtime_is_passive(lmq_queue_runtime(queue)))
+        lmq_journal_note_outdated(lmq_store_journal(queue->queues->store), bucket->size);
     lmq_heap_remove(&queue->entries, bucket->handle);
     lmq_job_entry_free(&queue->entries, bucket->handle);
     lmq_bucket_remove(&queue->buckets, bucket);

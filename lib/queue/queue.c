@@ -111,6 +111,8 @@ void lmq_queue_remove(struct lmq_queue *queue)
         lmq_table_remove(&queues->by_name, queue->definition.name);
     lmq_table_remove(&queues->by_id, queue->id_text.text);
     queues->latest = NULL;
+    if (queue->buckets.bytes > 0 && queues->is_running)
+        lmq_journal_note_outdated(lmq_store_journal(queues->store), queue->buckets.bytes);
     queue->is_live = false;
     queue->is_deleted = true;
     lmq_list_remove(&queue->sibling);

@@ -5,6 +5,9 @@ LMQ_MAY_UNLOCK static int read_run(struct lmq_record_reader *reader, struct lmq_
 {
     if (reader->log != log)
         reader->place = (struct lmq_place){0};
+    /* If the last run gave only one record, the next is unlikely to give more. */
+    reader->place.wants_one =
+        reader->log != log || (reader->misses > 1 && offset != reader->range.end);
     lmq_unlock(lmq_log_runtime(log));
     const int rc = lmq_log_read(log, LIBMQ_READ_COMMITTED, offset, &reader->place, &reader->window,
                                 &reader->run, err);

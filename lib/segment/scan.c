@@ -5,7 +5,8 @@
 void lmq_scan_start(struct lmq_scan *scan, struct lmq_io *io, int fd, struct lmq_buffer *window,
                     struct lmq_mark at, struct lmq_mark end)
 {
-    *scan = (struct lmq_scan){.io = io, .fd = fd, .at = at, .end = end, .window = window};
+    *scan = (struct lmq_scan){
+        .io = io, .fd = fd, .at = at, .end = end, .window = window, .least_read = LMQ_SCAN_WINDOW};
     window->size = 0;
 }
 
@@ -30,7 +31,7 @@ static int fill(struct lmq_scan *scan, int64_t position, size_t size)
 
     const size_t left = (size_t)(scan->end.position - position);
     while (window->size < size) {
-        const size_t wanted = LMQ_MAX((size_t)LMQ_SCAN_WINDOW, LMQ_MIN(size, 4 * window->size));
+        const size_t wanted = LMQ_MAX(scan->least_read, LMQ_MIN(size, 4 * window->size));
         const size_t goal = LMQ_MIN(wanted, left);
         if (!lmq_buffer_reserve(window, goal))
             return -ENOMEM;

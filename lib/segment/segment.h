@@ -471,7 +471,8 @@ struct lmq_scan {
     struct lmq_mark end; /* no batch goes past its offset or its position */
     struct lmq_buffer *window;
     int64_t window_position;
-    bool lenient; /* for a file that may be Kafka's: any offsets and epochs will do */
+    size_t least_read; /* LMQ_SCAN_WINDOW, unless the caller lowers it */
+    bool lenient;      /* for a file that may be Kafka's: any offsets and epochs will do */
 
     int64_t stamped_end; /* of the last batch passed that had a producer id, or 0 */
 

@@ -48,6 +48,8 @@ int64_t lmq_space_journal_segment_bytes(const struct lmq_space *space, bool is_b
     if (space->disk_size > 0)
         bytes = LMQ_MIN(bytes, space->disk_size / 64);
     bytes = LMQ_MAX(bytes, 16 * LMQ_KIB);
+    if (space->reserve_is_short)
+        return bytes;
     const bool may_grow = is_busy && cap == 0 &&
                           space->reserve_size >= BUSY_JOURNAL_FACTOR * bytes &&
                           (space->disk_size == 0 || space->disk_size >= LMQ_GIB);

@@ -14,6 +14,8 @@
 #define LARGE_JOURNAL_SEGMENTS 16
 #define MAX_JOURNAL_SEGMENT_BYTES (16 * LMQ_MIB)
 #define JOURNAL_SEGMENTS_ON_DISK 1024
+/* The reserve has room to finish one such segment, and to rewrite another. */
+#define SEGMENTS_IN_RESERVE 2
 
 static struct lmq_path spare_path(int number)
 {
@@ -91,7 +93,8 @@ void lmq_reserve_open(struct lmq_space *space, int64_t goal)
     struct lmq_io *io = lmq_runtime_io(space->runtime);
     const int64_t found = io->size(io, LMQ_RESERVE_NAME);
     space->least_reserve = goal;
-    goal += large_segment(space, LMQ_MAX(2 * (found - goal) - 1, 0));
+    /* Any part of the reserve may have been drawn. So this rounds up. */
+    goal += SEGMENTS_IN_RESERVE * large_segment(space, LMQ_MAX(found - goal - 1, 0));
     space->reserve_goal = goal;
     set_size(space, LMQ_MAX(found, 0), found < goal);
     if (found > goal && resize(space, goal) == 0)
@@ -142,17 +145,18 @@ void lmq_reserve_fit_journal(struct lmq_space *space, int64_t bytes, int64_t lar
     const int64_t needed = large_segment(space, 2 * (largest - largest / 8));
     int64_t wanted = large_segment(space, bytes / LARGE_JOURNAL_SEGMENTS);
     pthread_mutex_lock(&space->reserve_lock);
-    int64_t goal = space->least_reserve + LMQ_MAX(needed, wanted);
+    int64_t goal = space->least_reserve + SEGMENTS_IN_RESERVE * LMQ_MAX(needed, wanted);
     const bool was_whole = !space->reserve_is_short;
     if (space->least_reserve > 0 && goal != space->reserve_goal) {
         const bool is_resized = was_whole && resize(space, goal) == 0;
         if (!is_resized)
-            goal = LMQ_MAX(LMQ_MIN(goal, space->reserve_goal), space->least_reserve + needed);
+            goal = LMQ_MAX(LMQ_MIN(goal, space->reserve_goal),
+                           space->least_reserve + SEGMENTS_IN_RESERVE * needed);
         space->reserve_goal = goal;
         set_size(space, is_resized ? goal : space->reserve_size,
                  !is_resized && (!was_whole || space->reserve_size < goal));
     }
-    wanted = LMQ_MIN(wanted, space->reserve_goal - space->least_reserve);
+    wanted = LMQ_MIN(wanted, (space->reserve_goal - space->least_reserve) / SEGMENTS_IN_RESERVE);
     lmq_lock(space->runtime);
     space->large_journal_segment = wanted;
     lmq_unlock(space->runtime);

@@ -2,6 +2,7 @@
 #include "cleaner/removal.h"
 
 #include "admin/admin.h"
+#include "store/store.h"
 #include "support/shortage.h"
 
 #include <errno.h>
@@ -209,6 +210,78 @@ TEST(any_number_of_keys_is_compacted_within_the_memory_budget)
     OK(libmq_clean(store, "t", ERR));
     ck_assert_int_eq(replay(store), MAX_KEYS);
     scene_end(&sim, store);
+}
+
+/* The map then holds about 4,000 keys. */
+static struct libmq_store *start_with_least_memory(const struct libmq_topic_options *options)
+{
+    struct libmq_store *store;
+    OK(libmq_close(start(options), ERR));
+    OK(sim_open(&sim, STORE_OPTIONS(.memory_bytes = 256 * KIB), &store, ERR));
+    return store;
+}
+
+/* Returns how many rewrites of a segment a clean makes. */
+static int64_t count_rewrites(struct libmq_store *store)
+{
+    const struct lmq_log *log =
+        lmq_topic_log(lmq_catalogue_find(lmq_store_catalogue(store), "t"), 0);
+    OK(libmq_topic_alter(store, "t", COMPACTED(.delete_retention_ms = YEAR_MS), ERR));
+    OK(libmq_clean(store, "t", ERR));
+    return lmq_files_cleanup(lmq_log_files(log))->generation;
+}
+
+/* In the second case, the scratch files would not fit under the topic's cap. */
+LOOP_TEST(more_keys_than_the_map_holds_take_one_pass_if_there_is_room_on_disk, 2)
+{
+    struct libmq_store *store = start_with_least_memory(TOPIC_OPTIONS(.segment_bytes = 128 * KIB));
+    put_many(store, 0, MAX_KEYS, 2 * MAX_KEYS, false);
+    put_many(store, 100, 200, 100, true);
+    checkpoint(store);
+    if (_i)
+        OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.max_bytes = 3500 * KIB), ERR));
+    const int64_t rewrites = count_rewrites(store);
+    ck_assert(_i ? rewrites > 3 : rewrites == 1);
+    ck_assert_int_eq(replay(store), MAX_KEYS);
+    OK(libmq_close(store, ERR));
+    assert_verifies(&sim);
+    sim_free(&sim);
+}
+
+/* With SIM_NOTHING it is an allocation that fails. */
+static bool strike_spool_at(enum sim_event event, long call)
+{
+    const uint32_t keys = 5000;
+    struct libmq_store *store = start_with_least_memory(NULL);
+    struct libmq_producer *producer = open_producer(store);
+    for (uint32_t i = 0; i < keys + 1000; i++)
+        put(producer, i % keys, i >= keys + 900);
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_topic_alter(store, "t", COMPACTED(.delete_retention_ms = 1), ERR));
+    sim.trap = (struct sim_trap){event, SIM_ANY, .after = call, .number = call % 2 ? EIO : ENOSPC};
+    if (event == SIM_NOTHING)
+        shortage_arm(SHORTAGE_OF_MEMORY, call);
+    libmq_clean(store, "t", NULL);
+    const bool struck =
+        event == SIM_NOTHING ? shortage_disarm(SHORTAGE_OF_MEMORY) : !sim.trap.event;
+    sim_heal(&sim);
+    scene_cut_power(&sim, store);
+    store = scene_open(&sim);
+    replay(store);
+    OK(libmq_close(store, ERR));
+    assert_verifies(&sim);
+    sim_free(&sim);
+    return struck;
+}
+
+LOOP_TEST(a_crash_or_failure_beside_the_scratch_files_keeps_each_latest_value, 3)
+{
+    static const enum sim_event events[] = {SIM_POWER_CUT, SIM_FAIL, SIM_NOTHING};
+    long call = 0;
+    do
+        test_context("call %ld", call);
+    while (strike_spool_at(events[_i], call += stride() * (long)rounds(_i == 2 ? 2 : 5, 1)));
+    ck_assert_int_gt(call, 50);
 }
 
 TEST(a_keyless_record_is_refused_but_one_from_before_is_kept)

@@ -2,7 +2,7 @@
  * Whatever they say, the store must open, and its queues must come to an end. */
 #include "fuzz/fuzz.h"
 
-#include "format/queue.h"
+#include "queue/private.h"
 #include "sim/scene.h"
 #include "store/store.h"
 #include "support/query.h"
@@ -19,6 +19,11 @@ static struct libmq_store *stage(struct sim *sim)
     OK(libmq_topic_create(store, "dead", NULL, ERR));
     OK(libmq_queue_create(store, "q", "t", QUEUE_OPTIONS(.ordered = true, .dedupe_count = 4), ERR));
     OK(libmq_queue_create(store, "unique", "t", QUEUE_OPTIONS(.unique_ids = true), ERR));
+    struct lmq_queue *queue = lmq_table_find(&lmq_store_queues(store)->by_name, "q");
+    queue->paging.least_bytes = queue->paging.most_bytes = INT64_C(2) * LMQ_LEAST_WEIGHT;
+    for (int i = 0; i < 3; i++)
+        OK(libmq_produce(producer, "t", i % 2,
+                         &(struct libmq_record){.options = RECORD_OPTIONS(.delay_ms = 500)}, ERR));
     for (int i = 0; i < 8; i++) {
         const char id[] = {(char)('a' + i % 7), '\0'};
         const struct libmq_record record = {

@@ -51,6 +51,11 @@ void fixture_open(const struct libmq_topic_options *topic, const struct libmq_qu
     open_handles();
 }
 
+int64_t date(void)
+{
+    return sim.date_offset_ms + sim.now / 1000000;
+}
+
 void fixture_close(void)
 {
     OK(libmq_worker_close(worker, ERR));

@@ -4,11 +4,6 @@
 
 #include <stdio.h>
 
-static int64_t date(void)
-{
-    return sim.date_offset_ms + sim.now / 1000000;
-}
-
 RESTART_TEST(a_delayed_job_comes_at_its_time_and_holds_up_no_other)
 {
     const struct libmq_job *job;

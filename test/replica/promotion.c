@@ -1,6 +1,8 @@
 /* The state of queues, transactions, groups and retention on a follower that becomes the leader.
  * Each test runs for B, which took every update, and for C, which catches up afterwards. */
 #include "cleaner/removal.h"
+
+#include "queue/private.h"
 #include "replica/fixture.h"
 
 /* Cuts A's power. Returns the new leader, inside node_enter(). */
@@ -65,6 +67,43 @@ LOOP_TEST(delayed_failed_and_dead_jobs_keep_their_state, 2)
     OK(libmq_claim(worker, 1000, &job, ERR));
     ck_assert(bytes_are(job->message->value, "rejected"));
     OK(libmq_job_ack(worker, job, ERR));
+    FAILS(LIBMQ_ETIMEDOUT, libmq_claim(worker, 1000, &job, ERR));
+    OK(libmq_worker_close(worker, ERR));
+    end(leader);
+}
+
+LOOP_TEST(delayed_jobs_that_were_paged_out_run_once_on_the_next_leader, 2)
+{
+    const uint64_t count = 100;
+    struct libmq_worker *worker;
+    const struct libmq_job *job;
+    replicas_start(NULL, NULL);
+    node_enter(A);
+    OK(libmq_queue_create(A->store, "q", "t", NULL, ERR));
+    struct lmq_queue *queue = lmq_table_find(&lmq_store_queues(A->store)->by_name, "q");
+    queue->paging.least_bytes = queue->paging.most_bytes = INT64_C(10) * LMQ_LEAST_WEIGHT;
+    struct libmq_producer *producer = open_producer(A->store);
+    for (uint64_t number = 0; number < count; number++) {
+        uint8_t value[8];
+        numbered_value(number, value, sizeof value);
+        OK(libmq_produce(producer, "t", 0,
+                         &(struct libmq_record){.value = {value, sizeof value},
+                                                .options = RECORD_OPTIONS(.delay_ms = 60000)},
+                         ERR));
+    }
+    OK(libmq_producer_close(producer, ERR));
+    OK(libmq_worker_open(A->store, "q", NULL, &worker, ERR));
+    FAILS(LIBMQ_ETIMEDOUT, libmq_claim(worker, 1000, &job, ERR));
+    OK(libmq_worker_close(worker, ERR));
+    ck_assert_int_gt(queue->buckets.job_count, 80);
+
+    struct node *leader = promote(_i);
+    OK(libmq_worker_open(leader->store, "q", NULL, &worker, ERR));
+    for (uint64_t number = 0; number < count; number++) {
+        OK(libmq_claim(worker, 70000, &job, ERR));
+        ck_assert_uint_eq(number_of(job->message->value), number);
+        OK(libmq_job_ack(worker, job, ERR));
+    }
     FAILS(LIBMQ_ETIMEDOUT, libmq_claim(worker, 1000, &job, ERR));
     OK(libmq_worker_close(worker, ERR));
     end(leader);

@@ -10,7 +10,7 @@
 static const struct {
     const char *name;
     void (*make)(struct sim *sim);
-} recipes[] = {{"v2", make_v2}};
+} recipes[] = {{"v2", make_v2}, {"v2-buckets", make_v2_buckets}};
 
 void test_abort(const char *report)
 {

@@ -6,5 +6,6 @@
 #include "sim/scene.h"
 
 void make_v2(struct sim *sim);
+void make_v2_buckets(struct sim *sim);
 
 #endif

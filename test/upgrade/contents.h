@@ -1,4 +1,4 @@
-/* The stores under test/stored, which all hold the same. */
+/* The stores under test/stored, which all hold the same, except v2-buckets. */
 #ifndef TEST_UPGRADE_CONTENTS_H
 #define TEST_UPGRADE_CONTENTS_H
 

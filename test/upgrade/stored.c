@@ -126,3 +126,30 @@ LOOP_TEST(each_has_a_prepared_transaction_that_commits_with_its_offset, 3)
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_close(store, ERR));
 }
+
+TEST(the_jobs_in_stored_buckets_keep_their_order_and_run)
+{
+    struct libmq_store *store;
+    struct libmq_worker *worker;
+    struct libmq_job *jobs;
+    const struct libmq_job *job;
+    int64_t count = 0;
+    copy_store("v2-buckets");
+    OK(libmq_open("store", NULL, &store, ERR));
+    ck_assert_uint_eq(count_findings(store, 0), 0);
+    OK(libmq_queue_peek(store, "q", LIBMQ_JOB_DELAYED, SIZE_MAX, &jobs, ERR));
+    OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
+    for (const struct libmq_job *listed = jobs; listed; listed = listed->next, count++) {
+        const struct libmq_job_filter filter = {
+            .size = sizeof filter, .by_offset = true, .offset = count};
+        REQUIRE(listed->message->offset == count);
+        OK(libmq_job_control(store, "q", &filter, LIBMQ_JOB_RETRY, NULL, ERR));
+        OK(libmq_claim(worker, 0, &job, ERR));
+        ck_assert_uint_eq(number_of(job->message->value), (uint64_t)count);
+        OK(libmq_job_ack(worker, job, ERR));
+    }
+    ck_assert_int_eq(count, 12);
+    libmq_free(jobs);
+    OK(libmq_worker_close(worker, ERR));
+    OK(libmq_close(store, ERR));
+}
