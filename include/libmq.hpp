@@ -1,12 +1,13 @@
 // libmq for C++17: move-only handles, views, range-for and exceptions. See libmq-cpp(7).
 //
-// Each function makes one call of <libmq.h>, whose rules hold here too. A failure throws
+// Each function wraps one call of <libmq.h>, whose rules hold here too. A failure throws
 // libmq::error. For a call that has no wrapper, pass native() to libmq::call().
 #ifndef LIBMQ_HPP
 #define LIBMQ_HPP
 
 #include <libmq.h>
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -624,6 +625,31 @@ class producer : public detail::shared_handle<libmq_producer, libmq_producer_clo
     {
         const libmq_record fields = sent.native();
         call(libmq_produce, native(), topic, sent.partition_, &fields);
+    }
+
+    // Quicker than a call for each record of the range. After a failure, `*accepted` says how many
+    // of them were accepted.
+    template <typename Records>
+    void produce_many(name topic, const Records &records, std::size_t *accepted = nullptr)
+    {
+        std::array<libmq_record, 64> run;
+        std::size_t total = 0;
+        std::size_t &count = accepted ? *accepted : total;
+        count = 0;
+        for (auto next = std::begin(records); next != std::end(records);) {
+            const std::int32_t partition = next->partition_;
+            std::size_t size = 0;
+            for (; next != std::end(records) && next->partition_ == partition && size < run.size();
+                 ++next)
+                run[size++] = next->native();
+            std::size_t taken = 0;
+            libmq_error failure;
+            const int code =
+                libmq_produce_many(native(), topic, partition, run.data(), size, &taken, &failure);
+            count += taken;
+            if (code != 0)
+                throw error(failure);
+        }
     }
 
     // Returns once the record is acknowledged. The ack's `topic` lasts until the next call.

@@ -59,33 +59,6 @@ static void leases(int size)
     close_store(store);
 }
 
-/* The store has a hundred delayed jobs for each one that is cancelled. */
-static void cancel_jobs(int size)
-{
-    struct libmq_store *store = open_with_topic(NULL);
-    struct libmq_producer *producer = open_producer(store);
-    struct libmq_queue_info *info;
-    CALL(libmq_queue_create, store, "q", "t", OPTIONS(queue, .unique_ids = true));
-    for (int i = 0; i < 100 * size; i++) {
-        const struct name id = numbered("job", i);
-        struct libmq_record record = sample_record(&i);
-        record.options =
-            OPTIONS(record, .id = id.text, .delay_ms = HOUR_MS + scattered(i) % HOUR_MS);
-        CALL(libmq_produce, producer, "t", 0, &record);
-    }
-    CALL(libmq_producer_close, producer);
-    CALL(libmq_queue_describe, store, "q", &info);
-    libmq_free(info);
-    start();
-    for (int i = 0; i < size; i++) {
-        const struct name id = numbered("job", 100 * i);
-        const struct libmq_job_filter filter = {.size = sizeof filter, .id = id.text};
-        CALL(libmq_job_control, store, "q", &filter, LIBMQ_JOB_CANCEL, NULL);
-    }
-    stop();
-    close_store(store);
-}
-
 /* One consumer holds all the partitions, and steers each in turn. */
 static void partitions(int size)
 {
@@ -164,7 +137,6 @@ static void groups(int size)
 const struct survey_case crowd_cases[] = {
     {"many-queues", "queues", 500, queues},
     {"many-leases", "jobs", 5000, leases},
-    {"many-delayed-cancel", "jobs", 500, cancel_jobs},
     {"many-partitions", "partitions", 1000, partitions},
     {"many-producers", "producers", 1000, producers},
     {"many-groups", "groups", 1000, groups},

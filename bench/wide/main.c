@@ -94,7 +94,7 @@ int main(int argc, char **argv)
 {
     const struct survey_case *const lists[] = {record_cases, topic_cases, group_cases,
                                                queue_cases,  crowd_cases, transaction_cases,
-                                               event_cases,  store_cases, NULL};
+                                               event_cases,  store_cases, call_cases, NULL};
     if (argc < 2 || chdir(argv[1]) != 0) {
         fputs("usage: mqsurvey DIRECTORY [PREFIX]...\n", stderr);
         return 2;

@@ -12,6 +12,7 @@ enum terms {
     WITH_IDS,
     SOON,  /* due at scattered times within SPREAD_MS */
     LATER, /* and within a day */
+    LATER_WITH_IDS,
 };
 
 static struct libmq_store *open_with_queue(const struct libmq_queue_options *options)
@@ -28,12 +29,12 @@ static void enqueue(struct libmq_store *store, int count, enum terms terms)
     struct libmq_queue_info *queue;
     for (int i = 0; i < count; i++) {
         struct libmq_record record = sample_record(&i);
-        const struct name id = terms == WITH_IDS ? numbered("job", i) : (struct name){""};
+        const struct name id = terms == WITH_IDS || terms == LATER_WITH_IDS ? numbered("job", i) : (struct name){""};
         const struct libmq_record_options options = {
             .size = sizeof options,
             .id = *id.text ? id.text : NULL,
             .delay_ms = terms == SOON    ? SPREAD_MS + scattered(i) % SPREAD_MS
-                        : terms == LATER ? DAY_MS + scattered(i) % DAY_MS
+                        : terms >= LATER ? DAY_MS + scattered(i) % DAY_MS
                                          : 0};
         record.options = terms == PLAIN ? NULL : &options;
         CALL(libmq_produce, producer, "t", 0, &record);
@@ -173,6 +174,21 @@ static void find(int size)
     close_store(store);
 }
 
+/* The store has a hundred delayed jobs for each one that is cancelled. */
+static void cancel(int size)
+{
+    struct libmq_store *store = open_with_queue(OPTIONS(queue, .unique_ids = true));
+    enqueue(store, 100 * size, LATER_WITH_IDS);
+    start();
+    for (int i = 0; i < size; i++) {
+        const struct name id = numbered("job", 100 * i);
+        const struct libmq_job_filter filter = {.size = sizeof filter, .id = id.text};
+        CALL(libmq_job_control, store, "q", &filter, LIBMQ_JOB_CANCEL, NULL);
+    }
+    stop();
+    close_store(store);
+}
+
 const struct survey_case queue_cases[] = {
     {"job", "jobs", 30000, one_at_a_time},
     {"job-batches", "jobs", 100000, in_batches},
@@ -182,6 +198,7 @@ const struct survey_case queue_cases[] = {
     {"job-delay-reopen", "jobs", 300000, delay},
     {"job-delayed-work-off", "jobs", 100000, work_off_delayed},
     {"job-delayed-move", "jobs", 100000, move_delayed},
+    {"job-delayed-cancel", "jobs", 500, cancel},
     {"job-fail-redrive-purge", "jobs", 20000, fail_and_redrive},
     {"job-find", "jobs", 100000, find},
     {0},

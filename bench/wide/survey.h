@@ -21,7 +21,7 @@ struct survey_case {
 
 /* Each list ends with a case that has no name. */
 extern const struct survey_case record_cases[], topic_cases[], group_cases[], queue_cases[],
-    store_cases[], crowd_cases[], event_cases[], transaction_cases[];
+    store_cases[], crowd_cases[], event_cases[], transaction_cases[], call_cases[];
 
 extern _Thread_local struct libmq_error failure;
 void require(bool holds, const char *what);

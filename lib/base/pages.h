@@ -8,6 +8,10 @@
 /* Returns NULL if there is no memory. */
 void *lmq_pages_new(size_t size);
 
+/* The same, for a buffer that is read all over before it is written. Each page would otherwise
+ * fault twice. */
+void *lmq_pages_new_present(size_t size);
+
 /* Accepts NULL. */
 void lmq_pages_free(void *pages, size_t size);
 

@@ -38,6 +38,7 @@ struct lmq_route {
     struct libmq_producer *producer;
     struct lmq_topic *topic;
     struct lmq_link link;
+    struct lmq_link stale; /* its topic has changed, or is deleted */
     size_t pending_acks; /* it outlives its topic while these name it */
 
     struct lmq_route_slot *slots; /* one for each partition */
@@ -101,6 +102,7 @@ struct libmq_producer {
     struct lmq_option_headers option_headers;
 
     struct lmq_list all_routes LMQ_GUARDED;
+    struct lmq_list stale_routes LMQ_GUARDED;
     struct lmq_producer_buffer *last_buffer LMQ_GUARDED;
     size_t unsettled LMQ_GUARDED;
     struct lmq_list pending_acks LMQ_GUARDED; /* settled, and waiting for libmq_poll_ack() */
@@ -163,6 +165,9 @@ void lmq_route_unstick(struct lmq_route *route);
 
 struct lmq_producer_buffer *lmq_route_buffer(struct lmq_route *route, int32_t partition);
 LMQ_LOCKED void lmq_routes_free(struct libmq_producer *producer);
+
+/* This is the `topic_changed` callback of the producer's handle. */
+LMQ_LOCKED void lmq_routes_note_change(struct lmq_handle *handle, struct lmq_topic *topic);
 
 /* These post an event which says that there is room. lmq_route_stop_waiting() does so only if the
  * route was waiting for room. */

@@ -100,6 +100,7 @@ int libmq_producer_open(struct libmq_store *store, const struct libmq_producer_o
     made->identity = (struct lmq_producer_identity){.id = -1, .vetoed = on_vetoed};
     made->handle.store_closed = on_store_closed;
     made->handle.store_closing = on_store_closing;
+    made->handle.topic_changed = lmq_routes_note_change;
     lmq_events_hold(ours.events);
     lmq_handle_attach(&made->handle, store);
     if (ours.name &&

@@ -29,6 +29,7 @@ LMQ_LOCKED static void free_route(struct lmq_route *route)
     }
     lmq_route_stop_waiting(route);
     lmq_list_remove(&route->link);
+    lmq_list_remove(&route->stale);
     lmq_topic_count_producer(route->topic, false);
     lmq_topic_drop(route->topic);
     free(route->slots);
@@ -105,20 +106,31 @@ LMQ_LOCKED static bool copy_topic(struct lmq_route *route)
     return true;
 }
 
+void lmq_routes_note_change(struct lmq_handle *handle, struct lmq_topic *topic)
+{
+    struct libmq_producer *producer = LMQ_OWNER(handle, struct libmq_producer, handle);
+    struct lmq_route *route = lmq_table_find(&producer->routes, lmq_topic_name(topic));
+    if (route && !route->stale.list)
+        lmq_list_push(&producer->stale_routes, &route->stale);
+}
+
 LMQ_LOCKED static int update_routes(struct libmq_producer *producer, struct libmq_error *err)
 {
     producer->last_route = NULL;
-    for (struct lmq_link *link = producer->all_routes.first, *next; link; link = next) {
-        struct lmq_route *route = LMQ_OWNER(link, struct lmq_route, link);
+    for (struct lmq_link *link = producer->stale_routes.first, *next; link; link = next) {
+        struct lmq_route *route = LMQ_OWNER(link, struct lmq_route, stale);
         const char *name = lmq_topic_name(route->topic);
         next = link->next;
-        if (!lmq_topic_is_deleted(route->topic) && !copy_topic(route))
-            return lmq_fail_memory(err);
-        if (lmq_topic_is_deleted(route->topic) && lmq_table_find(&producer->routes, name) == route)
+        if (!lmq_topic_is_deleted(route->topic)) {
+            if (!copy_topic(route))
+                return lmq_fail_memory(err);
+            lmq_list_remove(link);
+            continue;
+        }
+        if (lmq_table_find(&producer->routes, name) == route)
             lmq_table_remove(&producer->routes, name);
         /* A caller who sends a failed record again passes the name that its ack points to. */
-        if (lmq_topic_is_deleted(route->topic) && route->pending_acks == 0 &&
-            producer->ack.topic != name)
+        if (route->pending_acks == 0 && producer->ack.topic != name)
             free_route(route);
     }
     lmq_handle_take_topics(&producer->handle);

@@ -48,6 +48,30 @@ static std::string read_all(libmq::consumer &consumer)
     return all;
 }
 
+static void many_records_keep_their_partitions_and_a_failure_says_how_many_went(libmq::store &store)
+{
+    libmq::topic_options two;
+    two.partitions = 2;
+    store.create_topic("two", two);
+    std::vector<libmq::record> records(100, libmq::record("a").partition(1));
+    records.push_back(libmq::record("b").partition(0));
+    records.push_back(libmq::record("c").partition(2));
+    libmq::producer producer(store);
+    std::size_t accepted = 0;
+    try {
+        producer.produce_many("two", records, &accepted);
+        REQUIRE(false);
+    } catch (const libmq::error &failure) {
+        REQUIRE(failure.code() == LIBMQ_ENOPARTITION && accepted == 101);
+    }
+    producer.flush();
+    libmq::consumer consumer(store);
+    consumer.assign("two", 1);
+    REQUIRE(read_all(consumer) == std::string(100, 'a'));
+    consumer.assign("two", 0);
+    REQUIRE(read_all(consumer) == "b");
+}
+
 static void absent_and_empty_stay_apart(libmq::store &store)
 {
     libmq::producer producer(store);
