@@ -67,6 +67,7 @@ struct lmq_backlog *lmq_queue_hungry_overflow(const struct lmq_queue *queue,
         for (size_t i = 0; i < each->progress.overflow_count; i++) {
             struct lmq_backlog *overflow = &each->progress.overflows[i];
             if (overflow->count == 0 || (best && best->priority >= overflow->priority) ||
+                lmq_queue_is_overdue(queue, overflow->priority) ||
                 lmq_map_get(&queue->key_waiters, overflow->key))
                 continue;
             best = overflow;

@@ -667,7 +667,8 @@ LMQ_LOCKED struct lmq_backlog *lmq_overflow_start(struct lmq_queue_partition *pa
                                                   uint8_t priority);
 LMQ_LOCKED void lmq_overflows_drop_empty(struct lmq_queue_partition *part);
 
-/* Returns the most urgent overflow whose key has no job waiting in memory, or NULL. */
+/* Returns the most urgent overflow whose key has no job waiting in memory, or NULL. Like any
+ * backlog, an overflow waits for the overdue jobs of its priority. */
 LMQ_LOCKED struct lmq_backlog *lmq_queue_hungry_overflow(const struct lmq_queue *queue,
                                                          struct lmq_queue_partition **part);
 

@@ -201,6 +201,30 @@ TEST(a_new_job_waits_for_all_that_were_due_before_it)
     fixture_close();
 }
 
+TEST(an_overflow_waits_for_the_overdue_jobs_and_leaves_the_queue_idle)
+{
+    start(NULL, QUEUE_OPTIONS(.ordered = true));
+    the_queue()->crowded_queue = 0;
+    the_queue()->crowded_key = 10;
+    while (sent < 50)
+        send_one(SMALL, "busy", (struct libmq_record_options){0});
+    while (sent < 100)
+        send_one(SMALL, NULL, (struct libmq_record_options){.delay_ms = HOUR_MS});
+    take_in();
+    for (int i = 0; i < 9; i++)
+        finish_next(0);
+    const struct libmq_job *job;
+    OK(libmq_claim(worker, 0, &job, ERR));
+    sim_run(store, DAY_MS);
+    OK(libmq_job_ack_async(worker, job, ERR));
+    ck_assert_int_eq(lmq_queue_hunger(the_queue()), -1);
+    sim_run(store, DAY_MS);
+    for (int i = 10; i < 100; i++)
+        finish_next(0);
+    assert_all_done(100);
+    fixture_close();
+}
+
 static int64_t count_listed(struct libmq_store *from, enum libmq_job_state state, size_t limit,
                             uint64_t first_turn)
 {
