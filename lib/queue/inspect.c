@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#define MAX_LISTING_TRIES 5
+
 struct inspection {
     struct libmq_store *store;
     struct lmq_queues *queues; /* may be NULL */
@@ -289,6 +291,55 @@ int libmq_queue_describe(struct libmq_store *store, const char *queue,
     return queue ? list(store, queue, info, err) : lmq_fail_null(err, "queue");
 }
 
+/* ---- Jobs ---- */
+
+struct query {
+    enum libmq_job_state state; /* these two are for a peek */
+    size_t limit;
+    struct libmq_job_filter filter;
+    struct lmq_chain chain;
+};
+
+/* Returns 1 if the queues were outdated, so that the result may lack some jobs. */
+LMQ_MAY_UNLOCK static int try_query(struct libmq_store *store, const char *name, visit_fn *visit,
+                                    struct query *query, struct libmq_error *err)
+{
+    struct inspection inspection;
+    libmq_free(query->chain.first);
+    query->chain = (struct lmq_chain){0};
+    int rc = begin(&inspection, store, err);
+    if (rc == 0)
+        rc = visit_one(inspection.queues, name, visit, query, err);
+    end(&inspection);
+    return inspection.snapshot.is_outdated && (rc == 0 || rc == LIBMQ_ENOTFOUND) ? 1 : rc;
+}
+
+LMQ_UNLOCKED static int list_jobs(struct libmq_store *store, const char *name, visit_fn *visit,
+                                  struct query *query, struct libmq_job **jobs,
+                                  struct libmq_error *err)
+{
+    int rc = lmq_enter(store, err);
+    if (rc != 0)
+        return rc;
+    int tries = 0;
+    do
+        rc = try_query(store, name, visit, query, err);
+    while (rc == 1 && ++tries < MAX_LISTING_TRIES);
+    if (rc == 1)
+        rc = lmq_fail(err, LIBMQ_EBUSY,
+                      "the store's writer keeps moving the jobs of queue %s as they are read; try "
+                      "again",
+                      lmq_quote(name).text);
+    return lmq_leave(store, lmq_chain_finish(&query->chain, rc, jobs, err));
+}
+
+LMQ_MAY_UNLOCK static int peek_jobs(void *context, struct lmq_queue *queue, struct libmq_error *err)
+{
+    struct query *query = context;
+    const int rc = lmq_queue_refresh(queue, err);
+    return rc != 0 ? rc : lmq_queue_peek(queue, query->state, query->limit, &query->chain, err);
+}
+
 int libmq_queue_peek(struct libmq_store *store, const char *queue, enum libmq_job_state state,
                      size_t limit, struct libmq_job **jobs, struct libmq_error *err)
 {
@@ -305,26 +356,9 @@ int libmq_queue_peek(struct libmq_store *store, const char *queue, enum libmq_jo
     if (state < LIBMQ_JOB_READY || state > LIBMQ_JOB_DEAD)
         return lmq_fail(err, LIBMQ_EINVAL, "`state` can't be %d: use a LIBMQ_JOB_* constant",
                         (int)state);
-    int rc = lmq_enter(store, err);
-    if (rc != 0)
-        return rc;
-    struct inspection inspection;
-    struct lmq_chain chain = {0};
-    struct lmq_queue *found;
-    if ((rc = begin(&inspection, store, err)) == 0 &&
-        (rc = lmq_queue_find(inspection.queues, queue, &found, err)) == 0) {
-        if ((rc = lmq_queue_refresh(found, err)) == 0)
-            rc = lmq_queue_peek(found, state, limit, &chain, err);
-        lmq_queue_drop(found);
-    }
-    end(&inspection);
-    return lmq_leave(store, lmq_chain_finish(&chain, rc, jobs, err));
+    struct query query = {.state = state, .limit = limit};
+    return list_jobs(store, queue, peek_jobs, &query, jobs, err);
 }
-
-struct query {
-    struct libmq_job_filter filter;
-    struct lmq_chain chain;
-};
 
 LMQ_MAY_UNLOCK static int find_jobs(void *context, struct lmq_queue *queue, struct libmq_error *err)
 {
@@ -341,7 +375,8 @@ int libmq_job_find(struct libmq_store *store, const char *queue,
     if (!jobs)
         return lmq_fail_null(err, "jobs");
     *jobs = NULL;
-    int rc = queue ? lmq_job_filter_read(&query.filter, filter, err) : lmq_fail_null(err, "queue");
+    const int rc =
+        queue ? lmq_job_filter_read(&query.filter, filter, err) : lmq_fail_null(err, "queue");
     if (rc != 0)
         return rc;
     if (lmq_is_sender(store))
@@ -349,9 +384,5 @@ int libmq_job_find(struct libmq_store *store, const char *queue,
             store,
             &(struct lmq_call){.kind = LMQ_CALL_JOB_FIND, .name = queue, .job_filter = filter},
             jobs, err);
-    rc = lmq_enter(store, err);
-    if (rc != 0)
-        return rc;
-    rc = inspect(store, queue, find_jobs, &query, err);
-    return lmq_leave(store, lmq_chain_finish(&query.chain, rc, jobs, err));
+    return list_jobs(store, queue, find_jobs, &query, jobs, err);
 }

@@ -25,6 +25,8 @@ LMQ_MAY_UNLOCK static int fetch(struct lmq_queue *queue, const struct lmq_job_en
         return lmq_queue_check(queue, err);
     if (found == 1 && is_moved)
         return lmq_record_reader_unwrap(reader, entry->partition, entry->offset, err);
+    if (is_moved && (found == 0 || found == LIBMQ_ERANGE))
+        lmq_queue_note_missing_record(queue);
     if (found >= 0)
         return found;
     /* A partition that is missing may yet be put back. */

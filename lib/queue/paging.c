@@ -100,6 +100,7 @@ int lmq_bucket_read(struct lmq_queue *queue, struct lmq_bucket_reader *reader, i
     if (found < 0 && found != LIBMQ_ECORRUPT && found != LIBMQ_ERANGE)
         return lmq_error_copy(err, &failure);
     if (found != 1 || !is_bucket(&reader->records.message, number)) {
+        lmq_queue_note_missing_record(queue);
         mark_unreadable(queue, lmq_bucket_find(&queue->buckets, number));
         return 0;
     }

@@ -220,9 +220,10 @@ struct lmq_queues {
     struct lmq_queue *latest LMQ_GUARDED; /* the result of the last lookup */
     bool has_started LMQ_GUARDED;
     bool is_running LMQ_GUARDED;
-    bool is_inspected LMQ_GUARDED;             /* a call has built the queues of a passive store */
-    bool is_changing LMQ_GUARDED;              /* set by the thread that changes a definition */
-    struct lmq_job_entry *suspect LMQ_GUARDED; /* the one that the others wait for, or NULL */
+    bool is_inspected LMQ_GUARDED; /* a call has built the queues of a passive store */
+    bool is_outdated LMQ_GUARDED;  /* the journal has lost a record since these were built */
+    bool is_changing LMQ_GUARDED;  /* set by the thread that changes a definition */
+    struct lmq_job_entry *suspect LMQ_GUARDED;   /* the one that the others wait for, or NULL */
     struct lmq_queue *suspect_queue LMQ_GUARDED; /* its queue, or NULL */
     int64_t suspect_deadline LMQ_GUARDED;        /* when the others stop waiting for it */
     struct lmq_list due LMQ_GUARDED;
@@ -250,6 +251,13 @@ static inline struct lmq_queue_key lmq_job_entry_key(const struct lmq_queue *que
                                                      enum lmq_journal_kind kind)
 {
     return (struct lmq_queue_key){kind, queue->id, entry->partition, entry->offset};
+}
+
+/* Beside a writer, compaction may take a job's bucket or body after the queues were built. The job
+ * may still be there, in a later record. */
+LMQ_LOCKED static inline void lmq_queue_note_missing_record(const struct lmq_queue *queue)
+{
+    queue->queues->is_outdated |= lmq_runtime_is_passive(lmq_queue_runtime(queue));
 }
 
 /* Whether the entry's partition is missing. Such an entry is in no line, so it is not handed out

@@ -307,6 +307,45 @@ LOOP_TEST(a_job_in_a_bucket_can_be_found_cancelled_and_hurried, 2)
     fixture_close();
 }
 
+/* Cancelling a job pages in its bucket. */
+static void remove_first_bucket_in_time(void *calls_left)
+{
+    if ((*(long *)calls_left)-- > 0)
+        return;
+    sim.interlude = NULL;
+    control_job(FILTER(.id = "0"), LIBMQ_JOB_CANCEL);
+    records_in_journal();
+}
+
+LOOP_TEST(a_read_only_store_misses_no_job_whose_bucket_the_writer_removes_meanwhile, 2)
+{
+    bool has_struck = true;
+    for (long call = 0; has_struck; call++) {
+        struct libmq_job *jobs;
+        long calls_left = call;
+        test_context("call %ld", call);
+        start(NULL, NULL);
+        while (sent < 100)
+            send_one(SMALL, NULL, (struct libmq_record_options){.delay_ms = HOUR_MS});
+        take_in();
+        records_in_journal();
+        struct libmq_store *reader = open_reader();
+        sim.interlude = remove_first_bucket_in_time;
+        sim.interlude_context = &calls_left;
+        OK(_i ? libmq_job_find(reader, "q", FILTER(.id = "1"), &jobs, ERR)
+              : libmq_queue_peek(reader, "q", LIBMQ_JOB_DELAYED, SIZE_MAX, &jobs, ERR));
+        has_struck = !sim.interlude;
+        sim.interlude = NULL;
+        int64_t others = 0;
+        for (const struct libmq_job *job = jobs; job; job = job->next)
+            others += job->message->offset > 0;
+        ck_assert_int_eq(others, _i ? 1 : 99);
+        libmq_free(jobs);
+        OK(libmq_close(reader, ERR));
+        fixture_close();
+    }
+}
+
 RESTART_TEST(a_failed_job_keeps_its_attempts_and_its_reason)
 {
     const struct libmq_job *job;
