@@ -52,7 +52,6 @@ void lmq_queue_drop(struct lmq_queue *queue)
     lmq_map_free(&queue->keys);
     lmq_map_free(&queue->key_waiters);
     lmq_job_directory_free(&queue->directory);
-    lmq_space_add(lmq_store_space(queue->queues->store), NULL, -queue->buckets.room);
     lmq_buckets_free(&queue->buckets);
     lmq_job_entries_free(&queue->entries);
     lmq_record_reader_free(&queue->head_reader);

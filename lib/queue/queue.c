@@ -113,6 +113,7 @@ void lmq_queue_remove(struct lmq_queue *queue)
     queues->latest = NULL;
     if (queue->buckets.bytes > 0 && queues->is_running)
         lmq_journal_note_outdated(lmq_store_journal(queues->store), queue->buckets.bytes);
+    lmq_space_add(lmq_store_space(queues->store), NULL, -queue->buckets.room);
     queue->is_live = false;
     queue->is_deleted = true;
     lmq_list_remove(&queue->sibling);

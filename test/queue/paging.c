@@ -401,6 +401,25 @@ RESTART_TEST(a_purge_deletes_the_buckets)
     fixture_close();
 }
 
+TEST(a_deleted_queue_keeps_no_room_under_the_cap_while_a_worker_is_open)
+{
+    fixture_open(NULL, NULL);
+    OK(libmq_close(store, ERR));
+    OK(sim_open(&sim, STORE_OPTIONS(.max_bytes = 16 * LMQ_MIB), &store, ERR));
+    restart(BY_CLOSE);
+    page_early();
+    sent = 0;
+    SCATTER(SMALL, .size = 0);
+    OK(libmq_queue_delete(store, "q", ERR));
+    records_in_journal();
+    const struct lmq_account *account = lmq_space_account(lmq_store_space(store));
+    const int64_t used = lmq_account_used(account);
+    OK(libmq_worker_close(worker, ERR));
+    worker = NULL;
+    ck_assert_int_eq(lmq_account_used(account), used);
+    fixture_close();
+}
+
 LOOP_TEST(jobs_follow_the_calendar_only_if_they_wait_for_a_date, 4)
 {
     start(NULL, NULL);
