@@ -55,7 +55,8 @@ LMQ_LOCKED static bool may_go(const struct lmq_queue *queue, const struct lmq_jo
            (!entry->body && entry->offset >= LMQ_MAX(part->move_end, lmq_log_start(part->log)));
 }
 
-/* Returns the weight of those that it has chosen. */
+/* Returns the weight of those that it has chosen. A moved job weighs as much as its body, so that
+ * the bodies that are read also fit. */
 LMQ_LOCKED static int64_t choose(struct page_out *out)
 {
     const struct lmq_job_entries *entries = &out->queue->entries;
@@ -65,13 +66,14 @@ LMQ_LOCKED static int64_t choose(struct page_out *out)
     for (lmq_job_handle left = entries->last; left > 0 && weight < out->limit; left--) {
         *handle = *handle % entries->last + 1;
         const struct lmq_job_entry *entry = lmq_job_entry_at(entries, *handle);
-        if (!may_go(out->queue, entry, wants_body(out, entry)))
+        const bool has_body = wants_body(out, entry);
+        if (!may_go(out->queue, entry, has_body))
             continue;
         out->choices[out->count++] =
             (struct choice){.place = {entry->body, entry->offset, entry->partition, *handle},
                             .due = entry->due,
                             .kind = (uint8_t)(2 * entry->priority + entry->is_dated)};
-        weight += lmq_job_entry_weight(entry);
+        weight += LMQ_MAX(lmq_job_entry_weight(entry), (int64_t)has_body << entry->bulk);
     }
     return weight;
 }

@@ -493,6 +493,27 @@ LOOP_TEST(jobs_in_buckets_let_their_records_go_and_still_run, 6)
     fixture_close();
 }
 
+TEST(large_jobs_that_were_moved_are_not_read_again_for_each_generation)
+{
+    static const uint8_t value[16000];
+    const struct libmq_record record = {.value = {value, sizeof value},
+                                        .options = RECORD_OPTIONS(.delay_ms = DAY_MS)};
+    const uint64_t count = 1000;
+    start(TOPIC_OPTIONS(.segment_bytes = LMQ_MIB, .retention_committed = LIBMQ_ON), NULL);
+    the_queue()->paging.least_bytes = 500 * LMQ_LEAST_WEIGHT;
+    const uint64_t before = sim.bytes_read;
+    for (uint64_t i = 1; i <= count; i++) {
+        OK(libmq_produce(producer, "t", 0, &record, ERR));
+        if (i % 100 == 0) {
+            take_in();
+            sim_run(store, 5000);
+        }
+    }
+    ck_assert_int_ge(the_queue()->buckets.job_count, 500);
+    ck_assert_uint_lt((sim.bytes_read - before) / (count * sizeof value), 25);
+    fixture_close();
+}
+
 TEST(a_trim_stops_at_a_job_that_is_nearly_due_in_a_bucket)
 {
     start(NULL, NULL);
