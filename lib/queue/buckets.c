@@ -69,6 +69,9 @@ static int note_items(struct lmq_bucket *bucket, struct lmq_input *in,
         if (item.job.priority != first->job.priority)
             return LIBMQ_ECORRUPT;
         bucket->references += !item.body.data;
+        bucket->first = LMQ_MIN(bucket->first, item.offset);
+        if (!item.body.data)
+            bucket->first_reference = LMQ_MIN(bucket->first_reference, item.offset);
         bucket->span_ms = LMQ_MAX(bucket->span_ms, time_of(&item) - time_of(first));
         if (item.job.expires)
             bucket->least_ttl_ms = LMQ_MIN(bucket->least_ttl_ms, item.job.expires - item.job.due);
@@ -86,7 +89,9 @@ int lmq_bucket_add(struct lmq_buckets *buckets, int64_t number, struct libmq_byt
     struct lmq_bucket made = {.generation = generation,
                               .number = number,
                               .size = (int32_t)value.size,
-                              .least_ttl_ms = INT64_MAX};
+                              .least_ttl_ms = INT64_MAX,
+                              .first = INT64_MAX,
+                              .first_reference = INT64_MAX};
     int rc = note_items(&made, &in, first);
     if (rc == 0 && (!lmq_map_reserve(&buckets->by_number) || !(*bucket = malloc(sizeof made))))
         rc = LIBMQ_ENOMEM;
@@ -104,6 +109,21 @@ int lmq_bucket_add(struct lmq_buckets *buckets, int64_t number, struct libmq_byt
     buckets->bytes += made.size;
     buckets->digest ^= lmq_scatter((uint64_t)number);
     return 0;
+}
+
+void lmq_generation_narrow(struct lmq_generation *generation)
+{
+    int64_t first = INT64_MAX;
+    int64_t first_reference = INT64_MAX;
+    LMQ_LIST_EACH (bucket, &generation->buckets, struct lmq_bucket, link) {
+        first = LMQ_MIN(first, bucket->first);
+        first_reference = LMQ_MIN(first_reference, bucket->first_reference);
+    }
+    for (size_t i = 0; i < generation->part_count; i++) {
+        struct lmq_generation_part *part = &generation->parts[i];
+        part->first = LMQ_MAX(part->first, first);
+        part->first_reference = LMQ_MAX(part->first_reference, first_reference);
+    }
 }
 
 void lmq_bucket_remove(struct lmq_buckets *buckets, struct lmq_bucket *bucket)

@@ -12,7 +12,7 @@
 #include "format/bucket.h"
 #include "queue/entries.h"
 
-/* A generation's jobs in one partition, with those that have been paged in since. A job whose item
+/* A generation's jobs in one partition, with some that have been paged in since. A job whose item
  * has no body is a reference: it needs its record in the topic. */
 struct lmq_generation_part {
     int64_t first;
@@ -39,11 +39,13 @@ struct lmq_bucket {
     struct lmq_link link;
     struct lmq_generation *generation;
     int64_t number;
-    int64_t end;          /* the journal's offset after its record; 0 until that is written */
-    int64_t span_ms;      /* from the first due time to the last */
-    int64_t least_ttl_ms; /* from a job's due time to its expiry; or INT64_MAX */
-    int64_t room;         /* that the store's cap keeps for paging it in */
-    int32_t size;         /* of its value */
+    int64_t end;             /* the journal's offset after its record; 0 until that is written */
+    int64_t span_ms;         /* from the first due time to the last */
+    int64_t least_ttl_ms;    /* from a job's due time to its expiry; or INT64_MAX */
+    int64_t first;           /* the least offset of its jobs, in any partition */
+    int64_t first_reference; /* likewise; or INT64_MAX */
+    int64_t room;            /* that the store's cap keeps for paging it in */
+    int32_t size;            /* of its value */
     lmq_job_handle handle;
     int32_t count;
     int32_t references;
@@ -68,6 +70,10 @@ struct lmq_bucket *lmq_bucket_find(const struct lmq_buckets *buckets, int64_t nu
  * LIBMQ_ECORRUPT or LIBMQ_ENOMEM on failure. */
 int lmq_bucket_add(struct lmq_buckets *buckets, int64_t number, struct libmq_bytes value,
                    struct lmq_bucket **bucket, struct lmq_bucket_item *first);
+
+/* Raises each partition's first offsets as far as the remaining buckets show. The result is exact
+ * if there is one partition. */
+void lmq_generation_narrow(struct lmq_generation *generation);
 
 /* A generation goes with its last bucket. */
 void lmq_bucket_remove(struct lmq_buckets *buckets, struct lmq_bucket *bucket);

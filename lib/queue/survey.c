@@ -133,8 +133,10 @@ void lmq_queue_survey(const struct lmq_queue *queue, struct lmq_survey *all, siz
         if (needs_record(queue, entry) && (size_t)entry->partition < count)
             add_entry(queue, entry, &all[entry->partition], now);
     }
-    LMQ_LIST_EACH (generation, &queue->buckets.generations, struct lmq_generation, link)
+    LMQ_LIST_EACH (generation, &queue->buckets.generations, struct lmq_generation, link) {
+        lmq_generation_narrow(generation);
         add_generation(queue, generation, all, count, now);
+    }
     for (size_t i = 0; i < count; i++)
         set_goal(queue->parts[i], &all[i]);
 }

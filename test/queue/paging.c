@@ -514,6 +514,23 @@ TEST(large_jobs_that_were_moved_are_not_read_again_for_each_generation)
     fixture_close();
 }
 
+LOOP_TEST(finished_jobs_can_be_trimmed_while_later_ones_of_their_generation_wait, 2)
+{
+    start(NULL, NULL);
+    while (sent < 100)
+        send_one(_i ? LARGE : SMALL, NULL, (struct libmq_record_options){.delay_ms = HOUR_MS});
+    take_in();
+    sim_run(store, DAY_MS);
+    for (int64_t offset = 0; offset < 100; offset++) {
+        ck_assert_int_eq((int64_t)finish_next(0), offset);
+        OK(libmq_trim(store, "t", 0, offset + 1, ERR));
+        if (offset == 50)
+            restart(BY_POWER_CUT);
+    }
+    assert_all_done(100);
+    fixture_close();
+}
+
 TEST(a_trim_stops_at_a_job_that_is_nearly_due_in_a_bucket)
 {
     start(NULL, NULL);
