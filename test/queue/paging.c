@@ -201,6 +201,30 @@ TEST(a_new_job_waits_for_all_that_were_due_before_it)
     fixture_close();
 }
 
+TEST(an_overflow_waits_for_the_overdue_jobs_and_leaves_the_queue_idle)
+{
+    start(NULL, QUEUE_OPTIONS(.ordered = true));
+    the_queue()->crowded_queue = 0;
+    the_queue()->crowded_key = 10;
+    while (sent < 50)
+        send_one(SMALL, "busy", (struct libmq_record_options){0});
+    while (sent < 100)
+        send_one(SMALL, NULL, (struct libmq_record_options){.delay_ms = HOUR_MS});
+    take_in();
+    for (int i = 0; i < 9; i++)
+        finish_next(0);
+    const struct libmq_job *job;
+    OK(libmq_claim(worker, 0, &job, ERR));
+    sim_run(store, DAY_MS);
+    OK(libmq_job_ack_async(worker, job, ERR));
+    ck_assert_int_eq(lmq_queue_hunger(the_queue()), -1);
+    sim_run(store, DAY_MS);
+    for (int i = 10; i < 100; i++)
+        finish_next(0);
+    assert_all_done(100);
+    fixture_close();
+}
+
 static int64_t count_listed(struct libmq_store *from, enum libmq_job_state state, size_t limit,
                             uint64_t first_turn)
 {
@@ -283,6 +307,45 @@ LOOP_TEST(a_job_in_a_bucket_can_be_found_cancelled_and_hurried, 2)
     fixture_close();
 }
 
+/* Cancelling a job pages in its bucket. */
+static void remove_first_bucket_in_time(void *calls_left)
+{
+    if ((*(long *)calls_left)-- > 0)
+        return;
+    sim.interlude = NULL;
+    control_job(FILTER(.id = "0"), LIBMQ_JOB_CANCEL);
+    records_in_journal();
+}
+
+LOOP_TEST(a_read_only_store_misses_no_job_whose_bucket_the_writer_removes_meanwhile, 2)
+{
+    bool has_struck = true;
+    for (long call = 0; has_struck; call++) {
+        struct libmq_job *jobs;
+        long calls_left = call;
+        test_context("call %ld", call);
+        start(NULL, NULL);
+        while (sent < 100)
+            send_one(SMALL, NULL, (struct libmq_record_options){.delay_ms = HOUR_MS});
+        take_in();
+        records_in_journal();
+        struct libmq_store *reader = open_reader();
+        sim.interlude = remove_first_bucket_in_time;
+        sim.interlude_context = &calls_left;
+        OK(_i ? libmq_job_find(reader, "q", FILTER(.id = "1"), &jobs, ERR)
+              : libmq_queue_peek(reader, "q", LIBMQ_JOB_DELAYED, SIZE_MAX, &jobs, ERR));
+        has_struck = !sim.interlude;
+        sim.interlude = NULL;
+        int64_t others = 0;
+        for (const struct libmq_job *job = jobs; job; job = job->next)
+            others += job->message->offset > 0;
+        ck_assert_int_eq(others, _i ? 1 : 99);
+        libmq_free(jobs);
+        OK(libmq_close(reader, ERR));
+        fixture_close();
+    }
+}
+
 RESTART_TEST(a_failed_job_keeps_its_attempts_and_its_reason)
 {
     const struct libmq_job *job;
@@ -335,6 +398,25 @@ RESTART_TEST(a_purge_deletes_the_buckets)
     assert_all_done(0);
     ck_assert_int_eq(queue_info(store, "q").cancelled, JOBS);
     ck_assert_int_lt(records_in_journal(), 5);
+    fixture_close();
+}
+
+TEST(a_deleted_queue_keeps_no_room_under_the_cap_while_a_worker_is_open)
+{
+    fixture_open(NULL, NULL);
+    OK(libmq_close(store, ERR));
+    OK(sim_open(&sim, STORE_OPTIONS(.max_bytes = 16 * LMQ_MIB), &store, ERR));
+    restart(BY_CLOSE);
+    page_early();
+    sent = 0;
+    SCATTER(SMALL, .size = 0);
+    OK(libmq_queue_delete(store, "q", ERR));
+    records_in_journal();
+    const struct lmq_account *account = lmq_space_account(lmq_store_space(store));
+    const int64_t used = lmq_account_used(account);
+    OK(libmq_worker_close(worker, ERR));
+    worker = NULL;
+    ck_assert_int_eq(lmq_account_used(account), used);
     fixture_close();
 }
 
@@ -408,6 +490,44 @@ LOOP_TEST(jobs_in_buckets_let_their_records_go_and_still_run, 6)
     OK(libmq_clean(store, NULL, ERR));
     finish_turns(JOBS / 2, JOBS, LIBMQ_FOREVER);
     assert_all_done(4 * JOBS);
+    fixture_close();
+}
+
+TEST(large_jobs_that_were_moved_are_not_read_again_for_each_generation)
+{
+    static const uint8_t value[16000];
+    const struct libmq_record record = {.value = {value, sizeof value},
+                                        .options = RECORD_OPTIONS(.delay_ms = DAY_MS)};
+    const uint64_t count = 1000;
+    start(TOPIC_OPTIONS(.segment_bytes = LMQ_MIB, .retention_committed = LIBMQ_ON), NULL);
+    the_queue()->paging.least_bytes = 500 * LMQ_LEAST_WEIGHT;
+    const uint64_t before = sim.bytes_read;
+    for (uint64_t i = 1; i <= count; i++) {
+        OK(libmq_produce(producer, "t", 0, &record, ERR));
+        if (i % 100 == 0) {
+            take_in();
+            sim_run(store, 5000);
+        }
+    }
+    ck_assert_int_ge(the_queue()->buckets.job_count, 500);
+    ck_assert_uint_lt((sim.bytes_read - before) / (count * sizeof value), 25);
+    fixture_close();
+}
+
+LOOP_TEST(finished_jobs_can_be_trimmed_while_later_ones_of_their_generation_wait, 2)
+{
+    start(NULL, NULL);
+    while (sent < 100)
+        send_one(_i ? LARGE : SMALL, NULL, (struct libmq_record_options){.delay_ms = HOUR_MS});
+    take_in();
+    sim_run(store, DAY_MS);
+    for (int64_t offset = 0; offset < 100; offset++) {
+        ck_assert_int_eq((int64_t)finish_next(0), offset);
+        OK(libmq_trim(store, "t", 0, offset + 1, ERR));
+        if (offset == 50)
+            restart(BY_POWER_CUT);
+    }
+    assert_all_done(100);
     fixture_close();
 }
 
