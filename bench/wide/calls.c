@@ -43,7 +43,8 @@ static void produce_and_send_batches(int size)
     size_t bytes;
     const int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
     fill(store, BATCH_RECORDS);
-    CALL(libmq_slice_open, store, "t", 0, 0, 1, NULL, &slice);
+    /* A producer's first batches are small. The slice takes just one, since it has to. */
+    CALL(libmq_slice_open, store, "t", 0, 0, 0, OPTIONS(slice, .max_bytes = 1), &slice);
     const int64_t span = libmq_slice_describe(slice)->end_offset;
     CALL(libmq_slice_copy, slice, batch, sizeof batch, &bytes);
     libmq_slice_close(slice);

@@ -92,9 +92,9 @@ static void survey(const struct survey_case *chosen)
 
 int main(int argc, char **argv)
 {
-    const struct survey_case *const lists[] = {record_cases, topic_cases, group_cases,
-                                               queue_cases,  crowd_cases, transaction_cases,
-                                               event_cases,  store_cases, call_cases, NULL};
+    const struct survey_case *const lists[] = {
+        record_cases,      topic_cases, group_cases, queue_cases, crowd_cases,
+        transaction_cases, event_cases, store_cases, call_cases,  NULL};
     if (argc < 2 || chdir(argv[1]) != 0) {
         fputs("usage: mqsurvey DIRECTORY [PREFIX]...\n", stderr);
         return 2;

@@ -29,7 +29,8 @@ static void enqueue(struct libmq_store *store, int count, enum terms terms)
     struct libmq_queue_info *queue;
     for (int i = 0; i < count; i++) {
         struct libmq_record record = sample_record(&i);
-        const struct name id = terms == WITH_IDS || terms == LATER_WITH_IDS ? numbered("job", i) : (struct name){""};
+        const struct name id =
+            terms == WITH_IDS || terms == LATER_WITH_IDS ? numbered("job", i) : (struct name){""};
         const struct libmq_record_options options = {
             .size = sizeof options,
             .id = *id.text ? id.text : NULL,

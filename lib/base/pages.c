@@ -10,7 +10,8 @@ static void *allocate(size_t size, int flags)
 {
     if (size < LEAST_MAPPED_BYTES)
         return calloc(1, size);
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    void *pages =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
 }
 

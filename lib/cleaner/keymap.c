@@ -10,18 +10,17 @@
 #define SLOTS_PER_WORD 8
 #define BYTES_PER_WORD (sizeof(uint64_t) + SLOTS_PER_WORD * sizeof(struct lmq_keyed))
 
-struct lmq_keyed lmq_keyed_of(const struct libmq_message *message, uint64_t seed)
+void lmq_keyed_set(struct lmq_keyed *record, const struct libmq_message *message, uint64_t seed)
 {
-    struct lmq_keyed record = {.end = message->offset + 1};
-    lmq_xxh3_128(message->key.data, message->key.size, seed, record.hash);
-    return record;
+    record->end = message->offset + 1;
+    lmq_xxh3_128(message->key.data, message->key.size, seed, record->hash);
 }
 
 bool lmq_keymap_init(struct lmq_keymap *map, int64_t keys, size_t max_bytes)
 {
     const size_t most = LMQ_MIN(max_bytes / BYTES_PER_WORD, UINT32_MAX / SLOTS_PER_WORD);
     const size_t words = (size_t)LMQ_MIN(keys / (SLOTS_PER_WORD / 2) + 2, (int64_t)most);
-    *map = (struct lmq_keymap){.filter = lmq_pages_new(words * BYTES_PER_WORD)};
+    *map = (struct lmq_keymap){.filter = lmq_pages_new_present(words * BYTES_PER_WORD)};
     if (!map->filter)
         return false;
     map->slots = (struct lmq_keyed *)(map->filter + words);

@@ -19,7 +19,7 @@ struct lmq_keymap {
     size_t count;
 };
 
-struct lmq_keyed lmq_keyed_of(const struct libmq_message *message, uint64_t seed);
+void lmq_keyed_set(struct lmq_keyed *record, const struct libmq_message *message, uint64_t seed);
 
 /* Makes room for `keys`, as far as `max_bytes` allows. */
 bool lmq_keymap_init(struct lmq_keymap *map, int64_t keys, size_t max_bytes);

@@ -54,7 +54,8 @@ bool lmq_latest_add(struct lmq_latest *latest, const struct libmq_message *messa
         return false;
     if (!message->key.data)
         return true;
-    const struct lmq_keyed record = lmq_keyed_of(message, latest->seed);
+    struct lmq_keyed record;
+    lmq_keyed_set(&record, message, latest->seed);
     if (latest->outdated ? lmq_outdated_add(latest->outdated, &record) == 0
                          : lmq_keymap_put(&latest->map, &record, &outdated_end))
         return true;
@@ -63,10 +64,14 @@ bool lmq_latest_add(struct lmq_latest *latest, const struct libmq_message *messa
 }
 
 /* The scratch files must leave room for the rewrite that follows, and for producers meanwhile. */
-LMQ_LOCKED static bool has_room_to_spool(const struct lmq_log *log, int64_t bytes)
+LMQ_MAY_UNLOCK static bool has_room_to_spool(const struct lmq_log *log, int64_t bytes)
 {
+    struct lmq_io *io = lmq_log_io(log);
+    lmq_unlock(lmq_log_runtime(log));
+    const int64_t free_bytes = io->disk_room(io);
+    lmq_lock(lmq_log_runtime(log));
     const struct lmq_usage *usage = lmq_log_usage(log);
-    return !lmq_reserve_is_short(lmq_cleaning_of(log)->cleaner->space) &&
+    return bytes <= free_bytes / 2 &&
            lmq_usage_is_within_caps(usage, bytes + lmq_usage_cap(usage) / 4);
 }
 
@@ -130,7 +135,8 @@ int lmq_latest_outdates(struct lmq_latest *latest, const struct libmq_message *m
                         struct libmq_error *err)
 {
     if (!latest->outdated) {
-        const struct lmq_keyed record = lmq_keyed_of(message, latest->seed);
+        struct lmq_keyed record;
+        lmq_keyed_set(&record, message, latest->seed);
         return lmq_keymap_has_later(&latest->map, &record);
     }
     const int result = lmq_outdated_has(latest->outdated, message->offset);

@@ -198,6 +198,7 @@ struct lmq_io {
     uint64_t (*descriptor_limit)(struct lmq_io *io);
     uint64_t (*file_size_limit)(struct lmq_io *io);
     int64_t (*disk_size)(struct lmq_io *io); /* of the store's file system, or 0 */
+    int64_t (*disk_room)(struct lmq_io *io); /* that is free there for this user, or 0 */
 };
 
 /* The real machine. NULL if there is no memory. */

@@ -453,14 +453,25 @@ static uint64_t posix_file_size_limit(struct lmq_io *io)
     return limit.rlim_cur;
 }
 
-static int64_t posix_disk_size(struct lmq_io *io)
+static int64_t measure_disk(struct lmq_io *io, bool only_free)
 {
     struct statvfs status;
     int64_t size;
     return fstatvfs(root_of(io), &status) == 0 &&
-                   !__builtin_mul_overflow(status.f_blocks, status.f_frsize, &size)
+                   !__builtin_mul_overflow(only_free ? status.f_bavail : status.f_blocks,
+                                           status.f_frsize, &size)
                ? size
                : 0;
+}
+
+static int64_t posix_disk_size(struct lmq_io *io)
+{
+    return measure_disk(io, false);
+}
+
+static int64_t posix_disk_room(struct lmq_io *io)
+{
+    return measure_disk(io, true);
 }
 
 struct lmq_io *lmq_posix_new(void)
@@ -511,6 +522,7 @@ struct lmq_io *lmq_posix_new(void)
         .descriptor_limit = posix_descriptor_limit,
         .file_size_limit = posix_file_size_limit,
         .disk_size = posix_disk_size,
+        .disk_room = posix_disk_room,
     };
     return &posix->io;
 }

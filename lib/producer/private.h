@@ -39,7 +39,7 @@ struct lmq_route {
     struct lmq_topic *topic;
     struct lmq_link link;
     struct lmq_link stale; /* its topic has changed, or is deleted */
-    size_t pending_acks; /* it outlives its topic while these name it */
+    size_t pending_acks;   /* it outlives its topic while these name it */
 
     struct lmq_route_slot *slots; /* one for each partition */
     size_t slot_capacity;

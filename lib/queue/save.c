@@ -336,13 +336,21 @@ bool lmq_queue_has_spare_room(const struct lmq_queue *queue, int64_t bytes)
                                 bytes + 2 * lmq_log_settings(log)->segment_bytes);
 }
 
+/* A passive store's queues may be older than its logs. Only dropping removes the records of jobs
+ * that are unfinished. */
+LMQ_LOCKED static bool has_writer_finished(const struct lmq_log *log, struct lmq_range range)
+{
+    return lmq_runtime_is_passive(lmq_log_runtime(log)) && range.end <= lmq_log_start(log) &&
+           lmq_log_removed(log)[LMQ_DROPPED] == 0;
+}
+
 void lmq_queue_partition_lose(struct lmq_queue_partition *part, struct lmq_range range,
                               int64_t count)
 {
     struct lmq_range *unreported = &part->progress.unreported;
-    if (count <= 0)
-        return;
     range.end = LMQ_MAX(range.end, range.first + 1);
+    if (count <= 0 || has_writer_finished(part->log, range))
+        return;
     if (part->loss.list) {
         range = (struct lmq_range){LMQ_MIN(range.first, unreported->first),
                                    LMQ_MAX(range.end, unreported->end)};

@@ -39,7 +39,9 @@ LMQ_UNLOCKED static int charge(struct lmq_temp_segment *temp, int64_t bytes,
     struct lmq_files *files = temp->files;
     const int64_t more = lmq_segment_cost(bytes) - temp->cost;
     lmq_lock(files->runtime);
-    temp->ignores_caps |= temp->cost == 0 && !lmq_usage_is_within_caps(files->usage, 0);
+    /* A cap keeps room for the journal's rewrite, unless the segment is from before the cap. */
+    temp->ignores_caps |=
+        files->is_journal || (temp->cost == 0 && !lmq_usage_is_within_caps(files->usage, 0));
     const bool fits = temp->ignores_caps || lmq_usage_is_within_caps(files->usage, more);
     if (fits) {
         temp->cost += more;

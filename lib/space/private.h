@@ -36,6 +36,7 @@ struct lmq_usage {
     uint32_t queues LMQ_GUARDED;
     int64_t segment_bytes LMQ_GUARDED;
     int64_t stored LMQ_GUARDED;
+    int64_t excused LMQ_GUARDED;    /* see lmq_usage_excuse_journal() */
     int64_t for_queues LMQ_GUARDED; /* this partition's part of space->for_queues */
     int64_t producers;              /* and of space->producers */
 };

@@ -163,11 +163,21 @@ int lmq_usage_fail_full(const struct lmq_usage *usage, int64_t claim, const char
                     is_topic ? "max.bytes" : "cap");
 }
 
-bool lmq_usage_has_journal_room(const struct lmq_usage *usage, int64_t queued, int64_t bytes)
+void lmq_usage_excuse_journal(struct lmq_usage *usage)
+{
+    const struct lmq_account *store = &usage->space->account;
+    if (store->cap > 0 && lmq_account_free_bytes(store) + store->for_commits < 0)
+        usage->excused = usage->stored;
+}
+
+bool lmq_usage_has_journal_room(struct lmq_usage *usage, int64_t queued, int64_t bytes)
 {
     const struct lmq_account *store = &usage->space->account;
     const int64_t share = store->for_commits - store->for_commits / LMQ_JOURNAL_SEGMENTS;
+    if (store->cap == 0)
+        return true;
+    usage->excused = lmq_account_free_bytes(store) < 0 ? LMQ_MIN(usage->excused, usage->stored) : 0;
     /* The last condition lets commits go on in a store that was given a cap below its size. */
-    return store->cap == 0 || store->claimed + bytes <= lmq_account_free_bytes(store) + share ||
-           usage->stored + queued + bytes <= share;
+    return store->claimed + bytes <= lmq_account_free_bytes(store) + share ||
+           usage->stored + queued + bytes <= usage->excused + share;
 }

@@ -160,8 +160,11 @@ LMQ_LOCKED bool lmq_usage_is_at_cap(const struct lmq_usage *usage);
 LMQ_LOCKED bool lmq_usage_is_within_caps(const struct lmq_usage *usage, int64_t more);
 
 /* For the journal: whether `bytes` more fit in the room that producers leave it. */
-LMQ_LOCKED bool lmq_usage_has_journal_room(const struct lmq_usage *usage, int64_t queued,
-                                           int64_t bytes);
+LMQ_LOCKED bool lmq_usage_has_journal_room(struct lmq_usage *usage, int64_t queued, int64_t bytes);
+
+/* An open calls this. If the store is past its cap, the journal gets that room on top of its
+ * present size, until the store is back under the cap. Working off jobs may be the way back. */
+LMQ_LOCKED void lmq_usage_excuse_journal(struct lmq_usage *usage);
 
 /* ---- Room for a batch ---- */
 

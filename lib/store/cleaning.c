@@ -83,6 +83,8 @@ void lmq_cleaning_start(struct libmq_store *store)
 {
     lmq_reserve_refill(store->space, NULL);
     lmq_lock(store->runtime);
+    if (lmq_journal_log(store->journal))
+        lmq_usage_excuse_journal(lmq_log_usage(lmq_journal_log(store->journal)));
     if (lmq_check_serving(store, NULL) == 0)
         lmq_cleaner_start(store->cleaner);
     lmq_unlock(store->runtime);

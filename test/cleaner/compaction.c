@@ -231,17 +231,19 @@ static int64_t count_rewrites(struct libmq_store *store)
     return lmq_files_cleanup(lmq_log_files(log))->generation;
 }
 
-/* In the second case, the scratch files would not fit under the topic's cap. */
-LOOP_TEST(more_keys_than_the_map_holds_take_one_pass_if_there_is_room_on_disk, 2)
+/* In the later cases, the scratch files would take too much of the topic's cap or of the disk. */
+LOOP_TEST(more_keys_than_the_map_holds_take_one_pass_if_there_is_room_on_disk, 3)
 {
     struct libmq_store *store = start_with_least_memory(TOPIC_OPTIONS(.segment_bytes = 128 * KIB));
     put_many(store, 0, MAX_KEYS, 2 * MAX_KEYS, false);
     put_many(store, 100, 200, 100, true);
     checkpoint(store);
-    if (_i)
+    if (_i == 2)
+        sim.disk.capacity = sim.disk.used + 2600 * KIB;
+    if (_i == 1)
         OK(libmq_topic_alter(store, "t", TOPIC_OPTIONS(.max_bytes = 3500 * KIB), ERR));
     const int64_t rewrites = count_rewrites(store);
-    ck_assert(_i ? rewrites > 3 : rewrites == 1);
+    ck_assert(_i ? rewrites > 1 : rewrites == 1);
     ck_assert_int_eq(replay(store), MAX_KEYS);
     OK(libmq_close(store, ERR));
     assert_verifies(&sim);

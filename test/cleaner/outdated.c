@@ -27,7 +27,8 @@ static struct lmq_outdated *open_outdated(struct libmq_store *store, struct lmq_
 static int add(struct lmq_outdated *outdated, int64_t key, int64_t offset)
 {
     const struct libmq_message message = {.key = {&key, sizeof key}, .offset = offset};
-    const struct lmq_keyed record = lmq_keyed_of(&message, 7);
+    struct lmq_keyed record;
+    lmq_keyed_set(&record, &message, 7);
     return lmq_outdated_add(outdated, &record);
 }
 

@@ -694,3 +694,16 @@ TEST(a_large_journal_keeps_a_reserve_with_which_it_is_worked_off_on_a_full_disk)
         REQUIRE(finish_next(LIBMQ_FOREVER) == number);
     fixture_close();
 }
+
+/* The cap is a little above the store's size, or well below it. */
+LOOP_TEST(a_large_journal_is_worked_off_under_a_cap_that_came_later, 2)
+{
+    make_large_journal();
+    OK(libmq_close(store, ERR));
+    const int64_t cap = _i ? 16 * LMQ_MIB : (int64_t)sim.disk.used;
+    OK(sim_open(&sim, STORE_OPTIONS(.max_bytes = cap), &store, ERR));
+    restart(BY_CLOSE);
+    for (uint64_t number = 0; number < sent; number++)
+        REQUIRE(finish_next(LIBMQ_FOREVER) == number);
+    fixture_close();
+}

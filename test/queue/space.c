@@ -243,3 +243,34 @@ TEST(a_backup_has_the_queue_as_it_was)
     OK(libmq_close(copy, ERR));
     fixture_close();
 }
+
+static void work_off_and_clean_in_time(void *calls_left)
+{
+    if ((*(long *)calls_left)-- > 0)
+        return;
+    sim.interlude = NULL;
+    work_off_numbered(0);
+    OK(libmq_clean(store, "t", ERR));
+    checkpoint(store);
+    REQUIRE(start_of_t() > 0);
+}
+
+TEST(a_reader_does_not_count_as_lost_what_the_writer_finishes_and_removes_meanwhile)
+{
+    bool has_struck = true;
+    for (long call = 0; has_struck; call++) {
+        long calls_left = call;
+        test_context("call %ld", call);
+        fixture_open(TOPIC_OPTIONS(.segment_bytes = 4096, .retention_committed = LIBMQ_ON), NULL);
+        append_batches(store, 20, 20, 50);
+        sim_run(store, 2000);
+        struct libmq_store *reader = open_reader();
+        sim.interlude = work_off_and_clean_in_time;
+        sim.interlude_context = &calls_left;
+        ck_assert_int_eq(queue_info(reader, "q").lost, 0);
+        has_struck = !sim.interlude;
+        sim.interlude = NULL;
+        OK(libmq_close(reader, ERR));
+        fixture_close();
+    }
+}

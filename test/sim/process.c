@@ -465,6 +465,13 @@ static int64_t sim_disk_size(struct lmq_io *io)
     return process_of(io)->sim->disk_size;
 }
 
+static int64_t sim_disk_room(struct lmq_io *io)
+{
+    const struct sim_disk *disk = &process_of(io)->sim->disk;
+    return disk->capacity ? (int64_t)(disk->capacity - LMQ_MIN(disk->used, disk->capacity))
+                          : INT64_MAX;
+}
+
 static int sim_random(struct lmq_io *io, void *data, size_t size)
 {
     random_fill(&process_of(io)->sim->random, data, size);
@@ -523,6 +530,7 @@ struct lmq_io *sim_io(struct sim *sim, bool writes)
         .random = sim_random,
         .descriptor_limit = sim_descriptor_limit,
         .disk_size = sim_disk_size,
+        .disk_room = sim_disk_room,
     };
     sim_queue_init(process);
     lmq_list_push(&sim->processes, &process->link);
