@@ -65,13 +65,14 @@ static void take(struct reading *r, const struct libmq_message *message)
     r->end = message->offset + 1;
 }
 
+/* A record whose offset nobody has learned yet may be the later one. */
 static bool may_be_outdated(const struct txn_model *t, size_t number)
 {
     const struct txn_model_record *record = &t->records[number];
     for (size_t other = number % TXN_MODEL_KEYS; other < t->record_count; other += TXN_MODEL_KEYS)
         if (other > 0 && t->records[other].topic == TXN_MODEL_COMPACTED &&
             t->records[other].partition == record->partition &&
-            t->records[other].offset > record->offset &&
+            (t->records[other].offset < 0 || t->records[other].offset > record->offset) &&
             t->txns[t->records[other].txn].fates & FATE_COMMITTED)
             return true;
     return false;
