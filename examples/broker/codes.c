@@ -31,6 +31,8 @@ enum kafka_code code_of(int rc)
         return KAFKA_REQUEST_TIMED_OUT;
     case LIBMQ_ENOTLEADER:
         return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    case LIBMQ_EMOVED: /* no retry can help: the other store is no part of this cluster */
+        return KAFKA_POLICY_VIOLATION;
     default:
         return KAFKA_STORAGE_ERROR;
     }

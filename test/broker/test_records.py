@@ -174,6 +174,18 @@ class Records(Case):
                 self.assertEqual(self.values(topic, "-o", str(sound.offset() + 2)), ["after"])
         self.assertIn("plain-0: offsets 1-1 are damaged", self.broker.log.read_text())
 
+    def test_a_partition_that_has_moved_refuses_a_write_for_good(self):
+        errors = []
+        self.create("t")
+        self.send("t", ["before"])
+        self.broker.stop()
+        self.mqctl("move", "t", self.folder / "annex")
+        self.broker.start()
+        producer = self.producer()
+        producer.produce("t", "after", on_delivery=lambda error, _: errors.append(error.code()))
+        self.assertEqual(producer.flush(PATIENCE_S), 0)
+        self.assertEqual(errors, [KafkaError.POLICY_VIOLATION])
+
     def test_every_durability_and_every_acks(self):
         for durability, acks in itertools.product(("durable", "buffered", "memory"), (0, 1, -1)):
             with self.subTest(durability=durability, acks=acks):
