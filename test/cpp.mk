@@ -17,5 +17,4 @@ check-cpp: $(CPP_TEST) ## the tests of <libmq.hpp>
 
 lint: lint-cpp
 lint-cpp: | $(AFTER_DEPS)
-	@clang-format --dry-run --Werror include/libmq.hpp examples/orders.cpp test/cpp/handles.cpp
 	@clang -fsyntax-only -std=c++20 $(CXX_WARNINGS) -Iinclude examples/orders.cpp test/cpp/handles.cpp

@@ -2,7 +2,7 @@
 
 C_FILES := $(shell find include lib examples bench test -name '*.[ch]' | sort)
 # hello.c is kept exactly as the manual shows it.
-FORMATTED := $(filter-out examples/hello.c,$(C_FILES))
+FORMATTED := $(filter-out examples/hello.c,$(C_FILES)) $(shell find include examples test -name '*.[ch]pp')
 # The static analyzer explores this many steps from each function. The second number is its own
 # default, at which it takes nearly all of clang-tidy's time.
 ANALYZER_STEPS := 10000
@@ -13,7 +13,7 @@ TIDIED := $(patsubst %.c,$(BUILD)/tidy-$(ANALYZER_STEPS)/%,$(filter %.c,$(C_FILE
 
 lint: lint-format lint-layers lint-locks lint-scripts lint-man lint-gcc lint-tidy ## all static checks
 
-format: | $(AFTER_DEPS) ## lay out the C code
+format: | $(AFTER_DEPS) ## lay out the C and C++ code
 	@clang-format -i $(FORMATTED)
 
 lint-format: | $(AFTER_DEPS)

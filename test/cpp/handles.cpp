@@ -48,7 +48,7 @@ static std::string read_all(libmq::consumer &consumer)
     return all;
 }
 
-static void many_records_keep_their_partitions_and_a_failure_says_how_many_went(libmq::store &store)
+static void many_records_keep_their_partitions_until_one_fails(libmq::store &store)
 {
     libmq::topic_options two;
     two.partitions = 2;
@@ -225,7 +225,8 @@ int main(int argc, char **argv)
     try {
         REQUIRE(argc == 2);
         for (const auto test :
-             {absent_and_empty_stay_apart, many_records_keep_their_partitions_and_a_failure_says_how_many_went, failures_throw_with_their_codes, lists_are_ranges,
+             {absent_and_empty_stay_apart, many_records_keep_their_partitions_until_one_fails,
+              failures_throw_with_their_codes, lists_are_ranges,
               a_transaction_that_is_not_committed_is_undone,
               a_transaction_whose_commit_threw_leaves_the_next_alone,
               a_transaction_follows_its_producer,
