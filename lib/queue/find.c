@@ -2,8 +2,6 @@
 #include "queue/letters.h"
 #include "queue/search.h"
 
-/* ---- Listing ---- */
-
 /* A job may have been found in the queue just before it moved to the dead-letter topic. */
 static bool is_listed(const struct lmq_chain *chain, const struct libmq_message *letter)
 {
