@@ -73,7 +73,9 @@ void lmq_job_entry_set_state(struct lmq_job_entries *entries, struct lmq_job_ent
                               lmq_job_entry_weight(entry);
     entries->counts[entry->state]--;
     entries->counts[state]++;
-    entry->state = (uint8_t)state;
+    entry->state = state & 0x7f;
+    if (state != LMQ_JOB_DELAYED && state != LMQ_JOB_READY && state != LMQ_JOB_BLOCKED)
+        entry->keeps_turn = false;
 }
 
 void lmq_job_entry_free(struct lmq_job_entries *entries, lmq_job_handle handle)

@@ -62,7 +62,10 @@ struct lmq_job_entry {
     lmq_job_handle next_unsaved;
     uint16_t attempts;
     uint16_t excused; /* attempts that do not count towards `max_attempts` */
-    uint8_t state;
+    uint8_t state : 7;
+    /* It is stored as delayed even once it is lined up. An open lines up such jobs by their due
+     * times, and those that are stored as ready by their offsets. */
+    bool keeps_turn : 1;
     uint8_t bulk; /* the number of bits in its record's size */
     union {
         uint8_t crashes; /* in a row, while it was out */

@@ -66,6 +66,7 @@ LMQ_LOCKED static void restore(struct lmq_queue *queue, lmq_job_handle handle,
     *entry = *job;
     entry->state = LMQ_JOB_FINISHED;
     entry->bucket = 0;
+    entry->keeps_turn = true;
     if (item->job.date)
         lmq_job_entry_set_date(queue, entry, item->job.date);
     /* Without memory for either of these, the job runs all the same. */

@@ -91,7 +91,7 @@ struct lmq_job_record lmq_job_entry_record(const struct lmq_queue *queue,
     job.crashes = entry->crashes;
     job.excused = entry->excused;
     job.due = entry->due;
-    job.is_ready = lmq_job_entry_is_ready(entry);
+    job.is_ready = lmq_job_entry_is_ready(entry) && !entry->keeps_turn;
     job.has_failed = note && note->has_failed;
     job.death = job.has_failed ? note->cause : 0;
     /* A reason is stored again with each claim, and must not take the room that is kept for those.

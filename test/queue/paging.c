@@ -127,6 +127,17 @@ LOOP_TEST(jobs_come_once_and_in_their_order_through_restarts, 6)
     fixture_close();
 }
 
+RESTART_TEST(jobs_that_were_paged_in_and_lined_up_keep_their_order_through_a_restart)
+{
+    start(NULL, QUEUE_OPTIONS(.ordered = true));
+    SCATTER(SMALL, .size = 0);
+    sim_run(store, DAY_MS);
+    finish_turns(0, 10, 0);
+    RESTART();
+    finish_turns(10, JOBS, 0);
+    fixture_close();
+}
+
 /* In the second case, the jobs are due before the queue has seen them. */
 LOOP_TEST(with_the_least_budget_many_jobs_take_few_entries_and_few_reads_of_the_topic, 2)
 {
