@@ -29,4 +29,26 @@ bool lmq_bucket_take(struct lmq_input *in, struct lmq_bucket_item *item);
  * does not fit. */
 size_t lmq_body_store(uint8_t *out, size_t capacity, const struct libmq_message *message);
 
+#define LMQ_MAX_CALENDAR_STEPS 8
+
+/* A time that the calendar was set. Buckets are not rewritten for that. The step is applied to a
+ * dated job when its bucket is read. Times are by the store's clock. */
+struct lmq_calendar_step {
+    int64_t last_bucket; /* those with higher numbers were made after the step */
+    int64_t after_ms;    /* the calendar had not been set by then; or 0 if that is unknown */
+    int64_t seen_ms;     /* when the queue saw the step */
+    int64_t skew_ms;     /* the store's clock minus the calendar, from then on */
+};
+
+struct lmq_calendar_steps {
+    struct lmq_calendar_step items[LMQ_MAX_CALENDAR_STEPS]; /* the oldest first */
+    size_t count;
+};
+
+void lmq_calendar_steps_encode(uint64_t queue, const struct lmq_calendar_steps *steps,
+                               struct lmq_buffer *pairs);
+
+/* An absent value means none. */
+int lmq_calendar_steps_decode(struct libmq_bytes value, struct lmq_calendar_steps *steps);
+
 #endif

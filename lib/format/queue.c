@@ -74,7 +74,7 @@ int lmq_queue_key_decode(const struct libmq_message *message, struct lmq_queue_k
     if (has_offset(kind))
         key->offset = lmq_take_varint(&in, 0, INT64_MAX - 2);
     else if (kind == LMQ_KIND_PROGRESS && in.at < in.end)
-        key->offset = lmq_take_varint(&in, LMQ_KEY_OF_OVERFLOWS, LMQ_KEY_OF_OVERFLOWS);
+        key->offset = lmq_take_varint(&in, LMQ_KEY_OF_OVERFLOWS, LMQ_KEY_OF_STEPS);
     return lmq_input_done(&in) ? 0 : LIBMQ_ECORRUPT;
 }
 

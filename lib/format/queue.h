@@ -10,11 +10,13 @@ struct lmq_queue_key {
     enum lmq_journal_kind kind;
     uint64_t queue;
     int32_t partition; /* for an id that was seen, its slot */
-    int64_t offset;    /* of a job or a body; a bucket's number; or LMQ_KEY_OF_OVERFLOWS */
+    int64_t offset;    /* of a job or a body; a bucket's number; or LMQ_KEY_OF_* */
 };
 
 /* A progress key with this offset is that of the partition's overflows. */
 #define LMQ_KEY_OF_OVERFLOWS 1
+/* With this one, it is that of the queue's calendar steps (format/bucket.h). */
+#define LMQ_KEY_OF_STEPS 2
 
 int lmq_queue_key_decode(const struct libmq_message *message, struct lmq_queue_key *key);
 

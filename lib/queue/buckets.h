@@ -40,7 +40,8 @@ struct lmq_bucket {
     struct lmq_generation *generation;
     int64_t number;
     int64_t end;             /* the journal's offset after its record; 0 until that is written */
-    int64_t span_ms;         /* from the first due time to the last */
+    int64_t date;            /* of its first job, as it is stored; or 0 */
+    int64_t span_ms;         /* from the first due time to the last, at most */
     int64_t least_ttl_ms;    /* from a job's due time to its expiry; or INT64_MAX */
     int64_t first;           /* the least offset of its jobs, in any partition */
     int64_t first_reference; /* likewise; or INT64_MAX */

@@ -39,9 +39,11 @@ void lmq_queue_line_up_due(struct lmq_queue *queue)
         lmq_queue_follow_calendar(queue);
     const int64_t now = lmq_queue_now(queue);
     for (lmq_job_handle handle; (handle = next_due(queue, now, &queue->overdue));) {
+        struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
         lmq_heap_remove(entries, handle);
+        entry->keeps_turn |= entry->is_stored;
         if (queue->definition.ordered && !lmq_map_reserve(&queue->keys))
-            lmq_job_entry_at(entries, handle)->due = now + MEMORY_RETRY_MS;
+            entry->due = now + MEMORY_RETRY_MS;
         lmq_job_entry_offer(queue, handle);
     }
     if (queue->overdue & ~before) {

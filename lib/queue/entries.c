@@ -57,7 +57,9 @@ void lmq_job_entry_set_state(struct lmq_job_entries *entries, struct lmq_job_ent
         entry->due = 0;
         entry->crashes = 0;
     }
-    if (entry->is_dated && state != LMQ_JOB_DELAYED) {
+    if (state != LMQ_JOB_DELAYED && state != LMQ_JOB_READY && state != LMQ_JOB_BLOCKED)
+        entry->keeps_turn = false;
+    if (entry->is_dated && state != LMQ_JOB_DELAYED && !entry->keeps_turn) {
         entry->is_dated = false;
         entries->dated_count--;
     }
@@ -74,8 +76,6 @@ void lmq_job_entry_set_state(struct lmq_job_entries *entries, struct lmq_job_ent
     entries->counts[entry->state]--;
     entries->counts[state]++;
     entry->state = state & 0x7f;
-    if (state != LMQ_JOB_DELAYED && state != LMQ_JOB_READY && state != LMQ_JOB_BLOCKED)
-        entry->keeps_turn = false;
 }
 
 void lmq_job_entry_free(struct lmq_job_entries *entries, lmq_job_handle handle)

@@ -75,7 +75,7 @@ struct lmq_job_entry {
     bool is_unsaved : 1;
     bool is_stored : 1;
     bool has_key : 1;  /* it is the one of its key that may be out */
-    bool is_dated : 1; /* it is delayed until a time of the calendar */
+    bool is_dated : 1; /* it is stored as delayed until a time of the calendar */
 };
 
 /* Where a job's record is. */

@@ -154,6 +154,8 @@ LMQ_LOCKED static int replay(struct lmq_queues *queues, const struct libmq_messa
         return replay_seen(queue, (size_t)key.partition, message->value);
     if (key.kind == LMQ_KIND_BUCKET)
         return replay_bucket(queue, key.offset, message);
+    if (key.kind == LMQ_KIND_PROGRESS && key.offset == LMQ_KEY_OF_STEPS)
+        return lmq_calendar_steps_decode(message->value, &queue->steps);
     if (!lmq_queue_grow(queue, (size_t)key.partition + 1))
         return LIBMQ_ENOMEM;
     struct lmq_queue_partition *part = queue->parts[key.partition];
@@ -317,6 +319,9 @@ LMQ_LOCKED static void resume_job(struct lmq_queue *queue, lmq_job_handle handle
     } else if (entry->due > 0 && !entry->is_dated && follows_long_downtime(queue->queues)) {
         entry->due = lmq_queue_due_after_downtime(queue, entry->due);
         lmq_job_entry_touch(queue, handle);
+    } else if (entry->is_dated && entry->expires && queue->has_moved_expiries) {
+        /* The next open would otherwise start its time to live again. */
+        lmq_job_entry_touch(queue, handle);
     }
     if (entry->state == LMQ_JOB_LEASED && lmq_job_entry_note_crash(queue, entry, suspects))
         lmq_job_entry_kill(queue, handle, LMQ_DIED_CRASHED, NULL);
@@ -358,6 +363,7 @@ LMQ_LOCKED static bool resume(struct lmq_queue *queue, lmq_job_handle handle, in
 
 LMQ_LOCKED static void prepare_buckets(struct lmq_queue *queue)
 {
+    lmq_queue_resume_calendar(queue);
     if (queue->buckets.generations.first && follows_long_downtime(queue->queues)) {
         queue->downtime_ms += lmq_clock_uncounted_ms(lmq_queue_runtime(queue));
         lmq_queue_partition_touch(queue->parts[0]);

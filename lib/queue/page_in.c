@@ -68,7 +68,7 @@ LMQ_LOCKED static void restore(struct lmq_queue *queue, lmq_job_handle handle,
     entry->bucket = 0;
     entry->keeps_turn = true;
     if (item->job.date)
-        lmq_job_entry_set_date(queue, entry, item->job.date);
+        lmq_job_entry_mark_dated(queue, entry);
     /* Without memory for either of these, the job runs all the same. */
     if (item->job.has_failed)
         lmq_note_set_failure(&entries->notes, entry, (uint8_t)item->job.death, item->job.reason);

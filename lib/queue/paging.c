@@ -25,8 +25,7 @@ int lmq_queue_add_bucket(struct lmq_queue *queue, int64_t number, struct libmq_b
     lmq_job_entry_set_priority(entry, first.job.priority);
     entry->bucket = number;
     entry->due = first.job.due;
-    if (first.job.date)
-        lmq_job_entry_set_date(queue, entry, first.job.date);
+    (*bucket)->date = first.job.date;
     return 0;
 }
 
@@ -42,10 +41,22 @@ LMQ_LOCKED static void keep_room(struct lmq_queue *queue, struct lmq_bucket *buc
     lmq_space_add(space, NULL, bucket->room);
 }
 
+LMQ_LOCKED static void follow_steps(struct lmq_queue *queue, struct lmq_bucket *bucket,
+                                    struct lmq_job_entry *first)
+{
+    struct lmq_job_entry last = {.due = first->due + bucket->span_ms};
+    lmq_job_entry_replay_steps(queue, &last, bucket->date + bucket->span_ms, bucket->number);
+    lmq_job_entry_replay_steps(queue, first, bucket->date, bucket->number);
+    lmq_job_entry_mark_dated(queue, first);
+    bucket->span_ms = last.due - first->due;
+}
+
 void lmq_queue_schedule_bucket(struct lmq_queue *queue, struct lmq_bucket *bucket)
 {
     struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, bucket->handle);
-    if (!entry->is_dated)
+    if (bucket->date)
+        follow_steps(queue, bucket, entry);
+    else
         entry->due = LMQ_MAX(entry->due - queue->downtime_ms, 1);
     keep_room(queue, bucket);
     lmq_heap_push(&queue->entries, bucket->handle);
@@ -133,7 +144,7 @@ bool lmq_bucket_next_job(const struct lmq_queue *queue, struct lmq_bucket_reader
                                   .crashes = item->job.crashes};
     lmq_job_entry_set_priority(job, item->job.priority);
     if (item->job.date)
-        lmq_job_entry_move_to_date(queue, job, item->job.date);
+        lmq_job_entry_replay_steps(queue, job, item->job.date, reader->number);
     else
         job->due = LMQ_MAX(job->due - queue->downtime_ms, 1);
     return true;

@@ -112,6 +112,7 @@ struct lmq_save_state {
     struct lmq_buffer pairs;        /* encoded, and not yet written */
     struct lmq_buffer bucket_pairs; /* these end the next batch */
     int64_t *bucket_end;            /* gets the journal's offset after them; or NULL */
+    bool has_new_step;              /* of the calendar */
     struct lmq_journal_write write;
     bool is_writing;
     bool must_drain; /* a new entry may have the key of one that is yet to be deleted */
@@ -194,8 +195,11 @@ struct lmq_queue {
     struct lmq_save_state saving LMQ_GUARDED;
     int64_t skew_ms
         LMQ_GUARDED; /* the store's clock minus the calendar, as the dated entries have it */
-    uint32_t claim_count LMQ_GUARDED; /* since it was last maintained */
-    bool is_churning LMQ_GUARDED;     /* it has asked for the journal's larger segments */
+    bool has_moved_expiries LMQ_GUARDED;         /* while it was loaded, to follow the calendar */
+    int64_t calendar_read_ms LMQ_GUARDED;        /* when `skew_ms` was last known to be right */
+    struct lmq_calendar_steps steps LMQ_GUARDED; /* that its buckets have waited through */
+    uint32_t claim_count LMQ_GUARDED;            /* since it was last maintained */
+    bool is_churning LMQ_GUARDED; /* it has asked for the journal's larger segments */
 
     struct lmq_task tick LMQ_GUARDED;
     struct lmq_link due LMQ_GUARDED;
@@ -421,9 +425,18 @@ LMQ_LOCKED void lmq_queue_follow_calendar(struct lmq_queue *queue);
 LMQ_LOCKED void lmq_job_entry_set_date(struct lmq_queue *queue, struct lmq_job_entry *entry,
                                        int64_t date);
 
-/* The same for a copy, which does not follow later changes. */
-LMQ_LOCKED void lmq_job_entry_move_to_date(const struct lmq_queue *queue,
-                                           struct lmq_job_entry *entry, int64_t date);
+/* Makes an entry whose `due` fits the calendar as it is now follow its later changes. */
+LMQ_LOCKED void lmq_job_entry_mark_dated(struct lmq_queue *queue, struct lmq_job_entry *entry);
+
+/* Takes a job with this date as its bucket has it, and moves it as the calendar has moved the
+ * entries since. */
+LMQ_LOCKED void lmq_job_entry_replay_steps(const struct lmq_queue *queue,
+                                           struct lmq_job_entry *entry, int64_t date,
+                                           int64_t bucket);
+
+/* Notes a step if the calendar has been set since the loaded buckets last followed it. Call this
+ * before they are scheduled. */
+LMQ_LOCKED void lmq_queue_resume_calendar(struct lmq_queue *queue);
 
 /* The store's clock leaves out a long downtime, but delays count it. This takes the due time of a
  * job from before the open, and gives the earlier one that it has now. */

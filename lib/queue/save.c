@@ -192,6 +192,8 @@ LMQ_LOCKED static void encode_cursors(struct lmq_queue *queue)
     const int64_t count = queue->definition.dedupe_count;
     LMQ_LIST_EACH (part, &saving->parts, struct lmq_queue_partition, unsaved)
         encode_progress(part, &saving->pairs);
+    if (saving->has_new_step)
+        lmq_calendar_steps_encode(queue->id, &queue->steps, &saving->pairs);
     for (int64_t i = LMQ_MAX(ids->saved_serial, ids->serial - count); i < ids->serial; i++)
         lmq_seen_encode((struct lmq_queue_key){LMQ_KIND_SEEN, queue->id, (int32_t)(i % count), 0},
                         &ids->ring[i % count], &saving->pairs);
@@ -219,6 +221,7 @@ LMQ_LOCKED static bool encode(struct lmq_queue *queue)
     clear_parts(&saving->parts);
     lmq_buffer_free(&saving->bucket_pairs);
     saving->new_count = 0;
+    saving->has_new_step = false;
     queue->ids.saved_serial = queue->ids.serial;
     if (!saving->changed_entries.first)
         saving->encoded = saving->changes;
