@@ -27,18 +27,11 @@ LMQ_LOCKED static lmq_job_handle next_due(const struct lmq_queue *queue, int64_t
     return best;
 }
 
-void lmq_queue_line_up_due(struct lmq_queue *queue)
+void lmq_queue_line_up_before(struct lmq_queue *queue, int64_t time)
 {
     struct lmq_job_entries *entries = &queue->entries;
-    const uint32_t before = queue->overdue;
-    if (entries->counts[LMQ_JOB_DELAYED] + entries->counts[LMQ_JOB_BUCKET] == 0) {
-        queue->overdue = 0;
-        return;
-    }
-    if (entries->dated_count > 0)
-        lmq_queue_follow_calendar(queue);
     const int64_t now = lmq_queue_now(queue);
-    for (lmq_job_handle handle; (handle = next_due(queue, now, &queue->overdue));) {
+    for (lmq_job_handle handle; (handle = next_due(queue, LMQ_MIN(time, now), &queue->overdue));) {
         struct lmq_job_entry *entry = lmq_job_entry_at(entries, handle);
         lmq_heap_remove(entries, handle);
         entry->keeps_turn |= entry->is_stored;
@@ -46,6 +39,19 @@ void lmq_queue_line_up_due(struct lmq_queue *queue)
             entry->due = now + MEMORY_RETRY_MS;
         lmq_job_entry_offer(queue, handle);
     }
+}
+
+void lmq_queue_line_up_due(struct lmq_queue *queue)
+{
+    const struct lmq_job_entries *entries = &queue->entries;
+    const uint32_t before = queue->overdue;
+    if (entries->counts[LMQ_JOB_DELAYED] + entries->counts[LMQ_JOB_BUCKET] == 0) {
+        queue->overdue = 0;
+        return;
+    }
+    if (entries->dated_count > 0)
+        lmq_queue_follow_calendar(queue);
+    lmq_queue_line_up_before(queue, INT64_MAX);
     if (queue->overdue & ~before) {
         lmq_queue_wake_workers(queue, false);
         lmq_queue_maintain_in(queue, 0);

@@ -291,13 +291,22 @@ static bool was_out(const struct lmq_job_entry *entry)
     return entry->attempts > 0;
 }
 
-/* Those that were out come first, since they have their keys. */
+static bool awaits_first_claim(const struct lmq_job_entry *entry)
+{
+    return !was_out(entry) &&
+           (entry->state == LMQ_JOB_BLOCKED || entry->state == LMQ_JOB_BACKLOGGED);
+}
+
+/* Those that were out come first, since they have their keys. Those that were ready come last, so
+ * that the delayed ones can be lined up among them. */
 static int compare_turns(const void *one, const void *other, void *entries)
 {
     const struct lmq_job_entry *a = lmq_job_entry_at(entries, *(const lmq_job_handle *)one);
     const struct lmq_job_entry *b = lmq_job_entry_at(entries, *(const lmq_job_handle *)other);
     if (was_out(a) != was_out(b))
         return was_out(b) - was_out(a);
+    if (awaits_first_claim(a) != awaits_first_claim(b))
+        return awaits_first_claim(a) - awaits_first_claim(b);
     if (a->offset != b->offset)
         return a->offset < b->offset ? -1 : 1;
     return a->partition - b->partition;
@@ -396,9 +405,14 @@ LMQ_LOCKED static bool arrange(struct lmq_queue *queue, int64_t suspects)
             order[count++] = handle;
     qsort_r(order, count, sizeof *order, compare_turns, entries);
     bool has_memory = lmq_ids_index(&queue->ids);
-    for (size_t i = 0; has_memory && i < count; i++)
+    for (size_t i = 0; has_memory && i < count; i++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(entries, order[i]);
+        if (awaits_first_claim(entry))
+            lmq_queue_line_up_before(queue, entry->due);
         has_memory = resume(queue, order[i], suspects);
+    }
     free(order);
+    queue->overdue = 0; /* so that it is noticed as new */
     if (has_memory)
         lmq_queue_line_up_due(queue);
     return has_memory;

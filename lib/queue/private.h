@@ -556,6 +556,9 @@ LMQ_LOCKED void lmq_queue_sweep(struct lmq_queue *queue, bool all);
 
 LMQ_LOCKED void lmq_queue_line_up_due(struct lmq_queue *queue);
 
+/* For an open: only the jobs that were due before this time. It wakes no maintenance. */
+LMQ_LOCKED void lmq_queue_line_up_before(struct lmq_queue *queue, int64_t time);
+
 /* ---- job.c ---- */
 
 struct lmq_lease {

@@ -165,6 +165,27 @@ LOOP_TEST(jobs_that_are_due_keep_their_order_through_a_step_and_a_restart, 12)
     fixture_close();
 }
 
+LOOP_TEST(a_job_that_was_due_stays_ahead_of_a_later_one_of_its_key_through_a_restart, 2)
+{
+    fixture_open(NULL, QUEUE_OPTIONS(.ordered = true));
+    wait_as(_i ? IN_BUCKETS : LINED_UP);
+    for (sent = 0; sent <= JOBS; sent++) {
+        uint8_t value[8];
+        numbered_value(sent, value, sizeof value);
+        const struct libmq_record record = {
+            .key = {"k", 1},
+            .value = {value, sizeof value},
+            .options = RECORD_OPTIONS(.delay_ms = sent < JOBS ? HOUR_MS : 0)};
+        if (sent == JOBS)
+            sim_run(store, 2 * HOUR_MS);
+        OK(libmq_produce(producer, "t", 0, &record, ERR));
+    }
+    take_in();
+    restart(BY_CLOSE);
+    assert_ready(0, JOBS + 1);
+    fixture_close();
+}
+
 /* The buckets have the only copies of the jobs' records. */
 static void start_with_moved_jobs(void)
 {
