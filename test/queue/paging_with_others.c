@@ -88,7 +88,7 @@ static void assert_ready(uint64_t first, int64_t count)
 /* The step leaves the dates ahead, or passes them. A restart comes before the expiry, or after. */
 LOOP_TEST(jobs_expire_on_time_after_the_calendar_is_set_forward, 18)
 {
-    const enum waiting waiting = _i % 3;
+    const enum waiting waiting = (enum waiting)(_i % 3);
     const bool passes = _i / 3 % 2;
     start_with_dates(waiting);
     set_calendar(passes ? 20 * HOUR_MS : 5 * HOUR_MS);
@@ -105,7 +105,7 @@ LOOP_TEST(jobs_expire_on_time_after_the_calendar_is_set_forward, 18)
 /* The calendar is set while the store is closed. */
 LOOP_TEST(jobs_whose_dates_have_passed_at_an_open_live_from_then_on, 6)
 {
-    const enum waiting waiting = _i % 3;
+    const enum waiting waiting = (enum waiting)(_i % 3);
     start_with_dates(waiting);
     set_calendar(-DAY_MS);
     restart_as(waiting);
@@ -123,7 +123,7 @@ LOOP_TEST(jobs_whose_dates_have_passed_at_an_open_live_from_then_on, 6)
 
 LOOP_TEST(setting_the_calendar_back_revives_no_job_that_has_expired, 6)
 {
-    const enum waiting waiting = _i % 3;
+    const enum waiting waiting = (enum waiting)(_i % 3);
     start_with_dates(waiting);
     sim_run(store, 12 * HOUR_MS);
     set_calendar(-3 * HOUR_MS);
@@ -138,7 +138,7 @@ LOOP_TEST(setting_the_calendar_back_revives_no_job_that_has_expired, 6)
 LOOP_TEST(setting_the_calendar_back_delays_only_the_jobs_that_were_not_due, 6)
 {
     const int64_t due = 101;
-    start_with_dates(_i % 3);
+    start_with_dates((enum waiting)(_i % 3));
     sim_run(store, 10 * HOUR_MS + (due - 1) * TURN_MS + TURN_MS / 2);
     set_calendar(-3 * HOUR_MS);
     for (int i = 0; _i / 3 && i < 30; i++)
@@ -154,7 +154,7 @@ LOOP_TEST(setting_the_calendar_back_delays_only_the_jobs_that_were_not_due, 6)
 /* The calendar is set either way, with the store open or closed. */
 LOOP_TEST(jobs_that_are_due_keep_their_order_through_a_step_and_a_restart, 12)
 {
-    const enum waiting waiting = _i % 3;
+    const enum waiting waiting = (enum waiting)(_i % 3);
     start_with_dates(waiting);
     sim_run(store, 2 * HOUR_MS);
     ck_assert_int_eq(queue_info(store, "q").ready, AHEAD);
