@@ -154,6 +154,8 @@ LMQ_LOCKED static int replay(struct lmq_queues *queues, const struct libmq_messa
         return replay_seen(queue, (size_t)key.partition, message->value);
     if (key.kind == LMQ_KIND_BUCKET)
         return replay_bucket(queue, key.offset, message);
+    if (key.kind == LMQ_KIND_PROGRESS && key.offset == LMQ_KEY_OF_STEPS)
+        return lmq_calendar_steps_decode(message->value, &queue->steps);
     if (!lmq_queue_grow(queue, (size_t)key.partition + 1))
         return LIBMQ_ENOMEM;
     struct lmq_queue_partition *part = queue->parts[key.partition];
@@ -289,13 +291,22 @@ static bool was_out(const struct lmq_job_entry *entry)
     return entry->attempts > 0;
 }
 
-/* Those that were out come first, since they have their keys. */
+static bool awaits_first_claim(const struct lmq_job_entry *entry)
+{
+    return !was_out(entry) &&
+           (entry->state == LMQ_JOB_BLOCKED || entry->state == LMQ_JOB_BACKLOGGED);
+}
+
+/* Those that were out come first, since they have their keys. Those that were ready come last, so
+ * that the delayed ones can be lined up among them. */
 static int compare_turns(const void *one, const void *other, void *entries)
 {
     const struct lmq_job_entry *a = lmq_job_entry_at(entries, *(const lmq_job_handle *)one);
     const struct lmq_job_entry *b = lmq_job_entry_at(entries, *(const lmq_job_handle *)other);
     if (was_out(a) != was_out(b))
         return was_out(b) - was_out(a);
+    if (awaits_first_claim(a) != awaits_first_claim(b))
+        return awaits_first_claim(a) - awaits_first_claim(b);
     if (a->offset != b->offset)
         return a->offset < b->offset ? -1 : 1;
     return a->partition - b->partition;
@@ -316,6 +327,9 @@ LMQ_LOCKED static void resume_job(struct lmq_queue *queue, lmq_job_handle handle
         lmq_job_entry_touch(queue, handle);
     } else if (entry->due > 0 && !entry->is_dated && follows_long_downtime(queue->queues)) {
         entry->due = lmq_queue_due_after_downtime(queue, entry->due);
+        lmq_job_entry_touch(queue, handle);
+    } else if (entry->is_dated && entry->expires && queue->has_moved_expiries) {
+        /* The next open would otherwise start its time to live again. */
         lmq_job_entry_touch(queue, handle);
     }
     if (entry->state == LMQ_JOB_LEASED && lmq_job_entry_note_crash(queue, entry, suspects))
@@ -358,6 +372,7 @@ LMQ_LOCKED static bool resume(struct lmq_queue *queue, lmq_job_handle handle, in
 
 LMQ_LOCKED static void prepare_buckets(struct lmq_queue *queue)
 {
+    lmq_queue_resume_calendar(queue);
     if (queue->buckets.generations.first && follows_long_downtime(queue->queues)) {
         queue->downtime_ms += lmq_clock_uncounted_ms(lmq_queue_runtime(queue));
         lmq_queue_partition_touch(queue->parts[0]);
@@ -390,9 +405,14 @@ LMQ_LOCKED static bool arrange(struct lmq_queue *queue, int64_t suspects)
             order[count++] = handle;
     qsort_r(order, count, sizeof *order, compare_turns, entries);
     bool has_memory = lmq_ids_index(&queue->ids);
-    for (size_t i = 0; has_memory && i < count; i++)
+    for (size_t i = 0; has_memory && i < count; i++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(entries, order[i]);
+        if (awaits_first_claim(entry))
+            lmq_queue_line_up_before(queue, entry->due);
         has_memory = resume(queue, order[i], suspects);
+    }
     free(order);
+    queue->overdue = 0; /* so that it is noticed as new */
     if (has_memory)
         lmq_queue_line_up_due(queue);
     return has_memory;
