@@ -14,6 +14,7 @@ static struct libmq_store *stage(struct sim *sim)
     struct libmq_store *store =
         scene_start(sim, 1, TOPIC_OPTIONS(.partitions = 2, .retention_committed = LIBMQ_ON));
     struct libmq_producer *producer = open_producer(store);
+    struct lmq_io *io = lmq_runtime_io(lmq_store_runtime(store));
     struct libmq_worker *worker;
     const struct libmq_job *job;
     OK(libmq_topic_create(store, "dead", NULL, ERR));
@@ -21,9 +22,11 @@ static struct libmq_store *stage(struct sim *sim)
     OK(libmq_queue_create(store, "unique", "t", QUEUE_OPTIONS(.unique_ids = true), ERR));
     struct lmq_queue *queue = lmq_table_find(&lmq_store_queues(store)->by_name, "q");
     queue->paging.least_bytes = queue->paging.most_bytes = INT64_C(2) * LMQ_LEAST_WEIGHT;
-    for (int i = 0; i < 3; i++)
-        OK(libmq_produce(producer, "t", i % 2,
-                         &(struct libmq_record){.options = RECORD_OPTIONS(.delay_ms = 500)}, ERR));
+    const struct libmq_record waiting[] = {
+        {.options = RECORD_OPTIONS(.delay_ms = 500)},
+        {.options = RECORD_OPTIONS(.deliver_at = io->date(io) + 2500, .ttl_ms = 1000)}};
+    for (int i = 0; i < 5; i++)
+        OK(libmq_produce(producer, "t", i % 2, &waiting[i / 2 % 2], ERR));
     for (int i = 0; i < 8; i++) {
         const char id[] = {(char)('a' + i % 7), '\0'};
         const struct libmq_record record = {
@@ -35,10 +38,12 @@ static struct libmq_store *stage(struct sim *sim)
     OK(libmq_worker_open(store, "q", NULL, &worker, ERR));
     OK(libmq_claim(worker, 0, &job, ERR));
     OK(libmq_job_reject(worker, job, "why", ERR));
+    sim->date_offset_ms += 1000;
     OK(libmq_claim(worker, 0, &job, ERR));
     OK(libmq_job_fail(worker, job, 0, "not now", ERR));
     OK(libmq_worker_close(worker, ERR));
     OK(libmq_clean(store, "t", ERR));
+    REQUIRE(queue->steps.count == 1);
     return store;
 }
 

@@ -1,12 +1,13 @@
 /* Delayed jobs in buckets, which format version 1 does not have. Each job's value is its offset.
  * The jobs are due in that order, many years from now. The later half wait for a date, and every
- * third is too large to be copied into its bucket. */
+ * third is too large to be copied into its bucket. The calendar was then set forward once. */
 #include "stored/recipes.h"
 
 #include "queue/private.h"
 #include "support/query.h"
 
 #define JOBS 12
+#define STEP_MS 3600000
 #define CENTURY_MS (36500 * INT64_C(86400000))
 #define YEAR_9000_MS INT64_C(221845392000000)
 
@@ -31,6 +32,8 @@ void make_v2_buckets(struct sim *sim)
     }
     OK(libmq_producer_close(producer, ERR));
     sim_run(store, 2000);
-    REQUIRE(queue->buckets.job_count == JOBS - 1);
+    sim->date_offset_ms += STEP_MS;
+    sim_run(store, 2000);
+    REQUIRE(queue->buckets.job_count == JOBS - 1 && queue->steps.count == 1);
     OK(libmq_close(store, ERR));
 }
