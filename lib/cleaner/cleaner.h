@@ -67,8 +67,8 @@ LMQ_MAY_UNLOCK int lmq_log_count_compacted(struct lmq_log *log, struct libmq_err
 /* Compacts the journal if the cleaner is far behind. Writers call this, so they can't outrun it. */
 LMQ_MAY_UNLOCK void lmq_journal_keep_up(const struct lmq_journal *journal);
 
-/* Says that short records have outdated about this many bytes of the journal. The journal's growth
- * does not show that, so it would otherwise keep them for long. */
+/* Says that a deletion has outdated about this many bytes of the journal. The journal's growth does
+ * not show that, so it would otherwise keep them for long. */
 LMQ_LOCKED void lmq_journal_note_outdated(const struct lmq_journal *journal, int64_t bytes);
 
 /* Compacts the journal after a write was refused for lack of room. Returns whether anything has

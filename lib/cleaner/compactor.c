@@ -54,17 +54,17 @@ LMQ_LOCKED static bool is_short_of_room(const struct lmq_log *log)
 LMQ_LOCKED static bool is_wanted(const struct lmq_log *log)
 {
     const int64_t end = lmq_cleaning_of(log)->wanted_end;
-    return lmq_files_cleanup(lmq_log_files(log))->compacted_end < end &&
-           lmq_log_last_summary(log).base >= end;
+    return end > 0 && lmq_log_last_summary(log).base >= end;
 }
 
 LMQ_LOCKED static bool is_worth_a_pass(struct lmq_log *log, const struct backlog *backlog)
 {
     const bool may_wait = lmq_log_is_journal(log) && !is_short_of_room(log);
-    return has_expired_tombstones(log,
+    return is_wanted(log) ||
+           has_expired_tombstones(log,
                                   may_wait ? backlog->clean_bytes / JOURNAL_BYTES_PER_MS : 0) ||
            (backlog->bytes > 0 &&
-            (backlog->bytes >= backlog->clean_bytes || is_wanted(log) || is_short_of_room(log) ||
+            (backlog->bytes >= backlog->clean_bytes || is_short_of_room(log) ||
              lmq_cleaner_has_passed(log, backlog->first_append_ms,
                                     lmq_log_settings(log)->segment_ms)));
 }
@@ -91,15 +91,13 @@ void lmq_journal_note_outdated(const struct lmq_journal *journal, int64_t bytes)
         lmq_cleaner_schedule(log, LMQ_UPKEEP_DELAY_MS);
 }
 
-/* The records that outdate the others may be in the last segment, which no pass reads. */
-LMQ_LOCKED static void want_pass_if_outdated(struct lmq_log *log)
+/* Asks for a pass even if nothing is new, since deleting a topic outdates records without a write.
+ */
+LMQ_LOCKED static void want_pass(struct lmq_log *log, int64_t end)
 {
     struct lmq_cleaning *cleaning = lmq_cleaning_of(log);
-    if (!is_half_outdated(log))
-        return;
     cleaning->outdated_bytes = 0;
-    cleaning->wanted_end = lmq_log_high_watermark(log);
-    lmq_writer_ask_roll(log);
+    cleaning->wanted_end = LMQ_MAX(cleaning->wanted_end, end);
 }
 
 void lmq_compactor_consider(struct lmq_log *log)
@@ -111,7 +109,11 @@ void lmq_compactor_consider(struct lmq_log *log)
     if (cleaning->dirty.list || compactor->log == log || cleaning->is_unreadable ||
         lmq_log_has_unknown_holds(log))
         return;
-    want_pass_if_outdated(log);
+    if (is_half_outdated(log)) {
+        want_pass(log, lmq_log_high_watermark(log));
+        /* The records that outdate the others may be in the last segment, which no pass reads. */
+        lmq_writer_ask_roll(log);
+    }
     if (!lmq_files_last_is_pending(lmq_log_files(log)) && is_worth_a_pass(log, &backlog)) {
         lmq_list_push(&compactor->queue, &cleaning->dirty);
         post(compactor, 0);
@@ -183,7 +185,7 @@ LMQ_LOCKED static bool needs_pass(struct lmq_log *log, int64_t offset)
     if (offset == 0)
         return !lmq_cleaning_of(log)->is_unreadable && is_worth_a_pass(log, &backlog);
     return (backlog.bytes > 0 && lmq_files_cleanup(lmq_log_files(log))->compacted_end < offset) ||
-           has_expired_tombstones(log, 0);
+           is_wanted(log) || has_expired_tombstones(log, 0);
 }
 
 int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err)
@@ -199,6 +201,8 @@ int lmq_log_compact(struct lmq_log *log, int64_t offset, struct libmq_error *err
     compactor->callers--;
     compactor->log = log;
     lmq_list_remove(&lmq_cleaning_of(log)->dirty);
+    if (offset > 0 && lmq_cleaning_of(log)->outdated_bytes > 0)
+        want_pass(log, offset);
     int rc = 0;
     /* Under a steady load there are always more tombstones, so only two passes may end past
      * `offset`. */

@@ -396,6 +396,10 @@ LMQ_MAY_UNLOCK static int finish(struct lmq_pass *pass, struct libmq_error *err)
     lmq_unlock(runtime);
     rc = lmq_files_revise(lmq_log_files(log), &change, err);
     lmq_lock(runtime);
+    /* A pass that had nothing new would get no further the next time. */
+    if (pass->latest.end >= lmq_cleaning_of(log)->wanted_end ||
+        pass->latest.end <= pass->latest.first_new)
+        lmq_cleaning_of(log)->wanted_end = 0;
     lmq_log_release(log);
     return rc;
 }

@@ -58,7 +58,7 @@ struct lmq_cleaning {
     struct lmq_link dirty;              /* on a compactor's queue */
     int64_t retry_at_ns LMQ_GUARDED;    /* after a failure */
     int64_t outdated_bytes LMQ_GUARDED; /* see lmq_journal_note_outdated() */
-    int64_t wanted_end LMQ_GUARDED;     /* a pass is due up to here, for those */
+    int64_t wanted_end LMQ_GUARDED;     /* a pass is due up to here, for those; or 0 */
     uint32_t passes LMQ_GUARDED;        /* that have begun and not ended */
     bool is_claimed LMQ_GUARDED;
     bool is_contested LMQ_GUARDED;  /* another thread wants the claim */

@@ -235,7 +235,7 @@ LMQ_LOCKED static void enact(const struct amendment *amendment)
     }
     if (!amendment->bindings) {
         bequeath(queue);
-        lmq_queue_remove(queue);
+        lmq_queue_discard(queue);
         return;
     }
     if (!queue->is_live)

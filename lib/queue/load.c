@@ -427,7 +427,7 @@ LMQ_MAY_UNLOCK static int start(struct lmq_queues *queues, struct libmq_error *e
         struct lmq_queue *queue = lmq_table_item(&queues->by_id, i);
         struct lmq_topic *topic = topic_of(queue);
         if (!topic) {
-            lmq_queue_remove(queue);
+            lmq_queue_discard(queue);
             continue;
         }
         /* Damage has taken a deletion, and nothing says of which. */

@@ -820,6 +820,9 @@ LMQ_LOCKED bool lmq_queue_attach(struct lmq_queue *queue, struct lmq_topic *topi
 LMQ_LOCKED void lmq_queue_publish(struct lmq_queue *queue);
 LMQ_LOCKED void lmq_queue_remove(struct lmq_queue *queue);
 
+/* Removes a queue that is gone for good, and has its records cleaned out of the journal. */
+LMQ_LOCKED void lmq_queue_discard(struct lmq_queue *queue);
+
 /* ---- growth.c ---- */
 
 /* Fails if a stored key is not in the partition that the topic's partitioner now gives it. */

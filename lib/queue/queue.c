@@ -3,6 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* About what a job's record takes in the journal. */
+#define JOB_RECORD_BYTES 30
+
 void lmq_queues_clear(struct lmq_queues *queues)
 {
     for (size_t i = queues->by_id.count; i-- > 0;)
@@ -111,8 +114,6 @@ void lmq_queue_remove(struct lmq_queue *queue)
         lmq_table_remove(&queues->by_name, queue->definition.name);
     lmq_table_remove(&queues->by_id, queue->id_text.text);
     queues->latest = NULL;
-    if (queue->buckets.bytes > 0 && queues->is_running)
-        lmq_journal_note_outdated(lmq_store_journal(queues->store), queue->buckets.bytes);
     lmq_space_add(lmq_store_space(queues->store), NULL, -queue->buckets.room);
     queue->is_live = false;
     queue->is_deleted = true;
@@ -134,6 +135,19 @@ void lmq_queue_remove(struct lmq_queue *queue)
     lmq_queue_drop(queue);
 }
 
+void lmq_queue_discard(struct lmq_queue *queue)
+{
+    int64_t bytes = queue->buckets.bytes;
+    for (lmq_job_handle handle = 1; handle <= queue->entries.last; handle++) {
+        const struct lmq_job_entry *entry = lmq_job_entry_at(&queue->entries, handle);
+        if (lmq_job_entry_is_live(entry))
+            bytes += JOB_RECORD_BYTES + ((int64_t)(entry->body > 0) << entry->bulk);
+    }
+    if (bytes > 0 && !lmq_runtime_is_passive(lmq_queue_runtime(queue)))
+        lmq_journal_note_outdated(lmq_store_journal(queue->queues->store), bytes);
+    lmq_queue_remove(queue);
+}
+
 /* ---- What the store tells ---- */
 
 void lmq_queues_follow_topic(struct libmq_store *store, struct lmq_topic *topic)
@@ -141,7 +155,7 @@ void lmq_queues_follow_topic(struct libmq_store *store, struct lmq_topic *topic)
     for (struct lmq_queue *queue;
          lmq_topic_is_deleted(topic) &&
          (queue = LMQ_LIST_FIRST(lmq_topic_queues(topic), struct lmq_queue, sibling));)
-        lmq_queue_remove(queue);
+        lmq_queue_discard(queue);
     for (size_t i = 0; i < lmq_store_queues(store)->by_name.count; i++) {
         struct lmq_queue *queue = lmq_table_item(&lmq_store_queues(store)->by_name, i);
         if (queue->topic == topic) {

@@ -695,6 +695,21 @@ LOOP_TEST(a_large_journal_gives_its_room_back_unasked, 2)
     fixture_close();
 }
 
+/* Nothing is written to the journal after its last pass. */
+LOOP_TEST(a_compacted_journal_gives_back_the_room_of_a_deleted_topic_unasked, 2)
+{
+    make_large_journal();
+    OK(libmq_clean(store, NULL, ERR));
+    OK(libmq_topic_delete(store, "t", ERR));
+    if (_i) {
+        OK(libmq_close(store, ERR));
+        OK(sim_open(&sim, NULL, &store, ERR));
+    }
+    sim_run(store, 10000);
+    ck_assert_uint_lt(directory_bytes(&sim, LMQ_JOURNAL_TOPIC "-0"), LMQ_MIB);
+    fixture_close();
+}
+
 TEST(a_large_journal_keeps_a_reserve_with_which_it_is_worked_off_on_a_full_disk)
 {
     make_large_journal();

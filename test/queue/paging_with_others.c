@@ -230,3 +230,14 @@ RESTART_TEST(the_buckets_go_with_their_topic)
     ck_assert_int_lt(records_in_journal(), 5);
     fixture_close();
 }
+
+TEST(cleaning_removes_the_few_jobs_of_a_deleted_topic_from_a_compacted_journal)
+{
+    start_with_moved_jobs();
+    OK(libmq_clean(store, NULL, ERR));
+    const uint64_t before = directory_bytes(&sim, LMQ_JOURNAL_TOPIC "-0");
+    OK(libmq_topic_delete(store, "t", ERR));
+    OK(libmq_clean(store, NULL, ERR));
+    ck_assert_uint_lt(directory_bytes(&sim, LMQ_JOURNAL_TOPIC "-0"), before / 10);
+    fixture_close();
+}
