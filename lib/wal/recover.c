@@ -172,6 +172,24 @@ LMQ_UNLOCKED static int cut(struct lmq_wal *wal, const struct lmq_wal_fault *tor
     return result;
 }
 
+/* Zeros after the last frame may be from a cut whose sync failed, so that the disk still has the
+ * torn frame. A power cut in the next write could happen to complete that one. This overwrites its
+ * header again, and returns 1 if it did. */
+LMQ_UNLOCKED static int cut_again(struct lmq_wal *wal)
+{
+    static const uint8_t zeros[LMQ_FRAME_HEADER] = {0};
+    const struct lmq_wal_cursor *cursor = &wal->found.cursor;
+    uint8_t header[sizeof zeros];
+    if (lmq_wal_length(wal, cursor->file.sequence) < cursor->position + (int64_t)sizeof header)
+        return 0;
+    const int64_t got = wal->io->read(wal->io, lmq_wal_fd(wal, cursor->file.sequence), header,
+                                      sizeof header, cursor->position);
+    if (got != (int64_t)sizeof header || memcmp(header, zeros, sizeof zeros) != 0)
+        return (int)LMQ_MIN(got, 0);
+    const int result = overwrite(wal, cursor->file.sequence, zeros, sizeof zeros, cursor->position);
+    return result == 0 ? 1 : result;
+}
+
 LMQ_UNLOCKED static int sync_kept(struct lmq_wal *wal, int written, struct libmq_error *err)
 {
     const int64_t sequence = wal->found.cursor.file.sequence;
@@ -196,7 +214,8 @@ LMQ_UNLOCKED static int go_on(struct lmq_wal *wal, bool mends_header, struct lib
     const struct lmq_found *found = &wal->found;
     const struct lmq_wal_header *file = &found->cursor.file;
     const bool writes_header = mends_header || !header_was_synced(found);
-    int result = writes_header ? write_header(wal, file) : 0;
+    const int was_cut = cut_again(wal);
+    int result = was_cut >= 0 && writes_header ? write_header(wal, file) : LMQ_MIN(was_cut, 0);
     if (result == 0)
         result = write_frames_again(wal);
     for (size_t i = 0; i < found->fault_count; i++) {
@@ -204,7 +223,7 @@ LMQ_UNLOCKED static int go_on(struct lmq_wal *wal, bool mends_header, struct lib
         if (result == 0 && is_torn(&found->faults[i]))
             result = cut(wal, &found->faults[i]);
     }
-    if (!writes_header && found->unsynced_count == 0 && found->fault_count == 0)
+    if (was_cut == 0 && !writes_header && found->unsynced_count == 0 && found->fault_count == 0)
         return 0;
     return sync_kept(wal, result, err);
 }

@@ -231,6 +231,27 @@ TEST(a_torn_frame_is_cut_kept_aside_and_reported_once)
     scene_end(&sim, store);
 }
 
+/* The failed sync leaves the zeros in the page cache alone. A power cut in a later write could
+ * supply what the frame lacks. */
+LOOP_TEST(a_torn_frame_is_cut_again_if_its_cut_was_not_synced, 4)
+{
+    static const uint8_t zeros[LMQ_FRAME_HEADER] = {0};
+    struct libmq_store *store = scene_start(&sim, (uint64_t)_i, NULL);
+    for (uint64_t i = 0; i < 3; i++)
+        OK(append_one(store, 0, i, 100));
+    scene_kill(&sim, store);
+    const struct stored_frames frames = frames_of(&sim);
+    const struct stored_frame *last = &frames.items[frames.count - 1];
+    file_flip(&sim, frames.path.text, 8 * (last->position + last->size - 9));
+    sim.trap = (struct sim_trap){
+        .event = SIM_FAIL, .calls = SIM_SYNC, .at_site = true, .site = LMQ_SYNC_WAL_KEPT};
+    ck_assert_int_eq(sim_open(&sim, NULL, &store, ERR), LIBMQ_EIO);
+    scene_cut_power(&sim, scene_open(&sim));
+    ck_assert_mem_eq(file_bytes(&sim, frames.path.text)->data + last->position, zeros,
+                     sizeof zeros);
+    scene_end(&sim, scene_open(&sim));
+}
+
 /* ---- Damage ---- */
 
 /* The file is cut short or zeroed from a frame on, after an idle or a busy time. The writer that
