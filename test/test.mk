@@ -56,8 +56,9 @@ check-asan: asan-programs ## the tests under AddressSanitizer and UndefinedBehav
 
 # These start no thread, and are long. The runner refuses a name that is not a suite.
 UNTHREADED := admin/backup admin/repair base/checksum cleaner/compaction commit/crowd \
-	inbox/histories queue/cap queue/job_control queue/overflow queue/queue_control queue/space \
-	queue/terms replica/catching_up replica/histories replica/refusals admin/move_faults \
+	inbox/histories queue/cap queue/job_control queue/overflow queue/paging \
+	queue/paging_with_others queue/queue_control queue/space queue/terms \
+	replica/catching_up replica/histories replica/refusals admin/move_faults \
 	scenario/histories scenario/memory scenario/memory_topics segment/damage \
 	segment/index segment/tail space/full_disk space/space txn/idempotence txn/maintenance \
 	txn/names upgrade/upgrade wal/checkpoint wal/costs wal/recovery
