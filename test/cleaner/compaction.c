@@ -250,6 +250,20 @@ LOOP_TEST(more_keys_than_the_map_holds_take_one_pass_if_there_is_room_on_disk, 3
     sim_free(&sim);
 }
 
+/* Cleans "t" with a fault at this call, and returns whether it struck. SIM_NOTHING stands for a
+ * shortage of memory. */
+static bool clean_with_fault(struct libmq_store *store, enum sim_event event, long call, int number)
+{
+    sim.trap = (struct sim_trap){event, SIM_ANY, .after = call, .number = number};
+    if (event == SIM_NOTHING)
+        shortage_arm(SHORTAGE_OF_MEMORY, call);
+    libmq_clean(store, "t", NULL);
+    const bool struck =
+        event == SIM_NOTHING ? shortage_disarm(SHORTAGE_OF_MEMORY) : !sim.trap.event;
+    sim_heal(&sim);
+    return struck;
+}
+
 /* With SIM_NOTHING it is an allocation that fails. */
 static bool strike_spool_at(enum sim_event event, long call)
 {
@@ -260,13 +274,7 @@ static bool strike_spool_at(enum sim_event event, long call)
         put(producer, i % keys, i >= keys + 900);
     OK(libmq_producer_close(producer, ERR));
     OK(libmq_topic_alter(store, "t", COMPACTED(.delete_retention_ms = 1), ERR));
-    sim.trap = (struct sim_trap){event, SIM_ANY, .after = call, .number = call % 2 ? EIO : ENOSPC};
-    if (event == SIM_NOTHING)
-        shortage_arm(SHORTAGE_OF_MEMORY, call);
-    libmq_clean(store, "t", NULL);
-    const bool struck =
-        event == SIM_NOTHING ? shortage_disarm(SHORTAGE_OF_MEMORY) : !sim.trap.event;
-    sim_heal(&sim);
+    const bool struck = clean_with_fault(store, event, call, call % 2 ? EIO : ENOSPC);
     scene_cut_power(&sim, store);
     store = scene_open(&sim);
     replay(store);
@@ -374,13 +382,7 @@ static bool strike_at(enum sim_event event, long call)
     put_many(store, 0, 30, 30, true);
     put_many(store, 20, 60, 100, false);
     OK(libmq_topic_alter(store, "t", COMPACTED(.delete_retention_ms = 1), ERR));
-    sim.trap = (struct sim_trap){event, SIM_ANY, .after = call, .number = EIO};
-    if (event == SIM_NOTHING)
-        shortage_arm(SHORTAGE_OF_MEMORY, call);
-    libmq_clean(store, "t", NULL);
-    const bool struck =
-        event == SIM_NOTHING ? shortage_disarm(SHORTAGE_OF_MEMORY) : !sim.trap.event;
-    sim_heal(&sim);
+    const bool struck = clean_with_fault(store, event, call, EIO);
     if (!sim_is_dead(store) && !any_partition_of(store, "t", 0).problem)
         replay(store);
     (event == SIM_KILL ? scene_kill : scene_cut_power)(&sim, store);

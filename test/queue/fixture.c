@@ -1,5 +1,7 @@
 #include "queue/fixture.h"
 
+#include "queue/private.h"
+
 #include "store/store.h"
 
 #include <inttypes.h>
@@ -49,6 +51,11 @@ void fixture_open(const struct libmq_topic_options *topic, const struct libmq_qu
     OK(libmq_topic_create(store, "dead", NULL, ERR));
     OK(libmq_queue_create(store, "q", "t", queue, ERR));
     open_handles();
+}
+
+struct lmq_queue *the_queue(void)
+{
+    return lmq_table_find(&lmq_store_queues(store)->by_name, "q");
 }
 
 int64_t date(void)

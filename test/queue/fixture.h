@@ -17,6 +17,9 @@ extern struct libmq_worker *worker;
 void fixture_open(const struct libmq_topic_options *topic, const struct libmq_queue_options *queue);
 void fixture_close(void);
 
+/* The library's own struct for "q". */
+struct lmq_queue *the_queue(void);
+
 /* The calendar's time. */
 int64_t date(void);
 

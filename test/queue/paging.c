@@ -18,11 +18,6 @@
 
 static uint64_t sent;
 
-static struct lmq_queue *the_queue(void)
-{
-    return lmq_table_find(&lmq_store_queues(store)->by_name, "q");
-}
-
 /* About 40 jobs then make a generation. */
 static void page_early(void)
 {

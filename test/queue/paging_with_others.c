@@ -14,11 +14,6 @@
 
 static uint64_t sent;
 
-static struct lmq_queue *the_queue(void)
-{
-    return lmq_table_find(&lmq_store_queues(store)->by_name, "q");
-}
-
 enum waiting {
     LINED_UP,
     IN_HEAP,

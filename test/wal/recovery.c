@@ -209,15 +209,24 @@ TEST(frames_of_a_topic_that_was_deleted_or_trimmed_bring_nothing_back)
     scene_end(&sim, store);
 }
 
-TEST(a_torn_frame_is_cut_kept_aside_and_reported_once)
+/* Leaves a killed store whose last frame is not intact. */
+static struct stored_frames tear_third_record(uint64_t seed)
 {
-    struct libmq_store *store = scene_start(&sim, 1, NULL);
+    struct libmq_store *store = scene_start(&sim, seed, NULL);
     for (uint64_t i = 0; i < 3; i++)
         OK(append_one(store, 0, i, 100));
     scene_kill(&sim, store);
     const struct stored_frames frames = frames_of(&sim);
     const struct stored_frame *last = &frames.items[frames.count - 1];
     file_flip(&sim, frames.path.text, 8 * (last->position + last->size - 9));
+    return frames;
+}
+
+TEST(a_torn_frame_is_cut_kept_aside_and_reported_once)
+{
+    struct libmq_store *store;
+    const struct stored_frames frames = tear_third_record(1);
+    const struct stored_frame *last = &frames.items[frames.count - 1];
     struct sim_bytes before = file_save(&sim, frames.path.text);
     store = scene_open(&sim);
     ck_assert_uint_eq(count_findings(store, LIBMQ_FOUND_TORN_TAIL), 1);
@@ -236,13 +245,9 @@ TEST(a_torn_frame_is_cut_kept_aside_and_reported_once)
 LOOP_TEST(a_torn_frame_is_cut_again_if_its_cut_was_not_synced, 4)
 {
     static const uint8_t zeros[LMQ_FRAME_HEADER] = {0};
-    struct libmq_store *store = scene_start(&sim, (uint64_t)_i, NULL);
-    for (uint64_t i = 0; i < 3; i++)
-        OK(append_one(store, 0, i, 100));
-    scene_kill(&sim, store);
-    const struct stored_frames frames = frames_of(&sim);
+    struct libmq_store *store;
+    const struct stored_frames frames = tear_third_record((uint64_t)_i);
     const struct stored_frame *last = &frames.items[frames.count - 1];
-    file_flip(&sim, frames.path.text, 8 * (last->position + last->size - 9));
     sim.trap = (struct sim_trap){
         .event = SIM_FAIL, .calls = SIM_SYNC, .at_site = true, .site = LMQ_SYNC_WAL_KEPT};
     ck_assert_int_eq(sim_open(&sim, NULL, &store, ERR), LIBMQ_EIO);
